@@ -1,0 +1,88 @@
+"""HiGHS, directly through highspy."""
+
+from importlib.metadata import version
+from typing import Any
+
+import highspy
+import numpy as np
+
+from irl_opt.lp import (
+    Floats,
+    InputError,
+    LinearProgram,
+    RawResult,
+    Settings,
+    SolverError,
+    Sparse,
+    Status,
+)
+
+STATUSES = {
+    highspy.HighsModelStatus.kOptimal: Status.OPTIMAL,
+    highspy.HighsModelStatus.kInfeasible: Status.INFEASIBLE,
+    highspy.HighsModelStatus.kUnbounded: Status.UNBOUNDED,
+    highspy.HighsModelStatus.kTimeLimit: Status.TIME_LIMIT,
+}
+
+
+def highs_options(tight: bool) -> dict[str, Any]:
+    """Our settings for HiGHS, through whichever library it runs."""
+    # By default HiGHS drops entries below 1e-9, which a discount near 1 makes matter.
+    options: dict[str, Any] = {"small_matrix_value": 1e-12}
+    if tight:
+        options |= {
+            "primal_feasibility_tolerance": 1e-10,
+            "dual_feasibility_tolerance": 1e-10,
+            "presolve": "off",
+        }
+    return options
+
+
+class HighsBackend:
+    """Simplex, which keeps its basis between solves, or interior point with crossover."""
+
+    def engines(self) -> tuple[str, ...]:
+        return ("simplex", "ipm")
+
+    def versions(self, engine: str) -> dict[str, str]:
+        return {"highspy": version("highspy")}
+
+    def load(self, program: LinearProgram, settings: Settings) -> "HighsHandle":
+        return HighsHandle(program, settings)
+
+
+class HighsHandle:
+    def __init__(self, program: LinearProgram, settings: Settings) -> None:
+        self._highs = highspy.Highs()
+        options = {"output_flag": False, "solver": settings.engine, **highs_options(settings.tight)}
+        for name, value in {**options, **settings.options}.items():
+            if self._highs.setOptionValue(name, value) == highspy.HighsStatus.kError:
+                raise InputError(f"HiGHS does not accept the option {name}={value!r}")
+        _check(self._highs.addVars(program.n_columns, program.lower, program.upper))
+        self.set_cost(program.cost)
+        self.add_rows(program.matrix, program.row_lower, program.row_upper)
+
+    def set_cost(self, cost: Floats) -> None:
+        _check(self._highs.changeColsCost(len(cost), np.arange(len(cost), dtype=np.int32), cost))
+
+    def add_rows(self, matrix: Sparse, lower: Floats, upper: Floats) -> None:
+        entries = matrix.nnz, matrix.indptr[:-1], matrix.indices, matrix.data
+        _check(self._highs.addRows(len(lower), lower, upper, *entries))
+
+    def solve(self, time_limit: float | None) -> RawResult:
+        highs = self._highs
+        # The limit counts across the runs of one instance.
+        limit = np.inf if time_limit is None else highs.getRunTime() + time_limit
+        highs.setOptionValue("time_limit", limit)
+        highs.run()
+        raw = highs.getModelStatus()
+        status, word = STATUSES.get(raw, Status.FAILED), highs.modelStatusToString(raw)
+        if status is not Status.OPTIMAL:
+            return RawResult(status, word)
+        solution = highs.getSolution()
+        return RawResult(status, word, np.array(solution.col_value), np.array(solution.row_dual))
+
+
+def _check(status: Any) -> None:
+    if status == highspy.HighsStatus.kError:
+        raise SolverError("HiGHS refused the program; a coefficient may be too large")

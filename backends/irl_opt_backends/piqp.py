@@ -1,0 +1,73 @@
+"""PIQP, a proximal interior-point solver that is fastest where dynamics are local."""
+
+from importlib.metadata import version
+
+import numpy as np
+import piqp
+from scipy import sparse
+
+from irl_opt.lp import InputError, LinearProgram, RawResult, Settings, Status
+
+STATUSES = {
+    "PIQP_SOLVED": Status.OPTIMAL,
+    "PIQP_PRIMAL_INFEASIBLE": Status.INFEASIBLE,
+    "PIQP_DUAL_INFEASIBLE": Status.UNBOUNDED,
+}
+TIGHT = {
+    "eps_abs": 1e-10,
+    "eps_rel": 1e-12,
+    "eps_duality_gap_abs": 1e-9,
+    "eps_duality_gap_rel": 1e-10,
+    "iterative_refinement_always_enabled": True,
+    "max_iter": 500,
+}
+
+
+class PiqpBackend:
+    """PIQP has no clock, so a time limit is noticed only once it has returned."""
+
+    def engines(self) -> tuple[str, ...]:
+        return ("piqp",)
+
+    def versions(self, engine: str) -> dict[str, str]:
+        return {"piqp": version("piqp")}
+
+    def load(self, program: LinearProgram, settings: Settings) -> "PiqpHandle":
+        return PiqpHandle(program, settings)
+
+
+class PiqpHandle:
+    def __init__(self, program: LinearProgram, settings: Settings) -> None:
+        self._solver = piqp.SparseSolver()
+        for name, value in {**(TIGHT if settings.tight else {}), **settings.options}.items():
+            try:
+                setattr(self._solver.settings, name, value)
+            except (AttributeError, TypeError):
+                raise InputError(f"PIQP does not accept the option {name}={value!r}") from None
+        lower, upper = program.row_lower, program.row_upper
+        self._n_rows = program.n_rows
+        self._equal = np.flatnonzero(lower == upper)
+        # PIQP prints a warning for a row with no bound.
+        self._ranged = np.flatnonzero((lower != upper) & (np.isfinite(lower) | np.isfinite(upper)))
+        self._solver.setup(
+            sparse.csc_matrix((program.n_columns, program.n_columns)),
+            program.cost,
+            sparse.csc_matrix(program.matrix[self._equal]),
+            lower[self._equal],
+            sparse.csc_matrix(program.matrix[self._ranged]),
+            lower[self._ranged],
+            upper[self._ranged],
+            program.lower,
+            program.upper,
+        )
+
+    def solve(self, time_limit: float | None) -> RawResult:
+        word = self._solver.solve().name
+        status = STATUSES.get(word, Status.FAILED)
+        if status is not Status.OPTIMAL:
+            return RawResult(status, word)
+        result = self._solver.result
+        duals = np.zeros(self._n_rows)
+        duals[self._equal] = -result.y
+        duals[self._ranged] = result.z_l - result.z_u
+        return RawResult(status, word, np.array(result.x), duals)

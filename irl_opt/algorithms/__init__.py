@@ -1,0 +1,1 @@
+"""Methods that are each a short loop over Problems."""

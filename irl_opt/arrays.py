@@ -1,0 +1,63 @@
+"""Names for array types, and the checks that turn a user's numbers into them."""
+
+import math
+from numbers import Integral, Real
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from irl_opt.errors import InputError
+
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.integer[Any]]
+Mask: TypeAlias = NDArray[np.bool_]
+Sparse: TypeAlias = "sparse.csr_array[np.float64]"
+
+
+def floats(values: Any, what: str) -> Floats:
+    """A private copy of `values` as floats."""
+    try:
+        return np.array(values.toarray() if sparse.issparse(values) else values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{what} must be a regular array of numbers: {error}") from None
+
+
+def csr(matrix: Any) -> Sparse:
+    """`matrix` in the one sparse format that we use. It may share memory with its argument."""
+    return sparse.csr_array(matrix, dtype=np.float64)
+
+
+def selector(columns: Ints, width: int, values: Floats | float = 1.0) -> Sparse:
+    """The matrix whose row i holds values[i] in column columns[i]."""
+    n = len(columns)
+    return sparse.csr_array((np.full(n, values, float), columns, np.arange(n + 1)), (n, width))
+
+
+def entry_rows(matrix: Sparse) -> Ints:
+    """The row of each stored entry."""
+    return np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+
+
+def largest(values: Any) -> float:
+    """The largest absolute value, or 0 where there is none."""
+    return float(np.max(np.abs(values), initial=0.0))
+
+
+def number(value: Any, what: str, *, least: float = -math.inf, above: float = -math.inf) -> float:
+    """`value` as a finite float that is at least `least` and more than `above`."""
+    if not isinstance(value, Real) or not math.isfinite(value):
+        raise InputError(f"{what} must be a finite number, not {value!r}")
+    result = float(value)
+    if result < least or result <= above:
+        limit = f"at least {least:g}" if result < least else f"above {above:g}"
+        raise InputError(f"{what} must be {limit}, not {result:g}")
+    return result
+
+
+def count(value: Any, what: str, *, least: int = 1) -> int:
+    """`value` as a whole number that is at least `least`."""
+    if not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{what} must be a whole number of at least {least}, not {value!r}")
+    return int(value)

@@ -1,0 +1,1 @@
+"""Running several solvers on one problem, and judging whether they agree."""

@@ -1,0 +1,1 @@
+"""The papers' worlds, and random MDPs."""

@@ -1,0 +1,113 @@
+"""The linear program that every backend receives.
+
+minimise    cost · x + offset
+subject to  row_lower ≤ matrix x ≤ row_upper,   lower ≤ x ≤ upper
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from irl_opt.arrays import Floats, Ints, Sparse, csr, entry_rows
+from irl_opt.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """A run of rows or of columns with one meaning."""
+
+    title: str
+    """What it means. This may hold users' text, and is never given to a library."""
+    size: int
+    axes: tuple[tuple[Sequence[Hashable], Ints], ...] = ()
+    """Pairs (labels, index): member i is about labels[index[i]] on each axis."""
+
+    def key(self, i: int) -> tuple[Hashable, ...]:
+        """The user's labels for member i, such as its state and action."""
+        if not self.axes:
+            return (i,) if self.size > 1 else ()
+        return tuple(labels[index[i]] for labels, index in self.axes)
+
+    def label(self, i: int) -> str:
+        """Member i in words."""
+        key = self.key(i)
+        return f"{self.title} [{', '.join(map(str, key))}]" if key else self.title
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LinearProgram:
+    """Always a minimisation. Bounds may be infinite; everything else is finite."""
+
+    cost: Floats
+    matrix: Sparse
+    row_lower: Floats
+    row_upper: Floats
+    lower: Floats
+    upper: Floats
+    offset: float = 0.0
+    maximize: bool = False
+    """Whether the user declared a maximum, which is then −(cost · x + offset)."""
+    columns: tuple[Block, ...] = ()
+    rows: tuple[Block, ...] = ()
+
+    def __post_init__(self) -> None:
+        # Some libraries accept NaN and answer with nonsense.
+        bounds = (self.row_lower, self.row_upper, self.lower, self.upper)
+        finite = np.isfinite(self.cost).all() and np.isfinite(self.matrix.data).all()
+        if not finite or any(np.isnan(bound).any() for bound in bounds):
+            raise InputError("the linear program holds NaN or an infinite coefficient")
+
+    @property
+    def n_rows(self) -> int:
+        return self.matrix.shape[0]
+
+    @property
+    def n_columns(self) -> int:
+        return self.matrix.shape[1]
+
+    def column_labels(self) -> list[str]:
+        """What each column means, in the user's words."""
+        return _labels(self.columns or (Block("column", self.n_columns),))
+
+    def row_labels(self) -> list[str]:
+        """What each row means, in the user's words."""
+        return _labels(self.rows or (Block("row", self.n_rows),))
+
+    def with_rows(self, matrix: Sparse, lower: Floats, upper: Floats) -> LinearProgram:
+        """This program with more rows at its end."""
+        return replace(
+            self,
+            matrix=csr(sparse.vstack([self.matrix, matrix], format="csr")),
+            row_lower=np.concatenate([self.row_lower, lower]),
+            row_upper=np.concatenate([self.row_upper, upper]),
+            rows=(*self.rows, Block("added row", len(lower))) if self.rows else (),
+        )
+
+    def scaled(self, columns: Floats, rows: Floats, objective: float) -> LinearProgram:
+        """The same program with each column, each row and the objective in the given unit."""
+        matrix = self.matrix.copy()
+        matrix.data *= columns[matrix.indices] / rows[entry_rows(matrix)]
+        return replace(
+            self,
+            cost=self.cost * columns / objective,
+            offset=self.offset / objective,
+            matrix=matrix,
+            row_lower=self.row_lower / rows,
+            row_upper=self.row_upper / rows,
+            lower=self.lower / columns,
+            upper=self.upper / columns,
+        )
+
+    def __repr__(self) -> str:
+        return (
+            f"LinearProgram({self.n_rows:,} rows, {self.n_columns:,} columns, "
+            f"{self.matrix.nnz:,} non-zeros)"
+        )
+
+
+def _labels(blocks: tuple[Block, ...]) -> list[str]:
+    return [block.label(i) for block in blocks for i in range(block.size)]

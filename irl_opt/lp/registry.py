@@ -1,0 +1,69 @@
+"""Finding a backend by name. Ours are found as a stranger's are, and imported on first use."""
+
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+from typing import TypeAlias
+
+from irl_opt.errors import InputError, SolverError
+from irl_opt.lp.backend import Backend
+
+GROUP = "irl_opt.backends"
+
+
+@dataclass(frozen=True)
+class Solver:
+    """One engine of one backend."""
+
+    interface: str
+    engine: str
+    backend: Backend
+
+    @property
+    def name(self) -> str:
+        """A name that `find_solver` takes back: "cvxpy:clarabel", or "glop" for "glop:glop"."""
+        return self.engine if self.engine == self.interface else f"{self.interface}:{self.engine}"
+
+
+SolverLike: TypeAlias = str | Backend | Solver
+
+
+def interfaces() -> tuple[str, ...]:
+    """The names of the installed backends. None is imported."""
+    return tuple(sorted({point.name for point in entry_points(group=GROUP)}))
+
+
+def find_solver(solver: SolverLike) -> Solver:
+    """The solver called "interface" or "interface:engine", or a backend's default engine."""
+    if isinstance(solver, Solver):
+        return solver
+    if isinstance(solver, str):
+        return _named(solver.strip().lower())
+    if not isinstance(solver, Backend):
+        raise InputError(f"solver must be a name such as 'glop', or a backend, not {solver!r}")
+    return Solver(type(solver).__name__, solver.engines()[0], solver)
+
+
+@cache
+def _named(name: str) -> Solver:
+    interface, _, engine = name.partition(":")
+    points = entry_points(group=GROUP, name=interface)
+    if not points:
+        raise InputError(f"unknown solver {name!r}; choose from auto, {', '.join(interfaces())}")
+    backend = _load(next(iter(points)))
+    engines = backend.engines()
+    if not engines:
+        raise SolverError(f"the solver {interface!r} has no engine installed")
+    if engine and engine not in engines:
+        raise InputError(
+            f"{interface} has no engine {engine!r} installed; choose from {', '.join(engines)}"
+        )
+    return Solver(interface, engine or engines[0], backend)
+
+
+def _load(point: EntryPoint) -> Backend:
+    try:
+        backend: Backend = point.load()()
+    except Exception as error:
+        raise SolverError(f"the solver {point.name!r} cannot be loaded: {error}") from error
+    return backend

@@ -1,0 +1,1 @@
+"""MDPs, policies, features, logs and planning. Nothing here knows of linear programs."""

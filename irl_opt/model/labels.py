@@ -1,0 +1,127 @@
+"""The user's names for states, actions and weights, and alignment by them."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Mapping
+from difflib import get_close_matches
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from irl_opt.arrays import Floats, Ints, floats
+from irl_opt.errors import InputError
+
+
+class Labels(tuple[Hashable, ...]):
+    """Distinct labels in array order. A label is also found by its text, so "3" finds 3."""
+
+    kind: str
+
+    @classmethod
+    def of(cls, kind: str, labels: Iterable[Any] | None, size: int | None = None) -> Labels:
+        """Check a user's labels. Without any, the positions are the labels."""
+        if labels is None:
+            result = cls(range(size or 0))
+            result.kind = kind
+            return result
+        if isinstance(labels, str) or not isinstance(labels, Iterable):
+            raise InputError(f"the {kind} labels must be a list, not {labels!r}")
+        result = cls(map(_plain, labels))
+        result.kind = kind
+        if size is not None and len(result) != size:
+            raise InputError(f"there are {size} {kind}s but {len(result)} {kind} labels")
+        if len(result._by_text) < len(result):
+            twice = next(x for i, x in enumerate(result) if result._by_text[str(x)] != i)
+            raise InputError(f"the {kind} label {twice!r} is used twice")
+        return result
+
+    @cached_property
+    def _by_value(self) -> dict[Hashable, int]:
+        return dict(zip(self, range(len(self)), strict=True))
+
+    @cached_property
+    def _by_text(self) -> dict[str, int]:
+        return dict(zip(map(str, self), range(len(self)), strict=True))
+
+    def find(self, label: Any) -> int | None:
+        """The position of `label`, or None."""
+        label = _plain(label)
+        found = self._by_value.get(label) if isinstance(label, Hashable) else None
+        return self._by_text.get(str(label)) if found is None else found
+
+    def position(self, label: Any, where: str) -> int:
+        """The position of `label`. `where` says who named it, for the error."""
+        found = self.find(label)
+        if found is None:
+            text = str(label)
+            alike = [known for known in self._by_text if known.casefold() == text.casefold()]
+            alike = alike or get_close_matches(text, list(self._by_text)[:5000], n=1)
+            hint = f"did you mean {alike[0]!r}?" if alike else f"known: {listing(self)}"
+            raise InputError(f"{where} names the unknown {self.kind} {_plain(label)!r}; {hint}")
+        return found
+
+    def positions(self, labels: Iterable[Any], where: str, *, distinct: bool = False) -> Ints:
+        """The position of each label."""
+        found = np.fromiter((self.position(label, where) for label in labels), np.intp)
+        if distinct and (repeats := np.flatnonzero(np.bincount(found) > 1)).size:
+            raise InputError(f"{where} names the {self.kind} {self[repeats[0]]!r} twice")
+        return found
+
+    def vector(self, values: Any, what: str, *, missing: float | None = None) -> Floats:
+        """One finite number per label, from an array or, by label, from a mapping or Series."""
+        if is_labelled(values):
+            keys, numbers = split(values)
+            at = self.positions(keys, what, distinct=True)
+            if missing is None and len(at) < len(self):
+                absent = self[np.setdiff1d(np.arange(len(self)), at)[0]]
+                raise InputError(f"{what} has no value for the {self.kind} {absent!r}")
+            given = floats(numbers, what)
+            if given.ndim != 1:
+                raise InputError(f"{what} needs a single number for each {self.kind}")
+            result = np.full(len(self), missing or 0.0)
+            result[at] = given
+        else:
+            result = floats(values, what)
+        if result.shape != (len(self),):
+            raise InputError(
+                f"{what} needs one value for each of {len(self)} {self.kind}s, "
+                f"but has shape {result.shape}"
+            )
+        for i in np.flatnonzero(~np.isfinite(result))[:1]:
+            raise InputError(f"{what} is {result[i]} for the {self.kind} {self[i]!r}")
+        return result
+
+    def pick(self, positions: Iterable[Any]) -> tuple[Hashable, ...]:
+        """The labels at `positions`."""
+        return tuple(self[i] for i in positions)
+
+    @cached_property
+    def pandas(self) -> pd.Index[Any]:
+        """The labels as a flat index."""
+        index: pd.Index[Any] = pd.Index(list(self), name=self.kind, tupleize_cols=False)
+        return index
+
+
+def is_labelled(values: Any) -> bool:
+    """Whether `values` is aligned by label and not by position."""
+    return isinstance(values, Mapping | pd.Series)
+
+
+def split(values: Any) -> tuple[list[Any], list[Any]]:
+    """The keys and the values of a mapping or Series."""
+    return list(values.keys()), list(values.values() if isinstance(values, Mapping) else values)
+
+
+def listing(labels: Iterable[Any], most: int = 6) -> str:
+    """The first few labels, for a message."""
+    items = list(labels)
+    text = ", ".join(repr(label) for label in items[:most])
+    return text if len(items) <= most else f"{text} and {len(items) - most:,} more"
+
+
+def _plain(label: Any) -> Any:
+    if isinstance(label, list | np.ndarray):
+        return tuple(map(_plain, label))
+    return label.item() if isinstance(label, np.generic) else label

@@ -1,0 +1,82 @@
+"""From the ways in which people state a policy to S×A probabilities."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from irl_opt.arrays import Floats, Ints, csr
+from irl_opt.errors import InputError
+from irl_opt.model.labels import is_labelled, listing, split
+from irl_opt.model.mdp import MDP
+from irl_opt.model.probability import normalised
+
+USE_FIT = "for a log of decisions or a partial policy, use fit"
+
+
+def as_policy(mdp: MDP, policy: Any) -> Floats:
+    """S×A probabilities whose rows are zero in terminal states.
+
+    `policy` is one action per state, a mapping of state to action, or S×A probabilities.
+    """
+    if isinstance(policy, pd.DataFrame) or _holds_probabilities(mdp, policy):
+        table = mdp.table(policy, "the policy", missing=0.0)
+    else:
+        choices = _by_label(mdp, policy) if is_labelled(policy) else _by_position(mdp, policy)
+        table = (choices[:, None] == np.arange(mdp.n_actions)).astype(float)
+    acting = ~mdp.terminal
+    if (absent := np.flatnonzero(acting & ~table.any(axis=1))).size:
+        raise InputError(
+            f"the policy has no action for state {listing(mdp.states.pick(absent))}; {USE_FIT}"
+        )
+    table = normalised(
+        csr(table), acting, lambda s: f"the policy's probabilities in state {mdp.states[s]!r}"
+    ).toarray()
+    for row in np.flatnonzero((table > 0) & ~mdp.allowed)[:1]:
+        raise InputError(f"the policy uses {mdp.pair(int(row))}, which is not allowed")
+    return table
+
+
+def _holds_probabilities(mdp: MDP, policy: Any) -> bool:
+    if is_labelled(policy):
+        keys, values = split(policy)
+        keyed_by_pair = all(isinstance(k, tuple) and mdp.states.find(k) is None for k in keys)
+        return keyed_by_pair or all(map(is_labelled, values))
+    if isinstance(policy, list | tuple):
+        first = policy[0] if policy else None
+        return isinstance(first, list | tuple | np.ndarray) and mdp.actions.find(first) is None
+    if not hasattr(policy, "ndim") or policy.ndim == 0:
+        raise InputError(
+            "a policy is one action per state, a mapping of state to action, or S×A "
+            f"probabilities, not a {type(policy).__name__}; {USE_FIT}"
+        )
+    return bool(policy.ndim > 1)
+
+
+def _by_label(mdp: MDP, policy: Any) -> Ints:
+    states, actions = split(policy)
+    choices = np.full(mdp.n_states, -1)
+    at = mdp.states.positions(states, "the policy", distinct=True)
+    for s, action in zip(at, actions, strict=True):
+        if not mdp.terminal[s] and action is not None:
+            choices[s] = mdp.actions.position(action, f"the policy in state {mdp.states[s]!r}")
+    return choices
+
+
+def _by_position(mdp: MDP, policy: Any) -> Ints:
+    if len(policy) != mdp.n_states:
+        raise InputError(
+            f"the policy has {len(policy)} entries for {mdp.n_states} states; {USE_FIT}"
+        )
+    acting = np.flatnonzero(~mdp.terminal)
+    indices = pd.Series(policy).iloc[acting].infer_objects().to_numpy()
+    if indices.dtype.kind not in "biuf":
+        return _by_label(mdp, dict(zip(mdp.states, policy, strict=True)))
+    for i in np.flatnonzero(~np.isin(indices, np.arange(mdp.n_actions)))[:1]:
+        raise InputError(
+            f"the policy in state {mdp.states[acting[i]]!r} names the unknown action "
+            f"{indices[i]:g}; a list holds indices from 0 to {mdp.n_actions - 1}"
+        )
+    choices = np.full(mdp.n_states, -1)
+    choices[acting] = indices
+    return choices
