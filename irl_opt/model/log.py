@@ -1,0 +1,205 @@
+"""Observed episodes, as coded arrays that need no MDP."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from irl_opt.arrays import Floats, Ints, Mask
+from irl_opt.errors import InputError
+from irl_opt.model.labels import Labels
+from irl_opt.model.mdp import MDP
+
+ABSENT = -1
+"""The code of an action or a next state that is not known."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Log:
+    """Rows of observed states and actions, sorted by episode and step.
+
+    `episode`, `state`, `action` and `next_state` hold positions in the label tables. Make a log
+    with `read_log` or `as_log`.
+    """
+
+    episodes: Labels
+    states: Labels
+    actions: Labels
+    episode: Ints
+    state: Ints
+    action: Ints
+    """ABSENT in a final state, and throughout a log of states only."""
+    time: Ints
+    """Steps since the episode's first row, gaps included: a row is discounted by γ^time."""
+    next_state: Ints
+    """ABSENT before a gap and in an episode's last row, unless the source states it. A state that
+    is stated there has no row of its own."""
+    terminated: Mask
+    """True in the last row of an episode that ended of itself and was not cut off. It ended in
+    `next_state` if that is known, else in `state` if the row has no action."""
+    line: Ints
+    source: str
+    """What `line` counts, such as "log.csv, line". Empty for episodes that came from no table."""
+
+    def __len__(self) -> int:
+        return len(self.state)
+
+    def __repr__(self) -> str:
+        return (
+            f"Log({len(self)} rows, {len(self.episodes)} episodes, {len(self.states)} states, "
+            f"{len(self.actions)} actions)"
+        )
+
+    def where(self, row: int | np.integer[Any]) -> str:
+        """The origin of a row, for a message."""
+        if self.source:
+            return f"{self.source} {self.line[row]}"
+        return f"episode {self.episodes[self.episode[row]]!r}, step {self.time[row]}"
+
+    def counts(self) -> Ints:
+        """How often each action was taken in each state, S×A."""
+        shape = len(self.states), len(self.actions)
+        pairs = (self.state * shape[1] + self.action)[self.action != ABSENT]
+        return np.bincount(pairs, minlength=shape[0] * shape[1]).reshape(shape)
+
+    def select(self, rows: Mask) -> Log:
+        """Some of the rows, with the same label tables."""
+        arrays: dict[str, Any] = {
+            name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)
+        }
+        return replace(self, **arrays)
+
+    def align(self, mdp: MDP) -> Log:
+        """This log in the MDP's own states and actions, matched by label.
+
+        As in a policy, an action in a terminal state is ignored. So are the rows with which a
+        simulator pads an episode that has reached one.
+        """
+        state, next_state = self._recode(self.states, mdp.states, self.state, self.next_state)
+        ended = mdp.terminal[state]
+        (action,) = self._recode(self.actions, mdp.actions, np.where(ended, ABSENT, self.action))
+        for i in np.flatnonzero((action != ABSENT) & ~mdp.allowed[state, action])[:1]:
+            pair = mdp.pair(int(state[i] * mdp.n_actions + action[i]))
+            raise InputError(f"{self.where(i)} uses {pair}, which is not allowed")
+        padding = np.r_[False, ended[:-1] & (np.diff(self.episode) == 0)]
+        for i in np.flatnonzero(padding & (state != np.roll(state, 1)))[:1]:
+            raise InputError(
+                f"{self.where(i)} goes on after the terminal state {mdp.states[state[i - 1]]!r}; "
+                "start a new episode there"
+            )
+        arrived = (next_state != ABSENT) & mdp.terminal[next_state] & last_rows(self.episode)
+        log = replace(
+            self,
+            states=mdp.states,
+            actions=mdp.actions,
+            state=state,
+            action=action,
+            next_state=np.where(ended, ABSENT, next_state),
+            terminated=self.terminated | ended | arrived,
+        )
+        return log.select(~padding) if padding.any() else log
+
+    def _recode(self, own: Labels, known: Labels, *columns: Ints) -> list[Ints]:
+        if own is known:
+            return list(columns)
+        unknown = ABSENT - 1
+        found = [unknown if at is None else at for at in map(known.find, own)]
+        recoded = [np.array([*found, ABSENT])[codes] for codes in columns]
+        for codes, result in zip(columns, recoded, strict=True):
+            for i in np.flatnonzero(result == unknown)[:1]:
+                known.position(own[codes[i]], self.where(i))  # Raises, with a suggestion.
+        return recoded
+
+
+def last_rows(episode: Ints) -> Mask:
+    """Which of the sorted rows end their episode."""
+    return np.append(episode[1:] != episode[:-1], True)
+
+
+def elapsed(episode: Ints, clock: Ints) -> Ints:
+    """The clock of each sorted row, counted from its episode's first row."""
+    ends = np.flatnonzero(last_rows(episode)) + 1
+    lengths = np.diff(ends, prepend=0)
+    return clock - np.repeat(clock[ends - lengths], lengths)
+
+
+def successors(time: Ints, state: Ints) -> Ints:
+    """The state of the following row where that is one step later, else ABSENT."""
+    # Time starts again at 0 with each episode, so no transition joins two of them.
+    return np.append(np.where(np.diff(time) == 1, state[1:], ABSENT), ABSENT)
+
+
+def as_log(mdp: MDP, trajectories: Any) -> Log:
+    """A user's demonstrations, aligned with the MDP.
+
+    They are a `Log`, or a list of episodes of any lengths, each a sequence of state indices or of
+    (state, action) index pairs, or an integer array of shape episodes×steps or episodes×steps×2.
+    An action of None or -1 is absent.
+    """
+    if isinstance(trajectories, Log):
+        if not len(trajectories):
+            raise InputError("the demonstrations are empty: the log has no rows")
+        return trajectories.align(mdp)
+    rows, lengths = _stacked(trajectories)
+    episode = np.repeat(np.arange(len(lengths)), lengths)
+    time = elapsed(episode, np.arange(len(episode)))
+    for column, labels, least in ((rows[:, 0], mdp.states, 0), (rows[:, 1], mdp.actions, ABSENT)):
+        valid = (column >= least) & (column < len(labels)) & (column == np.floor(column))
+        for i in np.flatnonzero(~valid)[:1]:
+            raise InputError(
+                f"episode {episode[i]}, step {time[i]} names the unknown {labels.kind} "
+                f"{column[i]:g}; a list holds indices from 0 to {len(labels) - 1}"
+            )
+    state, action = rows.T.astype(np.intp, order="C")
+    return Log(
+        Labels.of("episode", None, len(lengths)),
+        mdp.states,
+        mdp.actions,
+        episode,
+        state,
+        action,
+        time,
+        next_state=successors(time, state),
+        terminated=np.zeros(len(state), bool),
+        line=np.arange(len(state)),
+        source="",
+    ).align(mdp)
+
+
+def _stacked(trajectories: Any) -> tuple[Floats, list[int]]:
+    """All (state, action) rows, and the length of each episode."""
+    table = isinstance(trajectories, str | os.PathLike | pd.DataFrame | Mapping)
+    if table or not isinstance(trajectories, Iterable):
+        raise InputError(
+            f"demonstrations are a Log or a list of episodes, not a {type(trajectories).__name__}; "
+            "read_log makes a Log from a file or a DataFrame"
+        )
+    episodes = [_episode(steps, number) for number, steps in enumerate(trajectories)]
+    if not episodes:
+        raise InputError("the demonstrations are empty: there is no episode")
+    return np.concatenate(episodes), [len(steps) for steps in episodes]
+
+
+def _episode(steps: Any, number: int) -> Floats:
+    try:
+        given = np.asarray(steps)
+        # Text would convert too, and the label "3" need not be the state at index 3.
+        rows = given.astype(float) if given.dtype.kind in "iufO" else None
+    except (TypeError, ValueError):
+        rows = None
+    if rows is None or rows.ndim == 0 or rows.shape[1:] not in ((), (2,)):
+        raise InputError(
+            f"episode {number} must be a sequence of state indices or of (state, action) index "
+            "pairs; put a single episode in a list of its own, and use read_log for labels"
+        )
+    if not len(rows):
+        raise InputError(f"episode {number} of the demonstrations is empty")
+    if rows.ndim == 1:
+        return np.column_stack([rows, np.full(len(rows), ABSENT)])
+    rows[np.isnan(rows[:, 1]), 1] = ABSENT
+    return rows
