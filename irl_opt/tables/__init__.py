@@ -1,1 +1,17 @@
-"""Files and frames, in and out."""
+"""Files and frames in and out."""
+
+from irl_opt.tables.features import read_features, read_reward
+from irl_opt.tables.logs import read_log
+from irl_opt.tables.models import policy_frame, read_mdp, read_policy, transitions_frame
+from irl_opt.tables.writer import write_table
+
+__all__ = [
+    "policy_frame",
+    "read_features",
+    "read_log",
+    "read_mdp",
+    "read_policy",
+    "read_reward",
+    "transitions_frame",
+    "write_table",
+]

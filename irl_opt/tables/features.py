@@ -1,0 +1,98 @@
+"""Tables with numbers for each state, or for each state and action: features and rewards."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from irl_opt.arrays import Floats, Ints
+from irl_opt.errors import InputError
+from irl_opt.model.labels import Labels
+from irl_opt.model.mdp import MDP
+from irl_opt.tables.column import Column, repeats
+from irl_opt.tables.header import Layout
+from irl_opt.tables.numbers import numbers, readings
+from irl_opt.tables.reader import Source, Table, read_table
+from irl_opt.tables.text import heading
+
+_NOTES = re.compile(r"(note|comment|remark|description|name|label)s?")
+_UNNAMED = re.compile(r"(Unnamed: \d+)?")
+_CHOOSE = "remove the column if it is no feature, or list the features with columns="
+
+
+def read_features(
+    source: Source, mdp: MDP, *, columns: Iterable[Hashable] | None = None
+) -> pd.DataFrame:
+    """Features from the table `state[,action],<one column each>`, by state or (state, action).
+
+    Every other column is a feature, except notes and row numbers, unless `columns` lists them.
+    """
+    names = [] if columns is None else Labels.of("feature", columns)
+    named = {f"feature {name!r}": name for name in names}
+    table = read_table(source, Layout("features", ("state",), ("action",), named, columns is None))
+    chosen = [table.columns[role] for role in named] or list(filter(_is_feature, table.rest))
+    if not chosen:
+        raise InputError(f"{table.name} has no feature; add a column of numbers for each")
+    titles = [column.title for column in chosen]
+    for i in np.flatnonzero(pd.Index(map(str, titles)).duplicated())[:1]:
+        raise InputError(f"{table.name} has two columns called {titles[i]!r}; rename one")
+    keys, values = _by_key(
+        table, mdp, chosen, f"; give each category a column of 0 and 1, {_CHOOSE}"
+    )
+    index = mdp.states.pandas
+    if "action" in table.columns:
+        state, action = np.divmod(keys, mdp.n_actions)
+        index = pd.MultiIndex.from_arrays([index[state], mdp.actions.pandas[action]])
+    return pd.DataFrame(values, index, pd.Index(titles, tupleize_cols=False))
+
+
+def read_reward(source: Source, mdp: MDP) -> Floats:
+    """The table `state[,action],reward` as an array of shape S or S×A, in the MDP's order."""
+    table = read_table(source, Layout("reward", ("state", "reward"), ("action",)))
+    keys, values = _by_key(table, mdp, [table.columns["reward"]])
+    reward = np.zeros(mdp.shape if "action" in table.columns else mdp.n_states)
+    reward.flat[keys] = values[:, 0]
+    return reward
+
+
+def _is_feature(column: Column) -> bool:
+    if _NOTES.fullmatch(heading(column.title)):
+        return bool(not column.empty.any() and not np.isnan(np.fmin(*readings(column))).any())
+    if not _UNNAMED.fullmatch(str(column.title)):
+        return True
+    codes, values = column.coded
+    counted = [str(values[code]) for code in codes[codes >= 0]]
+    if any(counted == [str(n + first) for n in range(len(counted))] for first in (0, 1)):
+        return False  # Empty, or the row numbers that pandas and R write.
+    raise column.error(column.first(0), f"stands in a column with no name; name it, {_CHOOSE}")
+
+
+def _by_key(table: Table, mdp: MDP, columns: list[Column], advice: str = "") -> tuple[Ints, Floats]:
+    """The states, or the allowed pairs s·A + a, in order, and a row of numbers for each."""
+    here = table.columns["state"]
+    keys, needed = here.positions(mdp.states), np.ones(mdp.n_states, bool)
+    rows = np.arange(len(keys))
+    if per_action := "action" in table.columns:
+        rows = rows[~mdp.terminal[keys]]
+        action = table.columns["action"].select(rows).positions(mdp.actions)
+        keys, needed = keys[rows] * mdp.n_actions + action, mdp.allowed.ravel()
+        rows, keys = rows[needed[keys]], keys[needed[keys]]
+
+    def describe(key: Any) -> str:
+        return mdp.pair(int(key)) if per_action else f"state {mdp.states[key]!r}"
+
+    for row, earlier in repeats(keys):
+        raise InputError(
+            f"{here.place(rows[row])} repeats {describe(keys[row])} of "
+            f"{here.place(rows[earlier])}; remove one row"
+        )
+    if (absent := np.setdiff1d(np.flatnonzero(needed), keys)).size:
+        more = f" and {len(absent) - 1:,} more" if len(absent) > 1 else ""
+        raise InputError(f"{table.name} has no row for {describe(absent[0])}{more}")
+    values = np.column_stack(numbers(*(column.select(rows) for column in columns), advice=advice))
+    order = np.argsort(keys)
+    return keys[order], values[order]

@@ -1,0 +1,180 @@
+"""The long tables of transitions and policies, in and out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from irl_opt.arrays import Floats, Ints, Mask, csr, entry_rows
+from irl_opt.errors import InputError
+from irl_opt.model.labels import Labels, is_labelled, listing
+from irl_opt.model.mdp import MDP, as_discount
+from irl_opt.model.policy import USE_FIT, as_policy
+from irl_opt.model.probability import ROUNDING, normalised
+from irl_opt.tables.column import Column, labels_of, repeats
+from irl_opt.tables.header import Layout
+from irl_opt.tables.numbers import probabilities
+from irl_opt.tables.reader import Source, read_table
+
+MOST_PAIRS = 50_000_000
+"""States × actions. An MDP holds arrays of that size, however few pairs have a row."""
+
+
+def read_mdp(source: Source, discount: float, *, start: Any = None, terminal: Any = None) -> MDP:
+    """An MDP from the table `state,action,next_state,probability`.
+
+    A state with no row of its own is terminal, and a pair with no row is not allowed. `terminal`
+    names more terminal states. `start` names one state or several equally likely ones, or maps
+    states to probabilities.
+    """
+    as_discount(discount)
+    layout = Layout("transitions", ("state", "action", "next_state", "probability"))
+    table = read_table(source, layout)
+    here, taken, there = (table.columns[role].filled() for role in layout.required[:3])
+    probability = probabilities(table.columns["probability"])
+    states, (state, successor) = labels_of("state", here, there)
+    actions, (action,) = labels_of("action", taken)
+    _check_spelling(here, there)
+    n_states, n_actions = len(states), len(actions)
+    if n_states * n_actions > MOST_PAIRS:
+        raise InputError(
+            f"{table.name} has {n_states:,} states and {n_actions:,} actions, which is more than "
+            f"{MOST_PAIRS:,} pairs; use the same few action labels in every state"
+        )
+    pair = state * n_actions + action
+    allowed = np.bincount(pair, minlength=n_states * n_actions).reshape(n_states, n_actions) > 0
+    ended = ~allowed.any(axis=1)
+    ended[_named(states, terminal, "terminal")] = True
+    allowed[ended] = False
+
+    def describe(row: int) -> str:
+        s, a = divmod(row, n_actions)
+        return (
+            f"{here.place(np.argmax(pair == row))}: the probabilities of state {states[s]!r}, "
+            f"action {actions[a]!r}"
+        )
+
+    matrix = csr(sparse.coo_array((probability, (pair, successor)), (allowed.size, n_states)))
+    if matrix.nnz < len(pair):
+        _check_repeats(there, pair, pair * n_states + successor, probability, ended[state])
+    normalised(matrix, allowed.ravel(), describe)  # As the MDP will, but this names the line.
+    if start is not None and not is_labelled(start):
+        chosen = np.unique(_named(states, start, "start"))
+        start = {states[s]: 1 / len(chosen) for s in chosen}
+    return MDP(
+        [matrix[a::n_actions] for a in range(n_actions)],
+        discount,
+        states=states,
+        actions=actions,
+        allowed=allowed,
+        terminal=ended,
+        start=start,
+    )
+
+
+def _named(states: Labels, labels: Any, what: str) -> Ints:
+    """The positions of one label or of several."""
+    if labels is None:
+        return np.empty(0, np.intp)
+    if is_labelled(labels) and all(isinstance(x, bool | np.bool_) for _, x in labels.items()):
+        labels = [label for label, chosen in labels.items() if chosen]
+    one = isinstance(labels, tuple) and states.find(labels) is not None
+    if one or isinstance(labels, str) or not isinstance(labels, Iterable):
+        labels = [labels]
+    labels = list(labels)
+    if any(isinstance(label, bool | np.bool_) for label in labels):
+        raise InputError(
+            f"{what} must name states by their labels; a table has no order for a mask"
+        )
+    return states.positions(labels, what)
+
+
+def _check_spelling(here: Column, there: Column) -> None:
+    """Refuse next states that a program wrote as floats: all would become new, terminal states."""
+    known, reached = (set(map(str, column.coded[1])) for column in (here, there))
+    if set(here.coded[1]).isdisjoint(there.coded[1]) and known.isdisjoint(reached):
+        for code, value in enumerate(there.coded[1]):
+            for twin in known & {str(value).removesuffix(".0"), f"{value}.0"}:
+                raise there.error(
+                    there.first(code),
+                    f"is spelled {twin!r} in column {here.title!r}; spell both columns alike",
+                )
+
+
+def _check_repeats(
+    there: Column, pair: Ints, keys: Ints, probability: Floats, ignored: Mask
+) -> None:
+    """Two outcomes may lead to one state, but only if the pair needs both to sum to 1."""
+    again = pd.Index(keys).duplicated()
+    error = np.abs(np.bincount(pair, probability) - 1)
+    error_without = np.abs(np.bincount(pair, probability * ~again) - 1)
+    rows = np.flatnonzero(((error > ROUNDING) | (error > error_without))[pair] & ~ignored)
+    for row, earlier in repeats(keys[rows]):
+        raise there.error(
+            rows[row],
+            f"repeats the transition of {there.place(rows[earlier])}, and with both the "
+            "probabilities do not sum to 1; remove one",
+        )
+
+
+def read_policy(source: Source, mdp: MDP) -> pd.Series[Any] | pd.DataFrame:
+    """A policy from the table `state,action[,probability]`, without the terminal states.
+
+    It is a Series of actions by state or, with probabilities, a DataFrame of states by actions.
+    """
+    table = read_table(source, Layout("policy", ("state", "action"), ("probability",)))
+    state = table.columns["state"].positions(mdp.states)
+    acting = ~mdp.terminal[state]
+    columns = {role: column.select(acting) for role, column in table.columns.items()}
+    here, state, action = columns["state"], state[acting], columns["action"].positions(mdp.actions)
+    stochastic = "probability" in columns
+    probability = probabilities(columns["probability"]) if stochastic else np.ones(len(state))
+    pair = state * mdp.n_actions + action
+    for row, earlier in repeats(pair if stochastic else state):
+        what = mdp.pair(int(pair[row])) if stochastic else f"state {mdp.states[state[row]]!r}"
+        raise InputError(
+            f"{here.place(row)} repeats {what} of {here.place(earlier)}; remove one row"
+            f"{'' if stochastic else ' or add a probability column'}; {USE_FIT}"
+        )
+    for i in np.flatnonzero((probability > 0) & ~mdp.allowed[state, action])[:1]:
+        raise InputError(f"{here.place(i)} uses {mdp.pair(int(pair[i]))}, which is not allowed")
+    if (absent := np.setdiff1d(np.flatnonzero(~mdp.terminal), state)).size:
+        raise InputError(
+            f"{table.name} has no action for state {listing(mdp.states.pick(absent))}; {USE_FIT}"
+        )
+    index = mdp.states.pandas[~mdp.terminal]
+    if not stochastic:
+        return pd.Series(mdp.actions.pandas[action[np.argsort(state)]], index, name="action")
+    matrix = normalised(
+        csr(sparse.coo_array((probability, (state, action)), mdp.shape)),
+        ~mdp.terminal,
+        lambda s: (
+            f"{here.place(np.argmax(state == s))}: the probabilities in state {mdp.states[s]!r}"
+        ),
+    )
+    return pd.DataFrame(matrix.toarray()[~mdp.terminal], index, mdp.actions.pandas)
+
+
+def transitions_frame(mdp: MDP) -> pd.DataFrame:
+    """The table that `read_mdp` takes. A terminal state that nothing leads to has no place in it."""
+    frame = _pairs(mdp, entry_rows(mdp.matrix))
+    return frame.assign(
+        next_state=mdp.states.pandas[mdp.matrix.indices], probability=mdp.matrix.data
+    )
+
+
+def policy_frame(mdp: MDP, probabilities: Any) -> pd.DataFrame:
+    """The table that `read_policy` takes. It has probabilities only if some are below 1."""
+    policy = as_policy(mdp, probabilities).ravel()
+    used = np.flatnonzero(policy)
+    frame = _pairs(mdp, used)
+    return frame if (policy[used] == 1).all() else frame.assign(probability=policy[used])
+
+
+def _pairs(mdp: MDP, pairs: Ints) -> pd.DataFrame:
+    state, action = np.divmod(pairs, mdp.n_actions)
+    return pd.DataFrame({"state": mdp.states.pandas[state], "action": mdp.actions.pandas[action]})

@@ -1,0 +1,104 @@
+"""Cells as numbers and as truth values, however a spreadsheet spells them."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from irl_opt.arrays import Floats, Mask
+from irl_opt.tables.column import Column
+
+TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+
+
+class Exact(str):
+    """The text of a cell that a workbook holds as a number, so its point is a decimal point."""
+
+
+def _spelling(mark: str, group: str) -> re.Pattern[str]:
+    whole = rf"(?:[1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+|\d*)"
+    return re.compile(rf"[+-]?(?=[{mark}]?\d){whole}(?:[{mark}]\d*)?(?:e[+-]?\d+| ?%)?")
+
+
+_POINT, _COMMA = _spelling(".", ","), _spelling(",", ".")
+_FROM_POINT = str.maketrans({"%": "e-2"} | dict.fromkeys(", '’"))
+_FROM_COMMA = str.maketrans({"%": "e-2", ",": "."} | dict.fromkeys(". '’"))
+
+
+def numbers(*columns: Column, advice: str = "") -> list[Floats]:
+    """Finite numbers. The columns settle together whether 1,234 has a decimal comma."""
+    if columns[0].separator != ";":  # Where semicolons separate, 1.234 may be over a thousand.
+        plain = [values for column in columns if (values := _plain(column.cells)) is not None]
+        if len(plain) == len(columns):
+            return plain
+    both = [readings(column) for column in columns]
+    points = any((np.isnan(comma) > np.isnan(point)).any() for point, comma in both)
+    commas = any((np.isnan(point) > np.isnan(comma)).any() for point, comma in both)
+    results = []
+    for column, (point, comma) in zip(columns, both, strict=True):
+        codes = column.filled().coded[0]
+        values = np.where(np.isnan(point) | (commas & ~np.isnan(comma)), comma, point)
+        for code in np.flatnonzero(~np.isfinite(values))[:1]:
+            raise column.error(column.first(code), f"is not a finite number{advice}")
+        doubtful = np.abs(point) > np.abs(comma)
+        if commas or column.separator == ";":
+            doubtful |= np.abs(point) < np.abs(comma)
+        for code in np.flatnonzero(doubtful & (points == commas))[:1]:
+            raise column.error(
+                column.first(code),
+                f"may mean {point[code]:g} or {comma[code]:g}; write it without a thousands "
+                "separator, or with a fourth decimal",
+            )
+        results.append(values[codes])
+    return results
+
+
+def probabilities(column: Column) -> Floats:
+    """Numbers that are not negative. None reaches a thousand, so a comma is a decimal comma."""
+    values = _plain(column.cells)
+    if values is None and column.separator:
+        values = _plain(
+            [cell.replace(",", ".").replace("%", "e-2") for cell in column.cells.tolist()]
+        )
+    if values is None:
+        values = np.fmin(*readings(column))[column.filled().coded[0]]
+    for row in np.flatnonzero(~(np.isfinite(values) & (values >= 0)))[:1]:
+        raise column.error(row, "is not a probability")
+    return values
+
+
+def flags(column: Column) -> Mask:
+    """Truth values. An empty cell is false."""
+    values = readings(column)[0]
+    for code in np.flatnonzero((values != 0) & (values != 1))[:1]:
+        raise column.error(column.first(code), "is none of true, false, yes, no, 1 and 0")
+    return np.asarray(np.append(values == 1, False)[column.coded[0]])
+
+
+def readings(column: Column) -> tuple[Floats, Floats]:
+    """Each distinct value read with a decimal point and with a decimal comma; NaN if it is none."""
+    point, comma = np.array([_read(value) for value in column.coded[1]]).reshape(-1, 2).T
+    return point, comma
+
+
+def _read(value: Any) -> tuple[float, float]:
+    if isinstance(value, Exact) or not isinstance(value, str):
+        plain = _plain([value])
+        return (np.nan, np.nan) if plain is None else (plain[0], plain[0])
+    text = re.sub(r"\s", " ", value).replace("−", "-").lower()
+    if text in TRUTH:
+        return TRUTH[text], TRUTH[text]
+    return (
+        float(text.translate(_FROM_POINT)) if _POINT.fullmatch(text) else np.nan,
+        float(text.translate(_FROM_COMMA)) if _COMMA.fullmatch(text) else np.nan,
+    )
+
+
+def _plain(cells: Any) -> Floats | None:
+    """The cells if all are finite numbers as Python spells them. This is the fast way."""
+    try:
+        given = np.asarray(cells, dtype=object if isinstance(cells, list) else None)
+        values = given.astype(float) if given.dtype.kind in "biufO" else None
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return values if values is not None and values.ndim == 1 and np.isfinite(values).all() else None

@@ -1,0 +1,114 @@
+"""From a log's column of numbers or dates to the order of its rows and whole steps."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.tseries.api import guess_datetime_format
+
+from irl_opt.arrays import Floats, Ints, number
+from irl_opt.errors import InputError
+from irl_opt.tables.column import Column
+from irl_opt.tables.numbers import numbers, readings
+
+_DAY = 86_400e6  # Dates are counted in microseconds, which floats hold exactly.
+_MONTH = 365.25 / 12 * _DAY
+_EVERY = (
+    "pass every='row' if each row follows the one before, or every= the length of a step (for "
+    "dates, in days), or number the steps 0, 1, 2"
+)
+
+
+def ordered(
+    column: Column, episode: Ints, every: float | str | None, hint: str
+) -> tuple[Ints, Ints]:
+    """The order that sorts the rows by episode and step, and a clock of whole steps in that order."""
+    codes = column.filled().coded[0]
+    values, dated = _values(column)
+    distinct, rank = np.unique(values, return_inverse=True)
+    keys = episode * len(distinct) + rank[codes]
+    order = np.argsort(keys)
+    within = np.flatnonzero(np.diff(episode[order]) == 0)
+    gaps = np.diff(values[codes[order]])[within]
+    for i in within[gaps == 0][:1]:
+        earlier, row = np.flatnonzero(keys == keys[order[i]])[:2]
+        raise column.error(row, f"repeats the step of {column.place(earlier)}{hint}")
+    strides = np.ones(len(order), np.intp)
+    if every != "row" and len(gaps):
+        steps, doubtful = _steps(gaps, dated, every)
+        for i in within[doubtful][:1]:
+            before = column.coded[1][codes[order[i]]]
+            raise column.error(
+                order[i + 1], f"follows {before!r}, and it is not clear by how many steps; {_EVERY}"
+            )
+        strides[within + 1] = steps
+    return order, np.cumsum(strides)
+
+
+def _steps(gaps: Floats, dated: bool, every: float | str | None) -> tuple[Floats, Any]:
+    """How many steps each gap spans, and where that is in doubt."""
+    if every is not None:
+        if isinstance(every, str):
+            raise InputError(f"every must be 'row' or a number, not {every!r}")
+        return _multiples(gaps, number(every, "every", above=0) * (_DAY if dated else 1))
+    least = gaps.min()
+    if not dated and least >= 1 and (gaps == np.rint(gaps)).all():
+        # 0, 10, 20 may be three steps in a row, or a log of every tenth step.
+        return gaps, (gaps > 2**53 / len(gaps)) | (least > 1)
+    steps, doubtful = _multiples(gaps, least)
+    # Months differ in length, and so do days where clocks are put forward.
+    for unit, slack in ((_MONTH, 4 * _DAY), (_DAY, _DAY / 12)) if dated else ():
+        whole = np.rint(gaps / unit)
+        if doubtful.any() and whole.min() > 0 and (np.abs(gaps - whole * unit) <= slack).all():
+            steps, doubtful = _multiples(whole, whole.min())
+    # Irregular times are all multiples of the clock's tick, and would leave few transitions.
+    return steps, doubtful | ((steps > 1) & (np.mean(steps == 1) < 0.25))
+
+
+def _multiples(gaps: Floats, unit: float) -> tuple[Floats, Any]:
+    steps = np.rint(gaps / unit)
+    return steps, (np.abs(gaps / unit - steps) > 1e-3) | (steps < 1) | (steps > 2**53 / len(gaps))
+
+
+def _values(column: Column) -> tuple[Floats, bool]:
+    """A number for each distinct value, and whether they are dates."""
+    distinct = column.select(np.unique(column.coded[0], return_index=True)[1])
+    if np.isnan(np.fmin(*readings(distinct.select(np.arange(1))))).all():
+        return _dates(distinct), True
+    (values,) = numbers(distinct)
+    for pattern, scale in (("%Y%m", 1e2), ("%Y%m%d", 1e4)):
+        if ((values > 1900 * scale) & (values < 2200 * scale)).all():
+            dates = _parsed(pd.Series(values).map("{:.10g}".format), pattern)
+            if not np.isnan(dates).any():
+                return dates, True
+    return values, False
+
+
+def _dates(column: Column) -> Floats:
+    if column.cells.dtype.kind == "M":
+        return _parsed(column.cells, None)
+    texts = column.cells.astype(str).str.strip()
+    first = texts.iloc[0]
+    patterns = ["ISO8601"]
+    if np.isnan(_parsed(texts.iloc[:1], "ISO8601")).all():
+        with warnings.catch_warnings(action="ignore"):  # It warns if only one order is possible.
+            # Nobody writes the month first with points, as in 01.02.2024.
+            orders = (True,) if first[:3].count(".") else (True, False)
+            guesses = (guess_datetime_format(first, dayfirst=order) for order in orders)
+            patterns = [guess for guess in guesses if guess] or patterns
+    dates, *others = sorted((_parsed(texts, p) for p in patterns), key=lambda x: np.isnan(x).sum())
+    for row in np.flatnonzero(np.isnan(dates))[:1]:
+        like = f"a date like {first!r}" if row else "a number or a date like 2024-01-31"
+        raise column.error(row, f"is not {like}")
+    for other in (other for other in others if not np.isnan(other).any()):
+        for row in np.flatnonzero(other != dates)[:1]:
+            raise column.error(
+                row, "may have the day or the month first; write dates like 2024-01-31"
+            )
+    return dates
+
+
+def _parsed(cells: Any, pattern: str | None) -> Floats:
+    dates = pd.to_datetime(cells, format=pattern, errors="coerce", utc=True).dt.tz_localize(None)
+    return np.asarray((dates.to_numpy("M8[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "us"))

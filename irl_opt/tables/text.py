@@ -1,0 +1,32 @@
+"""How a label is spelled in a cell, on the way in and on the way out."""
+
+import re
+import unicodedata
+
+# Apostrophes count as part of the formula, so that a label which starts with one comes back whole.
+_FORMULA = re.compile(r"'*\s*(?![+-](?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?\Z)[=+\-@]")
+
+
+def guarded(text: str) -> str:
+    """`text` behind an apostrophe if a spreadsheet would run it from a CSV file."""
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def unguarded(text: str) -> str:
+    """The inverse of `guarded`."""
+    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
+
+
+def tidy(text: str) -> str:
+    """`text` without what nobody sees: surrounding spaces, and how an accent is encoded."""
+    return unicodedata.normalize("NFC", text.strip())
+
+
+def likeness(text: str) -> str:
+    """The same for two labels that differ only in letter case, width or kind of space."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def heading(text: object) -> str:
+    """The same for `next_state`, `Next State` and `next-state`."""
+    return re.sub(r"[ _-]", "", likeness(str(text)))
