@@ -6,7 +6,7 @@ import numpy as np
 import piqp
 from scipy import sparse
 
-from irl_opt.lp import InputError, LinearProgram, RawResult, Settings, Status
+from irl_opt.lp import Deadline, InputError, LinearProgram, RawResult, Settings, Status, diagnose
 
 STATUSES = {
     "PIQP_SOLVED": Status.OPTIMAL,
@@ -38,6 +38,7 @@ class PiqpBackend:
 
 class PiqpHandle:
     def __init__(self, program: LinearProgram, settings: Settings) -> None:
+        self._program, self._settings = program, settings
         self._solver = piqp.SparseSolver()
         for name, value in {**(TIGHT if settings.tight else {}), **settings.options}.items():
             try:
@@ -62,6 +63,16 @@ class PiqpHandle:
         )
 
     def solve(self, time_limit: float | None) -> RawResult:
+        deadline = Deadline.after(time_limit)
+        claim = self._run()
+        if claim.status is not Status.UNBOUNDED:
+            return claim
+        # PIQP says that the dual is infeasible, which the primal may be too.
+        return diagnose(
+            self._program, claim, lambda lp, _: PiqpHandle(lp, self._settings)._run(), deadline
+        )
+
+    def _run(self) -> RawResult:
         word = self._solver.solve().name
         status = STATUSES.get(word, Status.FAILED)
         if status is not Status.OPTIMAL:

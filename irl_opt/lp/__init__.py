@@ -3,18 +3,35 @@
 A backend imports this module and nothing else of irl-opt.
 """
 
-from irl_opt.arrays import Floats, Sparse
+from irl_opt.arrays import Floats, Ints, Sparse
 from irl_opt.errors import InputError, SolverError
+from irl_opt.lp.adapting import diagnose, split_rows
 from irl_opt.lp.backend import Backend, Handle, Settings, WarmHandle
+from irl_opt.lp.capture import native_output
+from irl_opt.lp.embedding import (
+    UNSOLVED,
+    Embedded,
+    EmbeddedScalars,
+    HostBackend,
+    free_prefix,
+    unshareable,
+)
 from irl_opt.lp.program import Block, LinearProgram
 from irl_opt.lp.result import RawResult, Status
+from irl_opt.lp.session import Deadline
 
 __all__ = [
+    "UNSOLVED",
     "Backend",
     "Block",
+    "Deadline",
+    "Embedded",
+    "EmbeddedScalars",
     "Floats",
     "Handle",
+    "HostBackend",
     "InputError",
+    "Ints",
     "LinearProgram",
     "RawResult",
     "Settings",
@@ -22,4 +39,9 @@ __all__ = [
     "Sparse",
     "Status",
     "WarmHandle",
+    "diagnose",
+    "free_prefix",
+    "native_output",
+    "split_rows",
+    "unshareable",
 ]

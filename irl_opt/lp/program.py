@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from irl_opt.arrays import Floats, Ints, Sparse, csr, entry_rows
+from irl_opt.arrays import Floats, Ints, Sparse, csr, entry_rows, selector
 from irl_opt.errors import InputError
 
 
@@ -86,6 +86,27 @@ class LinearProgram:
             row_upper=np.concatenate([self.row_upper, upper]),
             rows=(*self.rows, Block("added row", len(lower))) if self.rows else (),
         )
+
+    def declared_objective(self) -> tuple[Floats, float]:
+        """The coefficients and the constant of the objective, in the sense that was declared."""
+        return (-self.cost, -self.offset) if self.maximize else (self.cost, self.offset)
+
+    def uncrossed(self) -> LinearProgram:
+        """This program with each upper bound that lies under its lower one as a row of its own.
+
+        It is infeasible either way, but libraries take crossed bounds for a mistake.
+        """
+        columns = np.flatnonzero(self.lower > self.upper)
+        rows = np.flatnonzero(self.row_lower > self.row_upper)
+        if not len(columns) + len(rows):
+            return self
+        matrix = csr(sparse.vstack([selector(columns, self.n_columns), self.matrix[rows]]))
+        upper = np.concatenate([self.upper[columns], self.row_upper[rows]])
+        return replace(
+            self,
+            upper=np.where(self.lower > self.upper, np.inf, self.upper),
+            row_upper=np.where(self.row_lower > self.row_upper, np.inf, self.row_upper),
+        ).with_rows(matrix, np.full(len(upper), -np.inf), upper)
 
     def scaled(self, columns: Floats, rows: Floats, objective: float) -> LinearProgram:
         """The same program with each column, each row and the objective in the given unit."""

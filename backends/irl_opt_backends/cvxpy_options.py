@@ -1,0 +1,62 @@
+"""Our settings for each of CVXPY's solvers. One that is not named here runs on its own."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from irl_opt.lp import InputError, LinearProgram, Settings
+from irl_opt_backends.highs import highs_options
+
+Options = dict[str, Any]
+
+
+def _named(name: str) -> Callable[[Options, float], Options]:
+    return lambda options, seconds: {name: seconds}
+
+
+CLOCKS = {
+    **dict.fromkeys(("clarabel", "highs"), _named("time_limit")),
+    # GLOP counts whole milliseconds, and takes 0 for no limit.
+    "glop": lambda options, seconds: {"time_limit_sec": seconds + 1e-3},
+    "pdlp": _named("time_limit_sec"),
+    "scs": _named("time_limit_secs"),
+    "scipy": lambda options, seconds: {
+        "scipy_options": {**options["scipy_options"], "time_limit": seconds}
+    },
+}
+"""How each engine is told its time limit."""
+
+
+def engine_options(program: LinearProgram, settings: Settings) -> Options:
+    """The keyword arguments of `Problem.solve` for this engine."""
+    engine, tight, given = settings.engine, settings.tight, settings.options
+    ours: Options = {}
+    if engine == "clarabel":
+        accuracy = 1e-11 if tight else 1e-9
+        ours = dict.fromkeys(("tol_feas", "tol_gap_abs", "tol_gap_rel"), accuracy)
+    elif engine == "scs":
+        ours = dict.fromkeys(("eps_abs", "eps_rel"), 1e-11 if tight else 1e-9)
+        ours["max_iters"] = 1_000_000 if tight else 200_000
+    elif engine == "highs":
+        ours = highs_options(tight)
+    elif engine == "piqp" and tight:
+        from irl_opt_backends.piqp import TIGHT
+
+        ours = TIGHT
+    elif engine == "scipy":
+        return {"scipy_options": _scipy_options(tight, given)}
+    elif engine in ("glop", "pdlp"):
+        from irl_opt_backends.ortools import parameters
+
+        # CVXPY passes these two a message, and ignores a keyword that it does not know.
+        return {"parameters_proto": parameters(settings)}
+    return {**ours, **given}
+
+
+def _scipy_options(tight: bool, given: Mapping[str, Any]) -> Options:
+    tolerances = ("primal_feasibility_tolerance", "dual_feasibility_tolerance")
+    known = {*tolerances, "method", "maxiter", "disp", "presolve", "time_limit"}
+    known |= {"ipm_optimality_tolerance", "simplex_dual_edge_weight_strategy"}
+    # SciPy only warns of the others.
+    for name in given.keys() - known:
+        raise InputError(f"SciPy does not accept the option {name}={given[name]!r}")
+    return {**(dict.fromkeys(tolerances, 1e-10) if tight else {}), **given}

@@ -1,0 +1,65 @@
+"""What most backends need in order to fit a library to the protocol."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from irl_opt.arrays import Floats, Ints, largest
+from irl_opt.lp.program import LinearProgram
+from irl_opt.lp.result import RawResult, Status
+from irl_opt.lp.session import Deadline
+
+DESCENT = 1e-6
+"""The least slope, relative to the largest cost, that counts as a way down."""
+
+
+def split_rows(lower: Floats, upper: Floats) -> tuple[Ints, Ints, Ints]:
+    """The rows to state with =, with ≥ and with ≤, for a library that has no ranges.
+
+    A ranged row is in the last two, and its dual is the sum of theirs. A free row is in none.
+    """
+    equal = lower == upper
+    return (
+        np.flatnonzero(equal),
+        np.flatnonzero(~equal & np.isfinite(lower)),
+        np.flatnonzero(~equal & np.isfinite(upper)),
+    )
+
+
+def diagnose(
+    program: LinearProgram,
+    claim: RawResult,
+    run: Callable[[LinearProgram, float | None], RawResult],
+    deadline: Deadline,
+) -> RawResult:
+    """Tell infeasible from unbounded, for a library that claims one when it means either.
+
+    `run` solves a program afresh within a time limit. It gets this one without its objective,
+    which cannot be unbounded, and then the search for a ray, which always has an optimum.
+    """
+
+    def attempt(variant: LinearProgram) -> RawResult:
+        left = deadline.remaining()
+        return RawResult(Status.TIME_LIMIT, "") if left == 0 else run(variant, left)
+
+    last = attempt(replace(program, cost=np.zeros(program.n_columns)))
+    if last.status is Status.INFEASIBLE:
+        return RawResult(Status.INFEASIBLE, claim.raw_status)
+    if last.status is Status.OPTIMAL:
+        last = attempt(_rays(program))
+        if last.x is not None and program.cost @ last.x < -DESCENT * largest(program.cost):
+            return RawResult(Status.UNBOUNDED, claim.raw_status)
+    late = last.status is Status.TIME_LIMIT
+    return RawResult(Status.TIME_LIMIT if late else Status.FAILED, claim.raw_status)
+
+
+def _rays(program: LinearProgram) -> LinearProgram:
+    """The directions, within the unit box, that no row or bound ever stops."""
+    return replace(
+        program,
+        row_lower=np.where(np.isfinite(program.row_lower), 0.0, -np.inf),
+        row_upper=np.where(np.isfinite(program.row_upper), 0.0, np.inf),
+        lower=np.where(np.isfinite(program.lower), 0.0, -1.0),
+        upper=np.where(np.isfinite(program.upper), 0.0, 1.0),
+    )

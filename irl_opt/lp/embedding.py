@@ -1,0 +1,124 @@
+"""Adding a program to a model that the user owns and solves.
+
+Every column becomes a new variable. A column that the user shares is tied to their variable or
+expression by one equation, which presolve removes, so that the matrix goes over unchanged.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from itertools import chain, count
+from numbers import Integral
+from typing import Any, Protocol, runtime_checkable
+
+from irl_opt.arrays import Floats, Ints
+from irl_opt.errors import InputError
+from irl_opt.lp.program import LinearProgram
+from irl_opt.lp.registry import find_solver, interfaces
+
+# PuLP rewrites other characters, and its LP files hold names of up to 100.
+PREFIX = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
+GENERATED = re.compile(r"(.+)_[xrs]\d*[a-z]*")
+UNSOLVED = "the host model has not been solved since this was embedded; solve it first"
+
+
+class Embedded(Protocol):
+    """A program inside a host, in the host's own objects."""
+
+    @property
+    def variables(self) -> Any:
+        """Indexed by a column, gives its scalar. A shared column gives what the user passed."""
+
+    @property
+    def objective(self) -> Any:
+        """The objective in the declared sense, with its offset. The host's is never set."""
+
+    @property
+    def constraints(self) -> list[Any]:
+        """The rows. They are in the host already, except with CVXPY, which has no model yet."""
+
+    def vector(self, columns: Ints) -> Any:
+        """These columns as one vector expression, or as a list where the library has none."""
+
+    def values(self, result: Any = None) -> Floats:
+        """x, once the host is solved. `result` is what the host's solve returned.
+
+        Raises `InputError` before that, and `SolverError` if the solve found no solution.
+        """
+
+
+@runtime_checkable
+class HostBackend(Protocol):
+    """A backend that embeds in the models of the library that its entry point is named after."""
+
+    def embed(
+        self, program: LinearProgram, into: Any, prefix: str, shared: Mapping[int, Any]
+    ) -> Embedded | None:
+        """Add the program, or give None if `into` is no model. An error leaves it unchanged."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class EmbeddedScalars:
+    """An `Embedded` for a library whose variables are scalars."""
+
+    variables: list[Any]
+    objective: Any
+    constraints: list[Any]
+    read: Callable[[Any], Floats]
+
+    def vector(self, columns: Ints) -> list[Any]:
+        return [self.variables[j] for j in columns]
+
+    def values(self, result: Any = None) -> Floats:
+        return self.read(result)
+
+
+def embed_program(
+    program: LinearProgram,
+    into: Any,
+    *,
+    prefix: str = "irl",
+    shared: Mapping[int, Any] | None = None,
+) -> Embedded:
+    """Add `program` to a host model, or to "cvxpy". `shared` maps columns to the host's objects."""
+    if not isinstance(prefix, str) or not PREFIX.fullmatch(prefix):
+        raise InputError(
+            "prefix must be at most 64 ASCII letters, digits and underscores, "
+            f"and start with a letter, not {prefix!r}"
+        )
+    shared = dict(shared or {})
+    for column in shared:
+        if not isinstance(column, Integral) or not 0 <= int(column) < program.n_columns:
+            raise InputError(f"cannot share column {column!r} of {program.n_columns}")
+    # Going by the model's own package imports no library that the user has not imported.
+    packages = [kind.__module__.partition(".")[0] for kind in type(into).__mro__]
+    for name in [into.strip().lower()] if isinstance(into, str) else dict.fromkeys(packages):
+        if name in interfaces():
+            backend = find_solver(name).backend
+            if isinstance(backend, HostBackend):
+                embedded = backend.embed(program, into, prefix, shared)
+                if embedded is not None:
+                    return embedded
+    what = repr(into) if isinstance(into, str) else f"a {type(into).__name__}"
+    raise InputError(
+        f"cannot embed in {what}; give a pulp.LpProblem, a pywraplp.Solver, a MathOpt Model, "
+        'or the string "cvxpy"'
+    )
+
+
+def free_prefix(prefix: str, names: Iterable[str | None]) -> str:
+    """`prefix`, or the first of prefix_2, prefix_3, … under which none of `names` could be ours.
+
+    Ours are prefix_x7 for a column, prefix_r7 for a row and prefix_s7 for a shared column's tie.
+    """
+    taken = {match[1] for name in names if name and (match := GENERATED.fullmatch(name))}
+    candidates = chain([prefix], (f"{prefix}_{n}" for n in count(2)))
+    return next(candidate for candidate in candidates if candidate not in taken)
+
+
+def unshareable(program: LinearProgram, column: int, value: Any) -> InputError:
+    """The error for a value in `shared` that the host cannot take."""
+    return InputError(
+        f"{program.column_labels()[column]} must be given as one variable or one finite linear "
+        f"expression of this host model, not {type(value).__name__} {str(value)[:60]!r}"
+    )
