@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -24,15 +25,16 @@ class Column:
     """Cells as they were read, with what a message needs to point at one."""
 
     title: Hashable
-    cells: pd.Series[Any]
+    cells: Any
+    """An array of pandas or NumPy. Bytes of a fixed width are UTF-8 text."""
     line: Ints
     source: str
     """What `line` counts, such as "policy.csv, line"."""
     separator: str | None = None
     """That of the text file, if the cells come from one."""
 
-    def select(self, rows: Mask | Ints) -> Column:
-        return replace(self, cells=self.cells.iloc[rows], line=self.line[rows])
+    def select(self, rows: Mask | Ints | slice) -> Column:
+        return replace(self, cells=self.cells[rows], line=self.line[rows])
 
     def place(self, row: Row) -> str:
         return f"{self.source} {self.line[row]}"
@@ -48,25 +50,43 @@ class Column:
         return InputError(f"{self.where(row)}: {values[codes[row]]!r} {problem}")
 
     @cached_property
+    def distinct(self) -> tuple[Ints, Column]:
+        """The first row of each distinct cell, and each row's position among those."""
+        if self.cells.dtype.kind == "S":
+            codes = _byte_codes(self.cells)
+        else:
+            try:
+                codes = pd.factorize(self.cells, use_na_sentinel=False)[0]
+            except TypeError:  # Lists and arrays cannot be hashed.
+                codes = pd.factorize(np.array([str(x) for x in self.cells], dtype=object))[0]
+        highest = np.maximum.accumulate(codes)
+        return codes, self.select(np.searchsorted(highest, np.arange(highest.max(initial=-1) + 1)))
+
+    def values(self) -> list[Any]:
+        """The cells as Python values: text is tidied, and an empty cell is ""."""
+        cells = self.cells.tolist()
+        if self.cells.dtype.kind == "S":
+            cells = list(map(bytes.decode, cells))
+        if self.separator:
+            return [unguarded(x) if "'" in x else x for x in map(tidy, cells)]
+        missing = np.asarray(pd.isna(self.cells))
+        # pandas turns whole numbers into floats to make room for a missing one.
+        whole = self.cells.dtype.kind == "f" and missing.any()
+        if whole and all(x.is_integer() for x in self.cells[~missing].tolist()):
+            cells = [0 if gone else int(x) for x, gone in zip(cells, missing, strict=True)]
+        return ["" if gone else _label(x) for x, gone in zip(cells, missing, strict=True)]
+
+    @cached_property
     def coded(self) -> tuple[Ints, list[Any]]:
         """Each row's position among the distinct values, or ABSENT, and those values in order."""
-        try:
-            codes, distinct = pd.factorize(self.cells)
-        except TypeError:  # Lists and arrays cannot be hashed.
-            codes, distinct = pd.factorize(self.cells.map(_hashable))
-        values = distinct.tolist()
-        if self.cells.dtype.kind == "f" and (codes == ABSENT).any():
-            # pandas turns whole numbers into floats to make room for a missing one.
-            values = [int(x) for x in values] if all(x.is_integer() for x in values) else values
-        tidied = [tidy(x) if isinstance(x, str) else x for x in values]
-        if self.separator:
-            tidied = [unguarded(x) for x in tidied]
-        if tidied == values and "" not in tidied:
-            return codes, values
-        merged, distinct = pd.factorize(
-            pd.Series([None if x == "" else x for x in tidied], dtype=object)
-        )
-        return np.append(merged, ABSENT)[codes], distinct.tolist()
+        codes, distinct = self.distinct
+        values = distinct.values()
+        merged = dict.fromkeys(values)
+        merged.pop("", None)
+        if len(merged) < len(values):
+            position = {value: code for code, value in enumerate(merged)}
+            codes = np.array([position.get(value, ABSENT) for value in values])[codes]
+        return codes, list(merged)
 
     @property
     def empty(self) -> Mask:
@@ -98,28 +118,28 @@ class Column:
 
 def labels_of(kind: str, *columns: Column) -> tuple[Labels, list[Ints]]:
     """The labels in some columns, in order of first appearance, and each column's codes."""
-    labels: list[Any] = []
-    by_value: dict[Any, int] = {}
-    by_likeness: dict[str, int] = {}
-    recoded = []
-    for column in columns:
-        codes, values = column.coded
-        for code, value in enumerate(values):
-            if value in by_value:
-                continue
-            by_value[value] = at = by_likeness.setdefault(likeness(str(value)), len(labels))
-            if at == len(labels):
-                labels.append(value)
-            elif str(labels[at]) != str(value):
-                other = next(c for c in columns if labels[at] in c.coded[1])
-                place = other.place(other.first(other.coded[1].index(labels[at])))
-                raise column.error(
-                    column.first(code),
-                    f"differs from the {kind} {labels[at]!r} ({place}) only in letter case, "
-                    f"width or spacing; spell them alike, or rename one if they are two {kind}s",
-                )
-        recoded.append(np.array([*map(by_value.get, values), ABSENT])[codes])
-    return Labels.of(kind, labels), recoded
+    values = list(dict.fromkeys(chain.from_iterable(column.coded[1] for column in columns)))
+    texts = list(map(str, values))
+    codes = pd.factorize(np.array(list(map(likeness, texts)), dtype=object))[0]
+    firsts = np.unique(codes, return_index=True)[1]
+    for i in np.flatnonzero(firsts[codes] != np.arange(len(codes))):
+        if texts[i] != texts[twin := firsts[codes[i]]]:  # 3 and "3" are one label.
+            (column, row), (other, earlier) = (_first(columns, values[j]) for j in (i, twin))
+            raise column.error(
+                row,
+                f"differs from the {kind} {values[twin]!r} ({other.place(earlier)}) only in letter "
+                f"case, width or spacing; spell them alike, or rename one if they are two {kind}s",
+            )
+    position = dict(zip(values, codes.tolist(), strict=True))
+    recoded = [np.array([*map(position.get, c.coded[1]), ABSENT])[c.coded[0]] for c in columns]
+    return reordered(kind, values, firsts), recoded
+
+
+def reordered(kind: str, labels: Sequence[Any], order: Ints) -> Labels:
+    """Some labels that are known to be distinct, without the cost of checking them again."""
+    result = Labels([labels[i] for i in order.tolist()])
+    result.kind = kind
+    return result
 
 
 def repeats(keys: Ints) -> list[tuple[int, int]]:
@@ -128,7 +148,26 @@ def repeats(keys: Ints) -> list[tuple[int, int]]:
     return [(int(row), int(np.argmax(keys == keys[row]))) for row in again]
 
 
-def _hashable(cell: Any) -> Any:
+def _first(columns: Sequence[Column], value: Any) -> tuple[Column, int]:
+    column = next(column for column in columns if value in column.coded[1])
+    return column, column.first(column.coded[1].index(value))
+
+
+def _byte_codes(cells: Any) -> Ints:
+    """Factorise bytes eight at a time, as integers, so that no row becomes a Python object."""
+    words = np.ascontiguousarray(cells).view(np.uint64).reshape(len(cells), cells.itemsize // 8).T
+    codes = pd.factorize(words[0], size_hint=1024)[0]
+    for word in (word for word in words[1:] if word.any()):
+        more, seen = pd.factorize(word, size_hint=1024)
+        codes = pd.factorize(codes * len(seen) + more, size_hint=1024)[0]
+    return codes
+
+
+def _label(cell: Any) -> Any:
+    if isinstance(cell, str):
+        return tidy(cell)
     if isinstance(cell, list | np.ndarray):
-        return tuple(np.asarray(cell).tolist()) if np.ndim(cell) == 1 else str(cell)
+        return tuple(map(_label, cell))
+    if isinstance(cell, np.generic):
+        return cell.item()
     return cell if isinstance(cell, Hashable) else str(cell)

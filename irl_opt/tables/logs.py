@@ -9,7 +9,7 @@ from irl_opt.arrays import Ints, Mask
 from irl_opt.errors import InputError
 from irl_opt.model.labels import Labels
 from irl_opt.model.log import ABSENT, Log, elapsed, last_rows, successors
-from irl_opt.tables.column import Column, labels_of
+from irl_opt.tables.column import Column, labels_of, reordered
 from irl_opt.tables.header import Layout
 from irl_opt.tables.numbers import flags
 from irl_opt.tables.reader import Source, Table, read_table
@@ -53,6 +53,7 @@ def read_log(
         order, clock = ordered(columns["step"], run, every, hint)
     else:
         order = np.argsort(run, kind="stable")
+    line = here.line[order]
     run, visited, taken, reached = run[order], visited[order], taken[order], reached[order]
     ended, cut = (mask[order] for mask in _endings(table))
     # The flag may stand beside the last action, with the state that it led to in a row below.
@@ -65,8 +66,8 @@ def read_log(
     ended = (ended & ~moved) | np.roll(moved, 1)
     for i in np.flatnonzero(ended & ~last)[:1]:
         raise InputError(
-            f"{here.place(order[i + 1])} goes on with episode {episodes[run[i]]!r}, which "
-            f"terminated at {here.place(order[i])}"
+            f"{here.source} {line[i + 1]} goes on with episode {episodes[run[i]]!r}, which "
+            f"terminated at {here.source} {line[i]}"
         )
 
     time = elapsed(run, clock)
@@ -74,15 +75,19 @@ def read_log(
     if "next_state" in columns:
         stated = reached != ABSENT
         for i in np.flatnonzero(stated & (following != ABSENT) & (following != reached))[:1]:
-            raise columns["next_state"].error(
-                order[i],
-                f"is not the state of the next step, {states[following[i]]!r} "
-                f"({here.place(order[i + 1])})",
+            raise (
+                columns["next_state"]
+                .select(order)
+                .error(
+                    i,
+                    f"is not the state of the next step, {states[following[i]]!r} "
+                    f"({here.source} {line[i + 1]})",
+                )
             )
         following = np.where(stated, reached, following)
-    states, (visited, following) = _by_appearance(states, visited, following)
-    actions, (taken,) = _by_appearance(actions, taken)
-    line = here.line[order]
+    if not isinstance(order, slice):
+        states, (visited, following) = _by_appearance(states, visited, following)
+        actions, (taken,) = _by_appearance(actions, taken)
     return Log(
         episodes, states, actions, run, visited, taken, time, following, ended, line, here.source
     )
@@ -102,12 +107,13 @@ def _episodes(table: Table) -> tuple[Labels, Ints]:
     if column is None:
         return Labels.of("episode", None, 1), np.zeros(len(table.columns["state"].line), np.intp)
     labels, (codes,) = labels_of("episode", column.filled())
-    texts = np.array([str(label) for label in labels], dtype=object)
+    texts = list(map(str, labels))
     if texts[codes[-1]].lower() in ("total", "totals", "sum") and (codes == codes[-1]).sum() == 1:
         raise column.error(len(codes) - 1, "looks like a row of totals; remove it")
     # Shorter first, so that 9 comes before 10.
-    order = sorted(range(len(texts)), key=lambda i: (len(texts[i]), texts[i]))
-    return Labels.of("episode", labels.pick(order)), np.argsort(order)[codes]
+    order = np.array(sorted(range(len(texts)), key=texts.__getitem__))
+    order = order[np.argsort(np.array(list(map(len, texts)))[order], kind="stable")]
+    return reordered("episode", labels, order), np.argsort(order)[codes]
 
 
 def _endings(table: Table) -> tuple[Mask, Mask]:
@@ -138,4 +144,4 @@ def _by_appearance(labels: Labels, *columns: Ints) -> tuple[Labels, list[Ints]]:
     seen = pd.unique(np.concatenate([pd.unique(codes) for codes in columns]))
     seen = seen[seen != ABSENT]
     renumbered = np.append(np.argsort(seen), ABSENT)
-    return Labels.of(labels.kind, labels.pick(seen)), [renumbered[codes] for codes in columns]
+    return reordered(labels.kind, labels, seen), [renumbered[codes] for codes in columns]

@@ -160,7 +160,7 @@ def read_policy(source: Source, mdp: MDP) -> pd.Series[Any] | pd.DataFrame:
 
 
 def transitions_frame(mdp: MDP) -> pd.DataFrame:
-    """The table that `read_mdp` takes. A terminal state that nothing leads to has no place in it."""
+    """The table that `read_mdp` takes. It omits a terminal state that nothing leads to."""
     frame = _pairs(mdp, entry_rows(mdp.matrix))
     return frame.assign(
         next_state=mdp.states.pandas[mdp.matrix.indices], probability=mdp.matrix.data

@@ -11,10 +11,6 @@ from irl_opt.tables.column import Column
 TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 
 
-class Exact(str):
-    """The text of a cell that a workbook holds as a number, so its point is a decimal point."""
-
-
 def _spelling(mark: str, group: str) -> re.Pattern[str]:
     whole = rf"(?:[1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+|\d*)"
     return re.compile(rf"[+-]?(?=[{mark}]?\d){whole}(?:[{mark}]\d*)?(?:e[+-]?\d+| ?%)?")
@@ -40,10 +36,12 @@ def numbers(*columns: Column, advice: str = "") -> list[Floats]:
         values = np.where(np.isnan(point) | (commas & ~np.isnan(comma)), comma, point)
         for code in np.flatnonzero(~np.isfinite(values))[:1]:
             raise column.error(column.first(code), f"is not a finite number{advice}")
+        # Beside decimal commas in a workbook, 1.234 may also be a cell that holds a true number.
+        settled = points != commas and (points or column.separator is not None)
         doubtful = np.abs(point) > np.abs(comma)
         if commas or column.separator == ";":
             doubtful |= np.abs(point) < np.abs(comma)
-        for code in np.flatnonzero(doubtful & (points == commas))[:1]:
+        for code in np.flatnonzero(doubtful & (not settled))[:1]:
             raise column.error(
                 column.first(code),
                 f"may mean {point[code]:g} or {comma[code]:g}; write it without a thousands "
@@ -56,10 +54,9 @@ def numbers(*columns: Column, advice: str = "") -> list[Floats]:
 def probabilities(column: Column) -> Floats:
     """Numbers that are not negative. None reaches a thousand, so a comma is a decimal comma."""
     values = _plain(column.cells)
-    if values is None and column.separator:
-        values = _plain(
-            [cell.replace(",", ".").replace("%", "e-2") for cell in column.cells.tolist()]
-        )
+    if values is None and column.cells.dtype.kind == "S":
+        texts = [x.replace(b",", b".").replace(b"%", b"e-2") for x in column.cells.tolist()]
+        values = _plain(texts)
     if values is None:
         values = np.fmin(*readings(column))[column.filled().coded[0]]
     for row in np.flatnonzero(~(np.isfinite(values) & (values >= 0)))[:1]:
@@ -82,7 +79,7 @@ def readings(column: Column) -> tuple[Floats, Floats]:
 
 
 def _read(value: Any) -> tuple[float, float]:
-    if isinstance(value, Exact) or not isinstance(value, str):
+    if not isinstance(value, str):
         plain = _plain([value])
         return (np.nan, np.nan) if plain is None else (plain[0], plain[0])
     text = re.sub(r"\s", " ", value).replace("−", "-").lower()
@@ -98,7 +95,7 @@ def _plain(cells: Any) -> Floats | None:
     """The cells if all are finite numbers as Python spells them. This is the fast way."""
     try:
         given = np.asarray(cells, dtype=object if isinstance(cells, list) else None)
-        values = given.astype(float) if given.dtype.kind in "biufO" else None
+        values = given.astype(float) if given.dtype.kind in "biufOS" else None
     except (TypeError, ValueError, OverflowError):
         return None
     return values if values is not None and values.ndim == 1 and np.isfinite(values).all() else None

@@ -1,7 +1,7 @@
 """From a log's column of numbers or dates to the order of its rows and whole steps."""
 
 import warnings
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -9,8 +9,12 @@ from pandas.tseries.api import guess_datetime_format
 
 from irl_opt.arrays import Floats, Ints, number
 from irl_opt.errors import InputError
+from irl_opt.model.log import last_rows
 from irl_opt.tables.column import Column
 from irl_opt.tables.numbers import numbers, readings
+
+Order: TypeAlias = Ints | slice
+"""The rows in order. Most logs are sorted already, and a slice copies nothing."""
 
 _DAY = 86_400e6  # Dates are counted in microseconds, which floats hold exactly.
 _MONTH = 365.25 / 12 * _DAY
@@ -22,27 +26,35 @@ _EVERY = (
 
 def ordered(
     column: Column, episode: Ints, every: float | str | None, hint: str
-) -> tuple[Ints, Ints]:
-    """The order that sorts the rows by episode and step, and a clock of whole steps in that order."""
-    codes = column.filled().coded[0]
-    values, dated = _values(column)
-    distinct, rank = np.unique(values, return_inverse=True)
-    keys = episode * len(distinct) + rank[codes]
-    order = np.argsort(keys)
-    within = np.flatnonzero(np.diff(episode[order]) == 0)
+) -> tuple[Order, Ints]:
+    """The order of the rows by episode and step, and a clock of whole steps in that order."""
+    codes, distinct = column.distinct
+    values, dated = _values(distinct)
+    moments, rank = np.unique(values, return_inverse=True)
+    keys = episode * len(moments) + rank[codes]
+    order: Order = slice(None)
+    if (keys[1:] < keys[:-1]).any():
+        order = np.argsort(keys)
+    within = ~last_rows(episode[order])[:-1]
     gaps = np.diff(values[codes[order]])[within]
-    for i in within[gaps == 0][:1]:
-        earlier, row = np.flatnonzero(keys == keys[order[i]])[:2]
+
+    def rows(gap: Any) -> Ints:
+        """The rows before and after a gap."""
+        return np.arange(len(keys))[order][np.flatnonzero(within)[gap] :][:2]
+
+    for gap in np.flatnonzero(gaps == 0)[:1]:
+        earlier, row = np.sort(rows(gap))
         raise column.error(row, f"repeats the step of {column.place(earlier)}{hint}")
-    strides = np.ones(len(order), np.intp)
-    if every != "row" and len(gaps):
-        steps, doubtful = _steps(gaps, dated, every)
-        for i in within[doubtful][:1]:
-            before = column.coded[1][codes[order[i]]]
-            raise column.error(
-                order[i + 1], f"follows {before!r}, and it is not clear by how many steps; {_EVERY}"
-            )
-        strides[within + 1] = steps
+    if every == "row" or not len(gaps) or (every is None and not dated and (gaps == 1).all()):
+        return order, np.arange(len(keys))
+    steps, doubtful = _steps(gaps, dated, every)
+    for gap in np.flatnonzero(doubtful)[:1]:
+        before = column.select(rows(gap)).values()[0]
+        raise column.error(
+            rows(gap)[1], f"follows {before!r}, and it is not clear by how many steps; {_EVERY}"
+        )
+    strides = np.zeros(len(keys), np.intp)
+    strides[1:][within] = steps
     return order, np.cumsum(strides)
 
 
@@ -71,9 +83,8 @@ def _multiples(gaps: Floats, unit: float) -> tuple[Floats, Any]:
     return steps, (np.abs(gaps / unit - steps) > 1e-3) | (steps < 1) | (steps > 2**53 / len(gaps))
 
 
-def _values(column: Column) -> tuple[Floats, bool]:
-    """A number for each distinct value, and whether they are dates."""
-    distinct = column.select(np.unique(column.coded[0], return_index=True)[1])
+def _values(distinct: Column) -> tuple[Floats, bool]:
+    """A number for each cell, and whether they are dates."""
     if np.isnan(np.fmin(*readings(distinct.select(np.arange(1))))).all():
         return _dates(distinct), True
     (values,) = numbers(distinct)
@@ -86,9 +97,9 @@ def _values(column: Column) -> tuple[Floats, bool]:
 
 
 def _dates(column: Column) -> Floats:
-    if column.cells.dtype.kind == "M":
-        return _parsed(column.cells, None)
-    texts = column.cells.astype(str).str.strip()
+    if column.cells.dtype.kind == "M" and not pd.isna(column.cells).any():
+        return _parsed(pd.Series(column.cells), None)
+    texts = pd.Series(list(map(str, column.values())), dtype=object)
     first = texts.iloc[0]
     patterns = ["ISO8601"]
     if np.isnan(_parsed(texts.iloc[:1], "ISO8601")).all():

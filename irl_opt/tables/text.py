@@ -2,6 +2,8 @@
 
 import re
 import unicodedata
+from collections.abc import Hashable
+from functools import lru_cache
 
 # Apostrophes count as part of the formula, so that a label which starts with one comes back whole.
 _FORMULA = re.compile(r"'*\s*(?![+-](?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?\Z)[=+\-@]")
@@ -27,6 +29,7 @@ def likeness(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
-def heading(text: object) -> str:
+@lru_cache(maxsize=1024, typed=True)
+def heading(text: Hashable) -> str:
     """The same for `next_state`, `Next State` and `next-state`."""
     return re.sub(r"[ _-]", "", likeness(str(text)))

@@ -1,0 +1,114 @@
+"""The columns of a CSV or TSV file."""
+
+import csv
+import io
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from irl_opt.arrays import Ints
+from irl_opt.errors import InputError
+from irl_opt.tables.column import Column
+from irl_opt.tables.header import SEARCHED, Layout
+from irl_opt.tables.text import tidy, unguarded
+
+_NOT_TEXT = 'is not UTF-8 text; save the table as "CSV UTF-8" or as .xlsx'
+_TOO_LONG = "has more cells than the header; put a cell that holds the separator in quotation marks"
+_WIDEST = 128
+
+
+def text_columns(path: Path, layout: Layout) -> list[Column]:
+    """The columns below the header. Those that `layout` does not ask for hold no usable cells."""
+    text = _decode(path)
+    lines = text.split("\n", SEARCHED)[:SEARCHED]
+    rows = [
+        (_split(line, separator), separator, above)
+        for above, line in enumerate(lines)
+        for separator in ",;\t|"
+        if separator == "," or separator in line
+    ]
+    header, separator, above = max(rows, key=lambda row: layout.fit(row[0]))
+    header = [unguarded(tidy(title)) for title in header]
+    wanted = layout.columns(header, str(path)).values()
+    sample = [row for row, used, number in rows if used == separator and number > above]
+    # Bytes of a fixed width are by far the fastest way for pandas to keep cells as typed. A column
+    # that we ignore is cut to one byte, since `usecols` would let rows pass that are too long.
+    types = {
+        i: _type(sample, i) if layout.rest or i in wanted else "S1" for i in range(len(header))
+    }
+    types[len(header)] = "S1"  # A spare column, which shows cells beyond the header.
+    body = text[sum(map(len, lines[:above])) + above :]
+    cells = _parse(path, body, above, separator, types)
+    if cut := {i: "O" for i, kind in types.items() if kind != "S1" and _is_full(cells[i])}:
+        cells = _parse(path, body, above, separator, types | cut)
+    line = _lines(body, separator, len(cells[0])) + above
+    for row in np.flatnonzero(cells.pop().view(np.uint8))[:1]:
+        raise InputError(f"{path}, line {line[row]} {_TOO_LONG}")
+    return [
+        Column(title, column, line, f"{path}, line", separator)
+        for title, column in zip(header, cells, strict=True)
+    ]
+
+
+def _decode(path: Path) -> str:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}, line {line} {_NOT_TEXT}") from None
+    if "\0" in text:  # pandas would cut the cell short there.
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise InputError(f"{path}, line {line} holds a NUL character, so it {_NOT_TEXT}")
+    return text
+
+
+def _split(line: str, separator: str) -> list[str]:
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+
+
+def _type(sample: list[list[str]], column: int) -> str:
+    """Room for the longest cell of the sample and a little more, in whole words of 8 bytes."""
+    longest = max((len(row[column].encode()) for row in sample if column < len(row)), default=0)
+    width = (longest * 5 // 4 + 1) // 8 * 8 + 8
+    return f"S{width}" if width <= _WIDEST else "O"
+
+
+def _is_full(cells: Any) -> bool:
+    """Whether a cell fills its width, and so may have been cut short."""
+    width = cells.itemsize
+    return bool(cells.dtype.kind == "S" and cells.view(np.uint8)[width - 1 :: width].any())
+
+
+def _parse(path: Path, body: str, above: int, separator: str, types: dict[int, str]) -> list[Any]:
+    try:
+        frame = pd.read_csv(
+            # pandas uses several cores only for a file that it opens itself.
+            path.resolve() if path.is_file() and not above else io.BytesIO(body.encode()),
+            sep=separator,
+            header=None,
+            names=list(types),
+            dtype=types,
+            compression=None,
+            na_filter=False,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+        )
+    except pd.errors.ParserError as error:
+        if found := re.search(r"fields in line (\d+)", str(error)):
+            raise InputError(f"{path}, line {above + int(found[1])} {_TOO_LONG}") from None
+        if found := re.search(r"string starting at row (\d+)", str(error)):
+            line = above + int(found[1]) + 1
+            raise InputError(f"{path}, line {line} leaves a quotation mark open") from None
+        raise InputError(f"cannot read {path}: {error}") from None
+    return [np.ascontiguousarray(frame[i].to_numpy(), kind)[1:] for i, kind in types.items()]
+
+
+def _lines(body: str, separator: str, rows: int) -> Ints:
+    """The line on which each row starts, the header's being 1."""
+    if '"' in body and body.count("\n", 0, -1) > rows:  # Some cell spans lines.
+        records = csv.reader(io.StringIO(body), delimiter=separator, skipinitialspace=True)
+        return np.array([records.line_num + 1 for _ in records])[:rows]
+    return np.arange(2, rows + 2)
