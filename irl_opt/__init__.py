@@ -1,19 +1,54 @@
 """Inverse reinforcement learning by linear programming, with every answer checked."""
 
+from irl_opt import examples
+from irl_opt.algorithms.recover import critical_l1, recover
+from irl_opt.builder.certificate import Certificate, certify
+from irl_opt.builder.expert import Expert, Samples
+from irl_opt.builder.problem import Problem
+from irl_opt.builder.solution import Solution
+from irl_opt.builder.terms import L1, Box, LeastMargin, Margin, Optimal, SoftMargin
+from irl_opt.builder.variables import Variable, Weight, Weights
 from irl_opt.errors import InfeasibleError, InputError, IrlError, SolverError, UnboundedError
+from irl_opt.lp.program import LinearProgram
+from irl_opt.model.log import Log
 from irl_opt.model.mdp import MDP
 from irl_opt.model.planning import Plan, plan
 from irl_opt.model.toy_text import from_gymnasium, gymnasium_reward
+from irl_opt.tables import read_features, read_log, read_mdp, read_policy
 
 __all__ = [
+    "L1",
     "MDP",
+    "Box",
+    "Certificate",
+    "Expert",
     "InfeasibleError",
     "InputError",
     "IrlError",
+    "LeastMargin",
+    "LinearProgram",
+    "Log",
+    "Margin",
+    "Optimal",
     "Plan",
+    "Problem",
+    "Samples",
+    "SoftMargin",
+    "Solution",
     "SolverError",
     "UnboundedError",
+    "Variable",
+    "Weight",
+    "Weights",
+    "certify",
+    "critical_l1",
+    "examples",
     "from_gymnasium",
     "gymnasium_reward",
     "plan",
+    "read_features",
+    "read_log",
+    "read_mdp",
+    "read_policy",
+    "recover",
 ]

@@ -1,1 +1,17 @@
 """The papers' worlds, and random MDPs."""
+
+from irl_opt.examples.example import Example
+from irl_opt.examples.garnets import garnet
+from irl_opt.examples.grids import grid_mdp, gridworld, noisy_grid, region_features, region_grid
+from irl_opt.examples.machines import maintenance
+
+__all__ = [
+    "Example",
+    "garnet",
+    "grid_mdp",
+    "gridworld",
+    "maintenance",
+    "noisy_grid",
+    "region_features",
+    "region_grid",
+]

@@ -8,12 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 from scipy import sparse
 
 from irl_opt.arrays import Floats, Ints, Sparse, csr, entry_rows, selector
 from irl_opt.errors import InputError
+from irl_opt.files import PathLike
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +71,10 @@ class LinearProgram:
     def n_columns(self) -> int:
         return self.matrix.shape[1]
 
+    def reduced_costs(self, duals: Floats) -> Floats:
+        """The duals of the columns that follow from those of the rows."""
+        return self.cost - duals @ self.matrix
+
     def column_labels(self) -> list[str]:
         """What each column means, in the user's words."""
         return _labels(self.columns or (Block("column", self.n_columns),))
@@ -122,6 +128,15 @@ class LinearProgram:
             lower=self.lower / columns,
             upper=self.upper / columns,
         )
+
+    def write(self, path: PathLike) -> tuple[Path, Path]:
+        """Export to an .mps or .lp file, with a map of its names beside it. Gives both paths.
+
+        An MPS file always minimises, so for a declared maximum its optimum has the other sign.
+        """
+        from irl_opt.lp.export import write_program
+
+        return write_program(self, path)
 
     def __repr__(self) -> str:
         return (

@@ -15,6 +15,9 @@ import numpy as np
 from irl_opt.arrays import Floats, largest
 from irl_opt.lp.program import LinearProgram
 
+FAR = 1e4
+"""A bound this many times further out than the answer counts as infinite."""
+
 
 @dataclass(frozen=True)
 class Residuals:
@@ -39,10 +42,11 @@ def residuals(program: LinearProgram, x: Floats, duals: Floats) -> Residuals:
     activity = np.concatenate([program.matrix @ x, x])
     lower = np.concatenate([program.row_lower, program.lower])
     upper = np.concatenate([program.row_upper, program.upper])
-    prices = np.concatenate([duals, program.cost - program.matrix.T @ duals])
+    prices = np.concatenate([duals, program.reduced_costs(duals)])
     binding = np.where(prices > 0, lower, upper)
-    stray = np.isinf(binding)
-    charged = activity - np.sign(prices) * np.maximum(np.abs(activity), 1.0)
+    size = np.maximum(np.abs(activity), 1.0)
+    stray = np.abs(binding) > FAR * size
+    charged = activity - np.sign(prices) * size
     return Residuals(
         primal=largest(activity - np.clip(activity, lower, upper)),
         dual=largest(prices[stray]),

@@ -17,7 +17,7 @@ from irl_opt.model.labels import Labels, is_labelled
 from irl_opt.model.mdp import MDP
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Features:
     """Checked features of one MDP. Make them with `as_features`."""
 
@@ -36,8 +36,11 @@ class Features:
 
     def reward(self, weights: Floats) -> Floats:
         """Φw, of shape S or S×A."""
-        flat = self.matrix @ weights
+        flat = np.asarray(self.matrix @ weights)
         return flat.reshape(self.mdp.shape) if self.per_action else flat
+
+    def __repr__(self) -> str:
+        return f"Features({len(self.names)} on {self.mdp!r})"
 
 
 def as_features(mdp: MDP, features: Any) -> Features:

@@ -89,7 +89,7 @@ class Labels(tuple[Hashable, ...]):
                 f"{what} needs one value for each of {len(self)} {self.kind}s, "
                 f"but has shape {result.shape}"
             )
-        for i in np.flatnonzero(~np.isfinite(result))[:1]:
+        for i in np.flatnonzero(~np.isfinite(result) & (result != missing))[:1]:
             raise InputError(f"{what} is {result[i]} for the {self.kind} {self[i]!r}")
         return result
 

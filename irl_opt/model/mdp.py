@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping, Set
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from irl_opt.arrays import Floats, Mask, Sparse, csr, floats
 from irl_opt.errors import InputError
 from irl_opt.model.labels import Labels, is_labelled, split
+from irl_opt.model.linear import fills_in
 from irl_opt.model.probability import normalised
 from irl_opt.model.transitions import stack
 
@@ -96,6 +99,16 @@ class MDP:
         """One sparse S×S matrix per action."""
         return [self.matrix[a :: self.n_actions] for a in range(self.n_actions)]
 
+    @cached_property
+    def entangled(self) -> bool:
+        """Whether the dynamics are random or dense, and not local, which rules factorisations."""
+        m, n = self.matrix, self.n_states
+        graph = sparse.csr_array(
+            (m.data, m.indices, m.indptr[:: self.n_actions]), (n, n), copy=True
+        )
+        graph.sum_duplicates()
+        return fills_in(graph)
+
     def pair(self, row: int) -> str:
         """The state and action of a row of `matrix`, for a message."""
         s, a = divmod(row, self.n_actions)
@@ -168,7 +181,7 @@ def _terminal(terminal: Any, states: Labels) -> Mask:
         return mask
     if is_labelled(terminal):
         return np.asarray(states.vector(terminal, "terminal", missing=0.0) != 0)
-    items = [terminal] if np.isscalar(terminal) else list(terminal)
+    items: list[Any] = [terminal] if np.isscalar(terminal) else list(terminal)
     if items and all(isinstance(item, bool | np.bool_) for item in items):
         return np.asarray(states.vector(items, "the terminal mask") != 0)
     if isinstance(terminal, Set) or not all(isinstance(item, int | np.integer) for item in items):
@@ -190,7 +203,7 @@ def _start(start: Any, states: Labels, terminal: Mask) -> Floats:
     if np.isscalar(start) or (isinstance(start, tuple) and states.find(start) is not None):
         start = {start: 1.0}
     row = csr(states.vector(start, "start", missing=0.0)[None])
-    return normalised(row, np.ones(1, bool), lambda _: "the start probabilities").toarray()[0]
+    return normalised(row, np.ones(1, bool), lambda _: "the start probabilities").toarray().ravel()
 
 
 def _coordinates(coordinates: Any, states: Labels) -> Floats:

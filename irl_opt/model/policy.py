@@ -19,6 +19,13 @@ def as_policy(mdp: MDP, policy: Any) -> Floats:
 
     `policy` is one action per state, a mapping of state to action, or S×A probabilities.
     """
+    if isinstance(policy, pd.DataFrame) and not any(
+        mdp.actions.find(c) is not None for c in policy
+    ):
+        raise InputError(
+            f"a policy's DataFrame has a column for each action, not {listing(policy)}; read a "
+            f"long table with read_policy, and {USE_FIT}"
+        )
     if isinstance(policy, pd.DataFrame) or _holds_probabilities(mdp, policy):
         table = mdp.table(policy, "the policy", missing=0.0)
     else:

@@ -1,0 +1,216 @@
+"""The one call: Ng and Russell's LP, with λ chosen and ties broken.
+
+1. λ₀, above which the answer is R = 0, is the most margin that a reward with ‖w‖₁ ≤ 1 can give.
+   We use 0.9·λ₀, which finds sparse true rewards well.
+2. A floor under the margins makes the expert's policy the only optimal one. A fixed floor nearly
+   always serves. Where it does not, we find the ties that can be broken at all, then the largest
+   margin β that all of those can have at once, and take the floor from β.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable
+from copy import copy
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from irl_opt.arrays import Mask, number
+from irl_opt.builder.attempt import attempt
+from irl_opt.builder.constraint import Bound, Constraint
+from irl_opt.builder.expert import Expert
+from irl_opt.builder.expressions import as_expression
+from irl_opt.builder.problem import Problem
+from irl_opt.builder.routes import routes
+from irl_opt.builder.scope import TOLERANCE
+from irl_opt.builder.solution import Solution
+from irl_opt.builder.solving import solve
+from irl_opt.builder.terms import L1, Box, CappedMargin, LeastMargin, Margin, Optimal
+from irl_opt.errors import InfeasibleError, InputError
+from irl_opt.lp.registry import SolverLike
+from irl_opt.lp.session import Deadline
+from irl_opt.model.mdp import MDP
+from irl_opt.progress import Progress, Step, silent
+
+L1_SHARE = 0.9
+# Margins, as shares of r_max:
+FIXED_FLOOR = 1e-4
+BROKEN = 10 * TOLERANCE
+CAP = 1e-3
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Recovery(Solution):
+    """A `Solution`, with the choices that `recover` made. Its timings cover all its LPs."""
+
+    l1: float
+    critical_l1: float
+    """λ₀."""
+    floor: float
+    """The least margin that was required of every deviation that can have one."""
+
+
+def recover(
+    mdp: MDP,
+    policy: Any,
+    *,
+    features: Any = None,
+    l1: float | Literal["auto"] = "auto",
+    r_max: float = 1.0,
+    break_ties: bool = True,
+    subject_to: Constraint | Iterable[Constraint] = (),
+    solver: SolverLike = "auto",
+    time_limit: float | None = None,
+    progress: Progress = silent,
+) -> Recovery:
+    """A sparse reward under which the policy is optimal and, as far as can be, nothing else is.
+
+    Each feature counts as if its largest size were 1, so units do not change the answer, and
+    `r_max` bounds each feature's largest contribution. Weights come in the user's units.
+    """
+    start = time.perf_counter()
+    chosen = None if isinstance(l1, str) and l1 == "auto" else number(l1, "l1", least=0)
+    problem = Problem(mdp, policy, features=features).subject_to(Optimal(), subject_to)
+    r_max = number(r_max, "r_max", above=0)
+    steps = _Steps(problem, r_max, solver, Deadline.after(time_limit), progress)
+    floor = FIXED_FLOOR * r_max if break_ties else 0.0
+
+    critical = steps.critical(None)
+    solution = None
+    if critical > BROKEN and not _too_large(chosen, critical):
+        l1 = L1_SHARE * critical if chosen is None else chosen
+        solution = steps.hopeful(l1, floor) if break_ties else steps.final(l1, floor, None)
+    if solution is None:
+        where = steps.breakable()
+        critical = critical if where is None else steps.critical(where)
+        if _too_large(chosen, critical):
+            raise InputError(
+                f"l1 = {chosen:g} is not below λ₀ = {critical:.7g}, so the answer would be the "
+                "zero reward; choose a smaller l1, or leave it to 'auto'"
+            )
+        l1 = L1_SHARE * critical if chosen is None else chosen
+        if break_ties:
+            beta = steps.largest_floor(where)
+            floor = min(beta / 2, max(0.01 * beta, BROKEN * r_max))
+        solution = steps.final(l1, floor, where)
+    if solution.certificate.trivial:
+        raise InfeasibleError(
+            f"the best reward at l1 = {l1:.4g} prefers nothing; try a smaller l1, or looser "
+            "side constraints"
+        )
+    timings = {**steps.timings, "total": time.perf_counter() - start}
+    fields: dict[str, Any] = vars(solution) | {"timings": timings}
+    return Recovery(**fields, l1=float(l1), critical_l1=critical, floor=floor)
+
+
+def critical_l1(problem: Problem, *, solver: SolverLike = "auto") -> float:
+    """λ₀: above it, `Margin() - λ * L1()` under `Optimal()` is best at the zero reward."""
+    return max(critical_problem(problem, Margin(), L1()).solve(solver).objective, 0.0)
+
+
+def critical_problem(problem: Problem, margin: Margin, norm: L1) -> Problem:
+    """The LP for λ₀. Of the problem's constraints it keeps what they say close to w = 0."""
+    cone: list[Constraint] = []
+    for constraint in problem.constraints:
+        if isinstance(constraint, Optimal):
+            cone.append(loose := copy(constraint))
+            loose.margin = 0.0
+        elif isinstance(constraint, Bound):
+            excess = constraint.excess
+            through_zero = np.flatnonzero(excess.value(problem.scope.origin) == 0)
+            if len(through_zero):
+                cone.append(Bound(excess[through_zero], constraint.sense, as_expression(0)))
+    return problem.unconstrained().maximize(margin).subject_to(Optimal(), cone, norm <= 1)
+
+
+def _too_large(l1: float | None, critical: float) -> bool:
+    return l1 is not None and l1 >= critical * (1 - TOLERANCE)
+
+
+@dataclass(eq=False)
+class _Steps:
+    """The LPs of `recover`. `where` is a mask of the breakable deviations, or None for all."""
+
+    problem: Problem
+    r_max: float
+    solver: SolverLike
+    deadline: Deadline
+    progress: Progress
+    timings: dict[str, float] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.problem.expert is None:
+            raise InputError("recover needs the expert's policy")
+        self.expert: Expert = self.problem.expert
+        sizes = self.expert.sizes
+        scale = sizes[0] if (sizes == sizes[0]).all() else sizes
+        self.norm = L1(scale=scale)
+        self.boxed = self.problem.subject_to(Box(self.r_max / scale))
+
+    def critical(self, where: Mask | None) -> float:
+        problem = critical_problem(self.problem, Margin(where=where), self.norm)
+        return max(self._solve("choosing λ", problem).objective, 0.0)
+
+    def hopeful(self, l1: float, floor: float) -> Solution | None:
+        """The answer under a fixed floor, unless that is infeasible or shapes the answer."""
+        self.progress(Step("solving for the reward"))
+        problem = self._declare(l1, floor, None)
+        result = attempt(problem, next(routes(problem, self.solver, "auto")), self.deadline)
+        self._count(result.timings)
+        solution = result.solution
+        # With no floor, each unit of ‖w‖₁ earns at least λ of margin.
+        if solution and solution.value(Margin()) >= l1 / 2 * solution.value(self.norm):
+            return solution
+        return None
+
+    def final(self, l1: float, floor: float, where: Mask | None) -> Solution:
+        return self._solve("solving for the reward", self._declare(l1, floor, where))
+
+    def breakable(self) -> Mask | None:
+        pairs = self.expert.deviations.pairs
+        tied = np.zeros(self.expert.mdp.shape, bool)
+        tied.flat[pairs] = True
+        broken = np.zeros_like(tied)
+        # One answer may give up a breakable tie for the sake of others, so ask about the rest.
+        while tied.any():
+            problem = self.boxed.maximize(CappedMargin(CAP * self.r_max, where=tied))
+            margins = self._solve("finding ties to break", problem).point.margins(self.expert)
+            newly = pairs[(margins > BROKEN * self.r_max) & tied.flat[pairs]]
+            if not len(newly):
+                break
+            tied.flat[newly], broken.flat[newly] = False, True
+        if not broken.any():
+            raise InfeasibleError(self._why_none())
+        return broken if tied.any() else None
+
+    def largest_floor(self, where: Mask | None) -> float:
+        problem = self.boxed.maximize(LeastMargin(where=where))
+        return max(self._solve("choosing a floor for the margins", problem).objective, 0.0)
+
+    def _declare(self, l1: float, floor: float, where: Mask | None) -> Problem:
+        problem = self.boxed.maximize(Margin(where=where) - l1 * self.norm)
+        return problem.subject_to(Optimal(floor, where=where)) if floor else problem
+
+    def _why_none(self) -> str:
+        if not len(self.expert.groups):
+            return (
+                "no reward can prefer this policy: in every state the expert uses all the actions "
+                "that differ. For a noisy expert, use fit"
+            )
+        side = " that meets the side constraints" if len(self.problem.constraints) > 1 else ""
+        return (
+            f"no reward of this form{side} prefers the expert's action anywhere while keeping the "
+            "policy optimal. Try other features, such as ones that depend on the action, or use "
+            "fit if the expert is noisy"
+        )
+
+    def _solve(self, message: str, problem: Problem) -> Solution:
+        self.progress(Step(message))
+        solution = solve(problem, routes(problem, self.solver, "auto"), self.deadline)
+        self._count(solution.timings)
+        return solution
+
+    def _count(self, timings: Any) -> None:
+        self.timings = {stage: self.timings.get(stage, 0.0) + t for stage, t in timings.items()}

@@ -1,0 +1,69 @@
+"""A vector of affine functions of a program's columns, which is what an expression compiles to."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from irl_opt.arrays import Floats, Ints, Sparse, csr, selector
+
+
+@dataclass(frozen=True, eq=False)
+class Affine:
+    """matrix @ x + constant. Columns that were made later than the matrix count as zero."""
+
+    matrix: Sparse
+    constant: Floats
+
+    @classmethod
+    def of(cls, columns: Ints) -> Affine:
+        """The columns themselves."""
+        return cls(selector(columns, int(columns.max(initial=-1)) + 1), np.zeros(len(columns)))
+
+    @classmethod
+    def fixed(cls, constant: Floats) -> Affine:
+        return cls(csr((len(constant), 0)), constant)
+
+    def __len__(self) -> int:
+        return len(self.constant)
+
+    def padded(self, width: int) -> Sparse:
+        """The matrix with `width` columns."""
+        m = self.matrix
+        if m.shape[1] == width:
+            return m
+        return sparse.csr_array((m.data, m.indices, m.indptr), (len(self), width))
+
+    def __getitem__(self, rows: Ints) -> Affine:
+        return Affine(self.matrix[rows], self.constant[rows])
+
+    def __add__(self, other: Affine) -> Affine:
+        if len(self) != len(other):
+            one, many = (self, other) if len(self) == 1 else (other, self)
+            return one[np.zeros(len(many), int)] + many
+        constant = self.constant + other.constant
+        if not other.matrix.nnz or not self.matrix.nnz:
+            return Affine(self.matrix if self.matrix.nnz else other.matrix, constant)
+        width = max(self.matrix.shape[1], other.matrix.shape[1])
+        return Affine(csr(self.padded(width) + other.padded(width)), constant)
+
+    def __sub__(self, other: Affine) -> Affine:
+        return self + other * -1.0
+
+    def __mul__(self, factor: float) -> Affine:
+        return Affine(self.matrix * factor, self.constant * factor)
+
+    def mapped(self, matrix: Sparse) -> Affine:
+        """matrix @ self."""
+        return Affine(matrix @ self.matrix, matrix @ self.constant)
+
+    def dot(self, coefficients: Floats | float) -> Affine:
+        """The weighted sum of the entries."""
+        n = len(self)
+        row = (np.full(n, coefficients, float), np.arange(n), np.array([0, n]))
+        return self.mapped(sparse.csr_array(row, (1, n)))
+
+    def at(self, x: Floats) -> Floats:
+        return self.matrix @ x[: self.matrix.shape[1]] + self.constant

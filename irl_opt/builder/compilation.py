@@ -1,0 +1,115 @@
+"""From a declaration to a linear program, and from the program's answer back."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from irl_opt.arrays import Floats, Ints, largest
+from irl_opt.builder.affine import Affine
+from irl_opt.builder.constraint import Bound
+from irl_opt.builder.expert import Source
+from irl_opt.builder.expressions import Expression
+from irl_opt.builder.layout import INFER, Layout
+from irl_opt.builder.margins import MarginBlock
+from irl_opt.builder.scope import TOLERANCE, Point
+from irl_opt.builder.terms import L1, Optimal
+from irl_opt.builder.units import box_of, natural_units
+from irl_opt.builder.weights import WeightColumns
+from irl_opt.errors import InputError
+from irl_opt.lp.program import Block, LinearProgram
+
+if TYPE_CHECKING:
+    from irl_opt.builder.problem import Problem
+
+
+class Compilation:
+    """Hands out the blocks that terms share, and keeps what is needed to read an answer."""
+
+    def __init__(self, problem: Problem, form: str, unit: float | None = None) -> None:
+        self.problem, self.scope, self.form = problem, problem.scope, form
+        self.unit = unit or natural_units(problem)[0]
+        self.layout = Layout()
+        self.side_rows: dict[Bound, Ints] = {}
+        self.margin_blocks: dict[Source, MarginBlock] = {}
+        self.variables: dict[Hashable, Ints] = {}
+
+        box = box_of(problem)
+        centers = (x.centers(self.scope) for x in problem.leaves() if isinstance(x, L1))
+        units = np.minimum(self.unit / self.scope.sizes, box)
+        self.weights = WeightColumns(self.layout, self.scope.names, box, units, next(centers, None))
+
+        # Floors come first, so that margin terms can take them as bounds.
+        for constraint in sorted(problem.constraints, key=lambda c: not isinstance(c, Optimal)):
+            constraint.impose(self)
+        self._cost = self.cost(problem.objective)
+        for block in self.margin_blocks.values():
+            block.finish()
+        if not self.layout.n_columns:
+            raise InputError("the problem has no weights and no variables; give it an MDP")
+        self.layout.infer_column_units()
+        self._handed_over = len(self.layout.rows)
+
+    def margins(self, source: Source) -> MarginBlock:
+        """The block of one source's margins."""
+        if source not in self.margin_blocks:
+            weights = self.weights.affine[self.scope.order(source)]
+            self.margin_blocks[source] = MarginBlock(
+                self.layout, source, weights, self.form, self.unit
+            )
+        return self.margin_blocks[source]
+
+    def variable(
+        self, key: Hashable, block: Block, lower: float = -np.inf, unit: Floats | float = INFER
+    ) -> Ints:
+        """The columns of a variable that `Point.variable` will give back."""
+        if key not in self.variables:
+            self.variables[key] = self.layout.add_columns(block, lower, unit=unit)
+        if (size := len(self.variables[key])) != block.size:
+            raise InputError(f"{block.title} is also declared with the size {size}")
+        return self.variables[key]
+
+    def cost(self, objective: Expression | None) -> Affine:
+        if objective is None:
+            return Affine.fixed(np.zeros(1))
+        cost = objective.linear(self)
+        if len(cost) != 1:
+            raise InputError(f"the objective {objective} has {len(cost)} entries; use .sum()")
+        return cost
+
+    @cached_property
+    def program(self) -> LinearProgram:
+        """In the user's units. In the lazy form it has the first rows only."""
+        return self.layout.program(self._cost, self.problem.maximizing)
+
+    def cost_unit(self, cost: Floats) -> float:
+        return largest(cost * self.layout.column_units) or 1.0
+
+    def scaled(self) -> LinearProgram:
+        """At unit scale, for a solver."""
+        program, layout = self.program, self.layout
+        return program.scaled(layout.column_units, layout.row_units(), self.cost_unit(program.cost))
+
+    def refine(self, x: Floats) -> LinearProgram | None:
+        """The rows, at unit scale, that the lazy form needs next. None if x meets them all."""
+        if self.form != "lazy":
+            return None
+        for block in self.margin_blocks.values():
+            block.refine(x)
+        first, self._handed_over = self._handed_over, len(self.layout.rows)
+        if first == self._handed_over:
+            return None
+        added = self.layout.program(self._cost, False, first)
+        return added.scaled(self.layout.column_units, self.layout.row_units(first), 1.0)
+
+    def decode(self, x: Floats) -> Point:
+        """What x, in the user's units, says of the weights and variables."""
+        x = np.clip(x, self.layout.lower, self.layout.upper)
+        weights, units = self.weights.decode(x), self.layout.column_units
+        variables = {key: (x[at], units[at]) for key, at in self.variables.items()}
+        if largest(weights / self.weights.units) <= TOLERANCE:
+            weights = np.zeros(len(weights))
+        return Point(self.scope, weights, self.unit, self.weights.units, variables)

@@ -1,0 +1,222 @@
+"""Where margins come from: an expert in an MDP, or samples.
+
+A deviation is an allowed action a that the expert does not use in state s. With R = Φw and
+V = (I − γP_π)⁻¹Φ_π w, its margin is
+
+    (Q(s, π) − Q(s, a)) / γ  =  (P_π(s) − P_a(s)) V  +  (Φ_π(s) − Φ_a(s)) w / γ  =  D V + F w
+
+F is zero for a reward on states, which leaves Ng and Russell's (P_π − P_a)(I − γP_π)⁻¹R.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from irl_opt.arrays import Floats, Ints, Mask, Sparse, csr, floats, selector
+from irl_opt.errors import InputError
+from irl_opt.model.chain import Chain, q_values
+from irl_opt.model.features import Features, as_features
+from irl_opt.model.labels import Labels
+from irl_opt.model.mdp import MDP
+from irl_opt.model.policy import as_policy
+
+Axes: TypeAlias = tuple[tuple[Labels, Ints], ...]
+RESIDUE = 1e-12
+"""Smaller differences are rounding. Left in, they make solvers call tiny programs infeasible."""
+
+
+@dataclass(frozen=True, eq=False)
+class Contrast:
+    """D V + F w for some (state, action) pairs, each numbered s·A + a."""
+
+    pairs: Ints
+    successors: Sparse
+    """D."""
+    features: Sparse
+    """F."""
+
+    @property
+    def empty(self) -> Mask:
+        """The pairs for which it is zero under every reward."""
+        return np.asarray(np.diff(self.successors.indptr + self.features.indptr) == 0)
+
+    def keep(self, mask: Mask) -> Contrast:
+        if mask.all():
+            return self
+        rows = np.flatnonzero(mask)
+        return Contrast(self.pairs[rows], self.successors[rows], self.features[rows])
+
+
+class Expert:
+    """A policy in an MDP, with the features of the reward that is to explain it."""
+
+    def __init__(self, mdp: MDP, policy: Any, features: Any = None) -> None:
+        if not isinstance(mdp, MDP):
+            raise InputError(f"an expert acts in an MDP, not in a {type(mdp).__name__}")
+        self.mdp = mdp
+        self.policy = as_policy(mdp, policy)
+        self.policy.flags.writeable = False
+        self.features: Features = as_features(mdp, features)
+        self.chain = Chain(mdp, self.policy)
+
+    @property
+    def names(self) -> Labels:
+        return self.features.names
+
+    @property
+    def sizes(self) -> Floats:
+        return self.features.sizes
+
+    @cached_property
+    def deviations(self) -> Contrast:
+        """Without those that copy an action of the expert's: they would erase a state's margin."""
+        n_actions = self.mdp.n_actions
+        pairs = np.flatnonzero(self.mdp.allowed & (self.policy == 0))
+        states = pairs // n_actions
+        contrast = self._contrast(self.chain.mixer[states], pairs)
+        copies = contrast.empty
+        mixed = (self.policy > 0) & (self.policy < 1)
+        for action in np.flatnonzero(mixed.any(axis=0)):
+            rows = np.flatnonzero(mixed[states, action])
+            used = selector(states[rows] * n_actions + action, mixed.size)
+            copies[rows] |= self._contrast(used, pairs[rows]).empty
+        return contrast.keep(~copies)
+
+    @cached_property
+    def alternatives(self) -> Contrast:
+        """Each state's likeliest action against the others that the expert uses. They must tie."""
+        n_states, n_actions = self.mdp.shape
+        likeliest = np.arange(n_states) * n_actions + self.policy.argmax(axis=1)
+        pairs = np.flatnonzero(self.policy)
+        pairs = pairs[pairs != likeliest[pairs // n_actions]]
+        contrast = self._contrast(selector(likeliest[pairs // n_actions], self.policy.size), pairs)
+        return contrast.keep(~contrast.empty)
+
+    def _contrast(self, reference: Sparse, pairs: Ints) -> Contrast:
+        difference = reference - selector(pairs, self.policy.size)
+        successors = _without_residue(csr(difference @ self.mdp.matrix), 1.0)
+        if not self.features.per_action:
+            return Contrast(pairs, successors, csr((len(pairs), len(self.names))))
+        features = _without_residue(csr(difference @ self.features.matrix), self.sizes)
+        return Contrast(pairs, successors, csr(features / self.mdp.discount))
+
+    @cached_property
+    def groups(self) -> Ints:
+        """The state of each deviation, in rising order."""
+        return self.deviations.pairs // self.mdp.n_actions
+
+    @cached_property
+    def _feature_values(self) -> Floats:
+        return np.ascontiguousarray(self.chain.feature_values(self.features))
+
+    def gradient(self, mix: Sparse, contrast: Contrast | None = None) -> Floats:
+        """The matrix G with mix @ margins = G w, in which V has been substituted."""
+        contrast = contrast or self.deviations
+        successors = mix @ contrast.successors
+        crowded = successors.nnz > 0.03 * successors.shape[0] * successors.shape[1]
+        result = np.asarray(
+            (successors.toarray() if crowded else successors) @ self._feature_values
+        )
+        if contrast.features.nnz:
+            result += (mix @ contrast.features).toarray()
+        result[np.abs(result) < RESIDUE * self.sizes] = 0.0
+        return result
+
+    def evaluate(self, reward: Floats) -> tuple[Floats, Floats]:
+        """The policy's V and Q under a reward, from the MDP itself and not from D and F."""
+        values = self.chain.values(reward)
+        return values, q_values(self.mdp, reward, values)
+
+    def margins(self, weights: Floats) -> Floats:
+        """The margin of each deviation."""
+        if not weights.any():
+            return np.zeros(len(self.groups))
+        values, q = self.evaluate(self.features.reward(weights))
+        return (values[self.groups] - q.ravel()[self.deviations.pairs]) / self.mdp.discount
+
+    def select(self, where: Any) -> Ints:
+        """The deviations that an S×A mask picks."""
+        if where is None:
+            return np.arange(len(self.groups))
+        return np.flatnonzero(self.mdp.mask(where, "where").ravel()[self.deviations.pairs])
+
+    def axes(self, deviations: Ints, contrast: Contrast | None = None) -> Axes:
+        """The state and the action of each deviation."""
+        pairs = (contrast or self.deviations).pairs[deviations]
+        states, actions = np.divmod(pairs, self.mdp.n_actions)
+        return (self.mdp.states, states), (self.mdp.actions, actions)
+
+    def __repr__(self) -> str:
+        return f"Expert({self.mdp!r})"
+
+
+class Samples:
+    """Estimated margins: row j of `margins`, times the weights, is the margin of deviation j.
+
+    Rows with the same entry in `groups` belong to one state; by default each is its own. The
+    weights are named by `names`, by a DataFrame's columns, or by the problem that uses them.
+    """
+
+    def __init__(
+        self, margins: Any, groups: Any = None, *, names: Iterable[Hashable] | None = None
+    ) -> None:
+        matrix = floats(margins, "the sampled margins")
+        if matrix.ndim != 2 or matrix.size == 0:
+            raise InputError(
+                f"the sampled margins must be a deviations×weights matrix, not {matrix.shape}"
+            )
+        if names is None and isinstance(margins, pd.DataFrame):
+            names = margins.columns
+        self.named = names is not None
+        self.names = Labels.of("weight", names, matrix.shape[1])
+        for row, column in np.argwhere(~np.isfinite(matrix))[:1]:
+            raise InputError(
+                f"the sampled margins hold {matrix[row, column]} in row {row}, "
+                f"for the weight {self.names[column]!r}"
+            )
+        given = pd.Series(range(len(matrix)) if groups is None else list(groups))
+        if len(given) != len(matrix) or given.isna().any():
+            raise InputError(f"groups needs a label for each of {len(matrix)} rows of margins")
+        codes, labels = pd.factorize(given)
+        self._group_labels = Labels.of("group", labels)
+        self._rows = np.argsort(codes, kind="stable")
+        self.groups: Ints = codes[self._rows]
+        sizes = np.abs(matrix).max(axis=0)
+        self.sizes: Floats = np.where(sizes > 0, sizes, sizes.max() or 1.0)
+        self._matrix = np.where(np.abs(matrix) < RESIDUE * self.sizes, 0.0, matrix)[self._rows]
+
+    def gradient(self, mix: Sparse) -> Floats:
+        return np.asarray(mix @ self._matrix)
+
+    def margins(self, weights: Floats) -> Floats:
+        return self._matrix @ weights
+
+    def select(self, where: Any) -> Ints:
+        """The rows that a mask with one entry per row picks."""
+        mask = np.ones(len(self._rows)) if where is None else floats(where, "where")
+        if mask.shape != self._rows.shape:
+            raise InputError(f"where needs a truth value for each of {len(self._rows)} samples")
+        return np.flatnonzero(mask[self._rows])
+
+    def axes(self, deviations: Ints) -> Axes:
+        rows = Labels.of("row", None, len(self._rows))
+        return (self._group_labels, self.groups[deviations]), (rows, self._rows[deviations])
+
+    def __repr__(self) -> str:
+        return f"Samples({len(self._rows)} margins in {len(self._group_labels)} groups)"
+
+
+Source: TypeAlias = Expert | Samples
+
+
+def _without_residue(matrix: Sparse, sizes: Floats | float) -> Sparse:
+    limit = RESIDUE * (sizes[matrix.indices] if isinstance(sizes, np.ndarray) else sizes)
+    matrix.data[np.abs(matrix.data) < limit] = 0.0
+    matrix.eliminate_zeros()
+    return matrix

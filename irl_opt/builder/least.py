@@ -1,0 +1,55 @@
+"""The one shape that all margin terms share:
+
+Σ_groups f(least margin in the group),    f(t) = min(t, penalty·t, cap)
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from irl_opt.arrays import Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Least:
+    """Some deviations of one source, in runs that share an entry of `groups`."""
+
+    deviations: Ints
+    groups: Ints
+    penalty: float = 1.0
+    cap: float = np.inf
+
+    @cached_property
+    def starts(self) -> Ints:
+        return np.flatnonzero(np.diff(self.groups, prepend=-1))
+
+    @cached_property
+    def member_of(self) -> Ints:
+        """For each deviation its group, counted from 0."""
+        return np.cumsum(np.diff(self.groups, prepend=-1) != 0) - 1
+
+    @property
+    def n_groups(self) -> int:
+        return len(self.starts)
+
+    def minima(self, values: Floats) -> Floats:
+        """The least in each group, of one value per member."""
+        return np.minimum.reduceat(values, self.starts) if self.n_groups else values
+
+    def argmins(self, values: Floats) -> Ints:
+        """For each group, the first member that has its least value."""
+        lowest = np.flatnonzero(values == self.minima(values)[self.member_of])
+        return lowest[np.flatnonzero(np.diff(self.member_of[lowest], prepend=-1))]
+
+    def tangent(self, t: Floats) -> tuple[Floats, Floats]:
+        """The slope and the intercept of f at each t."""
+        capped = t > self.cap
+        slope = np.where(capped, 0.0, np.where(t < 0, self.penalty, 1.0))
+        return slope, np.where(capped, self.cap, 0.0)
+
+    def total(self, margins: Floats) -> float:
+        """The term's value, from the margins of all the source's deviations."""
+        t = self.minima(margins[self.deviations])
+        slope, intercept = self.tangent(t)
+        return float(np.sum(slope * t + intercept))

@@ -1,0 +1,178 @@
+"""A declaration of what a reward must satisfy."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from irl_opt.arrays import number
+from irl_opt.builder.compilation import Compilation
+from irl_opt.builder.constraint import Bound, Constraint
+from irl_opt.builder.expert import Expert, Samples
+from irl_opt.builder.expressions import Expression, as_expression
+from irl_opt.builder.forms import choose_form
+from irl_opt.builder.routes import routes
+from irl_opt.builder.scope import Scope
+from irl_opt.builder.solution import Solution
+from irl_opt.builder.solving import solve
+from irl_opt.builder.terms import L1, Box, Margin, OnDeviations, Optimal
+from irl_opt.errors import InputError
+from irl_opt.lp.program import LinearProgram
+from irl_opt.lp.registry import SolverLike
+from irl_opt.lp.session import Deadline
+from irl_opt.model.features import Features, as_features
+from irl_opt.model.labels import Labels
+from irl_opt.model.mdp import MDP
+
+
+@dataclass(frozen=True, eq=False, init=False, repr=False)
+class Problem:
+    """Exactly what is declared, and nothing more. It never changes: methods return a new one.
+
+    Without `features` there is one weight per state. Without an MDP, `features` may list the
+    weights' names; otherwise they come from the experts and samples that the terms name.
+    """
+
+    mdp: MDP | None
+    expert: Expert | None
+    objective: Expression | None
+    maximizing: bool
+    constraints: tuple[Constraint, ...]
+    _features: Features | Labels | None
+
+    def __init__(self, mdp: MDP | None = None, policy: Any = None, *, features: Any = None) -> None:
+        if not isinstance(mdp, MDP) and (mdp is not None or policy is not None):
+            raise InputError(f"a problem's first argument is an MDP, not {type(mdp).__name__}")
+        expert = None if mdp is None or policy is None else Expert(mdp, policy, features)
+        if expert is not None:
+            features = expert.features
+        elif features is not None:
+            features = Labels.of("weight", features) if mdp is None else as_features(mdp, features)
+        vars(self).update(
+            mdp=mdp,
+            expert=expert,
+            objective=None,
+            maximizing=False,
+            constraints=(),
+            _features=features,
+        )
+
+    def maximize(self, objective: Expression | float) -> Problem:
+        """The problem with this objective in place of any other."""
+        return self.aiming(as_expression(objective), maximize=True)._validated()
+
+    def minimize(self, objective: Expression | float) -> Problem:
+        """The problem with this objective in place of any other."""
+        return self.aiming(as_expression(objective), maximize=False)._validated()
+
+    def aiming(self, objective: Expression | None, *, maximize: bool = False) -> Problem:
+        """The problem with another objective, or with none."""
+        if objective is not None and not (objective.concave if maximize else objective.convex):
+            raise InputError(
+                f"to {'maximise' if maximize else 'minimise'} {objective} is no linear program: "
+                "margins can only be maximised, and L1 only minimised"
+            )
+        changed = self._with(objective=objective, maximizing=maximize)
+        # An expert that only the old objective named still gives the weights their names.
+        return changed if objective is not None else changed._with(scope=self.scope)
+
+    def subject_to(self, *constraints: Constraint | Iterable[Constraint]) -> Problem:
+        """The problem with these constraints as well."""
+        added = as_constraints(constraints)
+        return self._with(constraints=tuple(dict.fromkeys([*self.constraints, *added])))._validated(
+            added
+        )
+
+    def unconstrained(self) -> Problem:
+        """The problem without its constraints."""
+        return self._with(constraints=())
+
+    def compile(self, form: str = "auto") -> LinearProgram:
+        """The whole program in the user's units, in the "sparse" or the "dense" form."""
+        return Compilation(self, choose_form(form, self.scope.sources)).program
+
+    def solve(
+        self,
+        solver: SolverLike = "auto",
+        *,
+        form: str = "auto",
+        time_limit: float | None = None,
+        options: Mapping[str, Any] | None = None,
+    ) -> Solution:
+        """A verified answer, or else InfeasibleError, UnboundedError or SolverError.
+
+        `options` go to a named solver, in its library's own terms.
+        """
+        return solve(self, routes(self, solver, form, options), Deadline.after(time_limit))
+
+    def leaves(self) -> Iterator[Expression | Constraint]:
+        """The terms and variables that the declaration is made of."""
+        if self.objective is not None:
+            yield from self.objective.leaves()
+        for constraint in self.constraints:
+            yield from constraint.leaves()
+
+    @cached_property
+    def scope(self) -> Scope:
+        named = (leaf.on for leaf in self.leaves() if isinstance(leaf, OnDeviations))
+        sources = tuple(dict.fromkeys(filter(None, [self.expert, *named])))
+        given = self._features
+        features = given if isinstance(given, Features) else None
+        features = features or next((s.features for s in sources if isinstance(s, Expert)), None)
+        if features is None and self.mdp and any(leaf.uses_weights for leaf in self.leaves()):
+            features = as_features(self.mdp, None)
+        if isinstance(given, Labels):
+            return Scope(given, features, self.expert, sources)
+        samples = sorted((s for s in sources if isinstance(s, Samples)), key=lambda s: not s.named)
+        owner = features or next(iter(samples), None)
+        names = owner.names if owner else Labels.of("weight", None, 0)
+        return Scope(names, features, self.expert, sources)
+
+    def _with(self, **changes: Any) -> Problem:
+        changed = object.__new__(Problem)
+        fields = {name: value for name, value in vars(self).items() if name != "scope"}
+        vars(changed).update(fields | changes)
+        return changed
+
+    def _validated(self, added: Iterable[Constraint] | None = None) -> Problem:
+        """Refuse unknown names and wrong sizes now, unless the weights are yet to be named."""
+        if self._features is not None:
+            origin = self.scope.origin
+            if added is None and self.objective is not None:
+                self.objective.value(origin)
+            for constraint in added or ():
+                if isinstance(constraint, Bound):
+                    constraint.excess.value(origin)
+                else:
+                    constraint.violation(origin)
+        return self
+
+    def __repr__(self) -> str:
+        about = [repr(self.mdp)] if self.mdp else []
+        lines = [f"Problem({', '.join([*about, f'{len(self.scope.names)} weights'])})"]
+        if self.objective is not None:
+            lines.append(f"  {'maximize' if self.maximizing else 'minimize':10}  {self.objective}")
+        for i, constraint in enumerate(self.constraints):
+            lines.append(f"  {'' if i else 'subject to':10}  {constraint}")
+        return "\n".join(lines)
+
+
+def as_constraints(given: Any) -> list[Constraint]:
+    """A flat list, from a constraint or from lists of them."""
+    if isinstance(given, Constraint):
+        return [given]
+    if given is None:
+        return []
+    if isinstance(given, Expression | str) or not isinstance(given, Iterable):
+        raise InputError(
+            f"{given!r} is no constraint; use Optimal(), Box(1) or a comparison such as L1() <= 1"
+        )
+    return [constraint for item in given for constraint in as_constraints(item)]
+
+
+def paper_problem(problem: Problem, l1: float, r_max: float = 1.0) -> Problem:
+    """Ng and Russell's LP for the problem's expert."""
+    objective = Margin() - number(l1, "l1", least=0) * L1()
+    return problem.maximize(objective).subject_to(Optimal(), Box(r_max))

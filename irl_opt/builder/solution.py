@@ -1,0 +1,107 @@
+"""An answer that has passed its checks."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from irl_opt.arrays import Floats, largest
+from irl_opt.builder.certificate import Certificate
+from irl_opt.builder.duals import Duals
+from irl_opt.builder.expressions import Expression
+from irl_opt.builder.scope import Point
+from irl_opt.errors import InputError
+from irl_opt.files import PathLike
+from irl_opt.model.features import Features
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from irl_opt.builder.problem import Problem
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Solution:
+    problem: Problem
+    """The declaration that was solved."""
+    objective: float
+    """Recomputed from the weights, in the declared sense and units. 0 without an objective."""
+    solver: str
+    """What ran, as a name that `solver=` takes; "host" for an embedding."""
+    certificate: Certificate
+    timings: Mapping[str, float]
+    """Seconds to compile, transfer, solve and check, and in total."""
+    duals: Duals | None
+    """None for an embedding, whose duals belong to the host."""
+    point: Point
+
+    @property
+    def weights(self) -> pd.Series[float]:
+        """By the name of each feature or, without features, of each state."""
+        names = self.point.scope.names.pandas.rename("name")
+        return pd.Series(self.point.weights, names, name="weight", copy=True)
+
+    @property
+    def features(self) -> Features:
+        """The features, and through them the MDP, on which `reward` is given."""
+        if self.point.scope.features is None:
+            raise InputError("this problem has no reward on an MDP; see .weights and .value()")
+        return self.point.scope.features
+
+    @property
+    def reward(self) -> Floats:
+        """Of shape S, or S×A for state-action features."""
+        return self.point.reward(self.features)
+
+    def value(self, expression: Expression) -> Any:
+        """Any expression at this answer: a float, or an array for a vector."""
+        if not isinstance(expression, Expression):
+            raise InputError(f"value() takes an expression such as Margin(), not {expression!r}")
+        values = expression.value(self.point)
+        return float(values[0]) if len(values) == 1 and not expression.per_weight else values.copy()
+
+    def to_frame(self) -> pd.DataFrame:
+        """The long table `state[,action],reward` or, for a problem with no MDP, `name,weight`."""
+        if self.point.scope.features is None:
+            return self.weights.reset_index()
+        mdp, reward = self.features.mdp, self.reward
+        if reward.ndim == 1:
+            return pd.DataFrame({"state": mdp.states.pandas, "reward": reward})
+        states, actions = np.nonzero(mdp.allowed)
+        labels = {"state": mdp.states.pandas[states], "action": mdp.actions.pandas[actions]}
+        return pd.DataFrame({**labels, "reward": reward[states, actions]})
+
+    def plot(self, path: PathLike | None = None) -> Figure:
+        """A heat map with the policy's arrows where the states form a grid, and bars otherwise."""
+        from irl_opt.reports.solution import solution_outputs
+
+        return solution_outputs(self).plot(path)
+
+    def save(self, path: PathLike) -> None:
+        """By the suffix: the table (csv, tsv, xlsx), json, a plot (png, svg, pdf), html or md."""
+        from irl_opt.reports.solution import solution_outputs
+
+        solution_outputs(self).save(path)
+
+    def __repr__(self) -> str:
+        return (
+            f"Solution(objective={self.objective:.9g}, solver={self.solver!r}, {self.certificate})"
+        )
+
+
+def violations(problem: Problem, point: Point) -> list[str]:
+    """Every claim of the declaration that the answer breaks."""
+    claims = dict.fromkeys([*problem.constraints, *problem.leaves()])
+    return [text for claim in claims if (text := claim.violation(point))]
+
+
+def objective_at(objective: Expression | None, point: Point) -> tuple[float, float]:
+    """The objective's value, and the size of its parts, against which its errors are judged."""
+    if objective is None:
+        return 0.0, 1.0
+    size = max(largest(objective.grain(point)), largest(objective.bulk(point)))
+    return float(objective.value(point)[0]), size or 1.0

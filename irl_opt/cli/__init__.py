@@ -1,0 +1,28 @@
+"""The `irl-opt` command. Exit 0 on success, 1 for no verified answer, 2 for bad input."""
+
+import sys
+
+import typer
+
+from irl_opt.cli.recover import recover_command
+from irl_opt.cli.solvers import solvers_command
+from irl_opt.errors import InputError, IrlError
+from irl_opt.reports.document import cell
+
+app = typer.Typer(
+    help="Find a reward that explains an expert, by linear programming. Every answer is checked.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+app.command("recover")(recover_command)
+app.command("solvers")(solvers_command)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="irl-opt")
+    except IrlError as error:
+        print("error:", "\n".join(map(cell, str(error).splitlines())), file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

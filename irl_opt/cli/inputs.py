@@ -1,0 +1,61 @@
+"""From a command's options to a model and an expert."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Literal
+
+from irl_opt import examples
+from irl_opt.algorithms.recover import L1_SHARE, critical_l1
+from irl_opt.builder.problem import Problem, paper_problem
+from irl_opt.errors import InputError
+from irl_opt.examples import Example
+from irl_opt.tables import read_features, read_mdp, read_policy
+
+EXAMPLES: dict[str, Callable[[], Example]] = {
+    "gridworld": examples.gridworld,
+    "grid": examples.noisy_grid,
+    "garnet": examples.garnet,
+    "regions": examples.region_grid,
+    "maintenance": examples.maintenance,
+}
+
+
+def load(
+    example: str | None,
+    transitions: Path | None,
+    policy: Path | None,
+    features: Path | None,
+    discount: float | None,
+) -> Example:
+    """A built-in example, or the user's tables in the same shape."""
+    needed = {"--transitions": transitions, "--policy": policy, "--discount": discount}
+    if example is not None:
+        for option, value in {**needed, "--features": features}.items():
+            if value is not None:
+                raise InputError(f"an example brings its own model, so leave out {option}")
+        if example not in EXAMPLES:
+            raise InputError(f"unknown example {example!r}; choose from {', '.join(EXAMPLES)}")
+        return EXAMPLES[example]()
+    if transitions is None or policy is None or discount is None:
+        missing = ", ".join(option for option, value in needed.items() if value is None)
+        raise InputError(f"missing {missing}; or try --example gridworld")
+    mdp = read_mdp(transitions, discount)
+    return Example(mdp, read_policy(policy, mdp), features and read_features(features, mdp))
+
+
+def parse_l1(text: str) -> float | Literal["auto"]:
+    if text.strip().lower() == "auto":
+        return "auto"
+    try:
+        return float(text)
+    except ValueError:
+        raise InputError(f"--l1 must be a number such as 0.5, or auto, not {text!r}") from None
+
+
+def declare(inputs: Example, l1: str, r_max: float) -> Problem:
+    """The paper's LP."""
+    problem = Problem(inputs.mdp, inputs.policy, features=inputs.features)
+    weight = parse_l1(l1)
+    return paper_problem(
+        problem, L1_SHARE * critical_l1(problem) if weight == "auto" else weight, r_max
+    )

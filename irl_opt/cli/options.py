@@ -1,0 +1,33 @@
+"""The options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+Transitions = Annotated[
+    Path | None, Option("--transitions", help="Table: state,action,next_state,probability.")
+]
+Policy = Annotated[Path | None, Option("--policy", help="Table: state,action[,probability].")]
+Features = Annotated[
+    Path | None, Option("--features", help="Table: state[,action] and a column per feature.")
+]
+Discount = Annotated[float | None, Option("--discount", help="Strictly between 0 and 1.")]
+ExampleName = Annotated[
+    str | None,
+    Option("--example", help="In place of files: gridworld, grid, garnet, regions, maintenance."),
+]
+L1Weight = Annotated[
+    str, Option("--l1", help="The weight of the L1 term, or auto: 0.9 of the one that gives zero.")
+]
+RMax = Annotated[float, Option("--r-max", help="The bound on the size of each weight.")]
+Solver = Annotated[
+    str, Option("--solver", help="auto, cvxpy, pulp, glop, highs, piqp or interface:engine.")
+]
+Form = Annotated[str, Option("--form", help="sparse, dense or auto.")]
+TimeLimit = Annotated[float | None, Option("--time-limit", help="In seconds.")]
+Seed = Annotated[int, Option("--seed", help="The same seed gives the same answer.")]
+Out = Annotated[Path | None, Option("--out", help="Write the table: .csv, .tsv, .xlsx or .json.")]
+Plot = Annotated[Path | None, Option("--plot", help="Write the plot: .png, .svg or .pdf.")]
+ReportPath = Annotated[Path | None, Option("--report", help="Write the report: .html or .md.")]
+Json = Annotated[bool, Option("--json", help="Print JSON in place of the summary.")]

@@ -1,0 +1,46 @@
+"""irl-opt recover"""
+
+from typing import Annotated
+
+from typer import Option
+
+from irl_opt.algorithms.recover import recover
+from irl_opt.cli import options
+from irl_opt.cli.inputs import load, parse_l1
+from irl_opt.cli.results import Destination
+from irl_opt.reports.solution import solution_outputs
+from irl_opt.reports.terminal import progress_bar
+
+
+def recover_command(
+    transitions: options.Transitions = None,
+    policy: options.Policy = None,
+    discount: options.Discount = None,
+    features: options.Features = None,
+    example: options.ExampleName = None,
+    l1: options.L1Weight = "auto",
+    r_max: options.RMax = 1.0,
+    break_ties: Annotated[bool, Option(help="Make the policy the only optimal one.")] = True,
+    solver: options.Solver = "auto",
+    time_limit: options.TimeLimit = None,
+    out: options.Out = None,
+    plot: options.Plot = None,
+    report: options.ReportPath = None,
+    json: options.Json = False,
+) -> None:
+    """Find a reward under which a policy is optimal."""
+    destination = Destination([transitions, policy, features], out, plot, report, json)
+    with progress_bar() as progress:
+        inputs = load(example, transitions, policy, features, discount)
+        solution = recover(
+            inputs.mdp,
+            inputs.policy,
+            features=inputs.features,
+            l1=parse_l1(l1),
+            r_max=r_max,
+            break_ties=break_ties,
+            solver=solver,
+            time_limit=time_limit,
+            progress=progress,
+        )
+    destination.deliver(solution_outputs(solution))

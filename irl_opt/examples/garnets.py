@@ -1,0 +1,29 @@
+"""Random MDPs, whose dynamics have no locality at all."""
+
+import numpy as np
+from scipy import sparse
+
+from irl_opt.arrays import count
+from irl_opt.examples.example import Example, planned
+from irl_opt.model.mdp import MDP
+
+
+def garnet(
+    n_states: int = 200,
+    *,
+    n_actions: int = 4,
+    branching: int = 5,
+    discount: float = 0.9,
+    seed: int = 0,
+) -> Example:
+    """Each action leads to `branching` random states, and 2% of the states are rewarded."""
+    n, rng = count(n_states, "n_states"), np.random.default_rng(seed)
+    rows = np.repeat(np.arange(n), branching)
+    matrices = [
+        sparse.csr_array(
+            (rng.dirichlet(np.ones(branching), n).ravel(), (rows, rng.integers(n, size=len(rows)))),
+            (n, n),
+        )
+        for _ in range(n_actions)
+    ]
+    return planned(MDP(matrices, discount), rng, share=0.02)

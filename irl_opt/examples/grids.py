@@ -1,0 +1,66 @@
+"""Grid worlds. States are numbered row by row from the top left."""
+
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+
+from irl_opt.arrays import Sparse, count, selector
+from irl_opt.examples.example import Example, planned
+from irl_opt.model.mdp import MDP
+
+MOVES = {"up": (-1, 0), "down": (1, 0), "left": (0, -1), "right": (0, 1)}
+PAPER_POLICY = ("RRRR*", "URRUU", "UUUUU", "UURUU", "URRRU")
+
+
+def grid_mdp(
+    side: int,
+    discount: float,
+    *,
+    noise: float = 0.3,
+    absorbing: Sequence[int] = (),
+    states: Sequence[Hashable] | None = None,
+) -> MDP:
+    """A share `noise` of moves is drawn from all four, and walls hold."""
+    n = count(side, "the side of a grid") ** 2
+    rows, columns = np.divmod(np.arange(n), side)
+    moves = []
+    for down, right in MOVES.values():
+        target = (rows + down).clip(0, side - 1) * side + (columns + right).clip(0, side - 1)
+        target[list(absorbing)] = absorbing
+        moves.append(selector(target, n))
+    slip = sum(moves[1:], moves[0]) * (noise / len(moves))
+    return MDP(
+        [move * (1 - noise) + slip for move in moves],
+        discount,
+        states=states,
+        actions=list(MOVES),
+        coordinates=np.column_stack([columns, side - 1 - rows]),
+    )
+
+
+def region_features(side: int, regions_per_side: int) -> Sparse:
+    """S×k: which square region each state of a grid lies in."""
+    band = np.arange(side) * regions_per_side // side
+    regions = (band[:, None] * regions_per_side + band).ravel()
+    return selector(regions, regions_per_side**2)
+
+
+def gridworld() -> Example:
+    """Ng and Russell's 5×5 grid, with their policy. The top right corner is the goal."""
+    names = [f"r{row}c{column}" for row in range(5) for column in range(5)]
+    mdp = grid_mdp(5, 0.9, absorbing=[4], states=names)
+    policy = np.array(["UDLR".index(move) for move in "".join(PAPER_POLICY).replace("*", "U")])
+    return Example(mdp, policy, reward=np.eye(25)[4], l1=1.05)
+
+
+def noisy_grid(n_states: int = 1024, *, discount: float = 0.95, seed: int = 0) -> Example:
+    """A square grid of about `n_states`, in which 2% of the states are rewarded."""
+    mdp = grid_mdp(round(count(n_states, "n_states") ** 0.5), discount)
+    return planned(mdp, np.random.default_rng(seed), share=0.02)
+
+
+def region_grid(n_states: int = 1024, *, discount: float = 0.99, seed: int = 0) -> Example:
+    """A square grid of about `n_states` with 64 regions as features, a tenth of them rewarded."""
+    side = round(count(n_states, "n_states", least=64) ** 0.5)
+    mdp = grid_mdp(side, discount)
+    return planned(mdp, np.random.default_rng(seed), share=0.1, features=region_features(side, 8))

@@ -1,0 +1,35 @@
+"""A machine that wears out, and a planner who decides when to repair or replace it."""
+
+import numpy as np
+
+from irl_opt.arrays import count, selector
+from irl_opt.examples.example import Example
+from irl_opt.model.features import as_features
+from irl_opt.model.mdp import MDP
+from irl_opt.model.planning import plan
+
+COSTS = {"wear": -1.0, "repair": -1.2, "replace": -4.0}
+
+
+def maintenance(n_states: int = 20, *, discount: float = 0.95) -> Example:
+    """States are levels of wear. A repair takes off a fifth of the scale, a replacement all.
+
+    The features are the square of the wear, as a share of the scale, and the two kinds of work.
+    """
+    n = count(n_states, "n_states", least=5)
+    level, pace = np.arange(n), max(1, n // 20)
+    after = {"run": level, "repair": (level - n // 5).clip(0), "replace": 0 * level}
+    steps = {0: 0.3, 1: 0.2, pace: 0.35, 3 * pace: 0.15} if pace > 1 else {0: 0.3, 1: 0.55, 3: 0.15}
+    matrices = {}
+    for action, start in after.items():
+        first, *rest = (selector((start + d).clip(max=n - 1), n, p) for d, p in steps.items())
+        matrices[action] = sum(rest, first)
+    mdp = MDP(matrices, discount, start=0)
+    ones = np.ones((n, 1))
+    features = {
+        "wear": 4 * (np.column_stack(list(after.values())) / (n - 1)) ** 2,
+        "repair": ones * [0, 1, 0],
+        "replace": ones * [0, 0, 1],
+    }
+    reward = as_features(mdp, features).reward(np.array(list(COSTS.values())))
+    return Example(mdp, plan(mdp, reward).policy, features, reward)

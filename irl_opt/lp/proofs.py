@@ -1,0 +1,97 @@
+"""Proofs that a program is infeasible or unbounded. Each is the checked optimum of another program.
+
+Infeasible: loosen every claimed row by one slack s, and minimise s. A positive lower bound on s is
+the proof. At a vertex, the rows with a price form a set that no row can be left out of.
+
+Unbounded: find a direction that no row or bound stops, along which the cost falls.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from irl_opt.arrays import Floats, Mask, csr
+from irl_opt.lp.program import LinearProgram
+from irl_opt.lp.registry import find_solver
+from irl_opt.lp.residuals import Residuals, residuals
+from irl_opt.lp.session import Deadline, Session
+
+LARGE = 3000
+"""Rows. With more, an interior-point method goes first."""
+CLEAR = 1e-8
+"""At unit scale. A smaller slack proves nothing."""
+
+
+def conflict(
+    program: LinearProgram, claims: Mask, deadline: Deadline, *, local: bool
+) -> Floats | None:
+    """Row prices that prove the program infeasible, on few of the `claims`; None without a proof.
+
+    `local` says that the program's factorisations stay sparse.
+    """
+    prices = None
+    kept = np.ones(program.n_rows, bool)
+    if program.n_rows > LARGE:
+        prices = _prices(program, claims, kept, "piqp" if local else "highs:ipm", deadline)
+        if prices is None:
+            return None
+        kept = ~claims | (prices != 0)
+    fewer = _prices(program, claims, kept, "highs", deadline)
+    return prices if fewer is None else fewer
+
+
+def improving_ray(program: LinearProgram, deadline: Deadline, *, local: bool) -> Floats | None:
+    """A direction that proves a feasible program unbounded, or None."""
+
+    def cone(bound: Floats, far: float) -> Floats:
+        return np.where(np.isfinite(bound), 0.0, far)
+
+    directions = replace(
+        program,
+        offset=0.0,
+        row_lower=cone(program.row_lower, -np.inf),
+        row_upper=cone(program.row_upper, np.inf),
+        lower=cone(program.lower, -1.0),
+        upper=cone(program.upper, 1.0),
+    )
+    large = "piqp" if local else "highs:ipm"
+    found = _optimum(directions, large if program.n_rows > LARGE else "highs", deadline)
+    if found is None:
+        return None
+    ray, _, measured = found
+    return ray if measured.objective < -max(100 * CLEAR, 1e4 * measured.primal) else None
+
+
+def _prices(
+    program: LinearProgram, claims: Mask, kept: Mask, solver: str, deadline: Deadline
+) -> Floats | None:
+    # A row with two bounds needs the slack on both sides, so each side becomes a row.
+    fixed = np.flatnonzero(kept & ~claims)
+    low = np.flatnonzero(kept & claims & np.isfinite(program.row_lower))
+    high = np.flatnonzero(kept & claims & np.isfinite(program.row_upper))
+    rows = np.concatenate([fixed, low, high])
+    side = np.repeat([0.0, 1.0, -1.0], [len(fixed), len(low), len(high)])
+    loosened = LinearProgram(
+        cost=np.append(np.zeros(program.n_columns), 1.0),
+        matrix=csr(sparse.hstack([program.matrix[rows], csr(side[:, None])], format="csr")),
+        row_lower=np.where(side < 0, -np.inf, program.row_lower[rows]),
+        row_upper=np.where(side > 0, np.inf, program.row_upper[rows]),
+        lower=np.append(program.lower, 0.0),
+        upper=np.append(program.upper, np.inf),
+    )
+    found = _optimum(loosened, solver, deadline)
+    if found is None or found[2].bound <= CLEAR:
+        return None
+    duals = found[1]
+    significant = (side == 0) | (np.abs(duals) > 1e-9)
+    return np.bincount(rows, duals * significant, program.n_rows).astype(float)
+
+
+def _optimum(
+    program: LinearProgram, solver: str, deadline: Deadline
+) -> tuple[Floats, Floats, Residuals] | None:
+    raw = Session(program, find_solver(solver), tight=solver == "highs").solve(deadline)
+    if raw.x is None or raw.duals is None:
+        return None
+    return raw.x, raw.duals, residuals(program, raw.x, raw.duals)

@@ -1,0 +1,90 @@
+"""Every way in which a result can be shown or saved. A file's suffix chooses among them."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from irl_opt.files import PathLike, replacing, suffix_of
+from irl_opt.reports.document import Report
+from irl_opt.reports.terminal import markdown
+from irl_opt.tables.writer import write_table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+JSON_VERSION = 1
+TABLES = (".csv", ".tsv", ".xlsx")
+PLOTS = (".png", ".svg", ".pdf")
+SUFFIXES = (*TABLES, ".json", *PLOTS, ".html", ".md")
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """Each part is made only when it is asked for."""
+
+    kind: str
+    table: Callable[[], pd.DataFrame]
+    record: Callable[[], Mapping[str, Any]]
+    figure: Callable[[], Figure]
+    report: Callable[[], Report]
+
+    def json(self) -> str:
+        return as_json(self.kind, self.record())
+
+    def plot(self, path: PathLike | None = None) -> Figure:
+        figure = self.figure()
+        if path is not None:
+            save_figure(figure, path)
+        return figure
+
+    def save(self, path: PathLike) -> None:
+        suffix = suffix_of(path, SUFFIXES)
+        if suffix in TABLES:
+            write_table(self.table(), path)
+        elif suffix in PLOTS:
+            self.plot(path)
+        elif suffix == ".html":
+            # It needs Matplotlib, which is slow to import.
+            from irl_opt.reports.page import html
+
+            _write(path, html(self.report()).encode())
+        else:
+            _write(path, (markdown(self.report()) if suffix == ".md" else self.json()).encode())
+
+
+def save_figure(figure: Figure, path: PathLike) -> None:
+    from irl_opt.reports.figures import rendered
+
+    _write(path, rendered(figure, suffix_of(path, PLOTS)[1:]))
+
+
+def as_json(kind: str, record: Mapping[str, Any]) -> str:
+    """Strict JSON: frames become lists of rows, and NaN and infinities become null."""
+    return json.dumps({"version": JSON_VERSION, "kind": kind, **_plain(record)}, indent=1) + "\n"
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, pd.DataFrame):
+        value = value.to_dict("records")
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float):
+        return value if np.isfinite(value) else None
+    if value is None or value is pd.NA:
+        return None
+    return value if isinstance(value, int | str) else str(value)
+
+
+def _write(path: PathLike, content: bytes) -> None:
+    with replacing(path) as scratch:
+        scratch.write_bytes(content)
