@@ -1,0 +1,71 @@
+"""Solving with a matrix such as I − γP, by the method that suits its pattern."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg import lu_factor, lu_solve
+from scipy.sparse.csgraph import reverse_cuthill_mckee
+from scipy.sparse.linalg import gmres, splu
+
+from irl_opt.arrays import Floats, Sparse, csr, entry_rows
+
+Solve = Callable[[Floats, bool], Floats]
+"""Takes a right-hand side, and whether to solve with the transpose."""
+ALWAYS_DENSE = 150
+DENSE_UP_TO = 3000
+
+
+def factorise(matrix: Sparse) -> Solve:
+    n = matrix.shape[0]
+    if n > ALWAYS_DENSE and not fills_in(matrix):
+        return _sparse_solver(matrix)
+    if n <= DENSE_UP_TO:
+        factors = lu_factor(matrix.toarray(), overwrite_a=True, check_finite=False)
+        return lambda b, transposed: lu_solve(factors, b, 1 if transposed else 0)
+    return _iterative_solver(matrix)
+
+
+def fills_in(matrix: Sparse) -> bool:
+    """Whether a sparse factorisation of this square pattern would come out nearly dense.
+
+    Local dynamics have a narrow band once the few hubs are set aside; random ones have none.
+    """
+    n = matrix.shape[0]
+    if matrix.nnz > 0.1 * n * n:
+        return True
+    graph = csr(abs(matrix) + abs(matrix).T)
+    degree = np.diff(graph.indptr)
+    hubs = degree > 10 * np.median(degree) + np.sqrt(n)
+    if hubs.any():
+        graph = graph[np.flatnonzero(~hubs)][:, np.flatnonzero(~hubs)]
+    rank = np.argsort(reverse_cuthill_mckee(graph, symmetric_mode=True))
+    first = rank.copy()
+    np.minimum.at(first, entry_rows(graph), rank[graph.indices])
+    return bool(hubs.sum() + (rank - first).mean() > 0.12 * n)
+
+
+def _sparse_solver(matrix: Sparse) -> Solve:
+    # The matrix is diagonally dominant by rows, so its transpose needs no pivoting.
+    factors = splu(matrix.T.tocsc(), relax=4, panel_size=4)
+    return lambda b, transposed: factors.solve(b, "N" if transposed else "T")
+
+
+def _iterative_solver(matrix: Sparse) -> Solve:
+    """For chains too entangled to factor. They mix fast, which is what GMRES needs."""
+
+    def solve(rhs: Floats, transposed: bool) -> Floats:
+        operator = csr(matrix.T) if transposed else matrix
+        columns = []
+        for b in rhs.reshape(len(rhs), -1).T:
+            x = np.zeros(len(b))
+            for _ in range(20):
+                residual = b - operator @ x
+                if np.abs(residual).max() <= 1e-14 * np.abs(x).max():
+                    break
+                x += gmres(operator, residual, rtol=1e-8, restart=60, maxiter=1)[0]
+            else:
+                return _sparse_solver(matrix)(rhs, transposed)
+            columns.append(x)
+        return np.column_stack(columns).reshape(rhs.shape)
+
+    return solve
