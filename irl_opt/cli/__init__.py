@@ -5,6 +5,7 @@ import sys
 import typer
 
 from irl_opt.cli.recover import recover_command
+from irl_opt.cli.reproduce import reproduce_command
 from irl_opt.cli.solvers import solvers_command
 from irl_opt.errors import InputError, IrlError
 from irl_opt.reports.document import cell
@@ -17,6 +18,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command("recover")(recover_command)
+app.command("reproduce")(reproduce_command)
 app.command("solvers")(solvers_command)
 
 

@@ -1,0 +1,32 @@
+"""A goal of the project's, with the figure that one run measured for it."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, TypeVar
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Target:
+    what: str
+    measured: float
+    relation: Literal["<=", ">="]
+    goal: float
+    detail: str = ""
+    """The raw figures behind `measured`."""
+
+    @property
+    def met(self) -> bool:
+        return self.measured <= self.goal if self.relation == "<=" else self.measured >= self.goal
+
+
+def timed(work: Callable[[], T], repeats: int = 1) -> tuple[float, T]:
+    """The shortest time of several runs, and the last result."""
+    best = float("inf")
+    for _ in range(repeats):
+        start = time.perf_counter()
+        result = work()
+        best = min(best, time.perf_counter() - start)
+    return best, result

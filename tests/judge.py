@@ -1,0 +1,84 @@
+"""The tests' own mathematics, on plain dense arrays. It shares no code with the product."""
+
+from dataclasses import dataclass, replace
+from itertools import product
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class World:
+    p: np.ndarray  # action, state, next state
+    discount: float
+    allowed: np.ndarray  # state, action
+    terminal: np.ndarray
+
+    @property
+    def acting(self):
+        return np.flatnonzero(~self.terminal)
+
+    def probabilities(self, policy):
+        policy = np.asarray(policy)
+        table = np.eye(len(self.p))[policy] if policy.ndim == 1 else policy
+        return table * ~self.terminal[:, None]
+
+    def chain(self, policy):
+        return np.einsum("sa,ast->st", self.probabilities(policy), self.p)
+
+    def values(self, policy, reward):
+        collected = reward if reward.ndim == 1 else (self.probabilities(policy) * reward).sum(1)
+        system = np.eye(len(collected)) - self.discount * self.chain(policy)
+        return np.linalg.solve(system, collected)
+
+    def q(self, values, reward):
+        q = reward.reshape(len(values), -1) + self.discount * (self.p @ values).T
+        return np.where(self.allowed, q, -np.inf)
+
+    def best_policy(self, reward):
+        """By trying every policy where they are few, and otherwise by policy iteration."""
+        choices = [
+            [0] if end else np.flatnonzero(row)
+            for row, end in zip(self.allowed, self.terminal, strict=True)
+        ]
+        if np.prod([float(len(c)) for c in choices]) <= 81:
+            return np.array(max(product(*choices), key=lambda c: self.values(c, reward).sum()))
+        policy = np.array([c[0] for c in choices])
+        while True:
+            values = self.values(policy, reward)
+            q = self.q(values, reward)
+            better = (q.max(axis=1) > values + 1e-12 * np.abs(values).max()) & ~self.terminal
+            if not better.any():
+                return policy
+            policy = np.where(better, q.argmax(axis=1), policy)
+
+    def regret(self, policy, reward):
+        """The most that the policy loses from any state, per step."""
+        lost = self.values(self.best_policy(reward), reward) - self.values(policy, reward)
+        return lost.max() * (1 - self.discount)
+
+    def margin_rows(self, policy):
+        """By state, the rows (P_π − P_a)(I − γP_π)⁻¹ of the actions that differ from the used."""
+        table, chain = self.probabilities(policy), self.chain(policy)
+        inverse = np.linalg.inv(np.eye(len(chain)) - self.discount * chain)
+        rows = {}
+        for s in self.acting:
+            used = self.p[table[s] > 0, s]
+            for a in np.flatnonzero(self.allowed[s]):
+                if np.abs(used - self.p[a, s]).max(axis=1).min() >= 1e-12:
+                    rows.setdefault(s, []).append((chain[s] - self.p[a, s]) @ inverse)
+        return {s: np.array(r) for s, r in rows.items()}
+
+    def objective(self, policy, reward, l1):
+        """Ng and Russell's formula, and the size of its parts."""
+        rows = self.margin_rows(policy)
+        margin = sum((r @ reward).min() for r in rows.values())
+        penalty = l1 * np.abs(reward).sum()
+        return margin - penalty, (len(rows), margin + penalty)
+
+    def renumbered(self, states, actions):
+        return replace(
+            self,
+            p=self.p[actions][:, states][:, :, states],
+            allowed=self.allowed[states][:, actions],
+            terminal=self.terminal[states],
+        )

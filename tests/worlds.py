@@ -1,0 +1,58 @@
+"""Small MDPs for tests: the two-state switch, and Hypothesis strategies for random ones."""
+
+import numpy as np
+from hypothesis import strategies as st
+
+import irl_opt as irl
+from tests.judge import World
+
+SOLVERS = ["cvxpy", "pulp", "glop", "highs", "piqp"]
+FORMS = ["sparse", "dense"]
+STAY, SWITCH = np.eye(2), np.eye(2)[::-1]
+seeds = st.integers(0, 2**32 - 1).map(np.random.default_rng)
+
+
+def switch(discount=0.9, **keywords):
+    return irl.MDP([STAY, SWITCH], discount, **keywords)
+
+
+def paper_lp(mdp, policy, l1, r_max=1.0, features=None):
+    return (
+        irl.Problem(mdp, policy, features=features)
+        .maximize(irl.Margin() - l1 * irl.L1())
+        .subject_to(irl.Optimal(), irl.Box(r_max))
+    )
+
+
+def mdp_of(world):
+    return irl.MDP(list(world.p), world.discount, allowed=world.allowed, terminal=world.terminal)
+
+
+@st.composite
+def worlds(draw, discounts=(0.1, 0.5, 0.9, 0.99, 0.999)):
+    """Deterministic or not, with tied, duplicate and disallowed actions and terminal states."""
+    n, m, rng = draw(st.integers(2, 7)), draw(st.integers(2, 4)), draw(seeds)
+    kind = draw(st.sampled_from(["deterministic", "even", "sparse", "dense"]))
+    p = np.eye(n)[rng.integers(n, size=(m, n))]
+    if kind == "even":  # Halves make exact ties likely.
+        p += np.eye(n)[rng.integers(n, size=(m, n))]
+    elif kind != "deterministic":
+        p += rng.random((m, n, n)) * (rng.random((m, n, n)) < (0.3 if kind == "sparse" else 1))
+    p /= p.sum(axis=2, keepdims=True)
+    if draw(st.booleans()):
+        copied = rng.random(n) < 0.5
+        p[-1, copied] = p[0, copied]
+    allowed = rng.random((n, m)) >= draw(st.sampled_from([0, 0.3]))
+    allowed[np.arange(n), rng.integers(m, size=n)] = True
+    terminal = rng.random(n) < draw(st.sampled_from([0, 0.3]))
+    terminal[0] = False
+    return World(p, draw(st.sampled_from(discounts)), allowed, terminal)
+
+
+@st.composite
+def experts(draw, **keywords):
+    """A world and a policy that is random half the time, and otherwise planned."""
+    world, rng = draw(worlds(**keywords)), draw(seeds)
+    if draw(st.booleans()):
+        return world, world.best_policy(rng.normal(size=len(world.terminal)))
+    return world, (rng.random(world.allowed.shape) + world.allowed).argmax(axis=1)
