@@ -74,13 +74,12 @@ class CvxpyHandle:
 
     def __init__(self, program: LinearProgram, settings: Settings) -> None:
         self._program, self._settings = program, settings
-        self._options = engine_options(program, settings)
         self._model = model = Model(program, native_bounds=settings.engine in NATIVE_BOUNDS)
         # SCS refuses a problem with no constraint.
         constraints = model.constraints or [0 * model.x[0] <= 1]
         self._problem = cp.Problem(cp.Minimize(program.cost @ model.x), constraints)
         self._data, self._chain, self._inverse = self._problem.get_problem_data(
-            settings.engine.upper(), solver_opts=self._options
+            settings.engine.upper()
         )
 
     def solve(self, time_limit: float | None) -> RawResult:
@@ -101,7 +100,7 @@ class CvxpyHandle:
 
     def _run(self, time_limit: float | None) -> RawResult:
         engine, given = self._settings.engine, self._settings.options
-        options = dict(self._options)
+        options = engine_options(self._program, self._settings)
         if time_limit is not None and engine in CLOCKS:
             options |= CLOCKS[engine](options, time_limit)
         # GLOP stops as soon as one more step might overrun.

@@ -3,10 +3,15 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from irl_opt.lp import InputError, LinearProgram, Settings
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+from irl_opt.lp import InputError, LinearProgram, Settings, Sparse
 from irl_opt_backends.highs import highs_options
 
 Options = dict[str, Any]
+DENSE_LINE = 100
 
 
 def _named(name: str) -> Callable[[Options, float], Options]:
@@ -33,6 +38,8 @@ def engine_options(program: LinearProgram, settings: Settings) -> Options:
     if engine == "clarabel":
         accuracy = 1e-11 if tight else 1e-9
         ours = dict.fromkeys(("tol_feas", "tol_gap_abs", "tol_gap_rel"), accuracy)
+        if _local(program.matrix):
+            ours["direct_solve_method"] = "qdldl"
     elif engine == "scs":
         ours = dict.fromkeys(("eps_abs", "eps_rel"), 1e-11 if tight else 1e-9)
         ours["max_iters"] = 1_000_000 if tight else 200_000
@@ -50,6 +57,24 @@ def engine_options(program: LinearProgram, settings: Settings) -> Options:
         # CVXPY passes these two a message, and ignores a keyword that it does not know.
         return {"parameters_proto": parameters(settings)}
     return {**ours, **given}
+
+
+def _local(matrix: Sparse) -> bool:
+    """Whether a large matrix is as narrow as a map of the plane, apart from a few dense lines.
+
+    Its factor then stays sparse. Clarabel would still choose faer, its supernodal method, which
+    is several times slower than QDLDL there, and several times faster on any other large matrix.
+    """
+    size = sum(matrix.shape)
+    rows = np.diff(matrix.indptr) <= DENSE_LINE
+    columns = np.bincount(matrix.indices, minlength=matrix.shape[1]) <= DENSE_LINE
+    if size < 10_000 or size - rows.sum() - columns.sum() > size**0.5:
+        return False
+    core = matrix[rows][:, columns]
+    graph = sparse.csr_array(sparse.block_array([[None, core], [core.T, None]], format="csr"))
+    place = np.argsort(reverse_cuthill_mckee(graph, symmetric_mode=True))
+    edges = graph.tocoo()
+    return bool(np.abs(place[edges.row] - place[edges.col]).max(initial=0) <= 8 * size**0.5)
 
 
 def _scipy_options(tight: bool, given: Mapping[str, Any]) -> Options:

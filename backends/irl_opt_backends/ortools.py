@@ -10,6 +10,7 @@ from google.protobuf import json_format, text_format
 from ortools.glop.parameters_pb2 import GlopParameters
 from ortools.linear_solver import linear_solver_pb2, pywraplp
 from ortools.linear_solver.python import model_builder_helper as builder
+from ortools.pdlp import solve_log_pb2
 from ortools.pdlp.solvers_pb2 import PrimalDualHybridGradientParams
 from scipy import sparse
 
@@ -111,7 +112,9 @@ class OrtoolsHandle:
         if word == "INVALID_SOLVER_PARAMETERS":
             raise InputError(f"OR-Tools does not accept an option: {solver.status_string()}")
         if word == "NOT_SOLVED" and self._settings.engine == "pdlp":
-            word = solver.status_string().removeprefix("TERMINATION_REASON_") or word
+            log = solve_log_pb2.SolveLog.FromString(solver.response().solver_specific_info)
+            word = solve_log_pb2.TerminationReason.Name(log.termination_reason)
+            word = word.removeprefix("TERMINATION_REASON_")
         status = STATUSES.get(word, Status.FAILED)
         if status is not Status.OPTIMAL:
             return RawResult(status, word)

@@ -59,7 +59,7 @@ class PulpHandle:
         self._program, self._settings = program, settings
         self._solver = _highs(settings) if settings.engine == "highs" else _cbc(settings)
         self._own_limit = self._solver.timeLimit
-        self._model = Model(program, pulp.LpProblem(), "c")
+        self._model = Model(program, pulp.LpProblem())
         self.set_cost(program.cost)
 
     def set_cost(self, cost: Floats) -> None:

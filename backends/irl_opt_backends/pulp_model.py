@@ -4,6 +4,7 @@ import gc
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import groupby
 from numbers import Real
 from typing import Any
 
@@ -42,22 +43,17 @@ def _no_collection() -> Iterator[None]:
 
 
 class Model:
-    """The variables and rows that one program has in a problem."""
+    """The variables and rows that one program has in a problem. With no prefix, PuLP names the rows."""
 
-    def __init__(self, program: LinearProgram, problem: Any, prefix: str) -> None:
+    def __init__(self, program: LinearProgram, problem: Any, prefix: str = "") -> None:
         program = program.uncrossed()
         self.problem, self._prefix = problem, prefix
         self.constraints: list[Any] = []
         self._rows: list[int] = []
         self._n_rows = 0
         self._idle = np.clip(0.0, program.lower, program.upper)
-        lower, upper = (
-            np.where(np.isinf(bound), None, bound).tolist()  # type: ignore[call-overload]
-            for bound in (program.lower, program.upper)
-        )
-        names = [f"{prefix}_x{j}" for j in range(program.n_columns)]
         with _no_collection():
-            self.x = list(map(problem.add_variable, names, lower, upper))
+            self.x = _variables(problem, prefix or "own", program.lower, program.upper)
         self.add_rows(program.matrix, program.row_lower, program.row_upper)
 
     def add_rows(self, matrix: Sparse, lower: Floats, upper: Floats) -> None:
@@ -76,11 +72,12 @@ class Model:
 
     def add(self, left: Any, sense: int, name: str) -> None:
         """Add `left` (sense) 0. The comparison operators would copy it."""
+        name = self._prefix and f"{self._prefix}_{name}"
         if PULP_4:
             left.sense = sense
-            row = self.problem.addConstraint(left, f"{self._prefix}_{name}")
+            row = self.problem.addConstraint(left, name)
         else:
-            row = pulp.LpConstraint(left, sense, f"{self._prefix}_{name}")
+            row = pulp.LpConstraint(left, sense, name or None)
             self.problem.addConstraint(row)
         self.constraints.append(row)
 
@@ -93,6 +90,19 @@ class Model:
         duals = np.zeros(self._n_rows)
         np.add.at(duals, self._rows, [row.pi or 0.0 for row in self.constraints])
         return duals
+
+
+def _variables(problem: Any, prefix: str, lower: Floats, upper: Floats) -> list[Any]:
+    """New variables. PuLP 4 makes a run of them with the same bounds in one call."""
+    bounds = ([None if math.isinf(b) else b for b in side.tolist()] for side in (lower, upper))
+    x: list[Any] = []
+    for (low, high), run in groupby(zip(*bounds, strict=True)):
+        columns = range(len(x), len(x) + len(list(run)))
+        if PULP_4:
+            x += problem.add_variable_matrix(f"{prefix}_x%s", columns, low, high)
+        else:
+            x += [problem.add_variable(f"{prefix}_x{j}", low, high) for j in columns]
+    return x
 
 
 def embed(program: LinearProgram, problem: Any, prefix: str, shared: Mapping[int, Any]) -> Embedded:

@@ -1,0 +1,259 @@
+"""Embedding, with the same tests for every kind of host."""
+
+import shutil
+from dataclasses import replace
+
+import cvxpy as cp
+import numpy as np
+import pulp
+import pytest
+from ortools.linear_solver import pywraplp
+from ortools.math_opt.python import mathopt
+
+from irl_opt.lp import InputError, SolverError, Status
+from irl_opt.lp.embedding import embed_program
+from irl_opt.lp.known_programs import FREE, INF, KNOWN, small
+from irl_opt.lp.residuals import residuals
+
+
+class Pulp:
+    def __init__(self):
+        self.into = pulp.LpProblem()
+
+    def solver(self):
+        return pulp.HiGHS(msg=False)
+
+    def variable(self, name, low, high, whole=False):
+        return self.into.add_variable(name, low, high, "Integer" if whole else "Continuous")
+
+    def require(self, constraint):
+        self.into += constraint
+
+    def maximize(self, objective):
+        self.into.sense = pulp.LpMaximize
+        self.into.setObjective(objective)
+        self.into.solve(self.solver())
+        self.value = self.into.objective.valueOrDefault()
+
+    def names(self):
+        return [item.name for item in (*self.into.variables(), *self.into.constraints())]
+
+    def has_objective(self):
+        return self.into.objective is not None
+
+
+class Cbc(Pulp):
+    def solver(self):
+        if not shutil.which("cbc"):
+            pytest.skip("cbc is not on PATH")
+        return pulp.COIN_CMD(msg=False)
+
+
+class Pywraplp:
+    def __init__(self):
+        self.into = pywraplp.Solver.CreateSolver("SCIP")
+        self.require = self.into.Add
+
+    def variable(self, name, low, high, whole=False):
+        return self.into.Var(low, high, whole, name)
+
+    def maximize(self, objective):
+        self.into.Maximize(objective)
+        if self.into.Solve() == self.into.OPTIMAL:
+            self.value = self.into.Objective().Value()
+
+    def names(self):
+        return [item.name() for item in (*self.into.variables(), *self.into.constraints())]
+
+    def has_objective(self):
+        return any(map(self.into.Objective().GetCoefficient, self.into.variables()))
+
+
+class Mathopt:
+    def __init__(self):
+        self.into = mathopt.Model()
+        self.require = self.into.add_linear_constraint
+
+    def variable(self, name, low, high, whole=False):
+        return self.into.add_variable(lb=low, ub=high, is_integer=whole, name=name)
+
+    def maximize(self, objective):
+        self.into.maximize(objective)
+        result = mathopt.solve(self.into, mathopt.SolverType.GSCIP)
+        self.value = result.termination.objective_bounds.primal_bound
+        return result
+
+    def names(self):
+        return [item.name for item in (*self.into.variables(), *self.into.linear_constraints())]
+
+    def has_objective(self):
+        return any(self.into.objective.linear_terms())
+
+
+class Cvxpy:
+    into = "cvxpy"
+
+    def __init__(self):
+        self.constraints = []
+        self.require = self.constraints.append
+
+    def variable(self, name, low, high, whole=False):
+        return cp.Variable(name=name, bounds=[low, high], integer=whole)
+
+    def maximize(self, objective):
+        problem = cp.Problem(cp.Maximize(objective), self.constraints)
+        self.value = problem.solve("HIGHS")
+        return problem
+
+    def names(self):
+        return [v.name() for v in cp.Problem(cp.Minimize(0), self.constraints).variables()]
+
+    def has_objective(self):
+        return False
+
+
+MODELS = [Pulp, Pywraplp, Mathopt]
+# Maximise a + 2b + 3 with a + b ≤ 4 and |a − b| ≤ 1, which is 9.5 at (1.5, 2.5).
+PAIR = replace(
+    small([-1, -2], [FREE] * 2, (-INF, [1, 1], 4), (-1, [1, -1], 1)), offset=-3.0, maximize=True
+)
+
+
+@pytest.fixture(params=[*MODELS, Cbc, Cvxpy])
+def host(request, capfd):
+    yield request.param()
+    assert capfd.readouterr() == ("", "")
+
+
+def embed(host, program, **options):
+    embedded = embed_program(program, host.into, **options)
+    if host.into == "cvxpy":
+        host.constraints += embedded.constraints
+    return embedded
+
+
+@pytest.mark.parametrize("name", [n for n, k in KNOWN.items() if not isinstance(k.answer, Status)])
+def test_the_host_reaches_the_known_optimum(host, name):
+    program, minimum = KNOWN[name].program, KNOWN[name].answer
+    embedded = embed(host, program)
+    assert not host.has_objective()
+    x = embedded.values(host.maximize((1 if program.maximize else -1) * embedded.objective))
+    found = residuals(program, x, np.zeros(program.n_rows))
+    assert found.primal <= 1e-6
+    assert [found.objective, -host.value] == pytest.approx([minimum, minimum], abs=1e-6)
+
+
+def test_shared_variables_in_a_mixed_integer_host(host):
+    a, half = host.variable("a", 0, 9, whole=True), host.variable("half", 0, 9, whole=True)
+    embedded = embed(host, PAIR, shared={np.int64(0): a, 1: 2 * half - 1})
+    assert embedded.variables[0] is a
+    assert embedded.values(host.maximize(embedded.objective)) == pytest.approx([2, 1])
+    assert host.value == pytest.approx(7)
+
+
+def test_a_number_can_be_shared(host):
+    embedded = embed(host, PAIR, shared={0: 0.5})
+    assert embedded.values(host.maximize(embedded.objective)) == pytest.approx([0.5, 1.5])
+
+
+def test_embeddings_do_not_collide(host):
+    mine = host.variable("irl_x0", 0, 1)
+    host.require(mine <= 1)
+    first, second = embed(host, PAIR), embed(host, PAIR)
+    bare = [embed(host, KNOWN["no rows"].program) for _ in range(2)]
+    host.require(second.vector(np.array([1, 0]))[0] <= 1)
+    total = mine + first.objective + second.objective + bare[0].objective - bare[1].objective
+    result = host.maximize(total)
+    values = np.array([embedded.values(result) for embedded in (first, second, *bare)])
+    assert values == pytest.approx(np.array([[1.5, 2.5], [2, 1], [3, -2], [-2, 3]]))
+    names = [name for name in host.names() if name]
+    assert len(set(names)) == len(names)
+
+
+def test_there_are_no_values_before_a_solve(host):
+    first = embed(host, PAIR)
+    with pytest.raises(InputError, match="solve"):
+        first.values()
+    result = host.maximize(first.objective)
+    with pytest.raises(InputError, match="solve"):
+        embed(host, PAIR).values(result)
+
+
+@pytest.mark.parametrize("whole", [False, True])
+def test_an_infeasible_host_has_no_values(host, whole):
+    embedded = embed(host, PAIR)
+    other = host.variable("other", 0, 1, whole)
+    host.require(2 * other == (1 if whole else 5))
+    with pytest.raises(SolverError, match="no solution"):
+        embedded.values(host.maximize(embedded.objective))
+
+
+@pytest.mark.parametrize("kind", [*MODELS, Cvxpy])
+def test_an_unbounded_host_has_no_values(kind):
+    host = kind()
+    embedded = embed(host, PAIR)
+    with pytest.raises(SolverError, match="no solution"):
+        embedded.values(host.maximize(-1 * embedded.objective))
+
+
+def test_an_error_leaves_the_host_unchanged(host):
+    a = host.variable("a", 0, 1)
+    host.require(a <= 1)
+    before = host.names()
+    alien = (Pulp if isinstance(host, Mathopt) else Mathopt)().variable("alien", 0, 1)
+    for bad in ("a", None, np.nan, [a, a], a <= 1, alien):
+        with pytest.raises(InputError, match=r"column \[1\] must be"):
+            embed(host, PAIR, shared={0: a, 1: bad})
+    with pytest.raises(InputError, match="cannot share column 2"):
+        embed(host, PAIR, shared={2: a})
+    for prefix in ("", "my prefix", "a-b", "1st", "é", "%s", "a\n", "x" * 65, None):
+        with pytest.raises(InputError, match="prefix must be"):
+            embed(host, PAIR, prefix=prefix)
+    assert host.names() == before
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_a_variable_of_another_model_is_refused(kind):
+    if kind is Pulp and not hasattr(pulp, "LpSolveStats"):
+        pytest.skip("in PuLP 3 a variable belongs to no model")
+    host, other = kind(), kind()
+    host.variable("a", 0, 1)
+    with pytest.raises(InputError, match="of this host model"):
+        embed(host, PAIR, shared={0: 2 * other.variable("a", 0, 1)})
+    assert host.names() == ["a"]
+
+
+@pytest.mark.parametrize("into", [None, "pulp", "glop", "highs", pulp.HiGHS(), cp.Variable()])
+def test_what_is_no_host_is_refused(into):
+    with pytest.raises(InputError, match="cannot embed in"):
+        embed_program(PAIR, into)
+
+
+@pytest.mark.parametrize("engine", ["CP_SAT", "BOP"])
+def test_an_integer_only_solver_is_refused(engine):
+    with pytest.raises(InputError, match="whole numbers only"):
+        embed_program(PAIR, pywraplp.Solver.CreateSolver(engine))
+
+
+@pytest.mark.parametrize("engine", ["GLOP", "CBC", "PDLP"])
+def test_other_engines_of_pywraplp(engine):
+    solver = pywraplp.Solver.CreateSolver(engine)
+    embedded = embed_program(PAIR, solver)
+    solver.Maximize(embedded.objective)
+    solver.Solve()
+    assert embedded.values() == pytest.approx([1.5, 2.5], abs=1e-4)
+    solver.Add(embedded.variables[0] <= 0)
+    with pytest.raises(InputError, match="after any change"):
+        embedded.values()
+
+
+def test_cvxpy_ties_a_whole_vector_at_once():
+    w = cp.Variable(3)
+    embedded = embed_program(PAIR, "cvxpy", shared={0: w[-1], 1: w[0]})
+    assert len(embedded.constraints) == len(embed_program(PAIR, "cvxpy").constraints) + 1
+    smooth = cp.sum_squares(cp.diff(embedded.vector(np.arange(2))))
+    cp.Problem(cp.Maximize(embedded.objective - smooth), embedded.constraints).solve("CLARABEL")
+    assert w.value[[2, 0]] == pytest.approx([1.875, 2.125], abs=1e-6)
+    assert embedded.values().tolist() == w.value[[2, 0]].tolist()
+    with pytest.raises(InputError, match="linear expression"):
+        embed_program(PAIR, "cvxpy", shared={0: cp.abs(w[0])})
