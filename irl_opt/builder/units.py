@@ -8,6 +8,7 @@ import numpy as np
 
 from irl_opt.arrays import Floats, largest
 from irl_opt.builder.constraint import Bound
+from irl_opt.builder.loss import LocalLoss
 from irl_opt.builder.scope import Point
 from irl_opt.builder.terms import L1, Box, Optimal
 
@@ -30,6 +31,8 @@ def natural_units(problem: Problem) -> list[float]:
 
     That is the box where there is one, and otherwise the largest constant.
     """
+    if any(isinstance(leaf, LocalLoss) for leaf in problem.leaves()):
+        return [1.0]
     scope = problem.scope
     box = box_of(problem) * scope.sizes
     sizes = set(np.unique(box[np.isfinite(box)]).tolist())
