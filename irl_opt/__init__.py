@@ -4,15 +4,18 @@ from irl_opt import examples
 from irl_opt.algorithms.recover import critical_l1, recover
 from irl_opt.builder.certificate import Certificate, certify
 from irl_opt.builder.expert import Expert, Samples
+from irl_opt.builder.occupancy import Occupancy
 from irl_opt.builder.problem import Problem
 from irl_opt.builder.solution import Solution
 from irl_opt.builder.terms import L1, Box, LeastMargin, Margin, Optimal, SoftMargin
 from irl_opt.builder.variables import Variable, Weight, Weights
 from irl_opt.errors import InfeasibleError, InputError, IrlError, SolverError, UnboundedError
 from irl_opt.lp.program import LinearProgram
-from irl_opt.model.log import Log
+from irl_opt.model.expectations import feature_expectations
+from irl_opt.model.log import Log, as_log
 from irl_opt.model.mdp import MDP
 from irl_opt.model.planning import Plan, plan
+from irl_opt.model.sampling import sample_log
 from irl_opt.model.toy_text import from_gymnasium, gymnasium_reward
 from irl_opt.tables import read_features, read_log, read_mdp, read_policy
 
@@ -29,6 +32,7 @@ __all__ = [
     "LinearProgram",
     "Log",
     "Margin",
+    "Occupancy",
     "Optimal",
     "Plan",
     "Problem",
@@ -40,9 +44,11 @@ __all__ = [
     "Variable",
     "Weight",
     "Weights",
+    "as_log",
     "certify",
     "critical_l1",
     "examples",
+    "feature_expectations",
     "from_gymnasium",
     "gymnasium_reward",
     "plan",
@@ -51,4 +57,5 @@ __all__ = [
     "read_mdp",
     "read_policy",
     "recover",
+    "sample_log",
 ]

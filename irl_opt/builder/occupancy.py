@@ -1,0 +1,154 @@
+"""The forward problem as a linear program. With x(s, a) ≥ 0 the expected discounted number of times
+that a is taken in s, the occupancies of all policies are the solutions of
+
+    Σₐ x(s, a) − γ Σ P(s | s′, a′) x(s′, a′) = start(s)        for each s that is not terminal,
+
+and the value of any reward is linear in x.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from irl_opt.arrays import Floats, Sparse, csr, row_grain, selector
+from irl_opt.builder.affine import Affine
+from irl_opt.builder.expressions import Expression
+from irl_opt.builder.scope import TOLERANCE, Point
+from irl_opt.errors import InputError
+from irl_opt.lp.program import Block
+from irl_opt.model.chain import Chain
+from irl_opt.model.expectations import occupancy_of, policy_of
+from irl_opt.model.features import as_features, as_reward
+from irl_opt.model.mdp import MDP
+
+if TYPE_CHECKING:
+    from irl_opt.builder.compilation import Compilation
+    from irl_opt.builder.solution import Solution
+
+_EVALUATED: WeakKeyDictionary[Point, dict[MDP, tuple[Floats, Floats]]] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Occupancy(Expression):
+    """x as a vector of S·A entries, state by state, with zeros for pairs that are not allowed.
+
+    It brings its flow rows with it. All occupancies of one MDP are the same variable.
+    """
+
+    mdp: MDP
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.mdp, MDP):
+            raise InputError(f"Occupancy takes an MDP, not a {type(self.mdp).__name__}")
+        if self.mdp.terminal.all():
+            raise InputError("every state of the MDP is terminal, so there is nothing to plan")
+
+    def of(self, reward: Any, name: str = "reward") -> Expression:
+        """The expected discounted total of a reward of shape S or S×A, printed as `name`."""
+        table = as_reward(self.mdp, reward)
+        return self._total(csr(table.reshape(-1, 1)), table.ndim == 2, f"of({name})")
+
+    def expectations(self, features: Any) -> Expression:
+        """The vector of feature expectations."""
+        checked = as_features(self.mdp, features)
+        return self._total(checked.matrix, checked.per_action, "expectations(features)")
+
+    def _total(self, amounts: Sparse, per_action: bool, call: str) -> Total:
+        if per_action:
+            return Total(self, csr(amounts.T), np.zeros(amounts.shape[1]), call)
+        mdp = self.mdp
+        # A terminal state has no column, so the step that reaches it collects its reward.
+        final = csr(amounts * mdp.terminal[:, None])
+        by_pair = _origins(mdp) @ amounts + mdp.discount * (mdp.matrix @ final)
+        return Total(self, csr(by_pair.T), mdp.start @ final, call)
+
+    def policy(self, solution: Solution) -> Floats:
+        """S×A probabilities. In a state that the plan never reaches they are uniform."""
+        return self._evaluated(solution.point)[0].copy()
+
+    def linear(self, compilation: Compilation) -> Affine:
+        mdp, pairs = self.mdp, np.flatnonzero(self.mdp.allowed)
+        known = mdp in compilation.variables
+        axes = tuple(zip((mdp.states, mdp.actions), np.nonzero(mdp.allowed), strict=True))
+        columns = compilation.variable(mdp, Block("occupancy", len(pairs), axes), 0.0, 1.0)
+        x = Affine.of(columns).mapped(csr(selector(pairs, mdp.allowed.size).T))
+        if not known:
+            acting = np.flatnonzero(~mdp.terminal)
+            flow = x.mapped(csr((_origins(mdp) - mdp.discount * mdp.matrix).T))[acting]
+            start = mdp.start[acting]
+            block = Block("flow", len(acting), ((mdp.states, acting),))
+            compilation.layout.add_rows(block, flow, start, start, 1 / len(acting))
+        return x
+
+    def value(self, point: Point) -> Floats:
+        """Not the solver's x, but that of its policy, evaluated afresh: what a user would get."""
+        if point.variables is None:
+            return np.zeros(self.mdp.allowed.size)
+        return self._evaluated(point)[1].ravel()
+
+    def grain(self, point: Point) -> Floats:
+        # One visit. At the origin it is zero, so that a budget sets no unit of reward.
+        return np.full(self.mdp.allowed.size, float(point.variables is not None))
+
+    def violation(self, point: Point) -> str | None:
+        exact = self._evaluated(point)[1]
+        error = np.abs(self._claimed(point) - exact).sum(axis=1)
+        if error.sum() <= TOLERANCE * max(exact.sum(), 1.0):
+            return None
+        state = self.mdp.states[error.argmax()]
+        return f"the flow through state {state!r} is off by {error.max():.3g}"
+
+    def _claimed(self, point: Point) -> Floats:
+        table = np.zeros(self.mdp.shape)
+        table[self.mdp.allowed] = point.variable(self.mdp, self.mdp.allowed.sum(), str(self))[0]
+        return table
+
+    def _evaluated(self, point: Point) -> tuple[Floats, Floats]:
+        """The answer's policy and its exact occupancy, which cost a factorisation."""
+        known = _EVALUATED.setdefault(point, {})
+        if self.mdp not in known:
+            policy = policy_of(self.mdp, self._claimed(point))
+            known[self.mdp] = policy, occupancy_of(Chain(self.mdp, policy))
+        return known[self.mdp]
+
+    def __str__(self) -> str:
+        return "Occupancy(mdp)"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Total(Expression):
+    """matrix @ x + constant, where the constant comes from starting in a terminal state."""
+
+    occupancy: Occupancy
+    matrix: Sparse
+    constant: Floats
+    call: str
+
+    def linear(self, compilation: Compilation) -> Affine:
+        return self.occupancy.linear(compilation).mapped(self.matrix) + Affine.fixed(self.constant)
+
+    def value(self, point: Point) -> Floats:
+        return self.matrix @ self.occupancy.value(point) + self.constant
+
+    def grain(self, point: Point) -> Floats:
+        return row_grain(self.matrix, self.occupancy.grain(point))
+
+    def bulk(self, point: Point) -> Floats:
+        return np.asarray(abs(self.matrix) @ self.occupancy.value(point) + np.abs(self.constant))
+
+    def leaves(self) -> Iterator[Expression]:
+        yield self.occupancy
+
+    def __str__(self) -> str:
+        return f"{self.occupancy}.{self.call}"
+
+
+def _origins(mdp: MDP) -> Sparse:
+    """(S·A)×S: the state of each allowed pair."""
+    states = np.repeat(np.arange(mdp.n_states), mdp.n_actions)
+    return selector(states, mdp.n_states, mdp.allowed.ravel().astype(float))
