@@ -79,7 +79,7 @@ class CvxpyHandle:
         constraints = model.constraints or [0 * model.x[0] <= 1]
         self._problem = cp.Problem(cp.Minimize(program.cost @ model.x), constraints)
         self._data, self._chain, self._inverse = self._problem.get_problem_data(
-            settings.engine.upper()
+            settings.engine.upper(), solver_opts={}
         )
 
     def solve(self, time_limit: float | None) -> RawResult:

@@ -97,7 +97,7 @@ class CvxpyEmbedded:
 def _between(
     rows: Callable[[Ints], Any], lower: Floats, upper: Floats
 ) -> list[tuple[Ints, float, Any]]:
-    """lower ≤ rows ≤ upper, as triples (which rows, the sign that makes its dual ours, constraint)."""
+    """lower ≤ rows ≤ upper, as triples (rows, the sign that makes the dual ours, constraint)."""
     kinds = zip(
         split_rows(lower, upper),
         (eq, ge, le),

@@ -18,7 +18,7 @@ def _named(name: str) -> Callable[[Options, float], Options]:
     return lambda options, seconds: {name: seconds}
 
 
-CLOCKS = {
+CLOCKS: dict[str, Callable[[Options, float], Options]] = {
     **dict.fromkeys(("clarabel", "highs"), _named("time_limit")),
     # GLOP counts whole milliseconds, and takes 0 for no limit.
     "glop": lambda options, seconds: {"time_limit_sec": seconds + 1e-3},

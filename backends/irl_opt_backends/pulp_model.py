@@ -43,7 +43,7 @@ def _no_collection() -> Iterator[None]:
 
 
 class Model:
-    """The variables and rows that one program has in a problem. With no prefix, PuLP names the rows."""
+    """One program's variables and rows in a problem. With no prefix, PuLP names the rows."""
 
     def __init__(self, program: LinearProgram, problem: Any, prefix: str = "") -> None:
         program = program.uncrossed()

@@ -11,6 +11,7 @@ from contextlib import redirect_stderr, redirect_stdout
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -100,7 +101,13 @@ def _leaves_the_program(solver: Solver) -> None:
     for writeable in (True, False):
         program = deepcopy(known.program)
         matrix = program.matrix
-        arrays = [program.cost, program.lower, program.upper, program.row_lower, program.row_upper]
+        arrays: list[Any] = [
+            program.cost,
+            program.lower,
+            program.upper,
+            program.row_lower,
+            program.row_upper,
+        ]
         arrays += [matrix.data, matrix.indices, matrix.indptr]
         before = deepcopy(arrays)
         for array in arrays:

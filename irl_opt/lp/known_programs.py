@@ -53,11 +53,11 @@ def planted(size: int) -> Known:
 
 
 # x = (1, 2, 3), and the duals are (2, −1, 3).
-SENSES = small([5, 2, 2], [FREE] * 3, (1, [1, 0, 0], INF), (-INF, [0, 1, 1], 5), (6, [1, 1, 1], 6))
+SENSES = small([5, 2, 3], [FREE] * 3, (1, [1, 0, 0], INF), (-INF, [0, 1, 0], 2), (6, [1, 1, 1], 6))
 
 KNOWN = {
-    "duals of each sense": Known(SENSES, 15),
-    "offset and declared maximum": Known(replace(SENSES, offset=7.0, maximize=True), 22),
+    "duals of each sense": Known(SENSES, 18),
+    "offset and declared maximum": Known(replace(SENSES, offset=7.0, maximize=True), 25),
     "ranged rows": Known(small([1, -2], [FREE] * 2, (1, [1, 0], 4), (1, [1, 1], 4)), -5),
     "no rows": Known(small([1, -1], [(-2, 3), (-2, 3)]), -5),
     "no objective": Known(small([0, 0], [(0, 1)] * 2, (1, [1, 1], INF)), 0),

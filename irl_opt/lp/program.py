@@ -73,7 +73,7 @@ class LinearProgram:
 
     def reduced_costs(self, duals: Floats) -> Floats:
         """The duals of the columns that follow from those of the rows."""
-        return self.cost - duals @ self.matrix
+        return np.asarray(self.cost - duals @ self.matrix)
 
     def column_labels(self) -> list[str]:
         """What each column means, in the user's words."""

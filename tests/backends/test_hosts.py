@@ -79,7 +79,10 @@ class Mathopt:
 
     def maximize(self, objective):
         self.into.maximize(objective)
-        result = mathopt.solve(self.into, mathopt.SolverType.GSCIP)
+        whole = any(variable.integer for variable in self.into.variables())
+        result = mathopt.solve(
+            self.into, mathopt.SolverType.GSCIP if whole else mathopt.SolverType.GLOP
+        )
         self.value = result.termination.objective_bounds.primal_bound
         return result
 

@@ -32,7 +32,7 @@ def installed(tmp_path_factory):
     # Without hatchling here, pip has to fetch it in order to build.
     offline = ["--no-index", "--no-build-isolation"] if find_spec("hatchling") else []
     python("-m", "pip", "install", "--no-deps", "--target", target, *offline, source)
-    environment = {**os.environ, "PYTHONPATH": str(target)}
+    environment = {**os.environ, "PYTHONPATH": str(target), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     return lambda *arguments: python(*arguments, cwd=work, env=environment)
 
 

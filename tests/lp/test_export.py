@@ -15,7 +15,7 @@ from irl_opt.lp.known_programs import FREE, INF, KNOWN, SENSES, Known, planted, 
 
 PROGRAMS = {
     **{name: known for name, known in KNOWN.items() if not isinstance(known.answer, Status)},
-    "offset": Known(replace(SENSES, offset=-7.5), 7.5),
+    "offset": Known(replace(SENSES, offset=-7.5), 10.5),
     "long lines": planted(400),
 }
 
