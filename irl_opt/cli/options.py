@@ -31,3 +31,8 @@ Out = Annotated[Path | None, Option("--out", help="Write the table: .csv, .tsv, 
 Plot = Annotated[Path | None, Option("--plot", help="Write the plot: .png, .svg or .pdf.")]
 ReportPath = Annotated[Path | None, Option("--report", help="Write the report: .html or .md.")]
 Json = Annotated[bool, Option("--json", help="Print JSON in place of the summary.")]
+Log = Annotated[Path | None, Option("--log", help="Table: one row for each observed step.")]
+EpisodeColumn = Annotated[str | None, Option("--episode", help="The log's column of episodes.")]
+StepColumn = Annotated[str | None, Option("--step", help="The log's column of steps or dates.")]
+StateColumn = Annotated[str | None, Option("--state", help="The log's column of states.")]
+ActionColumn = Annotated[str | None, Option("--action", help="The log's column of actions.")]
