@@ -1,6 +1,8 @@
 """Inverse reinforcement learning by linear programming, with every answer checked."""
 
 from irl_opt import examples
+from irl_opt.algorithms.fitting.assessment import Assessment
+from irl_opt.algorithms.fitting.fit import Fit, fit
 from irl_opt.algorithms.recover import critical_l1, recover
 from irl_opt.builder.certificate import Certificate, certify
 from irl_opt.builder.expert import Expert, Samples
@@ -11,6 +13,7 @@ from irl_opt.builder.terms import L1, Box, LeastMargin, Margin, Optimal, SoftMar
 from irl_opt.builder.variables import Variable, Weight, Weights
 from irl_opt.errors import InfeasibleError, InputError, IrlError, SolverError, UnboundedError
 from irl_opt.lp.program import LinearProgram
+from irl_opt.model.estimation import coverage, estimate_mdp
 from irl_opt.model.expectations import feature_expectations
 from irl_opt.model.log import Log, as_log
 from irl_opt.model.mdp import MDP
@@ -22,9 +25,11 @@ from irl_opt.tables import read_features, read_log, read_mdp, read_policy
 __all__ = [
     "L1",
     "MDP",
+    "Assessment",
     "Box",
     "Certificate",
     "Expert",
+    "Fit",
     "InfeasibleError",
     "InputError",
     "IrlError",
@@ -46,9 +51,12 @@ __all__ = [
     "Weights",
     "as_log",
     "certify",
+    "coverage",
     "critical_l1",
+    "estimate_mdp",
     "examples",
     "feature_expectations",
+    "fit",
     "from_gymnasium",
     "gymnasium_reward",
     "plan",

@@ -1,0 +1,1 @@
+"""Fitting a reward to noisy decisions, and judging the fit."""

@@ -1,0 +1,147 @@
+"""What an analyst asks of a fit: how sure the weights are, and how much they explain."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from scipy.sparse.csgraph import connected_components
+
+from irl_opt.algorithms.fitting.bootstrap import bootstrap
+from irl_opt.algorithms.fitting.validation import held_out_scores, new_folds, refit
+from irl_opt.arrays import Floats, count
+from irl_opt.errors import InputError
+from irl_opt.files import PathLike
+from irl_opt.progress import Progress, Step
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from irl_opt.algorithms.fitting.fit import Fit
+
+RESAMPLES = {20: 200, 100: 50, np.inf: 20}
+"""The default, by the most weights for which it holds."""
+LEVEL = 0.95
+FLAT = 1e-5
+"""An eigenvalue of the information's correlation matrix that counts as zero."""
+WORST = 10
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Assessment:
+    fit: Fit
+    samples: pd.DataFrame
+    """The weights of each resample whose fit settled. Empty for a policy."""
+    resamples: int
+    """How many were drawn."""
+    held_out: pd.DataFrame
+    """Per decision, by model: `log_likelihood`, the fit's `gain` over it with its `std_error`, and
+    `agreement`, the share of decisions that were its likeliest action. Empty for a policy."""
+    confounded: tuple[tuple[Hashable, ...], ...]
+    """Sets of weights that can change together without changing a choice in any observed state.
+    A weight that stands alone has no effect."""
+
+    @property
+    def intervals(self) -> pd.DataFrame:
+        """By name: `weight`, `low` and `high` (95%), `std_error`, and whether it is `identified`."""
+        weights, samples = self.fit.weights, self.samples
+        low, high = samples.quantile([(1 - LEVEL) / 2, (1 + LEVEL) / 2]).to_numpy()
+        unclear = {name for group in self.confounded for name in group}
+        return weights.to_frame().assign(
+            low=low,
+            high=high,
+            std_error=samples.std().to_numpy(),
+            identified=[name not in unclear for name in weights.index],
+        )
+
+    @property
+    def rates(self) -> pd.DataFrame:
+        """For each allowed action of each observed state: the `observed` and the `fitted` rate."""
+        mdp, counts = self.fit.decisions.mdp, self.fit.decisions.counts()
+        visits = counts.sum(axis=1)
+        s, a = np.nonzero(mdp.allowed & (visits > 0)[:, None])
+        return pd.DataFrame(
+            {
+                "state": mdp.states.pandas[s],
+                "action": mdp.actions.pandas[a],
+                "visits": visits[s].round().astype(int),
+                "observed": counts[s, a] / visits[s],
+                "fitted": self.fit.policy[s, a],
+            }
+        )
+
+    @property
+    def worst(self) -> pd.DataFrame:
+        """The decisions that the fit finds least likely, and where each first stands in the log.
+
+        For a policy, they are the actions whose probability it misses by most.
+        """
+        rates, log = self.rates, self.fit.decisions.log
+        if log is None:
+            missed = (rates["observed"] - rates["fitted"]).abs().nlargest(WORST).index
+            return rates.loc[missed].drop(columns="visits").reset_index(drop=True)
+        worst = rates[rates["observed"] > 0].nsmallest(WORST, "fitted")
+        rows = [
+            np.argmax((log.state == log.states.find(s)) & (log.action == log.actions.find(a)))
+            for s, a in zip(worst["state"], worst["action"], strict=True)
+        ]
+        times = (worst["observed"] * worst["visits"]).round().astype(int)
+        worst = worst.assign(times=times, first=list(map(log.where, rows))).reset_index()
+        return worst[["state", "action", "fitted", "times", "visits", "first"]]
+
+    def plot(self, path: PathLike | None = None) -> Figure:
+        """The weights with their intervals."""
+        from irl_opt.reports.fit import fit_outputs
+
+        return fit_outputs(self.fit, lambda: self).plot(path)
+
+    def save(self, path: PathLike) -> None:
+        """Like `Fit.save`."""
+        from irl_opt.reports.fit import fit_outputs
+
+        fit_outputs(self.fit, lambda: self).save(path)
+
+    def __repr__(self) -> str:
+        return f"Assessment({len(self.samples)} resamples)\n{self.intervals}"
+
+
+def assess(
+    fit: Fit, resamples: int | None, executor: Executor | None, progress: Progress
+) -> Assessment:
+    decisions, logit = fit.decisions, fit.descent.logit
+    if resamples is None:
+        resamples = next(n for most, n in RESAMPLES.items() if len(logit.weights) <= most)
+    if count(resamples, "the number of resamples", least=0) == 1:
+        raise InputError("one resample gives no interval; ask for more, or for 0")
+    if executor is not None and not hasattr(executor, "submit"):
+        raise InputError(f"executor must be a concurrent.futures.Executor, not {executor!r}")
+    resamples = resamples if decisions.n_groups > 1 else 0
+    progress(Step("scoring on held-out episodes"))
+    folds = fit.folds or refit(
+        fit.fitter, decisions, new_folds(decisions, fit.fitter.start()), fit.l1
+    )
+    drawn = bootstrap(fit.fitter, decisions, fit.descent, resamples, fit.seed, executor, progress)
+    samples = pd.DataFrame(drawn, columns=fit.weights.index)
+    return Assessment(fit, samples, resamples, held_out_scores(decisions, folds), _confounded(fit))
+
+
+def _confounded(fit: Fit) -> tuple[tuple[Hashable, ...], ...]:
+    logit, counts = fit.descent.logit, fit.decisions.counts()
+    mdp, names = fit.decisions.mdp, logit.features.names
+    seen = counts.any(axis=1)
+    # Every action counts alike here, so that a sure choice is not taken for no information.
+    rows: Floats = logit.advantages(np.arange(len(names)))[mdp.allowed & seen[:, None]]
+    information = rows.T @ rows / len(rows)
+    spread = np.sqrt(information.diagonal())
+    felt = spread > 1e-12 / (1 - mdp.discount)
+    scale = np.divide(1, spread, out=np.zeros(len(names)), where=felt)
+    values, vectors = np.linalg.eigh(information * np.outer(scale, scale))
+    flat = vectors[:, values < FLAT]
+    linked = np.abs(flat @ flat.T) > 10 * FLAT
+    _, group = connected_components(linked, directed=False)
+    loose = np.flatnonzero(linked.diagonal())
+    return tuple(names.pick(loose[group[loose] == g]) for g in np.unique(group[loose]))

@@ -1,0 +1,169 @@
+"""irl-opt fit"""
+
+import re
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import nullcontext, suppress
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from typer import Option
+
+from irl_opt.algorithms.fitting.fit import fit
+from irl_opt.arrays import count
+from irl_opt.builder.constraint import Bound, Constraint
+from irl_opt.builder.expressions import Expression, as_expression
+from irl_opt.builder.variables import Weight, Weights
+from irl_opt.cli import options
+from irl_opt.cli.inputs import parse_l1
+from irl_opt.cli.results import Destination
+from irl_opt.errors import InputError
+from irl_opt.model.estimation import estimate_mdp
+from irl_opt.model.mdp import MDP
+from irl_opt.model.policy import USE_FIT
+from irl_opt.reports.fit import fit_outputs
+from irl_opt.reports.terminal import progress_bar
+from irl_opt.tables import read_features, read_log, read_mdp, read_policy
+from irl_opt.tables.column import labels_of
+from irl_opt.tables.header import Layout
+from irl_opt.tables.reader import read_table
+
+
+def fit_command(
+    log: options.Log = None,
+    episode: options.EpisodeColumn = None,
+    step: options.StepColumn = None,
+    state: options.StateColumn = None,
+    action: options.ActionColumn = None,
+    next_state: Annotated[str | None, Option(help="The log's column of next states.")] = None,
+    terminated: Annotated[str | None, Option(help="The log's column of real endings.")] = None,
+    every: Annotated[str | None, Option(help="A step's length (days for dates), or row.")] = None,
+    policy: options.Policy = None,
+    transitions: options.Transitions = None,
+    discount: options.Discount = None,
+    features: options.Features = None,
+    pool: Annotated[
+        list[str] | None,
+        Option(
+            help="Without --transitions: ACTION leads to the same states from anywhere, and "
+            "ACTION=shift changes a numbered state alike everywhere. May be repeated."
+        ),
+    ] = None,
+    unseen: Annotated[
+        str | None, Option(help="For pairs with no observed outcome: error, disallow or stay.")
+    ] = None,
+    require: Annotated[
+        list[str] | None,
+        Option(help="Such as 'wear <= 0', 'a >= b', 'a = 1' or '* <= 0'. May be repeated."),
+    ] = None,
+    l1: Annotated[str, Option(help="The L1 weight, or auto: by held-out episodes.")] = "auto",
+    bootstrap: Annotated[
+        int | None, Option(help="Resamples: by default 200, and fewer with many weights.")
+    ] = None,
+    jobs: Annotated[int, Option(help="Processes for the bootstrap.")] = 1,
+    solver: options.Solver = "auto",
+    seed: options.Seed = 0,
+    time_limit: options.TimeLimit = None,
+    out: options.Out = None,
+    plot: options.Plot = None,
+    report: options.ReportPath = None,
+    json: options.Json = False,
+) -> None:
+    """Fit a reward to a log of decisions, which may be partial and noisy."""
+    destination = Destination([log, policy, transitions, features], out, plot, report, json)
+    if (log is None) == (policy is None):
+        raise InputError("give either --log, or --policy for a table of action probabilities")
+    if discount is None:
+        raise InputError("missing --discount")
+    if transitions is not None and (pool or unseen):
+        raise InputError("--pool and --unseen shape an estimated model, so leave out --transitions")
+    count(jobs, "--jobs")
+    count(bootstrap or 0, "--bootstrap", least=0)
+    with progress_bar() as progress:
+        given: Any = log and read_log(
+            log,
+            episode=episode,
+            step=step,
+            state=state,
+            action=action,
+            next_state=next_state,
+            terminated=terminated,
+            every=every if every is None or np.isnan(length := _number(every)) else length,
+        )
+        if transitions is not None:
+            mdp = read_mdp(transitions, discount)
+            table = features and read_features(features, mdp)
+        elif log is None:
+            raise InputError("a policy shows no transitions, so --policy needs --transitions")
+        else:
+            rules = dict(map(_pool, pool or ()))
+            mdp = estimate_mdp(given, discount, pool=rules, unseen=unseen or "error")
+            table = features and _features_of_seen_states(features, mdp)
+        result = fit(
+            mdp,
+            given if policy is None else _read_policy(policy, mdp),
+            features=table,
+            l1=parse_l1(l1),
+            subject_to=list(map(_requirement, require or ())),
+            solver=solver,
+            seed=seed,
+            time_limit=time_limit,
+            progress=progress,
+        )
+        # The solvers run threads, which a forked process would lose.
+        workers = ProcessPoolExecutor(jobs, get_context("spawn")) if jobs > 1 else nullcontext()
+        with workers as executor:
+            assessment = result.assess(bootstrap, executor=executor, progress=progress)
+    destination.deliver(fit_outputs(result, lambda: assessment))
+
+
+def _number(text: str) -> float:
+    with suppress(ValueError):
+        return float(text)
+    return np.nan
+
+
+def _pool(text: str) -> tuple[str, str]:
+    action, _, rule = (part.strip() for part in text.rpartition("="))
+    return (action, rule) if rule in ("shift", "anywhere") and action else (text, "anywhere")
+
+
+def _requirement(text: str) -> Constraint:
+    """On the right, what reads as a number is one."""
+    parts = [part.strip() for part in re.split(r"(<=|>=|==?)", text)]
+    if len(parts) != 3 or not all(parts):
+        raise InputError(
+            f"--require compares a weight with a number or another weight by <=, >= or =, as in "
+            f"'wear <= 0' (in quotes), not {text!r}"
+        )
+    name, sense, other = parts
+    left: Expression = Weights() if name == "*" else Weight(name)
+    right = Weight(other) if np.isnan(value := _number(other)) else as_expression(value)
+    return Bound(left, "==" if sense == "=" else sense, right)
+
+
+def _read_policy(path: Path, mdp: MDP) -> Any:
+    try:
+        return read_policy(path, mdp)
+    except InputError as error:
+        advice = "give observed decisions, in some states or in all, as --log"
+        raise InputError(str(error).replace(USE_FIT, advice)) from None
+
+
+def _features_of_seen_states(path: Path, mdp: MDP) -> pd.DataFrame:
+    """The table may describe states that the log never reached."""
+    column = read_table(path, Layout("features", ("state",), rest=True)).columns["state"]
+    extra = [s for s in labels_of("state", column.filled())[0] if mdp.states.find(s) is None]
+    wider = MDP(
+        [sparse.eye_array(mdp.n_states + len(extra))] * mdp.n_actions,
+        mdp.discount,
+        states=[*mdp.states, *extra],
+        actions=mdp.actions,
+        allowed=np.pad(mdp.allowed, [(0, len(extra)), (0, 0)]),
+        terminal=np.append(mdp.terminal, np.ones(len(extra), bool)),
+    )
+    table = read_features(path, wider)
+    return table[~table.index.get_level_values(0).isin(extra)]

@@ -1,0 +1,101 @@
+"""Counts of decisions, kept apart by episode so that they can be held out and resampled."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from irl_opt.arrays import Floats, Sparse, csr
+from irl_opt.errors import InputError
+from irl_opt.model.labels import is_labelled, split
+from irl_opt.model.log import ABSENT, Log, as_log
+from irl_opt.model.mdp import MDP
+from irl_opt.model.planning import uniform_policy
+from irl_opt.model.policy import as_policy
+
+FEWEST_EPISODES = 5
+STRETCHES = 20
+"""With fewer episodes than that, the log is cut into this many runs of consecutive rows."""
+MOST_GROUPS = 1000
+"""More episodes are dealt at random into this many groups, so that cost stops growing with rows."""
+
+
+@dataclass(frozen=True, eq=False)
+class Decisions:
+    mdp: MDP
+    groups: Sparse
+    """Counts by group and pair s·A + a. The groups are in random order."""
+    unit: str
+    """What a group is, in words."""
+    log: Log | None
+    """None for a policy, in which each state counts once and nothing was sampled."""
+
+    @property
+    def n_groups(self) -> int:
+        return self.groups.shape[0]
+
+    def counts(self, times: Any = 1.0) -> Floats:
+        """S×A, with each group taken so many times."""
+        return np.asarray(np.full(self.n_groups, times, float) @ self.groups).reshape(
+            self.mdp.shape
+        )
+
+
+def as_decisions(mdp: MDP, given: Any, rng: np.random.Generator) -> Decisions:
+    """From a log, a list of episodes, or a policy that may leave states out."""
+    if _is_log(mdp, given):
+        decisions = _from_log(mdp, as_log(mdp, given), rng)
+    else:
+        decisions = Decisions(mdp, csr(_partial_policy(mdp, given).reshape(1, -1)), "policy", None)
+    if not decisions.counts()[mdp.allowed.sum(axis=1) > 1].any():
+        raise InputError(
+            "there is no decision to fit: no action is given in a state that allows more than "
+            "one; in a table, name the column of actions"
+        )
+    return decisions
+
+
+def _is_log(mdp: MDP, given: Any) -> bool:
+    if isinstance(given, pd.DataFrame):
+        return all(mdp.actions.find(column) is None for column in given)
+    if isinstance(given, list | tuple | np.ndarray):
+        # Only episodes of (state, action) pairs are nested three deep.
+        for _ in range(2):
+            given = given[0] if np.iterable(given) and len(given) else None
+        return isinstance(given, list | tuple | np.ndarray)
+    return isinstance(given, Log | str | os.PathLike) or not is_labelled(given)
+
+
+def _from_log(mdp: MDP, log: Log, rng: np.random.Generator) -> Decisions:
+    acted = log.action != ABSENT
+    pairs, episode = (log.state * mdp.n_actions + log.action)[acted], log.episode[acted]
+    group, unit = np.cumsum(np.diff(episode, prepend=episode[:1]) != 0), "episodes"
+    n = int(group.max(initial=0)) + 1
+    if n < FEWEST_EPISODES:
+        n = max(min(STRETCHES, len(pairs)), 1)
+        group, unit = np.arange(len(pairs)) * n // max(len(pairs), 1), "stretches of the log"
+    elif n > MOST_GROUPS:
+        unit = "random groups of episodes"
+    group = (rng.permutation(n) % MOST_GROUPS)[group]
+    shape = min(n, MOST_GROUPS), mdp.allowed.size
+    return Decisions(
+        mdp, csr(sparse.coo_array((np.ones(len(pairs)), (group, pairs)), shape)), unit, log
+    )
+
+
+def _partial_policy(mdp: MDP, policy: Any) -> Floats:
+    if is_labelled(policy):
+        keys, values = split(policy)
+        by_pair = any(isinstance(k, tuple) and mdp.states.find(k) is None for k in keys)
+        if not by_pair and not any(map(is_labelled, values)):
+            policy = {(s, a): 1.0 for s, a in zip(keys, values, strict=True) if a is not None}
+    elif not isinstance(policy, pd.DataFrame) and np.array(policy, object).ndim < 2:
+        return as_policy(mdp, policy)
+    table = mdp.table(policy, "the policy", missing=0.0)
+    given = (table.any(axis=1) & ~np.isnan(table).all(axis=1))[:, None]
+    return np.asarray(as_policy(mdp, np.where(given, table, uniform_policy(mdp))) * given)

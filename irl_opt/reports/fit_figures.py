@@ -1,0 +1,69 @@
+"""Drawing a fit: its weights with their intervals, and observed against fitted rates."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from irl_opt.reports.figures import BLUE, GREY, ORANGE, label_rows, new_figure, plain
+
+MOST_POINTS = 400
+BANDS = 12
+
+
+def weights_figure(intervals: pd.DataFrame, total: int) -> Figure:
+    figure, (ax,) = new_figure(size=(5.2, 0.9 + 0.26 * len(intervals)))
+    rows = np.arange(len(intervals))
+    ax.axvline(0, color=GREY, linewidth=0.8)
+    ax.hlines(rows, intervals["low"], intervals["high"], color=BLUE, linewidth=2, alpha=0.5)
+    faces = np.where(intervals["identified"], BLUE, "white").tolist()
+    ax.scatter(intervals["weight"], rows, c=faces, edgecolors=BLUE, zorder=3)
+    label_rows(ax, list(intervals.index))
+    label = "weight" + ", with its 95% interval" * bool(intervals["low"].notna().any())
+    label += f" ({len(rows)} of {total:,})" * (len(rows) < total)
+    ax.set_xlabel(label + "\nhollow: not determined by the data alone" * ("white" in faces))
+    return figure
+
+
+def calibration_figure(rates: pd.DataFrame) -> Figure:
+    """Pairs of like fitted rate are taken together, so that rare actions show."""
+    figure, (ax,) = new_figure(size=(4.2, 3.4))
+    rates = rates.sort_values("fitted")
+    sums = rates[["fitted", "observed"]].mul(rates["visits"], axis=0).assign(n=rates["visits"])
+    weight = np.sqrt(rates["fitted"] * (1 - rates["fitted"]).clip(1e-9)) * rates["visits"] + 1e-12
+    band = ((weight.cumsum() - weight / 2) / weight.sum() * BANDS).astype(int)
+    sums = sums.groupby([band, rates["fitted"] > 0.5]).sum()
+    fitted, observed = sums["fitted"] / sums["n"], sums["observed"] / sums["n"]
+    top = 1.05 * max(fitted.max(), observed.max())
+    ax.plot([0, top], [0, top], color=GREY, linewidth=0.8)
+    ax.scatter(fitted, observed, color=BLUE, zorder=3)
+    ax.set(xlabel="fitted rate, in bands", ylabel="observed rate")
+    return figure
+
+
+def by_state_figure(rates: pd.DataFrame) -> Figure:
+    """The rates of one action: along the states if they are numbers, or else the most visited."""
+    figure, (ax,) = new_figure(size=(4.2, 3.4))
+    level = pd.to_numeric(rates["state"].astype(str), errors="coerce")
+    if np.isfinite(level).all() and len(rates) <= MOST_POINTS:
+        rates = rates.assign(level=level).sort_values("level")
+        area = 6 + 40 * rates["visits"] / rates["visits"].max()
+        ax.scatter(rates["level"], rates["observed"], area, ORANGE, alpha=0.7, label="observed")
+        ax.plot(rates["level"], rates["fitted"], color=BLUE, label="fitted")
+        ax.set(xlabel="state (larger dots: more visits)", ylabel=_rate_of(rates))
+    else:
+        _draw_most_visited(ax, rates.nlargest(12, "visits"))
+    figure.legend(loc="outside upper right", ncols=2, frameon=False)
+    return figure
+
+
+def _draw_most_visited(ax: Axes, rates: pd.DataFrame) -> None:
+    rows = np.arange(len(rates))
+    ax.scatter(rates["observed"], rows, color=ORANGE, label="observed")
+    ax.scatter(rates["fitted"], rows, color=BLUE, marker="x", label="fitted")
+    label_rows(ax, list(rates["state"]))
+    ax.set(xlabel=_rate_of(rates), ylabel="most visited states")
+
+
+def _rate_of(rates: pd.DataFrame) -> str:
+    return f"rate of {plain(rates['action'].iloc[0])}"

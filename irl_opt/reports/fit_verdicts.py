@@ -1,0 +1,99 @@
+"""What a reader must know about a fit before using its weights."""
+
+from collections.abc import Iterator
+
+from irl_opt.algorithms.fitting.assessment import Assessment
+from irl_opt.algorithms.fitting.validation import MODELS
+from irl_opt.model.estimation import EstimatedMDP
+from irl_opt.reports.document import Verdict, counted, some
+
+LITTLE = 0.05
+"""A share of the baseline's uncertainty that is too small to call an explanation."""
+THIN = 5
+
+
+def verdicts(assessment: Assessment) -> Iterator[Verdict]:
+    fit = assessment.fit
+    left = f"{fit.descent.rounds[-1]['possible_gain']:.1e} per decision"
+    if fit.converged:
+        yield Verdict(f"The fit has settled: its last program could gain at most {left}.", True)
+    else:
+        yield Verdict(f"The fit was cut short while its last program could gain {left}.", False)
+    if fit.separated:
+        yield Verdict(
+            "The data are separated: one reward explains some or all choices perfectly, and a larger "
+            f"one does better still. The penalty (λ = {fit.l1:.3g}) or a constraint sets the size of "
+            "the weights, so trust neither that nor the intervals."
+        )
+    yield from _prediction(assessment)
+    yield from _weights(assessment)
+    if isinstance(mdp := fit.decisions.mdp, EstimatedMDP):
+        table = mdp.coverage
+        weak = table[table["evidence"] < THIN]
+        text = "The transitions were estimated from a log, and the intervals take them as known."
+        if len(weak):
+            text += (
+                f" {len(weak):,} of {counted(len(table), 'pair')} rest on fewer than {THIN} "
+                f"transitions, {(weak['evidence'] == 0).sum():,} of them on none."
+            )
+        yield Verdict(text)
+
+
+def _prediction(assessment: Assessment) -> Iterator[Verdict]:
+    if assessment.held_out.empty:
+        yield Verdict("No episodes could be held out or resampled, so there are no intervals.")
+        return
+    scores = assessment.held_out.to_dict("index")
+    fitted, overall, by_state, _ = (scores[model] for model in MODELS)
+    share = overall["gain"] / max(-overall["log_likelihood"], 1e-12)
+    agreement = (
+        f"Its likeliest action is the one taken {fitted['agreement']:.1%} of the time, against "
+        f"{overall['agreement']:.1%}."
+    )
+    if overall["gain"] <= 2 * overall["std_error"]:
+        text = (
+            "These data determine little: on held-out decisions the reward is not clearly better "
+            "than the overall action rates, which ignore the state."
+        )
+        yield Verdict(f"{text} {agreement}")
+    else:
+        text = (
+            f"On held-out decisions the reward removes {share:.1%} of the uncertainty that the "
+            "overall action rates leave."
+        )
+        if share < LITTLE:
+            yield Verdict(f"These data determine little. {text} {agreement}")
+        else:
+            yield Verdict(f"{text} {agreement}", True)
+    if by_state["gain"] < -2 * by_state["std_error"]:
+        yield Verdict(
+            "Each state's own action rates predict better than the reward does, so the decisions "
+            "follow something that these features, or a logit choice, cannot express."
+        )
+
+
+def _weights(assessment: Assessment) -> Iterator[Verdict]:
+    table = assessment.intervals
+    if idle := [group[0] for group in assessment.confounded if len(group) == 1]:
+        yield Verdict(
+            f"No observed choice depends on {counted(len(idle), 'weight')}: {some(idle)}."
+        )
+    sets = [group for group in assessment.confounded if len(group) > 1]
+    for group in sets[:3]:
+        yield Verdict(
+            f"The data cannot tell {len(group):,} weights apart: {some(group)}. They can change "
+            "together without changing any observed choice, so their values and intervals hold for "
+            "one of many equal answers. Drop a feature, or fix a weight."
+        )
+    if len(sets) > 3:
+        yield Verdict(f"That also holds for {counted(len(sets) - 3, 'more set')} of weights.")
+    if not assessment.confounded:
+        yield Verdict("The data tell every weight from the others.", True)
+    if len(assessment.samples):
+        signed = int(((table["low"] > 0) | (table["high"] < 0)).sum())
+        text = f"The 95% interval excludes zero for {signed:,} of {counted(len(table), 'weight')}."
+        if assessment.fit.l1 and (zeros := int((table["weight"] == 0).sum())):
+            text += f" The penalty holds {zeros:,} at zero, which does not show that they are."
+        yield Verdict(text, True if signed == len(table) and not assessment.fit.separated else None)
+    if lost := assessment.resamples - len(assessment.samples):
+        yield Verdict(f"The intervals leave out {counted(lost, 'resample')} with no verified fit.")
