@@ -51,7 +51,7 @@ class Column:
 
     @cached_property
     def distinct(self) -> tuple[Ints, Column]:
-        """The first row of each distinct cell, and each row's position among those."""
+        """Each row's position among the distinct cells, and the first row that holds each."""
         if self.cells.dtype.kind == "S":
             codes = _byte_codes(self.cells)
         else:
@@ -59,8 +59,11 @@ class Column:
                 codes = pd.factorize(self.cells, use_na_sentinel=False)[0]
             except TypeError:  # Lists and arrays cannot be hashed.
                 codes = pd.factorize(np.array([str(x) for x in self.cells], dtype=object))[0]
-        highest = np.maximum.accumulate(codes)
-        return codes, self.select(np.searchsorted(highest, np.arange(highest.max(initial=-1) + 1)))
+        if not len(codes):
+            return codes, self
+        # Codes rise in order of first appearance, so the rows after the last new one add nothing.
+        highest = np.maximum.accumulate(codes[: codes.argmax() + 1])
+        return codes, self.select(np.searchsorted(highest, np.arange(highest[-1] + 1)))
 
     def values(self) -> list[Any]:
         """The cells as Python values: text is tidied, and an empty cell is ""."""
@@ -85,7 +88,7 @@ class Column:
         merged.pop("", None)
         if len(merged) < len(values):
             position = {value: code for code, value in enumerate(merged)}
-            codes = np.array([position.get(value, ABSENT) for value in values])[codes]
+            codes = recode(codes, [position.get(value, ABSENT) for value in values])
         return codes, list(merged)
 
     @property
@@ -113,7 +116,7 @@ class Column:
                 found[code] = tidied.get(str(values[code]))
                 if found[code] is None:
                     known.position(values[code], self.where(self.first(code)))  # Raises.
-        return np.array(found, np.intp)[codes]
+        return recode(codes, found)
 
 
 def labels_of(kind: str, *columns: Column) -> tuple[Labels, list[Ints]]:
@@ -121,18 +124,25 @@ def labels_of(kind: str, *columns: Column) -> tuple[Labels, list[Ints]]:
     values = list(dict.fromkeys(chain.from_iterable(column.coded[1] for column in columns)))
     texts = list(map(str, values))
     codes = pd.factorize(np.array(list(map(likeness, texts)), dtype=object))[0]
-    firsts = np.unique(codes, return_index=True)[1]
+    firsts = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
     for i in np.flatnonzero(firsts[codes] != np.arange(len(codes))):
         if texts[i] != texts[twin := firsts[codes[i]]]:  # 3 and "3" are one label.
             (column, row), (other, earlier) = (_first(columns, values[j]) for j in (i, twin))
             raise column.error(
                 row,
                 f"differs from the {kind} {values[twin]!r} ({other.place(earlier)}) only in letter "
-                f"case, width or spacing; spell them alike, or rename one if they are two {kind}s",
+                f"case, width, spacing or a final period; spell them alike, or rename one if they "
+                f"are two {kind}s",
             )
     position = dict(zip(values, codes.tolist(), strict=True))
-    recoded = [np.array([*map(position.get, c.coded[1]), ABSENT])[c.coded[0]] for c in columns]
+    recoded = [recode(c.coded[0], [position[x] for x in c.coded[1]]) for c in columns]
     return reordered(kind, values, firsts), recoded
+
+
+def recode(codes: Ints, new: Any) -> Ints:
+    """new[codes], in which ABSENT stays."""
+    table = np.append(np.asarray(new, np.intp), ABSENT)
+    return codes if (table[:-1] == np.arange(len(new))).all() else table[codes]
 
 
 def reordered(kind: str, labels: Sequence[Any], order: Ints) -> Labels:
@@ -156,7 +166,7 @@ def _first(columns: Sequence[Column], value: Any) -> tuple[Column, int]:
 def _byte_codes(cells: Any) -> Ints:
     """Factorise bytes eight at a time, as integers, so that no row becomes a Python object."""
     words = np.ascontiguousarray(cells).view(np.uint64).reshape(len(cells), cells.itemsize // 8).T
-    codes = pd.factorize(words[0], size_hint=1024)[0]
+    codes: Ints = pd.factorize(words[0], size_hint=1024)[0]
     for word in (word for word in words[1:] if word.any()):
         more, seen = pd.factorize(word, size_hint=1024)
         codes = pd.factorize(codes * len(seen) + more, size_hint=1024)[0]

@@ -25,7 +25,7 @@ def text_columns(path: Path, layout: Layout) -> list[Column]:
     text = _decode(path)
     lines = text.split("\n", SEARCHED)[:SEARCHED]
     rows = [
-        (_split(line, separator), separator, above)
+        (_record(lines[above:], separator), separator, above)
         for above, line in enumerate(lines)
         for separator in ",;\t|"
         if separator == "," or separator in line
@@ -34,7 +34,7 @@ def text_columns(path: Path, layout: Layout) -> list[Column]:
     header = [unguarded(tidy(title)) for title in header]
     wanted = layout.columns(header, str(path)).values()
     sample = [row for row, used, number in rows if used == separator and number > above]
-    # Bytes of a fixed width are by far the fastest way for pandas to keep cells as typed. A column
+    # Bytes of a fixed width are the fastest way for pandas to keep cells as typed. A column
     # that we ignore is cut to one byte, since `usecols` would let rows pass that are too long.
     types = {
         i: _type(sample, i) if layout.rest or i in wanted else "S1" for i in range(len(header))
@@ -65,8 +65,9 @@ def _decode(path: Path) -> str:
     return text
 
 
-def _split(line: str, separator: str) -> list[str]:
-    return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+def _record(lines: list[str], separator: str) -> list[str]:
+    ended = (f"{line}\n" for line in lines)
+    return next(csv.reader(ended, delimiter=separator, skipinitialspace=True))
 
 
 def _type(sample: list[list[str]], column: int) -> str:

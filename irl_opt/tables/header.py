@@ -1,6 +1,6 @@
 """Which row of a table is its header, and which column is which."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -36,40 +36,40 @@ class Layout:
 
     def candidates(self, header: Sequence[Any]) -> dict[str, list[int]]:
         """For each role that the header has, the columns that answer to its name."""
-        keys = [heading(title) for title in header]
+        by_heading: dict[str, list[int]] = {}
+        for i, title in enumerate(header):
+            by_heading.setdefault(heading(title), []).append(i)
         found = {
-            role: [i for i, title in enumerate(header) if title == name]
-            or [i for i, key in enumerate(keys) if key == heading(name)]
+            role: [i for i in by_heading.get(heading(name), []) if header[i] == name]
+            or by_heading.get(heading(name), [])
             for role, name in self.named.items()
         }
-        taken = {i for columns in found.values() for i in columns}
+        taken = {heading(name) for name in self.named.values()}
         for role in (role for role in self.required + self.optional if role not in found):
             names = map(heading, (role,) if self.rest else NAMES.get(role, (role,)))
-            free = [
-                [i for i, key in enumerate(keys) if key == name and i not in taken]
-                for name in names
-            ]
-            found[role] = next(filter(None, free), [])
+            found[role] = next(
+                (by_heading[x] for x in names if x in by_heading and x not in taken), []
+            )
         return {role: columns for role, columns in found.items() if columns}
 
-    def missing(self, header: Sequence[Any]) -> list[str]:
-        """The required roles that the header lacks."""
-        found = self.candidates(header)
+    def missing(self, found: Collection[str]) -> list[str]:
+        """The required roles that are not among those found."""
         return [role for role in (*self.required, *self.named) if role not in found]
 
     def fit(self, row: Sequence[Any]) -> tuple[bool, int, int]:
         """How much a row looks like the header; more is better."""
-        return not self.missing(row), len(self.candidates(row)), len(row)
+        found = self.candidates(row)
+        return not self.missing(found), len(found), len(row)
 
     def columns(self, header: Sequence[Any], name: str) -> dict[str, int]:
         """The column of each role, in the table called `name`."""
-        for role in self.missing(header)[:1]:
+        found = self.candidates(header)
+        for role in self.missing(found)[:1]:
             titles = listing((title for title in header if title != ""), most=12)
             raise InputError(
                 f"{name} has no column {self.named.get(role, role)!r}, which the {self.kind} "
                 f"table needs; {f'its columns are {titles}' if titles else 'it is empty'}"
             )
-        found = self.candidates(header)
         for role, columns in found.items():
             if len(columns) > 1:
                 raise InputError(

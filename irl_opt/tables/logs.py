@@ -9,11 +9,11 @@ from irl_opt.arrays import Ints, Mask
 from irl_opt.errors import InputError
 from irl_opt.model.labels import Labels
 from irl_opt.model.log import ABSENT, Log, elapsed, last_rows, successors
-from irl_opt.tables.column import Column, labels_of, reordered
+from irl_opt.tables.column import Column, labels_of, recode, reordered
 from irl_opt.tables.header import Layout
 from irl_opt.tables.numbers import flags
 from irl_opt.tables.reader import Source, Table, read_table
-from irl_opt.tables.steps import ordered
+from irl_opt.tables.steps import ordered, sorting
 
 _OPTIONAL = ("episode", "step", "action", "next_state", "terminated", "truncated", "done")
 
@@ -47,14 +47,16 @@ def read_log(
     actions, (taken,) = _coded("action", table, "action")
     episodes, run = _episodes(table)
 
-    clock: Ints = np.arange(len(run))
     if "step" in columns:
         hint = " in the same episode" if "episode" in columns else "; name the episode column"
         order, clock = ordered(columns["step"], run, every, hint)
     else:
-        order = np.argsort(run, kind="stable")
+        order, clock = sorting(run), np.arange(len(run))
     line = here.line[order]
     run, visited, taken, reached = run[order], visited[order], taken[order], reached[order]
+    if not isinstance(order, slice):
+        states, (visited, reached) = _by_appearance(states, visited, reached)
+        actions, (taken,) = _by_appearance(actions, taken)
     ended, cut = (mask[order] for mask in _endings(table))
     # The flag may stand beside the last action, with the state that it led to in a row below.
     closing = np.append((taken[1:] == ABSENT) & (taken[:-1] != ABSENT), False)
@@ -85,11 +87,18 @@ def read_log(
                 )
             )
         following = np.where(stated, reached, following)
-    if not isinstance(order, slice):
-        states, (visited, following) = _by_appearance(states, visited, following)
-        actions, (taken,) = _by_appearance(actions, taken)
     return Log(
-        episodes, states, actions, run, visited, taken, time, following, ended, line, here.source
+        episodes,
+        states,
+        actions,
+        run,
+        visited,
+        taken.astype(np.intp, copy=False),
+        time,
+        following,
+        ended,
+        line,
+        here.source,
     )
 
 
@@ -97,7 +106,7 @@ def _coded(kind: str, table: Table, *roles: str) -> tuple[Labels, list[Ints]]:
     """Like `labels_of`, with ABSENT throughout for the last role if the table lacks it."""
     labels, codes = labels_of(kind, *(table.columns[r] for r in roles if r in table.columns))
     if len(codes) < len(roles):
-        codes.append(np.full(len(table.columns["state"].line), ABSENT))
+        codes.append(np.full(len(table.columns["state"].line), ABSENT, np.int8))
     return labels, codes
 
 
@@ -113,7 +122,7 @@ def _episodes(table: Table) -> tuple[Labels, Ints]:
     # Shorter first, so that 9 comes before 10.
     order = np.array(sorted(range(len(texts)), key=texts.__getitem__))
     order = order[np.argsort(np.array(list(map(len, texts)))[order], kind="stable")]
-    return reordered("episode", labels, order), np.argsort(order)[codes]
+    return reordered("episode", labels, order), recode(codes, np.argsort(order))
 
 
 def _endings(table: Table) -> tuple[Mask, Mask]:
@@ -136,12 +145,14 @@ def _split(marked: Mask, closing: Mask, visited: Ints, reached: Ints) -> Ints:
     moved = marked & closing
     jumps = (reached != ABSENT) & (reached != np.roll(visited, -1))
     last = (marked & ~moved) | np.roll(moved, 1) | jumps
-    return np.cumsum(last) - last
+    return np.asarray(np.cumsum(last) - last)
 
 
 def _by_appearance(labels: Labels, *columns: Ints) -> tuple[Labels, list[Ints]]:
     """Renumber in the order of the sorted rows, so that shuffling a table changes nothing."""
-    seen = pd.unique(np.concatenate([pd.unique(codes) for codes in columns]))
-    seen = seen[seen != ABSENT]
-    renumbered = np.append(np.argsort(seen), ABSENT)
-    return reordered(labels.kind, labels, seen), [renumbered[codes] for codes in columns]
+    seen = np.empty(0, np.intp)
+    for codes in columns:
+        if len(seen) < len(labels):
+            seen = pd.unique(np.append(seen, pd.factorize(codes, size_hint=len(labels))[1]))
+            seen = seen[seen != ABSENT]
+    return reordered(labels.kind, labels, seen), [recode(x, np.argsort(seen)) for x in columns]

@@ -47,7 +47,7 @@ def read_mdp(source: Source, discount: float, *, start: Any = None, terminal: An
         )
     pair = state * n_actions + action
     allowed = np.bincount(pair, minlength=n_states * n_actions).reshape(n_states, n_actions) > 0
-    ended = ~allowed.any(axis=1)
+    ended = np.asarray(~allowed.any(axis=1))
     ended[_named(states, terminal, "terminal")] = True
     allowed[ended] = False
 

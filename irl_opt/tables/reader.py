@@ -82,14 +82,11 @@ def _from_workbook(path: Path, layout: Layout) -> Table:
         except Exception as error:  # A damaged workbook can raise anything in openpyxl.
             raise InputError(f"cannot read {path} as an xlsx workbook: {error}") from None
     name = f"{path}, sheet {title!r}"
-    frame = pd.DataFrame(rows[1:], dtype=object).reindex(
-        columns=range(max(map(len, rows), default=0))
-    )
-    titles = dict(enumerate(rows[0] if rows else []))
-    line = np.arange(len(frame)) + above + 2
+    frame = pd.DataFrame(rows, dtype=object)
+    line = np.arange(1, len(frame)) + above + 1
     columns = [
-        Column(tidy(str(titles.get(i, ""))), frame[i].array, line, f"{name}, row")
-        for i in frame.columns
+        Column(tidy(cells.iloc[0] or ""), cells.array[1:], line, f"{name}, row")
+        for _, cells in frame.items()
     ]
     return _table(name, columns, layout)
 

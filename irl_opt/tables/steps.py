@@ -10,7 +10,7 @@ from pandas.tseries.api import guess_datetime_format
 from irl_opt.arrays import Floats, Ints, number
 from irl_opt.errors import InputError
 from irl_opt.model.log import last_rows
-from irl_opt.tables.column import Column
+from irl_opt.tables.column import Column, recode
 from irl_opt.tables.numbers import numbers, readings
 
 Order: TypeAlias = Ints | slice
@@ -31,10 +31,9 @@ def ordered(
     codes, distinct = column.distinct
     values, dated = _values(distinct)
     moments, rank = np.unique(values, return_inverse=True)
-    keys = episode * len(moments) + rank[codes]
-    order: Order = slice(None)
-    if (keys[1:] < keys[:-1]).any():
-        order = np.argsort(keys)
+    keys = episode * len(moments)
+    keys += recode(codes, rank)
+    order = sorting(keys)
     within = ~last_rows(episode[order])[:-1]
     gaps = np.diff(values[codes[order]])[within]
 
@@ -43,7 +42,7 @@ def ordered(
         return np.arange(len(keys))[order][np.flatnonzero(within)[gap] :][:2]
 
     for gap in np.flatnonzero(gaps == 0)[:1]:
-        earlier, row = np.sort(rows(gap))
+        earlier, row = rows(gap)
         raise column.error(row, f"repeats the step of {column.place(earlier)}{hint}")
     if every == "row" or not len(gaps) or (every is None and not dated and (gaps == 1).all()):
         return order, np.arange(len(keys))
@@ -56,6 +55,17 @@ def ordered(
     strides = np.zeros(len(keys), np.intp)
     strides[1:][within] = steps
     return order, np.cumsum(strides)
+
+
+def sorting(keys: Ints) -> Order:
+    """The stable order of keys that are not negative."""
+    if (keys[1:] >= keys[:-1]).all():
+        return slice(None)
+    bits = len(keys).bit_length()
+    if int(keys.max()).bit_length() + bits > 63:
+        return np.argsort(keys, kind="stable")
+    # Sorting the keys with the row in their low bits is several times faster than argsort.
+    return np.sort(keys << bits | np.arange(len(keys))) & ((1 << bits) - 1)
 
 
 def _steps(gaps: Floats, dated: bool, every: float | str | None) -> tuple[Floats, Any]:
@@ -97,8 +107,9 @@ def _values(distinct: Column) -> tuple[Floats, bool]:
 
 
 def _dates(column: Column) -> Floats:
-    if column.cells.dtype.kind == "M" and not pd.isna(column.cells).any():
-        return _parsed(pd.Series(column.cells), None)
+    if (kind := column.cells.dtype.kind) in "Mm" and not pd.isna(column.cells).any():
+        cells = column.cells if kind == "M" else column.cells + pd.Timestamp(0)
+        return _parsed(pd.Series(cells), None)
     texts = pd.Series(list(map(str, column.values())), dtype=object)
     first = texts.iloc[0]
     patterns = ["ISO8601"]
@@ -107,7 +118,9 @@ def _dates(column: Column) -> Floats:
             # Nobody writes the month first with points, as in 01.02.2024.
             orders = (True,) if first[:3].count(".") else (True, False)
             guesses = (guess_datetime_format(first, dayfirst=order) for order in orders)
-            patterns = [guess for guess in guesses if guess] or patterns
+            patterns = [guess for guess in guesses if guess] or ["%B %Y"]
+        # "May" may be the month's full name or its short one.
+        patterns += [pattern.replace("%B", "%b") for pattern in patterns if "%B" in pattern]
     dates, *others = sorted((_parsed(texts, p) for p in patterns), key=lambda x: np.isnan(x).sum())
     for row in np.flatnonzero(np.isnan(dates))[:1]:
         like = f"a date like {first!r}" if row else "a number or a date like 2024-01-31"

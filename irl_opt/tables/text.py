@@ -25,8 +25,8 @@ def tidy(text: str) -> str:
 
 
 def likeness(text: str) -> str:
-    """The same for two labels that differ only in letter case, width or kind of space."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    """The same for two labels that differ only in letter case, width, spacing or a final period."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".")
 
 
 @lru_cache(maxsize=1024, typed=True)

@@ -29,7 +29,10 @@ def write_table(frame: pd.DataFrame, path: PathLike) -> None:
 def _write_text(frame: pd.DataFrame, scratch: Path, separator: str) -> None:
     safe = pd.DataFrame({i: _guard(cells) for i, (_, cells) in enumerate(frame.items())})
     header = [guarded(str(title)) for title in frame.columns]
-    text = safe.to_csv(sep=separator, header=header, index=False, lineterminator="\n")
+    for ending in ("\n", "\r\n"):
+        text = safe.to_csv(sep=separator, header=header, index=False, lineterminator=ending)
+        if "\r" not in text:  # A cell that holds one is quoted only if lines end with one.
+            break
     # Excel needs the byte-order mark to show Zürich. Other programs are better off without it.
     scratch.write_bytes(text.encode("utf-8" if text.isascii() else "utf-8-sig"))
 
@@ -71,7 +74,7 @@ def _cells(sheet: Any, row: list[Any]) -> Iterable[Any]:
         value = given.item() if isinstance(given, np.generic) else given
         if isinstance(value, bool):
             yield value
-        elif pd.isna(value) is True:
+        elif pd.isna(given) is True:
             yield None
         else:
             # Left to itself, openpyxl rounds a float to 16 digits and takes =1+1 for a formula.

@@ -1,0 +1,124 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from irl_opt import InputError
+from irl_opt.tables import read_log
+
+
+def steps(cells):
+    return "step;state\n" + "".join(f"{cell};s{i}\n" for i, cell in enumerate(cells))
+
+
+def test_the_order_of_the_rows_changes_nothing(save):
+    rows = ["10,0,c,go", "9,5,a,go", "9,6,b,stay", "9,8,a,go", "9,9,c,"]
+    for order in rows, rows[::-1], [*rows[1:], rows[0]]:
+        path = save("\n".join(["Bus,Week,Bin,Choice", *order]))
+        log = read_log(path, episode="bus", step="week", state="bin", action="choice")
+        assert (log.episodes, log.states, log.actions) == (("9", "10"), (*"abc",), ("go", "stay"))
+        assert log.time.tolist() == [0, 1, 3, 4, 0]
+        assert log.next_state.tolist() == [1, -1, 2, -1, -1]
+        assert log.counts().tolist() == [[2, 0], [0, 1], [1, 0]]
+        assert log.line.tolist() == [order.index(row) + 2 for row in (*rows[1:], rows[0])]
+        assert not log.terminated.any()
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["-1", "0", "2"],
+        ["0.1", "0.2", "0.4"],
+        ["0,5", "1", "2"],
+        ["2024-01-01", "2024-02-01", "2024-04-01"],
+        ["2024-01-31", "2024-02-29", "2024-04-30"],
+        ["2023-12", "2024-01", "2024-03"],
+        ["202312", "202401", "202403"],
+        ["20231231", "20240101", "20240103"],
+        ["May 2024", "Jun 2024", "Aug 2024"],
+        ["2023-10-01", "2024-01-01", "2024-07-01"],
+        ["2022-01-01", "2023-01-01", "2025-01-01"],
+        ["2024-01-01", "2024-01-08", "2024-01-22"],
+        ["11/01/2024", "12/01/2024", "14/01/2024"],
+        ["01/11/2024", "01/12/2024", "01/14/2024"],
+        ["01.01.2024", "01.02.2024", "01.04.2024"],
+        ["2024-01-01 23:45", "2024-01-02 00:00", "2024-01-02 00:30"],
+        ["2024-03-30T00:00+01:00", "2024-03-31T00:00+01:00", "2024-04-02T00:00+02:00"],
+    ],
+    ids=" ".join,
+)
+def test_a_step_and_then_a_gap(save, cells):
+    log = read_log(save(steps(cells)))
+    assert (log.time.tolist(), log.next_state.tolist()) == ([0, 1, 3], [1, -1, -1])
+
+
+@pytest.mark.parametrize(
+    "moments",
+    [
+        pd.date_range("2024", periods=4, freq="ME"),
+        pd.date_range("2024-03-30", periods=4, tz="Europe/Zurich"),
+        pd.period_range("2024", periods=4, freq="M"),
+        pd.timedelta_range(0, periods=4, freq="s"),
+    ],
+)
+def test_times_in_a_frame(moments):
+    log = read_log(pd.DataFrame({"state": [5, 6, 7], "date": moments[[3, 0, 1]]}))
+    assert (log.states, log.time.tolist()) == ((6, 7, 5), [0, 1, 3])
+
+
+def test_every_gives_the_length_of_a_step(save):
+    path = save(steps([0, 10, 30]))
+    times = [read_log(path, every=every).time.tolist() for every in (10, 1, "row")]
+    assert times == [[0, 1, 3], [0, 10, 30], [0, 1, 2]]
+    assert read_log(save(steps(["2024-01-01", "2024-01-15"])), every=7).time.tolist() == [0, 2]
+
+
+@pytest.mark.parametrize(
+    ("text", "episode", "next_state", "terminated"),
+    [
+        ("state\na\nb", [0, 0], [1, -1], [0, 0]),
+        ("episode,state\n1,a\n2,b\n1,c", [0, 0, 1], [1, -1, -1], [0, 0, 0]),
+        ("episode,state,terminated\n1,a,no\n1,b,YES\n2,a,", [0, 0, 1], [1, -1, -1], [0, 1, 0]),
+        ("episode,state,action,terminated\n1,a,go,1\n1,b,,0", [0, 0], [1, -1], [0, 1]),
+        ("state,action,terminated\na,go,1\nb,,1\na,go,0", [0, 0, 1], [1, -1, -1], [0, 1, 0]),
+        ("obs,next_obs,terminated\na,b,0\nb,c,1\na,b,0", [0, 0, 1], [1, 2, 1], [0, 1, 0]),
+        ("state,next_state\na,b\na,b\nb,a", [0, 1, 1], [1, 1, 0], [0, 0, 0]),
+        ("state,done,truncated\na,1,1\na,1,0\na,0,0", [0, 1, 2], [-1, -1, -1], [0, 1, 0]),
+    ],
+)
+def test_episodes_and_endings(save, text, episode, next_state, terminated):
+    log = read_log(save(text))
+    np.testing.assert_array_equal(
+        [log.episode, log.next_state, log.terminated], [episode, next_state, terminated]
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("episode,t,state\n1,1,a\n2,1,a\n1,0,a\n1,1.0,b", "line 5.*repeats the step of .*line 2"),
+        (steps([0, 1, 0]), "line 4.*name the episode column"),
+        (steps([0, 10, 30]), "line 3, column 'step': '10' follows '0'.*every="),
+        (steps([0, 0.3, 0.7]), "line 4.*not clear by how many steps"),
+        (steps(f"2024-01-01 00:00:{s:02}" for s in (0, 1, 9, 15, 31, 50)), "not clear by how many"),
+        (steps([0, 1, "1e300"]), "not clear by how many steps"),
+        (steps(["01/02/2024", "02/02/2024"]), "line 2.*'01/02/2024' may have the day or the month"),
+        (steps(["2024-01-01", "2024-02-30"]), "line 3.*'2024-02-30' is not a date like"),
+        (steps(["first", "second"]), "line 2.*'first' is not a number or a date"),
+        (steps([0, "x"]), "line 3.*'x' is not a finite number"),
+        (steps([0, ""]), "line 3, column 'step' is empty"),
+        ("episode,state,terminated\n1,a,1\n1,b,0", "line 3 goes on .* terminated at .*line 2"),
+        ("state,terminated\na,maybe", "line 2, column 'terminated': 'maybe'"),
+        ("state,done\na,1", "'done', which may mark real ends or time limits"),
+        ("episode,state,next_state\n1,a,b\n1,c,a", "line 2.*'b' is not the state of the next step"),
+        ("episode,state\n1,4\n1,5\nTotal,9", "line 4.*row of totals"),
+        ("state\nhome\nHome", "line 3.*differs from the state 'home'"),
+    ],
+)
+def test_bad_logs(save, text, message):
+    with pytest.raises(InputError, match=message):
+        read_log(save(text))
+
+
+def test_a_column_that_is_named_must_be_there(save):
+    with pytest.raises(InputError, match="no column 'choice'"):
+        read_log(save("state,action\na,go"), action="choice")
