@@ -46,8 +46,18 @@ def fills_in(matrix: Sparse) -> bool:
 
 def _sparse_solver(matrix: Sparse) -> Solve:
     # The matrix is diagonally dominant by rows, so its transpose needs no pivoting.
-    factors = splu(matrix.T.tocsc(), relax=4, panel_size=4)
-    return lambda b, transposed: factors.solve(b, "N" if transposed else "T")
+    n, transpose = matrix.shape[0], matrix.T.tocsc()
+    hubs = np.bincount(matrix.indices, minlength=n) > 10 * matrix.nnz / n + np.sqrt(n)
+    if not hubs.any():
+        factors = splu(transpose, relax=4, panel_size=4)
+        return lambda b, transposed: factors.solve(b, "N" if transposed else "T")
+    # A state that many lead to, such as a new machine, fills the factors unless it comes last.
+    rest = np.flatnonzero(~hubs)
+    rest = rest[np.argsort(splu(transpose[rest][:, rest], relax=4, panel_size=4).perm_c)]
+    order = np.append(rest, np.flatnonzero(hubs))
+    factors = splu(transpose[order][:, order], "NATURAL", 0.0, relax=4, panel_size=4)
+    back = np.argsort(order)
+    return lambda b, transposed: factors.solve(b[order], "N" if transposed else "T")[back]
 
 
 def _iterative_solver(matrix: Sparse) -> Solve:
