@@ -120,5 +120,5 @@ def unshareable(program: LinearProgram, column: int, value: Any) -> InputError:
     """The error for a value in `shared` that the host cannot take."""
     return InputError(
         f"{program.column_labels()[column]} must be given as one variable or one finite linear "
-        f"expression of this host model, not {type(value).__name__} {str(value)[:60]!r}"
+        f"expression of this host model, not this {type(value).__name__}"
     )

@@ -126,9 +126,10 @@ def test_clarabel_factors_only_local_programs_with_qdldl():
 def test_a_host_imports_no_other_library():
     script = """
 import sys
+sys.modules["pytest"] = None  # The suite must import without it.
 from irl_opt.lp.conformance import SENSES
 from irl_opt.lp.embedding import embed_program
-libraries = {"cvxpy", "pulp", "ortools", "highspy", "piqp", "pytest"}
+libraries = {"cvxpy", "pulp", "ortools", "highspy", "piqp"}
 assert not libraries & set(sys.modules)
 from ortools.linear_solver import pywraplp
 embed_program(SENSES, pywraplp.Solver.CreateSolver("GLOP"))
