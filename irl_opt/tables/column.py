@@ -56,7 +56,8 @@ class Column:
             codes = _byte_codes(self.cells)
         else:
             try:
-                codes = pd.factorize(self.cells, use_na_sentinel=False)[0]
+                cells = pd.Series(self.cells, copy=False)  # pandas 2 warns of a bare array.
+                codes = pd.factorize(cells, use_na_sentinel=False)[0]
             except TypeError:  # Lists and arrays cannot be hashed.
                 codes = pd.factorize(np.array([str(x) for x in self.cells], dtype=object))[0]
         if not len(codes):

@@ -22,7 +22,10 @@ _FROM_COMMA = str.maketrans({"%": "e-2", ",": "."} | dict.fromkeys(". '’"))
 
 
 def numbers(*columns: Column, advice: str = "") -> list[Floats]:
-    """Finite numbers. The columns settle together whether 1,234 has a decimal comma."""
+    """Finite numbers. The columns settle together whether 1,234 has a decimal comma.
+
+    `advice` is for a column that holds no number at all.
+    """
     if columns[0].separator != ";":  # Where semicolons separate, 1.234 may be over a thousand.
         plain = [values for column in columns if (values := _plain(column.cells)) is not None]
         if len(plain) == len(columns):
@@ -35,7 +38,8 @@ def numbers(*columns: Column, advice: str = "") -> list[Floats]:
         codes = column.filled().coded[0]
         values = np.where(np.isnan(point) | (commas & ~np.isnan(comma)), comma, point)
         for code in np.flatnonzero(~np.isfinite(values))[:1]:
-            raise column.error(column.first(code), f"is not a finite number{advice}")
+            words = advice if np.isnan(values).all() else ""
+            raise column.error(column.first(code), f"is not a finite number{words}")
         # Beside decimal commas in a workbook, 1.234 may also be a cell that holds a true number.
         settled = points != commas and (points or column.separator is not None)
         doubtful = np.abs(point) > np.abs(comma)

@@ -4,7 +4,7 @@ import csv
 import os
 import warnings
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -82,11 +82,10 @@ def _from_workbook(path: Path, layout: Layout) -> Table:
         except Exception as error:  # A damaged workbook can raise anything in openpyxl.
             raise InputError(f"cannot read {path} as an xlsx workbook: {error}") from None
     name = f"{path}, sheet {title!r}"
-    frame = pd.DataFrame(rows, dtype=object)
-    line = np.arange(1, len(frame)) + above + 1
+    line = np.arange(1, len(rows)) + above + 1
     columns = [
-        Column(tidy(cells.iloc[0] or ""), cells.array[1:], line, f"{name}, row")
-        for _, cells in frame.items()
+        Column(tidy(cells[0]), np.array(cells[1:], dtype=object), line, f"{name}, row")
+        for cells in zip_longest(*rows, fillvalue="")
     ]
     return _table(name, columns, layout)
 

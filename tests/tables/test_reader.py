@@ -100,6 +100,7 @@ def test_a_workbook_and_a_frame(kind, save, mdp, tmp_path):
         pd.DataFrame({"about": ["nothing"]}).to_excel(book, sheet_name="Cover")
         frame.to_excel(book, sheet_name="Data", startrow=2, startcol=1)
         book.sheets["Data"]["A1"] = "A title"
+        book.sheets["Data"].insert_rows(5)
     assert read(tmp_path / "book.XLSX", mdp) == expected
     assert read(frame, mdp) == expected
     assert read(frame.set_index("state"), mdp) == expected
