@@ -1,11 +1,14 @@
 """The forward problem: an optimal policy for a known reward, by policy iteration."""
 
+from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.sparse.csgraph import dijkstra
 
-from irl_opt.arrays import Floats, Ints, largest
+from irl_opt.arrays import Floats, Ints, Mask, Sparse, csr, largest, selector
 from irl_opt.model.chain import Chain, q_values
 from irl_opt.model.features import as_reward
 from irl_opt.model.mdp import MDP
@@ -14,6 +17,10 @@ from irl_opt.model.policy import as_policy
 SWEEPS = 30
 """Steps of value iteration between exact evaluations. Each carries news one state further, at a
 small part of an evaluation's cost."""
+PATIENCE = 5
+"""After this many evaluations, news may have further to go than sweeps can carry it."""
+TIE = 1e-13
+"""A gain below this share of the largest value is rounding."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,20 +37,35 @@ class Plan:
 def plan(mdp: MDP, reward: Any, *, initial: Any = None) -> Plan:
     """Solve the MDP for a reward of shape S or S×A. `initial` is a policy to start from."""
     reward = as_reward(mdp, reward)
-    states = np.arange(mdp.n_states)
     # The uniform policy feels every reward from everywhere, which is a good first guess.
     first = uniform_policy(mdp) if initial is None else as_policy(mdp, initial)
-    values = Chain(mdp, first).values(reward)
-    seen = set()
+    steps = improvements(mdp, reward, Chain(mdp, first).values(reward))
+    ((chain, values),) = deque(steps, maxlen=1)
+    return Plan(chain.policy.argmax(axis=1), values, q_values(mdp, reward, values))
+
+
+def improvements(mdp: MDP, reward: Floats, values: Floats) -> Iterator[tuple[Chain, Floats]]:
+    """Ever better deterministic policies with their values. The last one is optimal.
+
+    `values` are those of a policy to start from, or the greatest of several policies' values.
+    """
+    states = np.arange(mdp.n_states)
+    seen: set[int] = set()
     while True:
         policy = _look_ahead(mdp, reward, values)
-        values = Chain(mdp, np.eye(mdp.n_actions)[policy] * mdp.allowed).values(reward)
+        chain = _chain(mdp, policy)
+        before, values = values, chain.values(reward)
+        yield chain, values
         q = q_values(mdp, reward, values)
-        # A gain within rounding is a tie, and only ties can lead back to an earlier policy.
-        settled = (q.max(axis=1) <= q[states, policy] + 1e-13 * largest(values)).all()
-        if settled or hash(policy.tobytes()) in seen:
-            return Plan(policy, values, q)
+        gains = q.max(axis=1) > q[states, policy] + TIE * largest(values)
+        # Exact values never fall, so a rise no larger than the falls is rounding among ties.
+        stalled = bool(seen) and (values - before).max() <= 4 * (before - values).max()
+        if not gains.any() or stalled or hash(policy.tobytes()) in seen:
+            return
         seen.add(hash(policy.tobytes()))
+        if len(seen) % PATIENCE == 0:
+            leap = _toward(mdp, np.where(gains, q.argmax(axis=1), policy), gains)
+            values = np.maximum(values, _chain(mdp, leap).values(reward))
 
 
 def uniform_policy(mdp: MDP) -> Floats:
@@ -51,9 +73,34 @@ def uniform_policy(mdp: MDP) -> Floats:
     return np.asarray(mdp.allowed / np.maximum(mdp.allowed.sum(axis=1, keepdims=True), 1))
 
 
+def _chain(mdp: MDP, policy: Ints) -> Chain:
+    return Chain(mdp, (policy[:, None] == np.arange(mdp.n_actions)) * mdp.allowed * 1.0)
+
+
 def _look_ahead(mdp: MDP, reward: Floats, values: Floats) -> Ints:
+    # Rows are actions here, since NumPy reduces along a long axis far faster than a short one.
+    now = np.where(mdp.allowed, reward.reshape(mdp.n_states, -1), -np.inf)
+    now[mdp.terminal, 0] = values[mdp.terminal]
+    now, q = np.ascontiguousarray(now.T), np.empty(mdp.shape[::-1])
     for _ in range(SWEEPS):
-        q = q_values(mdp, reward, values)
-        # NumPy reduces along a long axis far faster than along a short one.
-        values = np.where(mdp.terminal, values, np.ascontiguousarray(q.T).max(axis=0))
-    return np.asarray(q.argmax(axis=1))
+        np.add(now, (mdp.matrix @ (mdp.discount * values)).reshape(mdp.shape).T, out=q)
+        values = q.max(axis=0)
+    return np.asarray(q.argmax(axis=0))
+
+
+def _toward(mdp: MDP, policy: Ints, news: Mask) -> Ints:
+    """The policy on the likeliest paths from `news`, and elsewhere the shortest way to those."""
+    moves = _chain(mdp, policy).matrix
+    likeliest = selector(np.asarray(moves.argmax(axis=1)).ravel(), mdp.n_states, 1.0)
+    likeliest.data[mdp.terminal] = 0.0
+    likeliest.eliminate_zeros()
+    informed = np.isfinite(_hops(likeliest, news))
+    hops = _hops(csr(Chain(mdp, uniform_policy(mdp)).matrix.T), informed)
+    ahead = (mdp.matrix @ np.minimum(hops, mdp.n_states)).reshape(mdp.shape)
+    nearest = np.where(mdp.allowed, ahead, np.inf).argmin(axis=1)
+    return np.where(informed | np.isinf(hops), policy, nearest)
+
+
+def _hops(graph: Sparse, sources: Mask) -> Floats:
+    graph.indices, graph.indptr = graph.indices.astype(np.int32), graph.indptr.astype(np.int32)
+    return dijkstra(graph, indices=np.flatnonzero(sources), unweighted=True, min_only=True)
