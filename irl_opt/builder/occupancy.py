@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
+import pandas as pd
 
 from irl_opt.arrays import Floats, Sparse, csr, row_grain, selector
 from irl_opt.builder.affine import Affine
@@ -31,6 +32,8 @@ if TYPE_CHECKING:
     from irl_opt.builder.solution import Solution
 
 _EVALUATED: WeakKeyDictionary[Point, dict[MDP, tuple[Floats, Floats]]] = WeakKeyDictionary()
+LARGEST_TOTAL = 100
+"""Of all columns, at unit scale. Interior-point solvers take a far larger answer for unbounded."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -75,14 +78,16 @@ class Occupancy(Expression):
         mdp, pairs = self.mdp, np.flatnonzero(self.mdp.allowed)
         known = mdp in compilation.variables
         axes = tuple(zip((mdp.states, mdp.actions), np.nonzero(mdp.allowed), strict=True))
-        columns = compilation.variable(mdp, Block("occupancy", len(pairs), axes), 0.0, 1.0)
+        unit = max(1.0, 1 / (1 - mdp.discount) / LARGEST_TOTAL)
+        columns = compilation.variable(mdp, Block("occupancy", len(pairs), axes), 0.0, unit)
         x = Affine.of(columns).mapped(csr(selector(pairs, mdp.allowed.size).T))
         if not known:
             acting = np.flatnonzero(~mdp.terminal)
             flow = x.mapped(csr((_origins(mdp) - mdp.discount * mdp.matrix).T))[acting]
             start = mdp.start[acting]
+            # The errors of all these rows add up in the objective, so each gets a finer unit.
             block = Block("flow", len(acting), ((mdp.states, acting),))
-            compilation.layout.add_rows(block, flow, start, start, 1 / len(acting))
+            compilation.layout.add_rows(block, flow, start, start, len(acting) ** -0.5)
         return x
 
     def value(self, point: Point) -> Floats:
@@ -146,6 +151,24 @@ class Total(Expression):
 
     def __str__(self) -> str:
         return f"{self.occupancy}.{self.call}"
+
+
+def plan_frame(solution: Solution) -> pd.DataFrame:
+    """The actions that the plans use. With several MDPs, the column `mdp` numbers them."""
+    frames = []
+    for occupancy in solution.plans:
+        mdp, policy = occupancy.mdp, occupancy.policy(solution)
+        states, actions = used = np.nonzero(policy)
+        columns = {
+            "state": mdp.states.pandas[states],
+            "action": mdp.actions.pandas[actions],
+            "probability": policy[used],
+            "occupancy": occupancy.value(solution.point).reshape(mdp.shape)[used],
+        }
+        frames.append(pd.DataFrame(columns))
+    if len(frames) == 1:
+        return frames[0]
+    return pd.concat(dict(enumerate(frames)), names=["mdp"]).reset_index(0).reset_index(drop=True)
 
 
 def _origins(mdp: MDP) -> Sparse:

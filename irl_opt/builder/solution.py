@@ -13,6 +13,7 @@ from irl_opt.arrays import Floats, largest
 from irl_opt.builder.certificate import Certificate
 from irl_opt.builder.duals import Duals
 from irl_opt.builder.expressions import Expression
+from irl_opt.builder.occupancy import Occupancy, plan_frame
 from irl_opt.builder.scope import Point
 from irl_opt.errors import InputError
 from irl_opt.files import PathLike
@@ -57,6 +58,12 @@ class Solution:
         """Of shape S, or S×A for state-action features."""
         return self.point.reward(self.features)
 
+    @property
+    def plans(self) -> list[Occupancy]:
+        """The occupancies of a problem that has no weights, one for each MDP."""
+        found = {x.mdp: x for x in self.problem.leaves() if isinstance(x, Occupancy)}
+        return [] if self.point.scope.names else list(found.values())
+
     def value(self, expression: Expression) -> Any:
         """Any expression at this answer: a float, or an array for a vector."""
         if not isinstance(expression, Expression):
@@ -65,7 +72,12 @@ class Solution:
         return float(values[0]) if len(values) == 1 and not expression.per_weight else values.copy()
 
     def to_frame(self) -> pd.DataFrame:
-        """The long table `state[,action],reward` or, for a problem with no MDP, `name,weight`."""
+        """The long table `state[,action],reward` or, for a problem with no MDP, `name,weight`.
+
+        For a plan it is `state,action,probability,occupancy`.
+        """
+        if self.plans:
+            return plan_frame(self)
         if self.point.scope.features is None:
             return self.weights.reset_index()
         mdp, reward = self.features.mdp, self.reward

@@ -25,7 +25,7 @@ def reward_figure(
     features, expert = point.scope.features, point.scope.expert
     if features and not features.per_action and features.mdp.coordinates is not None:
         reward = point.reward(features)
-        if (cells := _grid(features.mdp.coordinates)) is not None:
+        if (cells := grid_cells(features.mdp.coordinates)) is not None:
             aspect = np.clip((cells[1].max() + 1) / (cells[0].max() + 1), 0.35, 1.5)
             figure, (ax,) = new_figure(size=(width, 0.8 * width * aspect + 0.1))
             draw_heat_map(ax, features.mdp, reward, expert.chain if expert else None, limit)
@@ -53,7 +53,7 @@ def draw_heat_map(
 ) -> None:
     """A state reward on a grid. Arrows point to where the chain's policy most likely leads."""
     assert mdp.coordinates is not None
-    cells = _grid(mdp.coordinates)
+    cells = grid_cells(mdp.coordinates)
     assert cells is not None
     x, y = cells
     image = np.full((y.max() + 1, x.max() + 1), np.nan)
@@ -78,7 +78,7 @@ def draw_heat_map(
         ax.quiver(*arrows, color=ink[moves].tolist(), pivot="mid", units="xy", scale=2, width=0.05)
 
 
-def _grid(coordinates: Floats) -> tuple[Ints, Ints] | None:
+def grid_cells(coordinates: Floats) -> tuple[Ints, Ints] | None:
     """Each state's column and row, if they fill enough of a grid and none shares a cell."""
     (xs, x), (ys, y) = (np.unique(axis, return_inverse=True) for axis in coordinates.T)
     distinct = len(np.unique(x * len(ys) + y)) == len(x)

@@ -21,6 +21,11 @@ SHOWN = 10
 
 
 def solution_outputs(solution: Solution) -> Outputs:
+    if solution.plans:
+        from irl_opt.reports.occupancy import plan_outputs
+
+        return plan_outputs(solution)
+
     def figure() -> Figure:
         from irl_opt.reports.reward import reward_figure
 
