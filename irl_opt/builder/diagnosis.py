@@ -10,6 +10,7 @@ from irl_opt.arrays import Floats, largest
 from irl_opt.builder.compilation import Compilation
 from irl_opt.builder.expert import Expert
 from irl_opt.builder.forms import choose_form
+from irl_opt.builder.occupancy import Occupancy
 from irl_opt.builder.scope import TOLERANCE
 from irl_opt.builder.terms import Box
 from irl_opt.builder.units import natural_units
@@ -27,11 +28,12 @@ def diagnose(problem: Problem, deadline: Deadline) -> None:
     """Raise InfeasibleError or UnboundedError where there is a proof, and return otherwise."""
     form = choose_form("auto", problem.scope.sources)
     experts = [source for source in problem.scope.sources if isinstance(source, Expert)]
-    local = form == "sparse" and not any(expert.mdp.entangled for expert in experts)
+    mdps = [x.mdp for x in (*experts, *problem.leaves()) if isinstance(x, Expert | Occupancy)]
+    local = form == "sparse" and not any(mdp.entangled for mdp in mdps)
     # Without the objective each decision has a row of its own, and so a price of its own.
     constraints = problem.aiming(None)
     units = natural_units(constraints)
-    for unit in dict.fromkeys([units[0], units[-1]]):
+    for unit in dict.fromkeys([units[0], units[-1]]) if problem.constraints else ():
         compilation = Compilation(constraints, form, unit)
         program = compilation.scaled()
         prices = conflict(program, compilation.layout.claims(), deadline, local=local)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from irl_opt.builder.attempt import Route
 from irl_opt.builder.expert import Expert
 from irl_opt.builder.forms import choose_form, fits, has_few_weights
+from irl_opt.builder.occupancy import Occupancy
 from irl_opt.errors import InputError
 from irl_opt.lp.registry import SolverLike, find_solver
 
@@ -45,6 +46,11 @@ def _automatic(problem: Problem, form: str, whole: str) -> Iterator[tuple[str, s
     experts = [source for source in sources if isinstance(source, Expert)]
     large = sum(expert.mdp.n_states for expert in experts) > SMALL
     may_be_lazy = form != "sparse" and all(fits(expert, "lazy") for expert in experts)
+    planned = {leaf.mdp for leaf in problem.leaves() if isinstance(leaf, Occupancy)}
+    if sum(mdp.n_states for mdp in planned) > SMALL:
+        # A simplex method needs a pivot or more for each state.
+        local = not any(mdp.entangled for mdp in planned)
+        yield from ((name, whole) for name in (("piqp", "cvxpy") if local else ("highs:ipm",)))
     if sources and all(map(has_few_weights, sources)) and may_be_lazy:
         yield "highs", "lazy"
     elif large and whole == "sparse" and not any(expert.mdp.entangled for expert in experts):
