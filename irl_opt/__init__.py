@@ -1,6 +1,14 @@
 """Inverse reinforcement learning by linear programming, with every answer checked."""
 
 from irl_opt import examples
+from irl_opt.algorithms.apprenticeship.apprentice import apprentice
+from irl_opt.algorithms.apprenticeship.bounds import (
+    epsilon_supported,
+    rounds_needed,
+    steps_needed,
+    trajectories_needed,
+)
+from irl_opt.algorithms.apprenticeship.result import Apprentice
 from irl_opt.algorithms.fitting.assessment import Assessment
 from irl_opt.algorithms.fitting.fit import Fit, fit
 from irl_opt.algorithms.recover import critical_l1, recover
@@ -25,6 +33,7 @@ from irl_opt.tables import read_features, read_log, read_mdp, read_policy
 __all__ = [
     "L1",
     "MDP",
+    "Apprentice",
     "Assessment",
     "Box",
     "Certificate",
@@ -49,10 +58,12 @@ __all__ = [
     "Variable",
     "Weight",
     "Weights",
+    "apprentice",
     "as_log",
     "certify",
     "coverage",
     "critical_l1",
+    "epsilon_supported",
     "estimate_mdp",
     "examples",
     "feature_expectations",
@@ -65,5 +76,8 @@ __all__ = [
     "read_mdp",
     "read_policy",
     "recover",
+    "rounds_needed",
     "sample_log",
+    "steps_needed",
+    "trajectories_needed",
 ]

@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from irl_opt.cli.apprentice import apprentice_command
 from irl_opt.cli.fit import fit_command
 from irl_opt.cli.recover import recover_command
 from irl_opt.cli.reproduce import reproduce_command
@@ -20,6 +21,7 @@ app = typer.Typer(
 )
 app.command("recover")(recover_command)
 app.command("fit")(fit_command)
+app.command("apprentice")(apprentice_command)
 app.command("reproduce")(reproduce_command)
 app.command("solvers")(solvers_command)
 

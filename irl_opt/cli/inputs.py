@@ -1,6 +1,7 @@
 """From a command's options to a model and an expert."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -9,7 +10,8 @@ from irl_opt.algorithms.recover import L1_SHARE, critical_l1
 from irl_opt.builder.problem import Problem, paper_problem
 from irl_opt.errors import InputError
 from irl_opt.examples import Example
-from irl_opt.tables import read_features, read_mdp, read_policy
+from irl_opt.model.log import Log
+from irl_opt.tables import read_features, read_log, read_mdp, read_policy
 
 EXAMPLES: dict[str, Callable[[], Example]] = {
     "gridworld": examples.gridworld,
@@ -17,6 +19,7 @@ EXAMPLES: dict[str, Callable[[], Example]] = {
     "garnet": examples.garnet,
     "regions": examples.region_grid,
     "maintenance": examples.maintenance,
+    "apprenticeship": examples.apprenticeship_grid,
 }
 
 
@@ -41,6 +44,13 @@ def load(
         raise InputError(f"missing {missing}; or try --example gridworld")
     mdp = read_mdp(transitions, discount)
     return Example(mdp, read_policy(policy, mdp), features and read_features(features, mdp))
+
+
+def load_log(path: Path, every: str | None, **columns: str | None) -> Log:
+    length: float | str | None = every
+    with suppress(ValueError):
+        length = every and float(every)
+    return read_log(path, every=length, **columns)
 
 
 def parse_l1(text: str) -> float | Literal["auto"]:

@@ -36,3 +36,10 @@ EpisodeColumn = Annotated[str | None, Option("--episode", help="The log's column
 StepColumn = Annotated[str | None, Option("--step", help="The log's column of steps or dates.")]
 StateColumn = Annotated[str | None, Option("--state", help="The log's column of states.")]
 ActionColumn = Annotated[str | None, Option("--action", help="The log's column of actions.")]
+NextStateColumn = Annotated[
+    str | None, Option("--next-state", help="The log's column of next states.")
+]
+TerminatedColumn = Annotated[
+    str | None, Option("--terminated", help="The log's column of real endings.")
+]
+Every = Annotated[str | None, Option("--every", help="A step's length (days for dates), or row.")]

@@ -4,9 +4,11 @@ from irl_opt.examples.example import Example
 from irl_opt.examples.garnets import garnet
 from irl_opt.examples.grids import grid_mdp, gridworld, noisy_grid, region_features, region_grid
 from irl_opt.examples.machines import maintenance
+from irl_opt.examples.regions import apprenticeship_grid
 
 __all__ = [
     "Example",
+    "apprenticeship_grid",
     "garnet",
     "grid_mdp",
     "gridworld",

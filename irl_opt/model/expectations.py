@@ -100,13 +100,31 @@ def _may_be_episodes(expert: Any) -> bool:
     return table.ndim != 2 or not table.size or table.dtype.kind not in "fb"
 
 
-def unseen_share(mdp: MDP, log: Log) -> float:
+def unseen_share(mdp: MDP, log: Log, *, continued: bool = False) -> float:
     """The share of discounted time that cuts and gaps hide. An episode that ended hides none."""
     discount, last = mdp.discount, last_rows(log.episode)
     weight, stated = discount**log.time, _stated(log)
     seen = (1 - discount) * (weight.sum() + discount * weight[stated].sum())
-    over = (weight * discount ** (1.0 + stated))[last & log.terminated].sum()
+    over = (weight * discount ** (1.0 + stated))[last & (log.terminated | continued)].sum()
     return max(float(1 - (seen + over) / last.sum()), 0.0)
+
+
+def continuation(features: Features, log: Log) -> Floats:
+    """What the episodes that were cut off would add to μ, had they gone on as the log behaves."""
+    mdp, acted = features.mdp, log.action != ABSENT
+    if not acted.any():
+        raise InputError("episodes can be continued only where the log has actions")
+    cut, weight = last_rows(log.episode) & ~log.terminated, mdp.discount**log.time
+    stated = log.next_state != ABSENT
+    # An episode goes on from its last known state, whose own features have been counted.
+    known, blind = cut & (stated | ~acted), cut & acted & ~stated
+    last = np.where(stated, log.next_state, log.state)[known]
+    resumed = np.bincount(last, (weight * mdp.discount**stated)[known], mdp.n_states)
+    moved = weight[blind] @ mdp.matrix[(log.state * mdp.n_actions + log.action)[blind]]
+    chain = Chain(mdp, policy_of(mdp, log.counts().astype(float)))
+    visits = chain.solve(resumed + mdp.discount * moved, transposed=True)
+    added = visits if features.per_action else visits - resumed
+    return np.asarray(added @ chain.collected(features) / last_rows(log.episode).sum())
 
 
 def _stated(log: Log) -> Mask:

@@ -1,0 +1,1 @@
+"""A policy as good as the expert's, by matching feature expectations."""

@@ -1,0 +1,178 @@
+"""A policy whose feature expectations are near the expert's, and so is its value for any weights.
+
+"max-margin" and "projection" are Abbeel and Ng's loops (see `rounds.py`). "lp" is the single program
+of Syed, Bowling and Schapire, over occupancies x, with each feature's negative added:
+
+    maximise t   subject to   t ≤ ±(μᵢ(x) − μᵢ(expert)) / spreadᵢ
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from irl_opt.algorithms.apprenticeship.goal import Goal
+from irl_opt.algorithms.apprenticeship.result import Apprentice
+from irl_opt.algorithms.apprenticeship.rounds import quadratic_mixer, rounds
+from irl_opt.arrays import Floats, count, number
+from irl_opt.builder.constraint import Constraint
+from irl_opt.builder.occupancy import Occupancy
+from irl_opt.builder.problem import Problem, as_constraints
+from irl_opt.builder.scope import TOLERANCE
+from irl_opt.builder.variables import Variable
+from irl_opt.errors import InputError
+from irl_opt.lp.registry import SolverLike
+from irl_opt.lp.session import Deadline
+from irl_opt.model.chain import Chain
+from irl_opt.model.expectations import by_name, expectations, policy_of
+from irl_opt.model.mdp import MDP
+from irl_opt.progress import Progress, Step, silent
+
+METHODS = ("max-margin", "projection", "lp")
+SCALED_GAP = 1e-4
+"""What is asked for where there is no epsilon."""
+MUCH_UNSEEN = 0.01
+
+
+def apprentice(
+    mdp: MDP,
+    expert: Any,
+    *,
+    features: Any = None,
+    method: str = "max-margin",
+    epsilon: float | None = None,
+    continue_episodes: bool = False,
+    nonnegative: bool = False,
+    subject_to: Constraint | Iterable[Constraint] = (),
+    solver: SolverLike = "auto",
+    max_rounds: int = 10_000,
+    time_limit: float | None = None,
+    progress: Progress = silent,
+) -> Apprentice:
+    """One stationary policy that does as well as the expert, who is a policy or episodes.
+
+    `epsilon` is the gap to reach, in the features' own units. Without it, every feature counts
+    alike whatever its scale, and the scaled gap goes down to 1e-4. `continue_episodes` lets episodes
+    that were cut off go on in the model, with the actions that the log takes.
+
+    The method "lp" also takes constraints on `Occupancy(mdp)`. With `nonnegative` it assumes that
+    more of each feature is better, and so may beat the expert.
+    """
+    if not isinstance(mdp, MDP):
+        raise InputError(f"apprentice's first argument is an MDP, not {type(mdp).__name__}")
+    if method not in METHODS:
+        raise InputError(f"method must be one of {', '.join(map(repr, METHODS))}, not {method!r}")
+    constraints = as_constraints(subject_to)
+    if method != "lp" and (constraints or nonnegative):
+        raise InputError(f"{'subject_to' if constraints else 'nonnegative'} needs the method 'lp'")
+    epsilon = None if epsilon is None else number(epsilon, "epsilon", above=0)
+    max_rounds, deadline = count(max_rounds, "max_rounds"), Deadline.after(time_limit)
+    goal = Goal.of(mdp, expert, features, continue_episodes=continue_episodes)
+    work = _Work(goal, method, epsilon, progress)
+    if method == "lp":
+        return work.program(nonnegative, constraints, solver, time_limit)
+    return work.loop(solver, max_rounds, deadline)
+
+
+@dataclass(eq=False)
+class _Work:
+    goal: Goal
+    method: str
+    epsilon: float | None
+    progress: Progress
+    history: list[dict[str, float]] = field(default_factory=list)
+    start: float = field(default_factory=time.perf_counter)
+
+    def loop(self, solver: SolverLike, max_rounds: int, deadline: Deadline) -> Apprentice:
+        goal, wanted = self.goal, self.epsilon or SCALED_GAP
+        mixer, name = quadratic_mixer(solver) if self.method == "max-margin" else (None, None)
+        units = goal.units if self.epsilon is None else np.ones(len(goal.units))
+        for i, state in enumerate(rounds(goal, units, mixer)):
+            self._record(i, state.mixture)
+            self.progress(Step(f"round {i}: gap {self.history[-1]['gap']:.4g}", i))
+            reasons = {
+                "rounding keeps the policy from the mixture's gap": state.distance
+                <= 0.999 * wanted,
+                "no policy reaches the expert's feature expectations, and none comes much nearer": (
+                    0 < state.floor >= state.distance - wanted
+                ),
+                f"stopped at max_rounds = {max_rounds:,}": i >= max_rounds,
+                "stopped at the time limit": deadline.remaining() == 0,
+            }
+            if reason := next((text for text, holds in reasons.items() if holds), ""):
+                break
+        policy = policy_of(goal.features.mdp, state.occupancy())
+        return self._result(policy, state.weights, reason or "rounding allows no progress", name)
+
+    def program(
+        self,
+        nonnegative: bool,
+        constraints: list[Constraint],
+        solver: SolverLike,
+        time_limit: float | None,
+    ) -> Apprentice:
+        self.progress(Step("solving for the occupancy"))
+        goal, mdp = self.goal, self.goal.features.mdp
+        occupancy, least = Occupancy(mdp), Variable("least gain")
+        gain = (occupancy.expectations(goal.features) - goal.expectations) * (1 / goal.spreads)
+        sides = [least <= gain] if nonnegative else [least <= gain, least <= -gain]
+        problem = Problem(mdp).maximize(least).subject_to(sides, constraints)
+        solution = problem.solve(solver, time_limit=time_limit)
+        assert solution.duals is not None
+        prices = [np.atleast_1d(solution.duals[side]) for side in sides]
+        weights = prices[0] - sum(prices[1:])
+        weights = np.where(np.abs(weights) > TOLERANCE, weights, 0.0) / goal.spreads
+        policy = occupancy.policy(solution)
+        self._record(1, solution.value(occupancy.expectations(goal.features)))
+        within = " within the constraints" if constraints else ""
+        reason = f"no policy{within} has a smaller largest difference from the expert"
+        if nonnegative:
+            reason = f"no policy{within} has a larger least gain than {solution.objective:.4g}"
+        return self._result(policy, weights, reason, solution.solver, problem, nonnegative)
+
+    def _record(self, index: int, mu: Floats) -> None:
+        seconds = time.perf_counter() - self.start
+        self.history.append({"round": index, **self.goal.gaps(mu), "seconds": seconds})
+
+    def _result(
+        self,
+        policy: Floats,
+        weights: Floats,
+        reason: str,
+        solver: str | None,
+        problem: Problem | None = None,
+        nonnegative: bool = False,
+    ) -> Apprentice:
+        """`reason` is why the gap was not reached, in case it was not."""
+        goal, features = self.goal, self.goal.features
+        mu = expectations(features, Chain(features.mdp, policy))
+        judged = goal.gaps(np.minimum(mu, goal.expectations) if nonnegative else mu)
+        measure, wanted = ("gap", self.epsilon) if self.epsilon else ("scaled_gap", SCALED_GAP)
+        if reached := judged[measure] <= wanted:
+            what = "shortfall" if nonnegative else measure.replace("_", " ")
+            reason = f"the {what} is at most {wanted:g}"
+        if goal.unseen > MUCH_UNSEEN:
+            reason += (
+                f"; cuts and gaps in the episodes hide {goal.unseen:.0%} of the expert's time, so "
+                "the estimate is too small: use longer episodes, or continue_episodes"
+            )
+        if goal.misplaced:
+            reason += "; the episodes do not start as the MDP does: give the MDP their start"
+        return Apprentice(
+            policy=policy,
+            feature_expectations=by_name(features, mu),
+            **goal.gaps(mu),
+            weights=by_name(features, weights / (np.linalg.norm(weights) or 1.0) + 0.0, "weight"),
+            history=pd.DataFrame(self.history),
+            reached=reached,
+            stop_reason=reason,
+            method=self.method,
+            solver=solver,
+            problem=problem,
+            goal=goal,
+        )

@@ -1,0 +1,45 @@
+"""Abbeel and Ng's two guarantees, for k features with values in [0, 1]."""
+
+import math
+
+from irl_opt.arrays import count, number
+from irl_opt.errors import InputError
+from irl_opt.model.mdp import as_discount
+
+
+def rounds_needed(n_features: int, discount: float, epsilon: float) -> int:
+    """Rounds that are sure to bring the gap to an exact expert down to ε.
+
+    That is log(√k / ((1 − γ)ε)) / log(√(k + (1 − γ)²ε²) / √k).
+    """
+    ratio = _scaled(discount, epsilon) / math.sqrt(count(n_features, "n_features"))
+    return 0 if ratio >= 1 else math.ceil(-2 * math.log(ratio) / math.log1p(ratio**2))
+
+
+def trajectories_needed(n_features: int, discount: float, epsilon: float, delta: float) -> int:
+    """Trajectories after which, with probability 1 − δ, the apprentice's value is within ε of the
+    expert's for every ‖w‖₁ ≤ 1. That is 2k / (ε(1 − γ))² · log(2k / δ)."""
+    return math.ceil(_hoeffding(n_features, delta) / _scaled(discount, epsilon) ** 2)
+
+
+def steps_needed(discount: float, epsilon: float) -> int:
+    """The length past which a trajectory adds at most ε to any feature: log_γ(ε(1 − γ))."""
+    return max(math.ceil(math.log(_scaled(discount, epsilon)) / math.log(discount)), 0)
+
+
+def epsilon_supported(n_features: int, discount: float, trajectories: int, delta: float) -> float:
+    """The least ε for which `trajectories_needed` is no more than `trajectories`."""
+    share = _hoeffding(n_features, delta) / count(trajectories, "trajectories")
+    # The last factor keeps rounding from asking for one trajectory more on the way back.
+    return math.sqrt(share) / (1 - as_discount(discount)) * (1 + 1e-15)
+
+
+def _scaled(discount: float, epsilon: float) -> float:
+    return number(epsilon, "epsilon", least=1e-100) * (1 - as_discount(discount))
+
+
+def _hoeffding(n_features: int, delta: float) -> float:
+    k = count(n_features, "n_features")
+    if number(delta, "delta", above=0) >= 1:
+        raise InputError(f"delta is a chance of failure below 1, such as 0.05, not {delta:g}")
+    return 2 * k * math.log(2 * k / delta)

@@ -1,0 +1,73 @@
+"""What `apprentice` gives back."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from irl_opt.algorithms.apprenticeship.goal import Goal
+from irl_opt.arrays import Floats
+from irl_opt.builder.problem import Problem
+from irl_opt.files import PathLike
+from irl_opt.model.expectations import by_name
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from irl_opt.reports.outputs import Outputs
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Apprentice:
+    policy: Floats
+    """S×A probabilities. They are uniform in a state that the policy never reaches."""
+    feature_expectations: pd.Series[float]
+    """Computed afresh from `policy`, as are both gaps."""
+    gap: float
+    """‖μ − μ_expert‖₂. Under any weights w the two values differ by at most gap·‖w‖₂."""
+    scaled_gap: float
+    """The same with each feature as a share of its range, per step of the expert's horizon."""
+    weights: pd.Series[float]
+    """The last reward that told the expert from the apprentice, at length 1, or zeros. It is a
+    direction of search, and no estimate of the true reward."""
+    history: pd.DataFrame
+    """`round`, `gap`, `scaled_gap` and `seconds` since the start."""
+    reached: bool
+    """Whether the gap is within what was asked for."""
+    stop_reason: str
+    method: str
+    solver: str | None
+    problem: Problem | None
+    """The linear program of the method "lp"."""
+    goal: Goal
+
+    @property
+    def expert_expectations(self) -> pd.Series[float]:
+        return by_name(self.goal.features, self.goal.expectations.copy())
+
+    @property
+    def unseen(self) -> float:
+        """The share of the expert's discounted time that cuts and gaps in the episodes hide."""
+        return self.goal.unseen
+
+    def to_frame(self) -> pd.DataFrame:
+        """The table `state,action[,probability]` that `read_policy` takes."""
+        return self._outputs().table()
+
+    def plot(self, path: PathLike | None = None) -> Figure:
+        """The gap by round, beside the apprentice's and the expert's feature expectations."""
+        return self._outputs().plot(path)
+
+    def save(self, path: PathLike) -> None:
+        """By the suffix: the policy (csv, tsv, xlsx), json, a plot (png, svg, pdf), html or md."""
+        self._outputs().save(path)
+
+    def _outputs(self) -> Outputs:
+        from irl_opt.reports.apprentice import apprentice_outputs
+
+        return apprentice_outputs(self)
+
+    def __repr__(self) -> str:
+        return f"Apprentice(method={self.method!r}, gap={self.gap:.6g}: {self.stop_reason})"

@@ -1,0 +1,93 @@
+"""irl-opt apprentice"""
+
+from typing import Annotated, Any
+
+import pandas as pd
+from typer import Option
+
+from irl_opt.algorithms.apprenticeship.apprentice import METHODS, apprentice
+from irl_opt.cli import options
+from irl_opt.cli.inputs import load, load_log
+from irl_opt.cli.results import Destination
+from irl_opt.errors import InputError
+from irl_opt.reports.apprentice import apprentice_outputs
+from irl_opt.reports.terminal import progress_bar
+from irl_opt.tables import read_features, read_mdp, read_policy
+
+
+def apprentice_command(
+    transitions: options.Transitions = None,
+    policy: options.Policy = None,
+    log: options.Log = None,
+    discount: options.Discount = None,
+    features: options.Features = None,
+    example: options.ExampleName = None,
+    episode: options.EpisodeColumn = None,
+    step: options.StepColumn = None,
+    state: options.StateColumn = None,
+    action: options.ActionColumn = None,
+    next_state: options.NextStateColumn = None,
+    terminated: options.TerminatedColumn = None,
+    every: options.Every = None,
+    start: Annotated[
+        list[str] | None,
+        Option(help="A start state; may be repeated. By default the log's first states, or all."),
+    ] = None,
+    method: Annotated[str, Option(help=f"One of {', '.join(METHODS)}.")] = METHODS[0],
+    epsilon: Annotated[
+        float | None, Option(help="The gap to reach, in the features' own units.")
+    ] = None,
+    continue_episodes: Annotated[
+        bool, Option("--continue-episodes", help="Let episodes that were cut off go on.")
+    ] = False,
+    nonnegative: Annotated[
+        bool, Option("--nonnegative", help="For lp: more of each feature is better.")
+    ] = False,
+    solver: options.Solver = "auto",
+    max_rounds: Annotated[int, Option(help="For max-margin and projection.")] = 10_000,
+    time_limit: options.TimeLimit = None,
+    out: options.Out = None,
+    plot: options.Plot = None,
+    report: options.ReportPath = None,
+    json: options.Json = False,
+) -> None:
+    """Find a policy that does as well as the expert, whatever the features' weights are."""
+    destination = Destination([transitions, policy, log, features], out, plot, report, json)
+    with progress_bar() as progress:
+        expert: Any
+        if example is not None:
+            if log is not None or start:
+                raise InputError("an example brings its own expert, so leave out --log and --start")
+            inputs = load(example, transitions, policy, features, discount)
+            mdp, expert, table = inputs.mdp, inputs.policy, inputs.features
+        elif transitions is None or discount is None or (log is None) == (policy is None):
+            raise InputError(
+                "give --transitions, --discount and either --policy or --log; or try "
+                "--example gridworld"
+            )
+        else:
+            mdp = read_mdp(transitions, discount, start=start or None)
+            if log is not None:
+                columns = {"episode": episode, "step": step, "state": state, "action": action}
+                columns |= {"next_state": next_state, "terminated": terminated}
+                expert = load_log(log, every, **columns).align(mdp)
+                if not start:
+                    first = pd.Series(mdp.states.pick(expert.state[expert.time == 0]))
+                    mdp = read_mdp(transitions, discount, start=first.value_counts(normalize=True))
+            elif policy is not None:
+                expert = read_policy(policy, mdp)
+            table = features and read_features(features, mdp)
+        result = apprentice(
+            mdp,
+            expert,
+            features=table,
+            method=method,
+            epsilon=epsilon,
+            continue_episodes=continue_episodes,
+            nonnegative=nonnegative,
+            solver=solver,
+            max_rounds=max_rounds,
+            time_limit=time_limit,
+            progress=progress,
+        )
+    destination.deliver(apprentice_outputs(result))
