@@ -12,6 +12,8 @@ from irl_opt.algorithms.apprenticeship.result import Apprentice
 from irl_opt.algorithms.fitting.assessment import Assessment
 from irl_opt.algorithms.fitting.fit import Fit, fit
 from irl_opt.algorithms.recover import critical_l1, recover
+from irl_opt.algorithms.simulator import recover_from_simulator
+from irl_opt.algorithms.trajectories import recover_from_trajectories
 from irl_opt.builder.certificate import Certificate, certify
 from irl_opt.builder.expert import Expert, Samples
 from irl_opt.builder.occupancy import Occupancy
@@ -21,12 +23,18 @@ from irl_opt.builder.terms import L1, Box, LeastMargin, Margin, Optimal, SoftMar
 from irl_opt.builder.variables import Variable, Weight, Weights
 from irl_opt.errors import InfeasibleError, InputError, IrlError, SolverError, UnboundedError
 from irl_opt.lp.program import LinearProgram
+from irl_opt.model.bases import GaussianBasis, OneHotBasis, TileBasis
+from irl_opt.model.classic_control import GymnasiumSimulator
+from irl_opt.model.episodes import Episodes, simulate
 from irl_opt.model.estimation import coverage, estimate_mdp
 from irl_opt.model.expectations import feature_expectations
+from irl_opt.model.grid_planner import GridPlanner
 from irl_opt.model.log import Log, as_log
 from irl_opt.model.mdp import MDP
 from irl_opt.model.planning import Plan, plan
+from irl_opt.model.rollouts import sample_margins
 from irl_opt.model.sampling import sample_log
+from irl_opt.model.simulator import MDPSimulator, Simulator
 from irl_opt.model.toy_text import from_gymnasium, gymnasium_reward
 from irl_opt.tables import read_features, read_log, read_mdp, read_policy
 
@@ -37,23 +45,31 @@ __all__ = [
     "Assessment",
     "Box",
     "Certificate",
+    "Episodes",
     "Expert",
     "Fit",
+    "GaussianBasis",
+    "GridPlanner",
+    "GymnasiumSimulator",
     "InfeasibleError",
     "InputError",
     "IrlError",
     "LeastMargin",
     "LinearProgram",
     "Log",
+    "MDPSimulator",
     "Margin",
     "Occupancy",
+    "OneHotBasis",
     "Optimal",
     "Plan",
     "Problem",
     "Samples",
+    "Simulator",
     "SoftMargin",
     "Solution",
     "SolverError",
+    "TileBasis",
     "UnboundedError",
     "Variable",
     "Weight",
@@ -76,8 +92,12 @@ __all__ = [
     "read_mdp",
     "read_policy",
     "recover",
+    "recover_from_simulator",
+    "recover_from_trajectories",
     "rounds_needed",
     "sample_log",
+    "sample_margins",
+    "simulate",
     "steps_needed",
     "trajectories_needed",
 ]

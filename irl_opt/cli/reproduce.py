@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from irl_opt.bench.continuous_grid import continuous_grid_outputs
+from irl_opt.bench.mountain_car import mountain_car_outputs
 from irl_opt.cli import options
 from irl_opt.cli.results import Destination
 from irl_opt.errors import InputError
@@ -12,7 +14,10 @@ from irl_opt.progress import Progress
 from irl_opt.reports.outputs import Outputs
 from irl_opt.reports.terminal import progress_bar
 
-EXPERIMENTS: dict[str, Callable[[int, bool, Progress], Outputs]] = {}
+EXPERIMENTS: dict[str, Callable[[int, bool, Progress], Outputs]] = {
+    "mountain-car": mountain_car_outputs,
+    "continuous-grid": continuous_grid_outputs,
+}
 
 
 def reproduce_command(

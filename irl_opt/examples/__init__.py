@@ -1,5 +1,6 @@
 """The papers' worlds, and random MDPs."""
 
+from irl_opt.examples.continuous import SimulatorExample, continuous_grid, mountain_car
 from irl_opt.examples.example import Example
 from irl_opt.examples.garnets import garnet
 from irl_opt.examples.grids import grid_mdp, gridworld, noisy_grid, region_features, region_grid
@@ -8,11 +9,14 @@ from irl_opt.examples.regions import apprenticeship_grid
 
 __all__ = [
     "Example",
+    "SimulatorExample",
     "apprenticeship_grid",
+    "continuous_grid",
     "garnet",
     "grid_mdp",
     "gridworld",
     "maintenance",
+    "mountain_car",
     "noisy_grid",
     "region_features",
     "region_grid",

@@ -1,0 +1,198 @@
+"""Demonstrations in an MDP or in a simulator, as the loop over policies needs them.
+
+A policy is valued from the demonstrations' own first states and over the steps that they show
+(see `Exposure`). Otherwise a cut-off expert would lose to any policy on a positive reward.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from irl_opt.algorithms.sampled import Agreement
+from irl_opt.arrays import Floats, Ints, Mask, count, largest
+from irl_opt.builder.scope import TOLERANCE
+from irl_opt.errors import InputError
+from irl_opt.model.bases import Basis, as_scale
+from irl_opt.model.chain import Chain
+from irl_opt.model.episodes import Exposure, as_episodes
+from irl_opt.model.expectations import expectations
+from irl_opt.model.features import as_features
+from irl_opt.model.grid_planner import GridPlanner
+from irl_opt.model.log import ABSENT, as_log, last_rows
+from irl_opt.model.mdp import MDP
+from irl_opt.model.planning import Plan, plan, uniform_policy
+from irl_opt.model.policy import as_policy
+from irl_opt.model.rollouts import BATCH, walk
+from irl_opt.model.simulator import Policy, States, World, as_world, generator
+
+ENOUGH_TO_SPARE = 50
+"""From this many episodes with actions, a tenth are held out."""
+
+
+class FiniteDemonstrations:
+    """Here a policy's feature expectations are exact."""
+
+    def __init__(
+        self,
+        mdp: MDP,
+        given: Any,
+        features: Any,
+        scale: Any,
+        held_out: int | None,
+        horizon: int | None,
+        seed: int,
+    ) -> None:
+        self.mdp, self.features, log = mdp, as_features(mdp, features), as_log(mdp, given)
+        self.names, stated = self.features.names, as_scale(self.features.names, scale)
+        self.sizes = self.features.sizes if stated is None else stated
+        self.random = uniform_policy(mdp)
+        episode = np.unique(log.episode, return_inverse=True)[1]
+        spared = _spared(episode[-1] + 1, held_out, (log.action != ABSENT).any(), seed)[episode]
+        self._unseen, log = log.select(spared & (log.action != ABSENT)), log.select(~spared)
+        self.expert = expectations(self.features, log)
+
+        episode, last = np.unique(log.episode, return_inverse=True)[1], last_rows(log.episode)
+        self._starts = log.state[np.roll(last, 1)]
+        if self.features.per_action:
+            seen = episode[log.action != ABSENT], log.time[log.action != ABSENT]
+        else:
+            ahead = log.next_state != ABSENT
+            seen = np.append(episode, episode[ahead]), np.append(log.time, log.time[ahead] + 1)
+        self.exposure = Exposure(*seen, log.terminated[last], mdp.discount, horizon)
+
+    def reward(self, weights: Floats) -> Floats:
+        return self.features.reward(weights)
+
+    def reward_at(self, states: Any, weights: Floats) -> Floats:
+        return np.asarray(self.reward(weights)[as_world(self.mdp).states(states, "states")])
+
+    def planner(self) -> Callable[[Any], Any]:
+        return lambda reward: plan(self.mdp, reward)
+
+    def policy(self, planned: Any) -> Any:
+        return planned.policy if isinstance(planned, Plan) else planned
+
+    def expectations(self, policy: Any) -> Floats:
+        chain = Chain(self.mdp, as_policy(self.mdp, policy))
+        onward, visits = self.mdp.discount * chain.matrix.T, np.zeros(self.mdp.n_states)
+        # Horner's rule for Σₜ (γPᵀ)ᵗ bₜ, where bₜ holds the starts whose step t counts.
+        for time in reversed(range(self.exposure.steps)):
+            visits = onward @ visits + np.bincount(
+                self._starts, self.exposure.at(time), len(visits)
+            )
+        return np.asarray(visits @ chain.collected(self.features) / len(self._starts))
+
+    def agreement(self, weights: Floats, policy: Any) -> Agreement | None:
+        log, reward = self._unseen, self.reward(weights)
+        log = log.select(self.mdp.allowed.sum(axis=1)[log.state] > 1)
+        if not len(log):
+            return None
+        q = plan(self.mdp, reward).q_values
+        best = (q >= q.max(axis=1, keepdims=True) - TOLERANCE * largest(reward))[log.state]
+        right = best[np.arange(len(log)), log.action]
+        return _by_episode(log.episode, right, right & (best.sum(axis=1) > 1))
+
+
+class SimulatedDemonstrations:
+    """Here a policy's feature expectations are means over rollouts."""
+
+    def __init__(
+        self,
+        world: World,
+        given: Any,
+        basis: Basis,
+        discount: float,
+        rollouts: int,
+        held_out: int | None,
+        horizon: int | None,
+        seed: int,
+    ) -> None:
+        self.world, self.basis, self.discount, self._seed = world, basis, discount, seed
+        self.names, self.random, self.reward_at = basis.names, world.uniform, basis.reward
+        self._all = as_episodes(world, given)
+        spared = _spared(len(self._all.states), held_out, self._all.actions is not None, seed)
+        self._unseen = np.flatnonzero(spared)
+        episodes = [self._all.states[i] for i in np.flatnonzero(~spared)]
+        self.states, self._starts = np.concatenate(episodes), np.array([x[0] for x in episodes])
+        episode = np.repeat(np.arange(len(episodes)), list(map(len, episodes)))
+        time = np.concatenate([np.arange(len(x)) for x in episodes])
+        self.expert = self._sum(self.states, discount**time) / len(episodes)
+        self.exposure = Exposure(episode, time, self._all.terminated[~spared], discount, horizon)
+        repeats = -(-count(rollouts, "rollouts") // len(episodes))
+        self._owner = np.tile(np.arange(len(episodes)), repeats)
+
+    @property
+    def sizes(self) -> Floats:
+        return self.basis.sizes
+
+    def reward(self, weights: Floats) -> Callable[[States], Floats]:
+        return lambda states: self.reward_at(states, weights)
+
+    def planner(self) -> GridPlanner:
+        """Where the simulator states no box, it is the one that episodes are seen to fill."""
+        world, low, high = self.world, None, None
+        if not hasattr(world.simulator, "low"):
+            low, high = self.states.min(axis=0), self.states.max(axis=0)
+            for _, _, states, _, _ in self._walk(self.random):
+                low, high = (
+                    np.minimum(low, states.min(axis=0)),
+                    np.maximum(high, states.max(axis=0)),
+                )
+            if world.specimen.dtype.kind == "f":
+                low, high = low - 0.5 * (low == high), high + 0.5 * (low == high)
+        return GridPlanner(world, self.discount, low=low, high=high, seed=self._seed)
+
+    def policy(self, planned: Any) -> Policy:
+        return self.world.policy(planned)
+
+    def expectations(self, policy: Policy) -> Floats:
+        owner = self._owner
+        total = self._sum(self._starts[owner], np.ones(len(owner)))
+        for time, rows, states, _, _ in self._walk(policy):
+            total += self._sum(states, self.discount**time * self.exposure.at(time)[owner[rows]])
+        return total / len(owner)
+
+    def agreement(self, weights: Floats, policy: Policy) -> Agreement | None:
+        """The planner's word on which action is best is taken."""
+        if self._all.actions is None or not len(self._unseen):
+            return None
+        actions = [self._all.actions[i] for i in self._unseen]
+        episode = np.repeat(self._unseen, list(map(len, actions)))
+        if not len(episode):
+            return None
+        states = [self._all.states[i][: len(x)] for i, x in zip(self._unseen, actions, strict=True)]
+        chances = self.world.chances(policy, np.concatenate(states))
+        chance = chances[np.arange(len(chances)), np.concatenate(actions)]
+        return _by_episode(episode, chance > 0, (chance > 0) & (chance < 1))
+
+    def _walk(self, policy: Policy) -> Any:
+        # Every policy meets the same random numbers, so one that comes again has the same value.
+        starts, steps = self._starts[self._owner], self.exposure.limits[self._owner] - 1
+        return walk(self.world, policy, starts, steps, generator(self._seed).spawn(1)[0])
+
+    def _sum(self, states: States, weights: Floats) -> Floats:
+        total, size = np.zeros(len(self.names)), max(BATCH // len(self.names), 256)
+        for first in range(0, len(states), size):
+            total += weights[first : first + size] @ self.basis(states[first : first + size])
+        return total
+
+
+def _spared(n: int, held_out: int | None, has_actions: bool | np.bool_, seed: int) -> Mask:
+    """Which of n episodes are held out."""
+    if held_out is None:
+        held_out = n // 10 if has_actions and n >= ENOUGH_TO_SPARE else 0
+    if count(held_out, "held_out", least=0) >= n:
+        raise InputError(f"held_out = {held_out} leaves none of the {n} episodes to learn from")
+    if held_out and not has_actions:
+        raise InputError("held-out episodes test the expert's actions, but these have only states")
+    return np.asarray(generator(seed).permutation(n) < held_out)
+
+
+def _by_episode(episode: Ints, right: Mask, tied: Mask) -> Agreement:
+    """The steps of one episode are alike, so each episode counts as one draw."""
+    _, episode, steps = np.unique(episode, return_inverse=True, return_counts=True)
+    share, ties = (float(np.mean(np.bincount(episode, x) / steps)) for x in (right, tied))
+    return Agreement(share, ties, len(steps))

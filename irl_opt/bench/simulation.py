@@ -1,0 +1,91 @@
+"""Targets for the methods that sample: batching, memory, and the paper's experiments."""
+
+import tracemalloc
+from functools import partial
+
+import numpy as np
+
+from irl_opt.arrays import Floats
+from irl_opt.bench import continuous_grid, mountain_car
+from irl_opt.bench.target import Target, timed
+from irl_opt.examples import continuous
+from irl_opt.model.rollouts import sample_margins
+from irl_opt.progress import Progress, Step
+
+
+def targets(quick: bool, progress: Progress) -> list[Target]:
+    progress(Step("timing rollouts"))
+    rollouts = rollout_targets(quick)
+    _, parking, _ = mountain_car.recovered("parking", 0, quick, progress)
+    inside, far = parking[mountain_car.INSIDE].min(), parking[mountain_car.FAR].max()
+    table, _ = continuous_grid.trials(0, quick, progress)
+    answers = table[table["returned"]]
+    different, share = answers["different"].median(), answers["share"].median()
+    seeds = f"median of {len(answers)} seeds, 15 rounds"
+    return [
+        *rollouts,
+        Target("mountain car: least parking reward inside the bay", inside, ">=", 0),
+        Target("mountain car: most parking reward 0.2 or more outside it", far, "<=", 0),
+        Target(
+            "continuous grid: share of the square where the policies differ",
+            different,
+            "<=",
+            continuous_grid.MOST_DIFFERENT,
+            seeds,
+        ),
+        Target(
+            "continuous grid: share of the expert's value",
+            share,
+            ">=",
+            continuous_grid.LEAST_SHARE,
+            seeds,
+        ),
+    ]
+
+
+def rollout_targets(quick: bool) -> list[Target]:
+    """On the parking car, whose episodes do not end, so that every step is taken."""
+    car = continuous.mountain_car("parking", cells=20 if quick else 120)
+    n, few, horizon = (200, 2, 10) if quick else (5000, 20, 50)
+    states = car.simulator.start(n, np.random.default_rng(0))
+    batched = partial(
+        sample_margins, car.simulator, car.policy, features=car.features, discount=0.99, rollouts=1
+    )
+    fast, _ = timed(lambda: batched(states, horizon=horizon), 3)
+    slow, _ = timed(lambda: [single_steps(car, state, horizon) for state in states[:few]], 3)
+    peaks = []
+    for steps in (horizon, 10 * horizon):
+        tracemalloc.start()
+        batched(states[:500], horizon=steps)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    return [
+        Target(
+            "batched rollouts against a loop over single steps, times faster",
+            (slow / few) / (fast / n),
+            ">=",
+            30,
+            f"{fast / n * 1000:.3g} ms against {slow / few * 1000:.3g} ms a state",
+        ),
+        Target(
+            "peak memory of rollouts at ten times the horizon, ratio",
+            peaks[1] / peaks[0],
+            "<=",
+            1.1,
+            f"{peaks[1] / 1e6:.2f} MB against {peaks[0] / 1e6:.2f} MB",
+        ),
+    ]
+
+
+def single_steps(car: continuous.SimulatorExample, state: Floats, horizon: int) -> Floats:
+    """The baseline: one state's margins, through the same functions, one step at a time."""
+    rng, values = np.random.default_rng(0), []
+    for first in range(car.simulator.n_actions):
+        now, total = state[None], 0.0
+        for time in range(horizon):
+            now, done = car.simulator.step(now, car.policy(now) if time else np.array([first]), rng)
+            total += car.discount**time * car.features(now)[0]
+            if done[0]:
+                break
+        values.append(total)
+    return np.asarray(values[car.policy(state[None])[0]] - np.array(values))

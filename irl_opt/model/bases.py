@@ -1,0 +1,210 @@
+"""Features of a simulator's states: the usual bases, and the check on any function."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from irl_opt.arrays import Floats, Ints, count, floats
+from irl_opt.errors import InputError
+from irl_opt.model.features import as_features
+from irl_opt.model.labels import Labels
+from irl_opt.model.simulator import States, World
+
+MOST_FEATURES = 100_000
+
+
+class _Lattice:
+    """Features that are laid evenly over a box, in some or all of the state's coordinates."""
+
+    scale = 1.0
+
+    def __init__(self, low: Any, high: Any, counts: Any, dimensions: Any, copies: int = 1) -> None:
+        self.low, self.high, self.counts = as_box(low, high, counts, "counts")
+        self.dimensions = None if dimensions is None else np.atleast_1d(dimensions)
+        if self.dimensions is not None and (
+            self.dimensions.shape != self.low.shape or self.dimensions.dtype.kind not in "iu"
+        ):
+            raise InputError(f"dimensions needs a position for each of {len(self.low)} axes")
+        if (size := copies * np.prod(self.counts, dtype=float)) > MOST_FEATURES:
+            raise InputError(f"{size:,.0f} features are past the limit of {MOST_FEATURES:,}")
+
+    def _points(self, states: States) -> Floats:
+        points = np.asarray(states, float).reshape(len(states), -1)
+        width = points.shape[1]
+        if self.dimensions is None and width == len(self.low):
+            return points
+        if self.dimensions is None or self.dimensions.max() >= width:
+            raise InputError(
+                f"the basis has {len(self.low)} axes, but a state has {width} coordinates; "
+                f"dimensions= picks among them, counting from 0"
+            )
+        return points[:, self.dimensions]
+
+
+class GaussianBasis(_Lattice):
+    """Bumps of height 1 at `counts` even steps from `low` to `high` along each axis.
+
+    `width` is their standard deviation, by default one step. `dimensions` picks the coordinates
+    of the state that they depend on, by default all.
+    """
+
+    def __init__(
+        self, low: Any, high: Any, counts: Any, *, width: Any = None, dimensions: Any = None
+    ) -> None:
+        super().__init__(low, high, counts, dimensions)
+        count(self.counts.min(), "the number of Gaussians along an axis", least=2)
+        self.centers = list(map(np.linspace, self.low, self.high, self.counts))
+        steps = (self.high - self.low) / (self.counts - 1)
+        given = steps if width is None else floats(width, "width")
+        if given.shape not in ((), steps.shape) or not (np.isfinite(given) & (given > 0)).all():
+            raise InputError(f"width must be a number above 0, or one for each axis, not {width!r}")
+        self.width = np.broadcast_to(given, steps.shape)
+        self.names = [f"gaussian {_place(at)}" for at in product(*map(range, self.counts))]
+
+    def __call__(self, states: States) -> Floats:
+        result = None
+        # A Gaussian is the product of one for each axis, which saves most of the exponentials.
+        for x, centers, width in zip(self._points(states).T, self.centers, self.width, strict=True):
+            z = x[:, None] / width - centers / width
+            z *= z
+            z *= -0.5
+            np.exp(z, out=z)
+            result = z if result is None else np.einsum("ni,nj->nij", result, z).reshape(len(x), -1)
+        return np.asarray(result)
+
+
+class TileBasis(_Lattice):
+    """1 in the tile that holds the state, for each of `tilings` grids that are shifted apart.
+
+    A state outside the box counts for the nearest tile.
+    """
+
+    def __init__(
+        self, low: Any, high: Any, counts: Any, *, tilings: int = 1, dimensions: Any = None
+    ) -> None:
+        self.tilings = count(tilings, "tilings")
+        super().__init__(low, high, counts, dimensions, self.tilings)
+        self.names = [
+            f"tile {_place(at)}" + (f" of tiling {tiling}" if tilings > 1 else "")
+            for tiling, *at in product(range(tilings), *map(range, self.counts))
+        ]
+
+    def __call__(self, states: States) -> Floats:
+        position = (self._points(states) - self.low) / (self.high - self.low) * self.counts
+        result = np.zeros((len(position), self.tilings, self.counts.prod()))
+        for tiling in range(self.tilings):
+            # Odd multiples keep the grids from lining up along the diagonal.
+            shift = (tiling * (2 * np.arange(len(self.low)) + 1) / self.tilings + 0.5) % 1 - 0.5
+            cell = np.floor(position + shift).clip(0, self.counts - 1).astype(np.intp)
+            tile = np.ravel_multi_index(tuple(cell.T), tuple(self.counts))
+            result[np.arange(len(tile)), tiling, tile] = 1.0
+        return result.reshape(len(position), -1)
+
+
+class OneHotBasis:
+    """One feature for each of the states 0, 1, …, given their number or their names."""
+
+    scale = 1.0
+
+    def __init__(self, states: int | Iterable[Hashable]) -> None:
+        names = states if isinstance(states, Iterable) else range(count(states, "states"))
+        self.names = Labels.of("weight", names)
+
+    def __call__(self, states: States) -> Floats:
+        indices = np.asarray(states).reshape(len(states), -1)
+        result = np.asarray(indices[:, :1] == np.arange(len(self.names)), float)
+        if indices.shape[1] != 1 or result.sum() != len(states):
+            raise InputError(
+                f"a one-hot basis takes the states 0 to {len(self.names) - 1}, not "
+                f"{states[result.sum(axis=1).argmin()]}"
+            )
+        return result
+
+
+class Basis:
+    """A user's feature function, with every answer checked.
+
+    Names come from its `names` or from the columns of the DataFrame that it returns. For an MDP,
+    any of its features on states can be given, or None for one per state.
+    """
+
+    def __init__(self, world: World, features: Any, scale: Any = None) -> None:
+        if callable(features):
+            self._function: Callable[[States], Any] = features
+            names, own = getattr(features, "names", None), getattr(features, "scale", None)
+        elif world.mdp and not (table := as_features(world.mdp, features)).per_action:
+            self._function = lambda states: table.matrix[states].toarray()
+            names, own = table.names, table.sizes
+        else:
+            raise InputError(
+                "a simulator's features are a function from n states to an n×k array, such as a "
+                "GaussianBasis, and cannot depend on the action"
+            )
+        self._world, first = world, self._function(world.specimen)
+        shape = floats(first, "the result of the feature function").shape
+        if len(shape) != 2 or not shape[1]:
+            raise InputError(
+                f"the feature function returned the shape {shape} for 2 states, not 2×k; "
+                "np.column_stack makes one column of each feature"
+            )
+        names = first.columns if isinstance(first, pd.DataFrame) else names
+        self.names = Labels.of("weight", names, shape[1])
+        self._scale = as_scale(self.names, own if scale is None else scale)
+        self._largest = np.zeros(shape[1])
+
+    @property
+    def sizes(self) -> Floats:
+        """The stated size of each feature, or else the largest that it has had so far."""
+        seen = np.where(self._largest > 0, self._largest, 1.0)
+        return seen if self._scale is None else self._scale
+
+    def reward(self, states: Any, weights: Floats) -> Floats:
+        """Φw, in states that the user wrote down."""
+        return self(self._world.states(states, "states")) @ weights
+
+    def __call__(self, states: States) -> Floats:
+        values = self._function(states)
+        if not isinstance(values, np.ndarray) or values.dtype != float:
+            values = floats(values, "the result of the feature function")
+        if values.shape != (len(states), len(self.names)):
+            raise InputError(
+                f"the feature function returned the shape {values.shape} for {len(states)} states, "
+                f"not {(len(states), len(self.names))}"
+            )
+        if not np.isfinite(values).all():
+            i, k = np.argwhere(~np.isfinite(values))[0]
+            kind = "NaN" if np.isnan(values[i, k]) else "infinite"
+            raise InputError(f"the feature {self.names[k]!r} is {kind} in the state {states[i]}")
+        if self._scale is None:
+            self._largest = np.maximum(self._largest, np.abs(values).max(axis=0))
+        return np.asarray(values)
+
+
+def as_scale(names: Labels, scale: Any) -> Floats | None:
+    """A size for each feature, from one number or from one each by position or by name."""
+    if scale is None:
+        return None
+    sizes = names.vector([scale] * len(names) if np.isscalar(scale) else scale, "scale")
+    if sizes.min() <= 0:
+        raise InputError(f"scale must be above 0, not {sizes.min():g}")
+    return sizes
+
+
+def as_box(low: Any, high: Any, counts: Any, what: str) -> tuple[Floats, Floats, Ints]:
+    """The corners of a box and a count for each axis. One number stands for all axes."""
+    parts = [floats(low, "low").ravel(), floats(high, "high").ravel(), np.ravel(counts)]
+    if len({len(part) for part in parts} - {1}) > 1 or not all(map(len, parts)):
+        raise InputError(f"low, high and {what} must each have one entry, or one for each axis")
+    low, high, counts = np.broadcast_arrays(*parts)
+    if not (np.isfinite([low, high]).all() and (low < high).all()):
+        raise InputError(f"low must be below high, and both finite, but they are {low} and {high}")
+    return low, high, np.array([count(n, what) for n in counts.tolist()])
+
+
+def _place(at: Iterable[int]) -> str:
+    return ",".join(map(str, at))

@@ -1,0 +1,145 @@
+"""Gymnasium's classic-control environments as simulators."""
+
+from __future__ import annotations
+
+from copy import copy
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from irl_opt.arrays import Floats, Ints, Mask, floats
+from irl_opt.errors import InputError
+
+SUPPORTED = "MountainCar, MountainCarContinuous, CartPole, Acrobot and Pendulum"
+
+
+@dataclass(frozen=True)
+class MountainCar:
+    """A state is (position, velocity), and the actions push left, not at all and right.
+
+    It starts anywhere short of the goal. The names and defaults of the fields are Gymnasium's.
+    """
+
+    min_position: float = -1.2
+    max_position: float = 0.6
+    max_speed: float = 0.07
+    goal_position: float = 0.5
+    goal_velocity: float = 0.0
+    force: float = 0.001
+    gravity: float = 0.0025
+    n_actions = 3
+
+    @property
+    def low(self) -> Floats:
+        return np.array([self.min_position, -self.max_speed])
+
+    @property
+    def high(self) -> Floats:
+        return np.array([self.max_position, self.max_speed])
+
+    def start(self, n: int, rng: Generator) -> Floats:
+        farthest = min(self.goal_position, self.max_position)
+        return rng.uniform(self.low, [farthest, self.max_speed], (n, 2))
+
+    def step(self, states: Floats, actions: Ints, rng: Generator) -> tuple[Floats, Mask]:
+        position, velocity = states.T
+        velocity = velocity + ((actions - 1) * self.force - np.cos(3 * position) * self.gravity)
+        velocity = velocity.clip(-self.max_speed, self.max_speed)
+        position = (position + velocity).clip(self.min_position, self.max_position)
+        velocity[(position == self.min_position) & (velocity < 0)] = 0.0
+        done = (position >= self.goal_position) & (velocity >= self.goal_velocity)
+        return np.column_stack([position, velocity]), done
+
+
+class GymnasiumSimulator:
+    """A classic-control environment, whose observations are the states. It is left unchanged.
+
+    `actions` lists the forces to choose among where the environment's are continuous. Its time
+    limit does not apply. MountainCar and CartPole step in batches, the others one state at a time.
+    """
+
+    def __init__(self, env: Any, *, actions: Any = None) -> None:
+        inner = getattr(env, "unwrapped", None)
+        family = [kind for kind in type(inner).__mro__ if ".classic_control." in kind.__module__]
+        if not family or hasattr(inner, "num_envs"):
+            raise InputError(
+                f"{env} is not one of gymnasium.make's {SUPPORTED}; for a tabular environment "
+                "use from_gymnasium, and for any other write a simulator"
+            )
+        _check_wrappers(env)
+        self._env: Any = copy(inner)
+        self._env.render_mode = None
+        self._name = family[0].__name__
+        # A subclass may have its own physics, which only its own step knows.
+        self._batched = self._name if type(inner) is family[0] else None
+        self._angles = {"AcrobotEnv": 2, "PendulumEnv": 1}.get(self._name, 0)
+        space, seen = self._env.action_space, self._env.observation_space
+        if hasattr(space, "n") != (actions is None):
+            raise InputError(
+                "actions= lists the forces to choose among, such as [-1, 0, 1]. An environment "
+                f"with continuous actions needs it and no other takes it; this one has {space}"
+            )
+        self._actions = range(space.n) if actions is None else floats(actions, "actions")[..., None]
+        if actions is not None and np.ndim(actions) != 1:
+            raise InputError(f"actions must be a list of forces, not {actions!r}")
+        self.n_actions = len(self._actions)
+        if seen.is_bounded():
+            self.low, self.high = seen.low.astype(float), seen.high.astype(float)
+
+    def start(self, n: int, rng: Generator) -> Floats:
+        self._env.np_random = rng
+        return np.array([self._env.reset()[0] for _ in range(n)], float)
+
+    def step(self, states: Floats, actions: Ints, rng: Generator) -> tuple[Floats, Mask]:
+        env = self._env
+        if self._batched == "MountainCarEnv":
+            car = MountainCar(*(getattr(env, field.name) for field in fields(MountainCar)))
+            return car.step(states, actions, rng)
+        if self._batched == "CartPoleEnv":
+            return self._step_poles(states, actions, rng)
+        # An angle is observed as its cosine and its sine.
+        cut = 2 * self._angles
+        angles = np.arctan2(states[:, 1:cut:2], states[:, 0:cut:2])
+        inner, done = np.hstack([angles, states[:, cut:]]), np.empty(len(states), bool)
+        env.np_random = rng
+        for i, action in enumerate(actions.tolist()):
+            env.state, env.steps_beyond_terminated = inner[i].copy(), None
+            done[i] = env.step(self._actions[action])[2]
+            inner[i] = env.state
+        angles = inner[:, : self._angles]
+        circles = np.stack([np.cos(angles), np.sin(angles)], axis=2).reshape(len(states), cut)
+        return np.hstack([circles, inner[:, self._angles :]]), done
+
+    def _step_poles(self, states: Floats, actions: Ints, rng: Generator) -> tuple[Floats, Mask]:
+        from gymnasium.envs.classic_control.cartpole import CartPoleVectorEnv
+
+        # Its constructor is slow and sets the default physics, so give it the user's instead.
+        poles: Any = object.__new__(CartPoleVectorEnv)
+        n = len(states)
+        vars(poles).update(vars(self._env), state=states.T, low=0, high=0, max_episode_steps=2)
+        poles.steps, poles.prev_done = np.zeros(n, int), np.zeros(n, bool)
+        poles.action_space, poles.np_random = _AnyActions, rng
+        done = poles.step(actions)[2]
+        return poles.state.T, done
+
+
+class _AnyActions:
+    """In place of an action space, for actions that have been checked."""
+
+    @staticmethod
+    def contains(actions: Any) -> bool:
+        return True
+
+
+def _check_wrappers(env: Any) -> None:
+    """We step the bare environment, so a wrapper that changes what it does would be ignored."""
+    harmless = ("TimeLimit", "OrderEnforcing", "PassiveEnvChecker", "Record", "Render", "Human")
+    while env is not env.unwrapped:
+        if not (name := type(env).__name__).startswith(harmless) and "Reward" not in name:
+            raise InputError(
+                f"the wrapper {name} cannot be applied to a state of our choosing; pass the "
+                "environment without it, and transform states in the policy and the features"
+            )
+        env = env.env

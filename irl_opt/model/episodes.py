@@ -1,0 +1,144 @@
+"""Demonstrations in a simulator, and how long a policy must run to be compared with them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from irl_opt.arrays import Floats, Ints, Mask, count, floats
+from irl_opt.errors import InputError
+from irl_opt.model.rollouts import MOST_ENTRIES, walk
+from irl_opt.model.simulator import States, World, as_horizon, as_world, generator
+
+REPLAYS = 4
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Episodes:
+    """For each episode its states, from the first to the last. Episodes may differ in length.
+
+    `actions` holds, for each episode, the action taken in each state; the last may be missing.
+    `terminated`, one truth value or one for each, says that the last state is terminal and the
+    episode was not cut off. Where it is not given, the simulator is asked.
+    """
+
+    states: Sequence[Any]
+    actions: Sequence[Any] | None = None
+    terminated: Any = None
+
+    def __repr__(self) -> str:
+        return f"Episodes({len(self.states)})"
+
+
+def simulate(simulator: Any, policy: Any, *, episodes: int, steps: int, seed: int = 0) -> Episodes:
+    """Episodes from the simulator's start. Each ends when done, or is cut off after `steps`."""
+    world, rng = as_world(simulator), generator(seed)
+    episodes, steps = count(episodes, "episodes"), count(steps, "steps")
+    if episodes * steps * world.specimen[0].size > 5 * MOST_ENTRIES:
+        raise InputError(
+            f"episodes × steps × coordinates is past the limit of {5 * MOST_ENTRIES:,}"
+        )
+    first = world.start(episodes, rng)
+    states = np.empty((episodes, steps + 1, *first.shape[1:]), world.specimen.dtype)
+    states[:, 0] = first
+    actions = np.empty((episodes, steps), np.intp)
+    lengths, ended = np.full(episodes, steps), np.zeros(episodes, bool)
+    for time, rows, *step in walk(world, world.policy(policy), first, lengths.copy(), rng):
+        states[rows, time], actions[rows, time - 1], ended[rows] = step
+        lengths[rows] = time
+    return Episodes(
+        [row[: n + 1] for row, n in zip(states, lengths, strict=True)],
+        [row[:n] for row, n in zip(actions, lengths, strict=True)],
+        ended,
+    )
+
+
+def as_episodes(world: World, given: Any) -> Episodes:
+    """Checked `Episodes`, also from a list of arrays of states."""
+    given = given if isinstance(given, Episodes) else Episodes(given)
+    if isinstance(given.states, str) or not isinstance(given.states, Iterable):
+        raise InputError(
+            "a simulator's demonstrations are Episodes or a list of arrays of states, not a "
+            f"{type(given.states).__name__}"
+        )
+    states = [world.states(x, f"episode {i}") for i, x in enumerate(given.states)]
+    if not states:
+        raise InputError("the demonstrations are empty: there is no episode")
+    ended = _ended(world, states) if given.terminated is None else np.asarray(given.terminated)
+    if ended.shape not in ((), (len(states),)) or not np.isin(ended, (0, 1)).all():
+        raise InputError(f"terminated is true or false, once or for each of {len(states)} episodes")
+    actions = None
+    if given.actions is not None:
+        if len(given.actions) != len(states):
+            raise InputError(f"{len(states)} episodes have {len(given.actions)} lists of actions")
+        actions = [_actions(world, x, len(states[i]), i) for i, x in enumerate(given.actions)]
+    return Episodes(states, actions, np.broadcast_to(ended.astype(bool), len(states)))
+
+
+def _actions(world: World, given: Any, n_states: int, episode: int) -> Ints:
+    actions = floats(given, f"the actions of episode {episode}")
+    if actions.shape not in ((n_states,), (n_states - 1,)):
+        raise InputError(
+            f"episode {episode} has {n_states} states, but actions of shape {actions.shape}"
+        )
+    valid = (actions >= 0) & (actions < world.n_actions) & (actions == np.floor(actions))
+    for action in actions[~valid][:1]:
+        raise InputError(f"episode {episode} names the unknown action {action:g}")
+    return actions.astype(np.intp)
+
+
+def _ended(world: World, episodes: list[States]) -> Mask:
+    """Replay each last step with every action, and believe the outcome nearest to what was seen."""
+    before = np.array([states[-2:][0] for states in episodes])
+    last = np.array([states[-1] for states in episodes], float).reshape(len(before), -1)
+    spread = np.concatenate(episodes).reshape(-1, last.shape[1]).std(axis=0)
+    allowed, rng = world.allowed(before), np.random.default_rng(0)
+    nearest, ended = np.full(len(last), np.inf), np.zeros(len(last), bool)
+    for a in list(range(world.n_actions)) * REPLAYS:
+        reached, done = world.step(before, np.where(allowed[:, a], a, allowed.argmax(axis=1)), rng)
+        offsets = (reached.reshape(last.shape) - last) / np.where(spread > 0, spread, 1.0)
+        distance = np.abs(offsets).sum(axis=1)
+        ended, nearest = np.where(distance < nearest, done, ended), np.minimum(distance, nearest)
+    return ended & [len(states) > 1 for states in episodes]
+
+
+class Exposure:
+    """How much each step of a policy counts when it is run from the start of each episode.
+
+    A step counts where the demonstration's own step was seen, so both are cut off alike. An episode
+    that terminated does not show when it would have been cut off. Its later steps count with the
+    chance that it would still have been watched, which is Kaplan and Meier's estimate.
+    """
+
+    def __init__(
+        self, episode: Ints, time: Ints, terminated: Mask, discount: float, horizon: int | None
+    ) -> None:
+        self.lengths = np.zeros(len(terminated), np.intp)
+        np.maximum.at(self.lengths, episode, time + 1)
+        # Later steps are lost in rounding.
+        longest = min(self.lengths.max(), int(np.log(1e-16) / np.log(discount)) + 1)
+        self.lengths = self.lengths.clip(0, longest + 1)
+        kept = time < longest
+        shape = longest, len(terminated)
+        self._seen = sparse.csr_array((np.ones(kept.sum()), (time[kept], episode[kept])), shape)
+        cuts = np.bincount(self.lengths[~terminated], minlength=longest + 2)
+        longer = len(terminated) - np.bincount(self.lengths, minlength=longest + 2).cumsum()
+        self._watched = np.cumprod(1 - cuts / np.maximum(cuts + longer, 1))
+        so_far = np.append(1.0, self._watched)[self.lengths]
+        self._after = np.divide(terminated, so_far, out=np.zeros(len(so_far)), where=terminated)
+        open_ended = self._watched[-1] > 0
+        self.steps = max(longest, as_horizon(horizon, discount)) if open_ended else longest
+        self.limits = np.where(terminated, self.steps, np.minimum(self.lengths, self.steps))
+
+    def at(self, time: int) -> Floats:
+        """The weight of this step for each episode."""
+        watched = self._watched[min(time, len(self._watched) - 1)]
+        weights = np.where(time >= self.lengths, self._after * watched, 0.0)
+        if time < self._seen.shape[0]:
+            first, end = self._seen.indptr[time : time + 2]
+            weights[self._seen.indices[first:end]] = 1.0
+        return weights

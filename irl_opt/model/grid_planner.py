@@ -1,0 +1,172 @@
+"""Planning in a simulator of few dimensions, through a finite MDP on a grid.
+
+A state between the grid's points is shared among those around it, in proportion to how near they
+are. Each point has a terminal twin, to which the steps that end an episode lead.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from irl_opt.arrays import Floats, Ints, Sparse, csr, selector
+from irl_opt.errors import InputError
+from irl_opt.model.bases import as_box
+from irl_opt.model.chain import q_values
+from irl_opt.model.features import as_reward
+from irl_opt.model.mdp import MDP
+from irl_opt.model.planning import plan
+from irl_opt.model.simulator import States, World, as_world, generator
+
+CELLS = {1: 500, 2: 50, 3: 20, 4: 10}
+"""Along each axis, by the number of axes."""
+MOST_POINTS = 250_000
+MOST_AXES = 6
+DRAWS = 200
+"""For each point and action of a random simulator."""
+BATCH = 100_000
+SWEEPS = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """The centers of the cells of a box."""
+
+    low: Floats
+    high: Floats
+    cells: Ints
+
+    @property
+    def points(self) -> Floats:
+        shares = (np.indices(tuple(self.cells)).reshape(len(self.cells), -1).T + 0.5) / self.cells
+        return np.asarray(self.low + shares * (self.high - self.low))
+
+    def shares(self, states: States) -> Sparse:
+        """The matrix that interpolates from the points to the states."""
+        n = len(states)
+        columns, weights = [np.zeros(n, np.intp)], [np.ones(n)]
+        coordinates = np.asarray(states).reshape(n, -1).T
+        for x, low, high, cells in zip(coordinates, self.low, self.high, self.cells, strict=True):
+            position = ((x - low) * (cells / (high - low)) - 0.5).clip(0, cells - 1)
+            below = position.astype(np.intp)
+            above, past = np.minimum(below + 1, cells - 1), position - below
+            columns = [column * cells + at for column in columns for at in (below, above)]
+            weights = [weight * share for weight in weights for share in (1 - past, past)]
+        entries = np.stack(weights, axis=1).ravel(), np.stack(columns, axis=1).ravel()
+        starts = np.arange(n + 1) * len(columns)
+        return sparse.csr_array((*entries, starts), (n, int(self.cells.prod())))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GridPolicy:
+    """The action with the best interpolated value."""
+
+    world: World
+    grid: Grid
+    q_values: Floats
+
+    def __call__(self, states: States) -> Ints:
+        q = self.grid.shares(states) @ self.q_values
+        return np.asarray(np.where(self.world.allowed(states), q, -np.inf).argmax(axis=1))
+
+
+class GridPlanner:
+    """A function from a reward to a policy, both of them functions of states.
+
+    The box is by default the simulator's own `low` and `high`. `cells` is their number along each
+    axis; states that are whole numbers get one each. The simulator is sampled once, here.
+    """
+
+    def __init__(
+        self,
+        simulator: Any,
+        discount: float | None = None,
+        *,
+        low: Any = None,
+        high: Any = None,
+        cells: Any = None,
+        seed: int = 0,
+    ) -> None:
+        self._world = world = as_world(simulator)
+        discount, like = world.discount(discount), world.specimen
+        self._grid = _grid(world, low, high, cells)
+        points = self._grid.points if like.dtype.kind == "f" else self._grid.points.round()
+        points = points.astype(like.dtype).reshape(-1, *like.shape[1:])
+        allowed, n = world.allowed(points), len(points)
+        actions = [
+            np.where(allowed[:, a], a, allowed.argmax(axis=1)) for a in range(world.n_actions)
+        ]
+        matrices = [self._transitions(points, action, seed) for action in actions]
+        twins = np.unique(np.concatenate([matrix[:, n:].indices for matrix in matrices]))
+        kept = np.append(np.arange(n), n + twins)
+        self._points = points[kept % n]
+        self._mdp = MDP(
+            [matrix[kept][:, kept] for matrix in matrices],
+            discount,
+            allowed=allowed[kept % n],
+            terminal=kept >= n,
+        )
+
+    def __call__(self, reward: Callable[[States], Any]) -> GridPolicy:
+        if not callable(reward):
+            raise InputError(f"the reward is a function of states, not a {type(reward).__name__}")
+        q = self._q_values(as_reward(self._mdp, reward(self._points)))[~self._mdp.terminal]
+        worst = np.min(q, axis=1, keepdims=True, where=np.isfinite(q), initial=np.inf)
+        return GridPolicy(self._world, self._grid, np.maximum(q, worst))
+
+    def _q_values(self, reward: Floats) -> Floats:
+        """Up to a constant. Noise makes the matrix costly to factor, and sweeps quick to settle."""
+        mdp, values = self._mdp, reward
+        for _ in range(SWEEPS):
+            q = q_values(mdp, reward, values)
+            values, before = np.where(mdp.terminal, reward, q.max(axis=1)), values
+            if np.ptp(values - before) <= 1e-8 * (1 - mdp.discount) * np.ptp(reward):
+                return q
+        return plan(mdp, reward, initial=q.argmax(axis=1)).q_values
+
+    def _transitions(self, points: States, actions: Ints, seed: int) -> Sparse:
+        """One action's matrix over the points and then their twins."""
+        n, rng = len(points), generator(seed)
+        once, again = (self._world.step(points, actions, rng) for _ in range(2))
+        draws = 1 if all(map(np.array_equal, once, again)) else DRAWS
+        total, size = csr((2 * n, 2 * n)), BATCH // draws
+        for first in range(0, n, size):
+            owner = np.arange(first, min(first + size, n)).repeat(draws)
+            # All points and actions meet the same random numbers. Their sampling errors are then
+            # alike, and do not decide between actions that are nearly as good.
+            parts = owner.reshape(-1, draws if draws > 1 else len(owner))
+            steps = [self._world.step(points[at], actions[at], generator(seed)) for at in parts]
+            reached, done = map(np.concatenate, zip(*steps, strict=True))
+            shares = self._grid.shares(reached)
+            columns = shares.indices + n * np.repeat(done, np.diff(shares.indptr))
+            outcomes = sparse.csr_array((shares.data, columns, shares.indptr), (len(owner), 2 * n))
+            total += csr(selector(owner, 2 * n, 1 / draws).T) @ outcomes
+        return total
+
+
+def _grid(world: World, low: Any, high: Any, cells: Any) -> Grid:
+    axes = world.specimen[0].size
+    low = getattr(world.simulator, "low", None) if low is None else low
+    high = getattr(world.simulator, "high", None) if high is None else high
+    if axes > MOST_AXES or (cells is None and axes not in CELLS):
+        raise InputError(
+            f"a state has {axes} coordinates, but a grid serves {max(CELLS)}, or {MOST_AXES} with "
+            "cells= given; pass a planner of your own"
+        )
+    if low is None or high is None:
+        raise InputError("a grid planner needs low= and high=, the corners of a box of states")
+    whole = world.specimen.dtype.kind != "f"
+    if whole:
+        low, high = np.subtract(low, 0.5), np.add(high, 0.5)
+        cells = np.round(high - low).astype(int)
+    box = as_box(low, high, CELLS[axes] if cells is None else cells, "cells")
+    if len(box[0]) not in (1, axes):
+        raise InputError(f"the box has {len(box[0])} axes, but a state has {axes} coordinates")
+    low, high, cells = (np.broadcast_to(part, axes) for part in box)
+    if (points := np.prod(cells, dtype=float)) > MOST_POINTS:
+        raise InputError(f"a grid of {points:,.0f} points is past the limit of {MOST_POINTS:,}")
+    return Grid(low, high, cells)

@@ -1,0 +1,186 @@
+"""Margins estimated by rollouts. With Vᵢ the policy's value under the feature φᵢ alone,
+
+    margin(s, a)ᵢ  =  E[Vᵢ(s′) | s, π]  −  E[Vᵢ(s′) | s, a]
+
+Every action of a state meets the same random numbers, so most of the noise cancels. Only running
+sums are kept, so memory does not grow with the horizon.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from irl_opt.arrays import Floats, Ints, Mask, count
+from irl_opt.errors import InputError
+from irl_opt.model.bases import Basis
+from irl_opt.model.simulator import Policy, States, World, as_horizon, as_world, generator
+from irl_opt.progress import Progress, Step, silent
+
+ROLLOUTS = 32
+BATCH = 200_000
+"""Feature values in one batch: many enough to hide Python's cost, few enough to stay in cache."""
+MOST_ENTRIES = 20_000_000
+ROUNDING = 1e-10
+"""A margin below this share of its feature's size is left over from adding and subtracting."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SampledMargins:
+    """`mean[i, a] @ weights` estimates the margin of the policy over action a in `states[i]`."""
+
+    states: States
+    mean: Floats
+    """n×A×k."""
+    standard_error: Floats
+    """Of each entry of `mean`. NaN after one rollout, unless the world showed no randomness."""
+    deviations: Mask
+    """n×A: the allowed actions that the policy does not use, and that made a difference."""
+    rollouts: int
+    horizon: int
+
+
+def sample_margins(
+    simulator: Any,
+    policy: Any,
+    states: Any,
+    *,
+    features: Any = None,
+    discount: float | None = None,
+    rollouts: int | None = None,
+    horizon: int | None = None,
+    seed: int = 0,
+    progress: Progress = silent,
+) -> SampledMargins:
+    """The margins in some states. `rollouts` is 32 by default, or 1 where nothing is random."""
+    world = as_world(simulator)
+    runs = Rollouts.of(world, policy, Basis(world, features), discount, horizon)
+    return runs.margins(world.states(states, "states"), rollouts, generator(seed), progress)
+
+
+@dataclass(frozen=True, eq=False)
+class Rollouts:
+    """A policy in a simulator, and the features that it collects."""
+
+    world: World
+    policy: Policy
+    basis: Basis
+    discount: float
+    horizon: int
+
+    @classmethod
+    def of(
+        cls, world: World, policy: Any, basis: Basis, discount: float | None, horizon: int | None
+    ) -> Rollouts:
+        discount = world.discount(discount)
+        return cls(world, world.policy(policy), basis, discount, as_horizon(horizon, discount))
+
+    def check_size(self, n: int) -> None:
+        if (entries := n * self.world.n_actions * len(self.basis.names)) > MOST_ENTRIES:
+            raise InputError(
+                f"states × actions × features is {entries:,}, past the limit of {MOST_ENTRIES:,}; "
+                "use fewer samples or fewer features"
+            )
+
+    def draw(self, n: int, rng: Generator) -> States:
+        """Half are start states. The rest lie on the policy's way, as the discount weighs it."""
+        self.check_size(n)
+        states = self.world.start(n, rng).astype(self.world.specimen.dtype)
+        moving = np.arange(1, n, 2)
+        stops = rng.geometric(1 - self.discount, len(moving))
+        for time, rows, reached, _, done in walk(
+            self.world, self.policy, states[moving], np.minimum(stops, self.horizon), rng
+        ):
+            # A stop that the episode may not live to see is replaced by a state drawn evenly
+            # from those before its end, so that samples do not pile up in front of the goal.
+            taken = ~done & (rng.random(len(rows)) * time < 1)
+            states[moving[rows[taken]]] = reached[taken]
+        return states
+
+    def margins(
+        self, states: States, rollouts: int | None, rng: Generator, progress: Progress
+    ) -> SampledMargins:
+        n, k = len(states), len(self.basis.names)
+        self.check_size(n)
+        chances = self.world.chances(self.policy, states)
+        exact = rollouts is None and self._deterministic(states[:: max(n // 32, 1)], rng)
+        repeats = (1 if exact else ROLLOUTS) if rollouts is None else count(rollouts, "rollouts")
+        total, squares = np.zeros((2, n, self.world.n_actions, k))
+        size = max(BATCH // k, 256)
+        for first in range(0, n * repeats, size):
+            progress(Step("rolling out", first, n * repeats))
+            owner = np.arange(first, min(first + size, n * repeats)) // repeats
+            values = self._action_values(states[owner], rng)
+            gaps = np.einsum("na,nak->nk", chances[owner], values)[:, None] - values
+            owners, starts = np.unique(owner, return_index=True)
+            total[owners] += np.add.reduceat(gaps, starts)
+            squares[owners] += np.add.reduceat(gaps**2, starts)
+        mean = total / repeats
+        error = np.full(mean.shape, 0.0 if exact else np.nan)
+        if repeats > 1:
+            error = np.sqrt(np.maximum(squares / repeats - mean**2, 0.0) / (repeats - 1))
+        mean[np.abs(mean) < ROUNDING * self.basis.sizes] = 0.0
+        deviations = self.world.allowed(states) & (chances == 0)
+        # One that copies an action of the policy's would erase its state's margin.
+        for used in np.flatnonzero(chances.any(axis=0)):
+            differs = (np.abs(mean - mean[:, [used]]) > ROUNDING * self.basis.sizes).any(axis=2)
+            deviations &= differs | (chances[:, [used]] == 0)
+        return SampledMargins(states, mean, error, deviations, repeats, self.horizon)
+
+    def _deterministic(self, states: States, rng: Generator) -> bool:
+        once, again = np.split(self._action_values(np.concatenate([states, states]), rng), 2)
+        return bool(np.allclose(once, again, rtol=ROUNDING, atol=0))
+
+    def _action_values(self, states: States, rng: Generator) -> Floats:
+        """n×A×k: one draw of V(s′) after each action."""
+        world, every = self.world, range(self.world.n_actions)
+        allowed = world.allowed(states)
+        first = [np.where(allowed[:, a], a, allowed.argmax(axis=1)) for a in every]
+        result = np.zeros((len(every), len(states), len(self.basis.names)))
+        sums, live = result.copy(), np.ones(result.shape[:2], bool)
+        rows, branches = np.arange(len(states)), [states for _ in every]
+        for time in range(self.horizon):
+            seed = rng.integers(2**63)
+            for a, now in enumerate(branches):
+                shared = np.random.default_rng(seed)
+                actions = world.act(self.policy, now, shared) if time else first[a]
+                reached, done = world.step(now, actions, shared)
+                sums[a] += self.basis(reached) * (self.discount**time * live[a])[:, None]
+                live[a] &= ~done
+                # A branch that has ended keeps its row, or the others' random numbers would
+                # shift. It waits in its last live state, from which it is safe to step.
+                reached[~live[a]] = now[~live[a]]
+                branches[a] = reached
+            # Branches that have met share their future, which therefore cancels.
+            met = np.all([(x == branches[0]).reshape(len(x), -1) for x in branches], axis=(0, 2))
+            over = ~live.any(axis=0) | (met & live.all(axis=0)) | (time == self.horizon - 1)
+            if over.any():
+                result[:, rows[over]] = sums[:, over]
+                rows, sums, live = rows[~over], sums[:, ~over], live[:, ~over]
+                branches = [branch[~over] for branch in branches]
+            if not len(rows):
+                break
+        return result.transpose(1, 0, 2)
+
+
+def walk(
+    world: World, policy: Policy, states: States, steps: Ints, rng: Generator
+) -> Iterator[tuple[int, Ints, States, Ints, Mask]]:
+    """Follow a policy from each state, until it is done or has taken its number of `steps`.
+
+    After each step this gives the time, and for those that moved their rows, where they are, what
+    they did and whether they are done.
+    """
+    rows, done = np.arange(len(states)), np.zeros(len(states), bool)
+    for time in range(1, steps.max(initial=0) + 1):
+        going = ~done & (steps[rows] >= time)
+        if not going.any():
+            return
+        rows, states = rows[going], states[going]
+        actions = world.act(policy, states, rng)
+        states, done = world.step(states, actions, rng)
+        yield time, rows, states, actions, done

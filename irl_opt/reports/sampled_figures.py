@@ -1,0 +1,69 @@
+"""Drawing a reward over a simulator's states, and the rounds that led to it."""
+
+from collections.abc import Callable
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from irl_opt.algorithms.demonstrations import SimulatedDemonstrations
+from irl_opt.algorithms.sampled import SampledRecovery
+from irl_opt.algorithms.simulator import SimulatorRecovery
+from irl_opt.algorithms.trajectories import TrajectoryRecovery
+from irl_opt.arrays import Floats, largest
+from irl_opt.model.simulator import States
+from irl_opt.reports.figures import ORANGE, draw_bars, new_figure
+from irl_opt.reports.reward import largest_weights
+
+
+def simulator_figure(result: SimulatorRecovery) -> Figure:
+    figure, (ax,) = new_figure()
+    _draw_reward(ax, result, result.margins.states)
+    return figure
+
+
+def trajectory_figure(result: TrajectoryRecovery) -> Figure:
+    figure, (left, right) = new_figure(2, size=(9.6, 3.8))
+    shown, history = result.demonstrations, result.history
+    _draw_reward(left, result, shown.states if isinstance(shown, SimulatedDemonstrations) else None)
+    right.plot(history["round"], history["distance"], marker=".")
+    chosen = history["distance"].iloc[result.round - 1]
+    right.plot(result.round, chosen, "o", color=ORANGE, label="returned", clip_on=False)
+    right.set(xlabel="round", ylabel="distance from the demonstrations\n(random policy = 1)")
+    right.set_ylim(bottom=0)
+    right.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    right.legend(frameon=False)
+    return figure
+
+
+def draw_surface(ax: Axes, reward: Callable[[Floats], Floats], low: Floats, high: Floats) -> None:
+    """A function of two coordinates, as a heat map."""
+    x, y = np.meshgrid(*np.linspace(low, high, 80).T)
+    values = reward(np.column_stack([x.ravel(), y.ravel()])).reshape(x.shape)
+    limit = largest(values) or 1.0
+    extent = low[0], high[0], low[1], high[1]
+    drawn = ax.imshow(
+        values, cmap="RdBu", vmin=-limit, vmax=limit, origin="lower", extent=extent, aspect="auto"
+    )
+    ax.figure.colorbar(drawn, ax=ax, label="reward")
+
+
+def _draw_reward(ax: Axes, result: SampledRecovery, states: States | None) -> None:
+    """Over the box that the states fill, or else as the largest weights."""
+    if states is not None and states.dtype.kind == "f" and np.ptp(states, axis=0).all():
+        shape = (-1, *states.shape[1:])
+        low, high = states.min(axis=0).ravel(), states.max(axis=0).ravel()
+        if len(low) == 1:
+            x = np.linspace(low[0], high[0], 300)
+            ax.plot(x, result.reward_at(x.reshape(shape)))
+            ax.set(xlabel="state", ylabel="reward")
+            return
+        if len(low) == 2:
+            draw_surface(ax, lambda points: result.reward_at(points.reshape(shape)), low, high)
+            ax.set(xlabel="first coordinate", ylabel="second coordinate")
+            return
+    point = result.solution.point
+    shown, total = largest_weights(point.weights * result.sizes), len(result.sizes)
+    draw_bars(ax, point.scope.names.pick(shown), point.weights[shown])
+    ax.set_xlabel("weight" if len(shown) == total else f"weight ({len(shown)} of {total:,})")
