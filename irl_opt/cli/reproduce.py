@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from irl_opt.bench.apprenticeship import apprenticeship_outputs
 from irl_opt.bench.continuous_grid import continuous_grid_outputs
 from irl_opt.bench.mountain_car import mountain_car_outputs
 from irl_opt.cli import options
@@ -17,6 +18,7 @@ from irl_opt.reports.terminal import progress_bar
 EXPERIMENTS: dict[str, Callable[[int, bool, Progress], Outputs]] = {
     "mountain-car": mountain_car_outputs,
     "continuous-grid": continuous_grid_outputs,
+    "apprenticeship": apprenticeship_outputs,
 }
 
 
