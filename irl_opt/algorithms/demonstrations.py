@@ -25,7 +25,7 @@ from irl_opt.model.log import ABSENT, as_log, last_rows
 from irl_opt.model.mdp import MDP
 from irl_opt.model.planning import Plan, plan, uniform_policy
 from irl_opt.model.policy import as_policy
-from irl_opt.model.rollouts import BATCH, walk
+from irl_opt.model.rollouts import BATCH, MOST_ENTRIES, walk
 from irl_opt.model.simulator import Policy, States, World, as_world, generator
 
 ENOUGH_TO_SPARE = 50
@@ -83,7 +83,7 @@ class FiniteDemonstrations:
             visits = onward @ visits + np.bincount(
                 self._starts, self.exposure.at(time), len(visits)
             )
-        return np.asarray(visits @ chain.collected(self.features) / len(self._starts))
+        return np.asarray((visits / len(self._starts)) @ chain.collected(self.features))
 
     def agreement(self, weights: Floats, policy: Any) -> Agreement | None:
         log, reward = self._unseen, self.reward(weights)
@@ -114,14 +114,16 @@ class SimulatedDemonstrations:
         self.names, self.random, self.reward_at = basis.names, world.uniform, basis.reward
         self._all = as_episodes(world, given)
         spared = _spared(len(self._all.states), held_out, self._all.actions is not None, seed)
-        self._unseen = np.flatnonzero(spared)
-        episodes = [self._all.states[i] for i in np.flatnonzero(~spared)]
+        self._unseen = np.flatnonzero(spared).tolist()
+        episodes = [self._all.states[i] for i in np.flatnonzero(~spared).tolist()]
         self.states, self._starts = np.concatenate(episodes), np.array([x[0] for x in episodes])
         episode = np.repeat(np.arange(len(episodes)), list(map(len, episodes)))
         time = np.concatenate([np.arange(len(x)) for x in episodes])
         self.expert = self._sum(self.states, discount**time) / len(episodes)
         self.exposure = Exposure(episode, time, self._all.terminated[~spared], discount, horizon)
-        repeats = -(-count(rollouts, "rollouts") // len(episodes))
+        if count(rollouts, "rollouts") > MOST_ENTRIES:
+            raise InputError(f"{rollouts:,} rollouts are past the limit of {MOST_ENTRIES:,}")
+        repeats = -(-rollouts // len(episodes))
         self._owner = np.tile(np.arange(len(episodes)), repeats)
 
     @property
@@ -131,7 +133,7 @@ class SimulatedDemonstrations:
     def reward(self, weights: Floats) -> Callable[[States], Floats]:
         return lambda states: self.reward_at(states, weights)
 
-    def planner(self) -> GridPlanner:
+    def planner(self) -> Callable[[Any], Any]:
         """Where the simulator states no box, it is the one that episodes are seen to fill."""
         world, low, high = self.world, None, None
         if not hasattr(world.simulator, "low"):

@@ -12,7 +12,7 @@ the most that the two differ per step in value, under any reward with r_max = 1.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +23,7 @@ from irl_opt.algorithms.demonstrations import FiniteDemonstrations, SimulatedDem
 from irl_opt.algorithms.sampled import SampledRecovery, SoftProgram
 from irl_opt.arrays import Floats, count, number
 from irl_opt.builder.constraint import Constraint
+from irl_opt.builder.solution import Solution
 from irl_opt.errors import InfeasibleError, InputError, SolverError
 from irl_opt.lp.registry import SolverLike
 from irl_opt.lp.session import Deadline
@@ -47,7 +48,8 @@ class TrajectoryRecovery(SampledRecovery):
     """The planner's, for this reward."""
     history: pd.DataFrame
     """For each round the LP's `objective`, and the `distance` and `advantage` of its policy. The
-    advantage is what that policy earns over the demonstrations under that round's reward."""
+    advantage is what that policy earns over the demonstrations under that round's reward, and the
+    distance is a share of the random policy's."""
     stop_reason: str
     demonstrations: Demonstrations
 
@@ -109,7 +111,8 @@ def recover_from_trajectories(
         difference = shown.expert - shown.expectations(policy)
         return np.where(np.abs(difference) * (1 - discount) < ROUNDING * shown.sizes, 0, difference)
 
-    gaps, rounds = [gap(shown.random)], []
+    gaps = [gap(shown.random)]
+    rounds: list[tuple[Solution, tuple[Hashable, ...], Floats, Any]] = []
     stop_reason = f"it reached max_rounds = {max_rounds}"
     for done in range(max_rounds):
         progress(Step(f"round {done + 1}", done, max_rounds))

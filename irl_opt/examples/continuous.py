@@ -21,7 +21,7 @@ MOVES = 0.2 * np.array([(0, 1), (0, -1), (-1, 0), (1, 0)])
 
 @dataclass(frozen=True, eq=False)
 class SimulatorExample:
-    """A simulator, the true reward, the expert that `planner` made for it, and the paper's basis."""
+    """A simulator, the true reward, the expert that `planner` made, and the paper's basis."""
 
     simulator: Simulator
     policy: Policy
@@ -51,8 +51,8 @@ def mountain_car(
     """A reward of −1 a step until the goal, or of 1 for standing at the bottom of the hill."""
     if task not in ("goal", "parking"):
         raise InputError(f"the mountain car's task is 'goal' or 'parking', not {task!r}")
-    # Parking has no goal to leave by. With one, a car that is too fast to stop short of it earns
-    # nothing whatever it does, and the LP would take the expert's arbitrary choice for evidence.
+    # Parking has no goal to leave by. With one, the recovered reward rises to 0 at that end of the
+    # track, unlike the paper's.
     car = MountainCar() if task == "goal" else MountainCar(max_position=TOP, goal_position=np.inf)
 
     def reward(states: Floats) -> Floats:

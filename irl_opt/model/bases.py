@@ -145,7 +145,7 @@ class Basis:
                 "a simulator's features are a function from n states to an n×k array, such as a "
                 "GaussianBasis, and cannot depend on the action"
             )
-        self._world, first = world, self._function(world.specimen)
+        self._world, first = world, self._function(world.specimen.copy())
         shape = floats(first, "the result of the feature function").shape
         if len(shape) != 2 or not shape[1]:
             raise InputError(
@@ -168,7 +168,7 @@ class Basis:
         return self(self._world.states(states, "states")) @ weights
 
     def __call__(self, states: States) -> Floats:
-        values = self._function(states)
+        values = self._function(states.copy())
         if not isinstance(values, np.ndarray) or values.dtype != float:
             values = floats(values, "the result of the feature function")
         if values.shape != (len(states), len(self.names)):

@@ -61,7 +61,7 @@ class GymnasiumSimulator:
     """
 
     def __init__(self, env: Any, *, actions: Any = None) -> None:
-        inner = getattr(env, "unwrapped", None)
+        inner: Any = getattr(env, "unwrapped", None)
         family = [kind for kind in type(inner).__mro__ if ".classic_control." in kind.__module__]
         if not family or hasattr(inner, "num_envs"):
             raise InputError(

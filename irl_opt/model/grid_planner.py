@@ -70,7 +70,7 @@ class GridPolicy:
     q_values: Floats
 
     def __call__(self, states: States) -> Ints:
-        q = self.grid.shares(states) @ self.q_values
+        q = np.asarray(self.grid.shares(states) @ self.q_values)
         return np.asarray(np.where(self.world.allowed(states), q, -np.inf).argmax(axis=1))
 
 

@@ -107,7 +107,7 @@ class World:
         if not states.ndim or states.shape[1:] != like.shape[1:]:
             raise InputError(
                 f"{what} has shape {states.shape}, but n of this simulator's states have shape "
-                f"{str(('n', *like.shape[1:])).replace(chr(39), '')}"
+                f"(n,{''.join(f' {size},' for size in like.shape[1:]).rstrip(',')})"
             )
         if like.dtype.kind == "f":
             return states.astype(float)
@@ -127,7 +127,7 @@ class World:
         return states
 
     def step(self, states: States, actions: Ints, rng: Generator) -> tuple[States, Mask]:
-        # Simulators often work in place, and the same states are used for every action.
+        # A user's functions may work in place, and the same states serve for every action.
         result = self.simulator.step(states.copy(), actions.copy(), rng)
         if not isinstance(result, tuple | list) or len(result) != 2:
             raise InputError("the simulator's step must return the pair (next_states, done)")
@@ -187,7 +187,7 @@ class World:
         return np.asarray((edges > rng.random((len(states), 1)) * edges[:, -1:]).argmax(axis=1))
 
     def _choice(self, policy: Policy, states: States) -> NDArray[Any]:
-        choice, n = _numbers(policy(states), "the result of the policy"), len(states)
+        choice, n = _numbers(policy(states.copy()), "the result of the policy"), len(states)
         if choice.shape == (n, self.n_actions):
             totals = choice.sum(axis=1)
             valid = (choice >= 0).all(axis=1) & (np.abs(totals - 1) <= ROUNDING)

@@ -44,7 +44,8 @@ def trajectory_outputs(result: TrajectoryRecovery) -> Outputs:
     nearest = Verdict(
         f"The policy of round {result.round} of {len(result.history)} came nearest to the "
         f"demonstrations, at {distance:.1%} of the random policy's distance. The loop stopped "
-        f"because {result.stop_reason}."
+        f"because {result.stop_reason}.",
+        False if distance >= 1 else None,
     )
     facts = {"round": result.round, "stop_reason": result.stop_reason}
     return _outputs("trajectories", result, "episode", figure, facts, [nearest], result.history)
