@@ -5,6 +5,8 @@ import pytest
 import irl_opt as irl
 
 
+# Gymnasium's own Acrobot warns on new NumPy when it steps from its float32 start.
+@pytest.mark.filterwarnings("ignore:np.append converted:FutureWarning")
 @pytest.mark.parametrize(
     ("name", "forces", "physics"),
     [
