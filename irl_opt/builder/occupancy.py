@@ -10,13 +10,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 
-from irl_opt.arrays import Floats, Sparse, csr, row_grain, selector
+from irl_opt.arrays import Floats, Ints, Sparse, csr, row_grain, selector
 from irl_opt.builder.affine import Affine
 from irl_opt.builder.expressions import Expression
 from irl_opt.builder.scope import TOLERANCE, Point
@@ -26,6 +27,7 @@ from irl_opt.model.chain import Chain
 from irl_opt.model.expectations import occupancy_of, policy_of
 from irl_opt.model.features import as_features, as_reward
 from irl_opt.model.mdp import MDP
+from irl_opt.model.planning import plan
 
 if TYPE_CHECKING:
     from irl_opt.builder.compilation import Compilation
@@ -68,7 +70,7 @@ class Occupancy(Expression):
         # A terminal state has no column, so the step that reaches it collects its reward.
         final = csr(amounts * mdp.terminal[:, None])
         by_pair = _origins(mdp) @ amounts + mdp.discount * (mdp.matrix @ final)
-        return Total(self, csr(by_pair.T), mdp.start @ final, call)
+        return Total(self, csr(by_pair.T), np.asarray(mdp.start @ final), call)
 
     def policy(self, solution: Solution) -> Floats:
         """S×A probabilities. In a state that the plan never reaches they are uniform."""
@@ -87,8 +89,19 @@ class Occupancy(Expression):
             start = mdp.start[acting]
             # The errors of all these rows add up in the objective, so each gets a finer unit.
             block = Block("flow", len(acting), ((mdp.states, acting),))
-            compilation.layout.add_rows(block, flow, start, start, len(acting) ** -0.5)
+            row_unit = len(acting) ** -0.5
+            rows = compilation.layout.add_rows(block, flow, start, start, row_unit)
+            compilation.repairs.append(partial(self._repair, rows, columns, row_unit / unit))
         return x
+
+    def _repair(
+        self, rows: Ints, columns: Ints, scale: float, duals: Floats, reduced_costs: Floats
+    ) -> None:
+        """The best duals of the flow rows are the values of a plan, which makes the bound exact."""
+        reward = np.zeros(self.mdp.shape)
+        reward[self.mdp.allowed] = -reduced_costs[columns]
+        best = np.where(self.mdp.allowed, reward, -np.inf).argmax(axis=1)
+        duals[rows] -= scale * plan(self.mdp, reward, initial=best).values[~self.mdp.terminal]
 
     def value(self, point: Point) -> Floats:
         """Not the solver's x, but that of its policy, evaluated afresh: what a user would get."""
@@ -138,7 +151,7 @@ class Total(Expression):
         return self.occupancy.linear(compilation).mapped(self.matrix) + Affine.fixed(self.constant)
 
     def value(self, point: Point) -> Floats:
-        return self.matrix @ self.occupancy.value(point) + self.constant
+        return np.asarray(self.matrix @ self.occupancy.value(point) + self.constant)
 
     def grain(self, point: Point) -> Floats:
         return row_grain(self.matrix, self.occupancy.grain(point))

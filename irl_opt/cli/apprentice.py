@@ -33,7 +33,7 @@ def apprentice_command(
         list[str] | None,
         Option(help="A start state; may be repeated. By default the log's first states, or all."),
     ] = None,
-    method: Annotated[str, Option(help=f"One of {', '.join(METHODS)}.")] = METHODS[0],
+    method: Annotated[str, Option(help=f"auto, {', '.join(METHODS)}.")] = "auto",
     epsilon: Annotated[
         float | None, Option(help="The gap to reach, in the features' own units.")
     ] = None,

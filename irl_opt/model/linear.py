@@ -1,6 +1,7 @@
 """Solving with a matrix such as I − γP, by the method that suits its pattern."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy.linalg import lu_factor, lu_solve
@@ -47,6 +48,7 @@ def fills_in(matrix: Sparse) -> bool:
 def _sparse_solver(matrix: Sparse) -> Solve:
     # The matrix is diagonally dominant by rows, so its transpose needs no pivoting.
     n, transpose = matrix.shape[0], matrix.T.tocsc()
+    factors: Any  # SciPy's stubs lack the argument that transposes.
     hubs = np.bincount(matrix.indices, minlength=n) > 10 * matrix.nnz / n + np.sqrt(n)
     if not hubs.any():
         factors = splu(transpose, relax=4, panel_size=4)

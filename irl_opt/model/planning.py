@@ -83,7 +83,8 @@ def _look_ahead(mdp: MDP, reward: Floats, values: Floats) -> Ints:
     now[mdp.terminal, 0] = values[mdp.terminal]
     now, q = np.ascontiguousarray(now.T), np.empty(mdp.shape[::-1])
     for _ in range(SWEEPS):
-        np.add(now, (mdp.matrix @ (mdp.discount * values)).reshape(mdp.shape).T, out=q)
+        ahead = np.asarray(mdp.matrix @ (mdp.discount * values))
+        np.add(now, ahead.reshape(mdp.shape).T, out=q)
         values = q.max(axis=0)
     return np.asarray(q.argmax(axis=0))
 

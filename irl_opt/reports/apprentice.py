@@ -79,7 +79,7 @@ def _facts(result: Apprentice) -> dict[str, Any]:
     goal, last = result.goal, result.history.iloc[-1]
     facts: dict[str, Any] = {
         **model_facts(goal.features.mdp),
-        "start": f"spread over {counted(np.count_nonzero(goal.features.mdp.start), 'state')}",
+        "start": f"spread over {counted(int((goal.features.mdp.start > 0).sum()), 'state')}",
         "expert": "a policy" if goal.episodes is None else counted(goal.episodes, "episode"),
         "method": f"{result.method}, {counted(int(last['round']), 'round')}",
         "solver": result.solver or "none",

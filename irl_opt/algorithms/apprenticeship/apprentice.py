@@ -1,7 +1,7 @@
 """A policy whose feature expectations are near the expert's, and so is its value for any weights.
 
-"max-margin" and "projection" are Abbeel and Ng's loops (see `rounds.py`). "lp" is the single program
-of Syed, Bowling and Schapire, over occupancies x, with each feature's negative added:
+"max-margin" and "projection" are Abbeel and Ng's loops (see `rounds.py`). "lp" is the single
+program of Syed, Bowling and Schapire, over occupancies x, with each feature's negative added:
 
     maximise t   subject to   t ≤ ±(μᵢ(x) − μᵢ(expert)) / spreadᵢ
 """
@@ -23,6 +23,7 @@ from irl_opt.arrays import Floats, count, number
 from irl_opt.builder.constraint import Constraint
 from irl_opt.builder.occupancy import Occupancy
 from irl_opt.builder.problem import Problem, as_constraints
+from irl_opt.builder.routes import is_auto
 from irl_opt.builder.scope import TOLERANCE
 from irl_opt.builder.variables import Variable
 from irl_opt.errors import InputError
@@ -37,6 +38,8 @@ METHODS = ("max-margin", "projection", "lp")
 SCALED_GAP = 1e-4
 """What is asked for where there is no epsilon."""
 MUCH_UNSEEN = 0.01
+MANY_FEATURES = 200
+MANY_ENTANGLED_STATES = 300
 
 
 def apprentice(
@@ -44,7 +47,7 @@ def apprentice(
     expert: Any,
     *,
     features: Any = None,
-    method: str = "max-margin",
+    method: str = "auto",
     epsilon: float | None = None,
     continue_episodes: bool = False,
     nonnegative: bool = False,
@@ -57,26 +60,39 @@ def apprentice(
     """One stationary policy that does as well as the expert, who is a policy or episodes.
 
     `epsilon` is the gap to reach, in the features' own units. Without it, every feature counts
-    alike whatever its scale, and the scaled gap goes down to 1e-4. `continue_episodes` lets episodes
-    that were cut off go on in the model, with the actions that the log takes.
+    alike whatever its scale, and the scaled gap goes down to 1e-4. `continue_episodes` lets
+    episodes that were cut off go on in the model, with the actions that the log takes.
 
     The method "lp" also takes constraints on `Occupancy(mdp)`. With `nonnegative` it assumes that
     more of each feature is better, and so may beat the expert.
     """
     if not isinstance(mdp, MDP):
         raise InputError(f"apprentice's first argument is an MDP, not {type(mdp).__name__}")
-    if method not in METHODS:
-        raise InputError(f"method must be one of {', '.join(map(repr, METHODS))}, not {method!r}")
+    if method not in ("auto", *METHODS):
+        raise InputError(f"method must be 'auto', {', '.join(map(repr, METHODS))}, not {method!r}")
     constraints = as_constraints(subject_to)
-    if method != "lp" and (constraints or nonnegative):
+    if method not in ("lp", "auto") and (constraints or nonnegative):
         raise InputError(f"{'subject_to' if constraints else 'nonnegative'} needs the method 'lp'")
     epsilon = None if epsilon is None else number(epsilon, "epsilon", above=0)
     max_rounds, deadline = count(max_rounds, "max_rounds"), Deadline.after(time_limit)
     goal = Goal.of(mdp, expert, features, continue_episodes=continue_episodes)
+    if method == "auto":
+        method = (
+            "lp" if constraints or nonnegative or not is_auto(solver) else _fastest(goal, epsilon)
+        )
     work = _Work(goal, method, epsilon, progress)
     if method == "lp":
         return work.program(nonnegative, constraints, solver, time_limit)
     return work.loop(solver, max_rounds, deadline)
+
+
+def _fastest(goal: Goal, epsilon: float | None) -> str:
+    """The program is first to full accuracy, unless it fills in. The loop is first to less, which
+    is all that episodes support, but needs more rounds the more features there are."""
+    mdp = goal.features.mdp
+    rough = epsilon is not None or goal.episodes is not None
+    fills_in = mdp.n_states > MANY_ENTANGLED_STATES and mdp.entangled
+    return "max-margin" if (rough or fills_in) and len(goal.units) <= MANY_FEATURES else "lp"
 
 
 @dataclass(eq=False)
