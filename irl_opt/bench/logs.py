@@ -47,7 +47,7 @@ def targets(quick: bool, progress: Progress) -> list[Target]:
 
 
 def noisy_log(side: int, episodes: int, seed: int) -> tuple[Example, Log]:
-    """A grid with 16 regions, and 30-step episodes of an expert who acts at random 30% of the time."""
+    """A grid of 16 regions, and episodes of an expert who acts at random 30% of the time."""
     rng = np.random.default_rng(seed)
     world = planned(grid_mdp(side, 0.95), rng, share=0.2, features=region_features(side, 4))
     noisy = 0.7 * as_policy(world.mdp, world.policy) + 0.3 * uniform_policy(world.mdp)

@@ -57,16 +57,17 @@ class LocalLoss(Expression):
         n_axes, each = lengths.shape
         chords = layout.add_columns(Block("chord", lengths.size), 0.0, lengths.ravel(), 1.0)
         signs = np.tile(np.repeat([-1.0, 1.0], each // 2), n_axes)
-        along = sparse.csr_array((signs, chords, each * np.arange(n_axes + 1)))
-        moved = weights.mapped(self.axes) + Affine(along, -(self.axes @ self.center))
+        width = layout.n_columns
+        along = sparse.csr_array((signs, chords, each * np.arange(n_axes + 1)), (n_axes, width))
+        moved = weights.mapped(self.axes) + Affine(along, -np.asarray(self.axes @ self.center))
         layout.add_rows(Block("move along an axis", n_axes), moved, 0.0, 0.0)
         level = np.array([self.level - self.slope @ self.center])
-        rise = sparse.csr_array((slopes.ravel(), chords, np.array([0, lengths.size])))
+        rise = sparse.csr_array((slopes.ravel(), chords, np.array([0, lengths.size])), (1, width))
         return weights.dot(self.slope) + Affine(rise, level)
 
     def value(self, point: Point) -> Floats:
         move = point.weights - self.center
-        share = np.abs(self.axes @ move) / self.reach
+        share = np.abs(np.asarray(self.axes @ move)) / self.reach
         chords = np.maximum(np.interp(share, KNOTS, KNOTS**2), share**2)
         rise = (self.curvature * self.reach**2) @ chords / 2
         return np.array([self.level + self.slope @ move + rise])

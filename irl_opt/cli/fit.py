@@ -21,6 +21,7 @@ from irl_opt.cli import options
 from irl_opt.cli.inputs import parse_l1
 from irl_opt.cli.results import Destination
 from irl_opt.errors import InputError
+from irl_opt.lp.session import Deadline
 from irl_opt.model.estimation import estimate_mdp
 from irl_opt.model.mdp import MDP
 from irl_opt.model.policy import USE_FIT
@@ -82,6 +83,7 @@ def fit_command(
         raise InputError("--pool and --unseen shape an estimated model, so leave out --transitions")
     count(jobs, "--jobs")
     count(bootstrap or 0, "--bootstrap", least=0)
+    deadline = Deadline.after(time_limit)
     with progress_bar() as progress:
         given: Any = log and read_log(
             log,
@@ -116,7 +118,10 @@ def fit_command(
         # The solvers run threads, which a forked process would lose.
         workers = ProcessPoolExecutor(jobs, get_context("spawn")) if jobs > 1 else nullcontext()
         with workers as executor:
-            assessment = result.assess(bootstrap, executor=executor, progress=progress)
+            left = None if time_limit is None else deadline.remaining() or 1e-9
+            assessment = result.assess(
+                bootstrap, executor=executor, time_limit=left, progress=progress
+            )
     destination.deliver(fit_outputs(result, lambda: assessment))
 
 

@@ -66,7 +66,9 @@ def _is_log(mdp: MDP, given: Any) -> bool:
     if isinstance(given, list | tuple | np.ndarray):
         # Only episodes of (state, action) pairs are nested three deep.
         for _ in range(2):
-            given = given[0] if np.iterable(given) and len(given) else None
+            if not np.iterable(given) or isinstance(given, str):
+                return False
+            given = next(iter(given), [])
         return isinstance(given, list | tuple | np.ndarray)
     return isinstance(given, Log | str | os.PathLike) or not is_labelled(given)
 
@@ -97,5 +99,5 @@ def _partial_policy(mdp: MDP, policy: Any) -> Floats:
     elif not isinstance(policy, pd.DataFrame) and np.array(policy, object).ndim < 2:
         return as_policy(mdp, policy)
     table = mdp.table(policy, "the policy", missing=0.0)
-    given = (table.any(axis=1) & ~np.isnan(table).all(axis=1))[:, None]
+    given = np.nansum(np.abs(table), axis=1, keepdims=True) > 0
     return np.asarray(as_policy(mdp, np.where(given, table, uniform_policy(mdp))) * given)

@@ -74,7 +74,7 @@ def estimate_mdp(
         _refuse(table.loc[empty], "disallow or stay")
     elif unseen == "disallow":
         allowed.flat[empty] = False
-        needed = (table.loc[empty, "decisions"] > 0) | ~allowed.any(axis=1)[empty // n_actions]
+        needed = (table.loc[empty, "decisions"] > 0) | ~allowed[empty // n_actions].any(axis=1)
         if needed.any():
             _refuse(table.loc[empty][needed], "stay (they were taken, or their state has no other)")
     staying = sparse.coo_array(
@@ -114,7 +114,7 @@ def _tally(log: Log, pool: Pool) -> _Tally:
     taken = log.counts()
     if not taken.any():
         raise InputError("the log has no actions; name the column that holds them")
-    states, terminal, reached = _endings(log, taken.any(axis=1))
+    states, terminal, reached = _endings(log, taken.sum(axis=1) > 0)
     n_states, n_actions = len(states), len(log.actions)
     n_pairs = n_states * n_actions
     known = (log.action != ABSENT) & (reached != ABSENT)
@@ -125,8 +125,8 @@ def _tally(log: Log, pool: Pool) -> _Tally:
     group, shifting = _pools(pool, states, log.actions, acting)
     members = selector(group, int(group.max()) + 1)
     outcomes = csr(members @ csr(members.T @ seen))
-    for a in shifting:
-        outcomes = _shifted(outcomes, a, states, terminal, log.actions)
+    for action in shifting:
+        outcomes = _shifted(outcomes, action, states, terminal, log.actions)
     own, evidence = (
         np.asarray(m.sum(axis=1)).round().astype(int)[acting] for m in (seen, outcomes)
     )
@@ -196,7 +196,8 @@ def _shifted(
     level[live] = pd.to_numeric(pd.Series(states.pick(live)).astype(str), errors="coerce")
     for s in np.flatnonzero(~np.isfinite(level))[:1]:
         raise InputError(
-            f"to pool {actions[action]!r} by 'shift', states must be numbers, but one is {states[s]!r}"
+            f"to pool {actions[action]!r} by 'shift', states must be numbers, but one is "
+            f"{states[s]!r}"
         )
     live = live[np.argsort(level[live])]
     entries = outcomes.tocoo()

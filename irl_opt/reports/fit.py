@@ -95,18 +95,21 @@ def _rates(assessment: Assessment) -> Section:
     totals = weighted.groupby(rates["action"], sort=False).sum() / weighted["observed"].sum()
     totals = totals.nlargest(SHOWN, "observed")
 
+    def of(action: Any) -> pd.DataFrame:
+        return rates[[x == action for x in rates["action"]]]
+
     def figure(action: Any = None) -> Figure:
         from irl_opt.reports.fit_figures import by_state_figure, calibration_figure
 
         if action is None:
-            return calibration_figure(rates)
-        return by_state_figure(rates[[x == action for x in rates["action"]]])
+            return calibration_figure(of(drawn[0]) if len(totals) == 2 else rates)
+        return by_state_figure(of(action))
 
     # Of two actions the rarer says all.
     drawn = totals.index[1:] if len(totals) == 2 else totals.index[:DRAWN_ACTIONS]
     figures = {f"Action {action}, by state": partial(figure, action) for action in drawn}
     table = _rounded(totals.reset_index())
-    return Section("Action rates", table=table, figures=figures | {"All actions": partial(figure)})
+    return Section("Action rates", table=table, figures=figures | {"Calibration": partial(figure)})
 
 
 def _coverage(fit: Fit) -> Iterator[Section]:

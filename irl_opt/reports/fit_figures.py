@@ -12,7 +12,7 @@ BANDS = 12
 
 
 def weights_figure(intervals: pd.DataFrame, total: int) -> Figure:
-    figure, (ax,) = new_figure(size=(5.2, 0.9 + 0.26 * len(intervals)))
+    figure, (ax,) = new_figure(size=(4.6, 0.9 + 0.26 * len(intervals)))
     rows = np.arange(len(intervals))
     ax.axvline(0, color=GREY, linewidth=0.8)
     ax.hlines(rows, intervals["low"], intervals["high"], color=BLUE, linewidth=2, alpha=0.5)

@@ -21,9 +21,9 @@ def verdicts(assessment: Assessment) -> Iterator[Verdict]:
         yield Verdict(f"The fit was cut short while its last program could gain {left}.", False)
     if fit.separated:
         yield Verdict(
-            "The data are separated: one reward explains some or all choices perfectly, and a larger "
-            f"one does better still. The penalty (λ = {fit.l1:.3g}) or a constraint sets the size of "
-            "the weights, so trust neither that nor the intervals."
+            "The data are separated: one reward explains some or all choices perfectly, and a "
+            f"larger one does better still. The penalty (λ = {fit.l1:.3g}) or a constraint sets "
+            "the size of the weights, so trust neither that nor the intervals."
         )
     yield from _prediction(assessment)
     yield from _weights(assessment)
@@ -32,10 +32,9 @@ def verdicts(assessment: Assessment) -> Iterator[Verdict]:
         weak = table[table["evidence"] < THIN]
         text = "The transitions were estimated from a log, and the intervals take them as known."
         if len(weak):
-            text += (
-                f" {len(weak):,} of {counted(len(table), 'pair')} rest on fewer than {THIN} "
-                f"transitions, {(weak['evidence'] == 0).sum():,} of them on none."
-            )
+            text += f" {len(weak):,} of {len(table):,} pairs rest on fewer than {THIN} transitions."
+        if (none := weak[weak["evidence"] == 0]["source"]).size:
+            text += f" Those with none, {none.size:,} in all, are {none.iloc[0]}."
         yield Verdict(text)
 
 
@@ -96,4 +95,7 @@ def _weights(assessment: Assessment) -> Iterator[Verdict]:
             text += f" The penalty holds {zeros:,} at zero, which does not show that they are."
         yield Verdict(text, True if signed == len(table) and not assessment.fit.separated else None)
     if lost := assessment.resamples - len(assessment.samples):
-        yield Verdict(f"The intervals leave out {counted(lost, 'resample')} with no verified fit.")
+        yield Verdict(
+            f"{lost:,} of {counted(assessment.resamples, 'resample')} are left out: they had no "
+            "verified fit, or time ran out."
+        )

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import PurePath
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,6 +17,7 @@ from irl_opt.algorithms.fitting.validation import held_out_scores, new_folds, re
 from irl_opt.arrays import Floats, count
 from irl_opt.errors import InputError
 from irl_opt.files import PathLike
+from irl_opt.lp.session import Deadline
 from irl_opt.progress import Progress, Step
 
 if TYPE_CHECKING:
@@ -47,7 +49,7 @@ class Assessment:
 
     @property
     def intervals(self) -> pd.DataFrame:
-        """By name: `weight`, `low` and `high` (95%), `std_error`, and whether it is `identified`."""
+        """By name: `weight`, `low` and `high` (95%), `std_error`, and `identified`."""
         weights, samples = self.fit.weights, self.samples
         low, high = samples.quantile([(1 - LEVEL) / 2, (1 + LEVEL) / 2]).to_numpy()
         unclear = {name for group in self.confounded for name in group}
@@ -90,7 +92,9 @@ class Assessment:
             for s, a in zip(worst["state"], worst["action"], strict=True)
         ]
         times = (worst["observed"] * worst["visits"]).round().astype(int)
-        worst = worst.assign(times=times, first=list(map(log.where, rows))).reset_index()
+        # Reports are passed around, and the folder is nobody else's business.
+        where = replace(log, source=PurePath(log.source).name).where
+        worst = worst.assign(times=times, first=list(map(where, rows))).reset_index()
         return worst[["state", "action", "fitted", "times", "visits", "first"]]
 
     def plot(self, path: PathLike | None = None) -> Figure:
@@ -110,7 +114,11 @@ class Assessment:
 
 
 def assess(
-    fit: Fit, resamples: int | None, executor: Executor | None, progress: Progress
+    fit: Fit,
+    resamples: int | None,
+    executor: Executor | None,
+    deadline: Deadline,
+    progress: Progress,
 ) -> Assessment:
     decisions, logit = fit.decisions, fit.descent.logit
     if resamples is None:
@@ -124,7 +132,9 @@ def assess(
     folds = fit.folds or refit(
         fit.fitter, decisions, new_folds(decisions, fit.fitter.start()), fit.l1
     )
-    drawn = bootstrap(fit.fitter, decisions, fit.descent, resamples, fit.seed, executor, progress)
+    drawn = bootstrap(
+        fit.fitter, decisions, fit.descent, resamples, fit.seed, executor, deadline, progress
+    )
     samples = pd.DataFrame(drawn, columns=fit.weights.index)
     return Assessment(fit, samples, resamples, held_out_scores(decisions, folds), _confounded(fit))
 
@@ -132,7 +142,7 @@ def assess(
 def _confounded(fit: Fit) -> tuple[tuple[Hashable, ...], ...]:
     logit, counts = fit.descent.logit, fit.decisions.counts()
     mdp, names = fit.decisions.mdp, logit.features.names
-    seen = counts.any(axis=1)
+    seen = counts.sum(axis=1) > 0
     # Every action counts alike here, so that a sure choice is not taken for no information.
     rows: Floats = logit.advantages(np.arange(len(names)))[mdp.allowed & seen[:, None]]
     information = rows.T @ rows / len(rows)
@@ -141,7 +151,8 @@ def _confounded(fit: Fit) -> tuple[tuple[Hashable, ...], ...]:
     scale = np.divide(1, spread, out=np.zeros(len(names)), where=felt)
     values, vectors = np.linalg.eigh(information * np.outer(scale, scale))
     flat = vectors[:, values < FLAT]
-    linked = np.abs(flat @ flat.T) > 10 * FLAT
-    _, group = connected_components(linked, directed=False)
+    # A direction that is only nearly flat has traces of the other weights in it.
+    linked = np.abs(flat @ flat.T) > 10 * values[values < FLAT].max(initial=1e-13)
     loose = np.flatnonzero(linked.diagonal())
-    return tuple(names.pick(loose[group[loose] == g]) for g in np.unique(group[loose]))
+    n, group = connected_components(linked[np.ix_(loose, loose)], directed=False)
+    return tuple(names.pick(loose[group == g]) for g in range(n))

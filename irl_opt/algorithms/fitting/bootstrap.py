@@ -10,6 +10,7 @@ import numpy as np
 from irl_opt.algorithms.fitting.descent import Descent, Fitter
 from irl_opt.arrays import Floats
 from irl_opt.errors import SolverError
+from irl_opt.lp.session import Deadline
 from irl_opt.model.decisions import Decisions
 from irl_opt.model.likelihood import Logit
 from irl_opt.progress import Progress, Step
@@ -25,6 +26,7 @@ def bootstrap(
     resamples: int,
     seed: int,
     executor: Executor | None,
+    deadline: Deadline,
     progress: Progress,
 ) -> Floats:
     """A row of weights for each resample whose fit settled. λ and the MDP stay as they are."""
@@ -43,6 +45,8 @@ def bootstrap(
                 stack.callback(future.cancel)
             results = [partial(future.result) for future in futures]
         for done, result in enumerate(results):
+            if deadline.remaining() == 0:
+                break
             progress(Step("resampling episodes", done * BATCH, resamples))
             found += result()
     return np.reshape(found, (-1, len(best.logit.weights)))

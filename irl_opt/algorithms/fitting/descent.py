@@ -12,9 +12,8 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse
 
-from irl_opt.arrays import Floats, Sparse, csr, largest
+from irl_opt.arrays import Floats, csr, largest
 from irl_opt.builder.loss import LocalLoss
 from irl_opt.builder.problem import Problem
 from irl_opt.builder.solution import Solution
@@ -30,7 +29,8 @@ MOST_ROUNDS = 200
 SETTLED = 1e-8
 """A gain in log-likelihood per decision that is not worth another round."""
 ROUGH = 0.01
-"""The same for folds and resamples, in all: about a seventh of a standard error."""
+"""The same for folds and resamples, in all and for each weight that is not zero. It is a step of a
+seventh of a standard error, and that step is still taken."""
 LEAST_PENALTY = 0.01
 """λ times the number of decisions, for data whose likelihood has no maximum."""
 ZERO = 1e-7
@@ -62,7 +62,9 @@ class Fitter:
         """The smallest weights that the side constraints allow."""
         weights = np.zeros(len(self.features.names))
         if self.problem.constraints:
-            weights = self._solve(self.problem.minimize(self._norm)).point.weights
+            # A flat loss, so that this program too is solved at the logit's own scale.
+            flat = LocalLoss(weights, 0.0, weights, csr((0, len(weights))), *np.zeros((2, 0)))
+            weights = self._solve(self.problem.minimize(flat + self._norm)).point.weights
         return Logit.of(self.features, weights)
 
     def fit(
@@ -76,11 +78,11 @@ class Fitter:
         progress: Progress = silent,
     ) -> Descent:
         total = float(counts.sum())
-        tolerance = max(SETTLED, min(ROUGH / total, 1e-4)) if rough else SETTLED
-        result = self._descend(counts / total, l1, start, tolerance, max_rounds, progress)
+        slack = ROUGH / total if rough else 0.0
+        result = self._descend(counts / total, l1, start, slack, max_rounds, progress)
         if result.separated and l1 == 0:
             l1 = LEAST_PENALTY / total
-            result = self._descend(counts / total, l1, start, tolerance, max_rounds, progress)
+            result = self._descend(counts / total, l1, start, slack, max_rounds, progress)
             return replace(result, separated=True)
         return result
 
@@ -89,7 +91,7 @@ class Fitter:
         shares: Floats,
         l1: float,
         here: Logit,
-        tolerance: float,
+        slack: float,
         max_rounds: int,
         progress: Progress,
     ) -> Descent:
@@ -109,23 +111,25 @@ class Fitter:
             target = np.where(np.abs(target * sizes) < ZERO, 0.0, target)
             before, previous = objective(here), here
             promised = max(before - solution.objective, 0.0)
-            converged = promised + model.coarseness <= tolerance
-            for length in 0.4 ** np.arange(1 if converged else 12):
+            tolerance = max(SETTLED, slack * np.count_nonzero(target))
+            converged = bool(promised + model.coarseness <= tolerance)
+            for length in 0.4 ** np.arange(12 if promised > SETTLED else 1):
                 trial = Logit.of(
                     self.features, target + (1 - length) * (here.weights - target), here
                 )
-                if objective(trial) <= before - 0.1 * length * promised + tolerance / 10:
+                if objective(trial) <= before - 0.1 * length * promised + SETTLED / 10:
                     here = trial
                     break
             moved = largest(model.axes @ (here.weights - previous.weights))
             trust = max(trust, 3 * moved) if length == 1 else max(moved, 0.05)
             span = float(np.clip(np.sqrt(8 * promised), max(span / 100, 1e-3), 2.0))
+            unproved = (solution.certificate.gap or 0.0) * max(before, 1.0)
             rounds.append(
                 {
                     "round": len(rounds) + 1,
                     "objective": objective(here),
                     "log_likelihood": -here.loss(shares),
-                    "possible_gain": promised + model.coarseness,
+                    "possible_gain": promised + model.coarseness + unproved,
                     "step": float(length) if here is not previous else 0.0,
                 }
             )
@@ -164,6 +168,6 @@ def _local_loss(logit: Logit, shares: Floats, l1: float, span: float, trust: flo
     entries = np.r_[(vectors.T * sizes[columns]).ravel(), sizes[held]]
     widths = np.repeat([len(columns), 1], [len(columns), len(held)])
     at = np.r_[np.tile(columns, len(columns)), held]
-    axes: Sparse = csr(sparse.csr_array((entries, at, np.r_[0, widths.cumsum()])))
+    axes = csr((entries, at, np.r_[0, widths.cumsum()]))
     reach = np.minimum(span / np.sqrt(curvature), trust)
     return LocalLoss(logit.weights, logit.loss(shares), slope, axes, curvature, reach)

@@ -116,14 +116,15 @@ class Fit:
         resamples: int | None = None,
         *,
         executor: Executor | None = None,
+        time_limit: float | None = None,
         progress: Progress = silent,
     ) -> Assessment:
         """Intervals from a bootstrap over episodes, held-out scores, and what is left unexplained.
 
         By default there are 200 resamples, and fewer with many weights. The executor, such as a
-        process pool, does not change the result.
+        process pool, does not change the result. No resample is awaited after `time_limit`.
         """
-        return assess(self, resamples, executor, progress)
+        return assess(self, resamples, executor, Deadline.after(time_limit), progress)
 
     @cached_property
     def assessment(self) -> Assessment:

@@ -16,7 +16,7 @@ from irl_opt.model.planning import uniform_policy
 from irl_opt.progress import Progress, Step
 
 FOLDS = 5
-ENOUGH = 2000
+ENOUGH = 1000
 """Held-out decisions after which a fit of many weights, whose rounds are slow, adds no fold."""
 MANY_WEIGHTS = 100
 SHARES = (*10 ** (-np.arange(9) / 2), 0.0)
