@@ -18,7 +18,7 @@ from irl_opt.builder.constraint import Bound, Constraint
 from irl_opt.builder.expressions import Expression, as_expression
 from irl_opt.builder.variables import Weight, Weights
 from irl_opt.cli import options
-from irl_opt.cli.inputs import parse_l1
+from irl_opt.cli.inputs import load_log, parse_l1
 from irl_opt.cli.results import Destination
 from irl_opt.errors import InputError
 from irl_opt.lp.session import Deadline
@@ -27,7 +27,7 @@ from irl_opt.model.mdp import MDP
 from irl_opt.model.policy import USE_FIT
 from irl_opt.reports.fit import fit_outputs
 from irl_opt.reports.terminal import progress_bar
-from irl_opt.tables import read_features, read_log, read_mdp, read_policy
+from irl_opt.tables import read_features, read_mdp, read_policy
 from irl_opt.tables.column import labels_of
 from irl_opt.tables.header import Layout
 from irl_opt.tables.reader import read_table
@@ -39,9 +39,9 @@ def fit_command(
     step: options.StepColumn = None,
     state: options.StateColumn = None,
     action: options.ActionColumn = None,
-    next_state: Annotated[str | None, Option(help="The log's column of next states.")] = None,
-    terminated: Annotated[str | None, Option(help="The log's column of real endings.")] = None,
-    every: Annotated[str | None, Option(help="A step's length (days for dates), or row.")] = None,
+    next_state: options.NextStateColumn = None,
+    terminated: options.TerminatedColumn = None,
+    every: options.Every = None,
     policy: options.Policy = None,
     transitions: options.Transitions = None,
     discount: options.Discount = None,
@@ -85,15 +85,15 @@ def fit_command(
     count(bootstrap or 0, "--bootstrap", least=0)
     deadline = Deadline.after(time_limit)
     with progress_bar() as progress:
-        given: Any = log and read_log(
+        given: Any = log and load_log(
             log,
+            every,
             episode=episode,
             step=step,
             state=state,
             action=action,
             next_state=next_state,
             terminated=terminated,
-            every=every if every is None or np.isnan(length := _number(every)) else length,
         )
         if transitions is not None:
             mdp = read_mdp(transitions, discount)

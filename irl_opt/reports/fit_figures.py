@@ -42,11 +42,13 @@ def calibration_figure(rates: pd.DataFrame) -> Figure:
 
 
 def by_state_figure(rates: pd.DataFrame) -> Figure:
-    """The rates of one action: along the states if they are numbers, or else the most visited."""
+    """The rates of one action: along the states if they form a scale, else the most visited."""
     figure, (ax,) = new_figure(size=(4.2, 3.4))
     level = pd.to_numeric(rates["state"].astype(str), errors="coerce")
-    if np.isfinite(level).all() and len(rates) <= MOST_POINTS:
-        rates = rates.assign(level=level).sort_values("level")
+    rates = rates.assign(level=level).sort_values("level")
+    # Where the fitted rate jumps about, the numbers are mere names.
+    smooth = rates["fitted"].diff().abs().sum() <= 3 * np.ptp(rates["fitted"].to_numpy())
+    if np.isfinite(level).all() and smooth and 1 < len(rates) <= MOST_POINTS:
         area = 6 + 40 * rates["visits"] / rates["visits"].max()
         ax.scatter(rates["level"], rates["observed"], area, ORANGE, alpha=0.7, label="observed")
         ax.plot(rates["level"], rates["fitted"], color=BLUE, label="fitted")

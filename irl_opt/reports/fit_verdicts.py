@@ -10,6 +10,7 @@ from irl_opt.reports.document import Verdict, counted, some
 LITTLE = 0.05
 """A share of the baseline's uncertainty that is too small to call an explanation."""
 THIN = 5
+FEW_RESAMPLES = 100
 
 
 def verdicts(assessment: Assessment) -> Iterator[Verdict]:
@@ -93,7 +94,12 @@ def _weights(assessment: Assessment) -> Iterator[Verdict]:
         text = f"The 95% interval excludes zero for {signed:,} of {counted(len(table), 'weight')}."
         if assessment.fit.l1 and (zeros := int((table["weight"] == 0).sum())):
             text += f" The penalty holds {zeros:,} at zero, which does not show that they are."
-        yield Verdict(text, True if signed == len(table) and not assessment.fit.separated else None)
+        if few := len(assessment.samples) < FEW_RESAMPLES:
+            text += (
+                f" From only {len(assessment.samples)} resamples, intervals tend to be too narrow."
+            )
+        sure = signed == len(table) and not (few or assessment.fit.separated)
+        yield Verdict(text, sure or None)
     if lost := assessment.resamples - len(assessment.samples):
         yield Verdict(
             f"{lost:,} of {counted(assessment.resamples, 'resample')} are left out: they had no "
