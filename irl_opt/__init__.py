@@ -13,14 +13,18 @@ from irl_opt.algorithms.fitting.assessment import Assessment
 from irl_opt.algorithms.fitting.fit import Fit, fit
 from irl_opt.algorithms.recover import critical_l1, recover
 from irl_opt.algorithms.simulator import recover_from_simulator
+from irl_opt.algorithms.sweep import Sweep, sweep
 from irl_opt.algorithms.trajectories import recover_from_trajectories
 from irl_opt.builder.certificate import Certificate, certify
+from irl_opt.builder.embedding import Embedding
 from irl_opt.builder.expert import Expert, Samples
 from irl_opt.builder.occupancy import Occupancy
 from irl_opt.builder.problem import Problem
+from irl_opt.builder.ranges import Ranges
 from irl_opt.builder.solution import Solution
 from irl_opt.builder.terms import L1, Box, LeastMargin, Margin, Optimal, SoftMargin
 from irl_opt.builder.variables import Variable, Weight, Weights
+from irl_opt.comparison.compare import Comparison, compare
 from irl_opt.errors import InfeasibleError, InputError, IrlError, SolverError, UnboundedError
 from irl_opt.lp.program import LinearProgram
 from irl_opt.model.bases import GaussianBasis, OneHotBasis, TileBasis
@@ -45,6 +49,8 @@ __all__ = [
     "Assessment",
     "Box",
     "Certificate",
+    "Comparison",
+    "Embedding",
     "Episodes",
     "Expert",
     "Fit",
@@ -64,11 +70,13 @@ __all__ = [
     "Optimal",
     "Plan",
     "Problem",
+    "Ranges",
     "Samples",
     "Simulator",
     "SoftMargin",
     "Solution",
     "SolverError",
+    "Sweep",
     "TileBasis",
     "UnboundedError",
     "Variable",
@@ -77,6 +85,7 @@ __all__ = [
     "apprentice",
     "as_log",
     "certify",
+    "compare",
     "coverage",
     "critical_l1",
     "epsilon_supported",
@@ -99,5 +108,6 @@ __all__ = [
     "sample_margins",
     "simulate",
     "steps_needed",
+    "sweep",
     "trajectories_needed",
 ]

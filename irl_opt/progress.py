@@ -1,7 +1,12 @@
 """How long work reports on itself: every algorithm takes `progress=`, a function of one `Step`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 @dataclass(frozen=True)
@@ -18,3 +23,19 @@ Progress = Callable[[Step], None]
 
 def silent(step: Step) -> None:
     """The default for `progress=`."""
+
+
+def spread(
+    work: Callable[[T], R],
+    items: Sequence[T],
+    executor: Executor | None,
+    progress: Progress,
+    message: str,
+) -> list[R]:
+    """work(item) for each item, in order: on the executor if there is one, and otherwise here."""
+    results: list[R] = []
+    progress(Step(message, 0, len(items)))
+    for result in (executor.map if executor else map)(work, items):
+        results.append(result)
+        progress(Step(message, len(results), len(items)))
+    return results

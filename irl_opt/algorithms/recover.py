@@ -17,8 +17,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from irl_opt.arrays import Mask, number
-from irl_opt.builder.attempt import attempt
+from irl_opt.arrays import Floats, Mask, number
+from irl_opt.builder.attempt import attempt, first_attempt
 from irl_opt.builder.constraint import Bound, Constraint
 from irl_opt.builder.expert import Expert
 from irl_opt.builder.expressions import as_expression
@@ -122,7 +122,14 @@ def critical_problem(problem: Problem, margin: Margin, norm: L1) -> Problem:
             through_zero = np.flatnonzero(excess.value(problem.scope.origin) == 0)
             if len(through_zero):
                 cone.append(Bound(excess[through_zero], constraint.sense, as_expression(0)))
-    return problem.unconstrained().maximize(margin).subject_to(Optimal(), cone, norm <= 1)
+    bare = problem.without(*problem.constraints)
+    return bare.maximize(margin).subject_to(Optimal(), cone, norm <= 1)
+
+
+def feature_scale(problem: Problem) -> Floats | float:
+    """The largest size of each feature, as one number where all have the same."""
+    sizes = problem.scope.sizes
+    return float(sizes[0]) if (sizes == sizes[0]).all() else sizes
 
 
 def _too_large(l1: float | None, critical: float) -> bool:
@@ -144,20 +151,30 @@ class _Steps:
         if self.problem.expert is None:
             raise InputError("recover needs the expert's policy")
         self.expert: Expert = self.problem.expert
-        sizes = self.expert.sizes
-        scale = sizes[0] if (sizes == sizes[0]).all() else sizes
+        scale = feature_scale(self.problem)
         self.norm = L1(scale=scale)
         self.boxed = self.problem.subject_to(Box(self.r_max / scale))
 
     def critical(self, where: Mask | None) -> float:
         problem = critical_problem(self.problem, Margin(where=where), self.norm)
+        route = next(routes(problem, self.solver, "auto"))
+        if route.tentative:
+            # Turned round, the same LP lets the dual simplex start from w = 0 and stay sparse.
+            *cone, _ = problem.constraints
+            turned = problem.without(*problem.constraints).minimize(self.norm)
+            result = attempt(
+                turned.subject_to(cone, Margin(where=where) >= 1), route, self.deadline
+            )
+            self._count(result.timings)
+            if result.solution:
+                return 1 / result.solution.objective
         return max(self._solve("choosing λ", problem).objective, 0.0)
 
     def hopeful(self, l1: float, floor: float) -> Solution | None:
         """The answer under a fixed floor, unless that is infeasible or shapes the answer."""
         self.progress(Step("solving for the reward"))
         problem = self._declare(l1, floor, None)
-        result = attempt(problem, next(routes(problem, self.solver, "auto")), self.deadline)
+        result = first_attempt(problem, routes(problem, self.solver, "auto"), self.deadline)
         self._count(result.timings)
         solution = result.solution
         # With no floor, each unit of ‖w‖₁ earns at least λ of margin.

@@ -1,1 +1,6 @@
-"""The benchmark suite and its baselines."""
+"""The benchmark suite, its baselines, and the project's targets."""
+
+from irl_opt.bench.families import built_in
+from irl_opt.bench.suite import Benchmark, benchmark
+
+__all__ = ["Benchmark", "benchmark", "built_in"]

@@ -30,3 +30,9 @@ def timed(work: Callable[[], T], repeats: int = 1) -> tuple[float, T]:
         result = work()
         best = min(best, time.perf_counter() - start)
     return best, result
+
+
+def alternately(*works: Callable[[], object], rounds: int = 3) -> list[float]:
+    """The shortest time of each. They take turns, so that a slow spell of the machine hits all."""
+    times = [[timed(work)[0] for work in works] for _ in range(rounds)]
+    return [min(column) for column in zip(*times, strict=True)]

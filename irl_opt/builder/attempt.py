@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -37,6 +37,8 @@ class Route:
     form: str
     options: Mapping[str, Any] = field(default_factory=dict)
     tight: bool = False
+    tentative: bool = False
+    """It is given up early by design, so its failure says nothing about the problem."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +69,15 @@ def attempt(problem: Problem, route: Route, deadline: Deadline) -> Attempt:
     return result
 
 
+def first_attempt(problem: Problem, routes: Iterable[Route], deadline: Deadline) -> Attempt:
+    """One fair try, for a caller who has another plan and needs no reason for a failure."""
+    for route in routes:
+        result = attempt(problem, route, deadline)
+        if result.solution or not route.tentative:
+            break
+    return result
+
+
 class Run:
     """A problem loaded into a solver, which can then be asked for other linear objectives."""
 
@@ -84,7 +95,7 @@ class Run:
         """Replace the objective by one over columns that the program already has."""
         compilation = self._compilation
         self.problem = compilation.problem = self.problem.aiming(objective, maximize=maximize)
-        affine = compilation.cost(objective) * (-1.0 if maximize else 1.0)
+        affine = compilation.existing(objective) * (-1.0 if maximize else 1.0)
         cost = affine.padded(compilation.layout.n_columns).toarray()[0]
         self._cost_unit = unit = compilation.cost_unit(cost)
         self._session.set_cost(
@@ -126,8 +137,8 @@ class Run:
         compilation, program, problem = self._compilation, self._session.program, self.problem
         layout = compilation.layout
         point = compilation.decode(x * layout.column_units)
-        for block in compilation.margin_blocks.values():
-            block.repair(duals, program.reduced_costs(duals))
+        for repair in compilation.repairs:
+            repair(duals, program.reduced_costs(duals))
         measured = residuals(program, x, duals)
 
         # The lazy form's program is a relaxation, so its bound holds for the whole problem too.

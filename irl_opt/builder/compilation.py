@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -36,10 +36,12 @@ class Compilation:
         self.side_rows: dict[Bound, Ints] = {}
         self.margin_blocks: dict[Source, MarginBlock] = {}
         self.variables: dict[Hashable, Ints] = {}
+        self.repairs: list[Callable[[Floats, Floats], None]] = []
+        """Each makes some duals exact, in place, given all duals and the reduced costs."""
 
         box = box_of(problem)
         centers = (x.centers(self.scope) for x in problem.leaves() if isinstance(x, L1))
-        units = np.minimum(self.unit / self.scope.sizes, box)
+        units = self._weight_units(self.unit, box)
         self.weights = WeightColumns(self.layout, self.scope.names, box, units, next(centers, None))
 
         # Floors come first, so that margin terms can take them as bounds.
@@ -53,13 +55,19 @@ class Compilation:
         self.layout.infer_column_units()
         self._handed_over = len(self.layout.rows)
 
+    def _weight_units(self, unit: float, box: Floats) -> Floats:
+        return np.minimum(unit / self.scope.sizes, box)
+
     def margins(self, source: Source) -> MarginBlock:
         """The block of one source's margins."""
         if source not in self.margin_blocks:
             weights = self.weights.affine[self.scope.order(source)]
+            sources = self.scope.sources
+            whose = f" of expert {sources.index(source) + 1}" if len(sources) > 1 else ""
             self.margin_blocks[source] = MarginBlock(
-                self.layout, source, weights, self.form, self.unit
+                self.layout, source, weights, self.form, self.unit, whose
             )
+            self.repairs.append(self.margin_blocks[source].repair)
         return self.margin_blocks[source]
 
     def variable(
@@ -79,6 +87,16 @@ class Compilation:
         if len(cost) != 1:
             raise InputError(f"the objective {objective} has {len(cost)} entries; use .sum()")
         return cost
+
+    def existing(self, expression: Expression) -> Affine:
+        """A linear expression, compiled after the program, over columns that it already has."""
+        if not isinstance(expression, Expression) or not (expression.convex and expression.concave):
+            raise InputError(f"{expression} is not a linear expression of weights or variables")
+        # Evaluating it refuses a variable that the problem lacks, before columns are made for it.
+        for leaf in expression.leaves():
+            if not leaf.uses_weights:
+                leaf.value(self.decode(np.zeros(self.layout.n_columns)))
+        return expression.linear(self)
 
     @cached_property
     def program(self) -> LinearProgram:
@@ -105,11 +123,12 @@ class Compilation:
         added = self.layout.program(self._cost, False, first)
         return added.scaled(self.layout.column_units, self.layout.row_units(first), 1.0)
 
-    def decode(self, x: Floats) -> Point:
+    def decode(self, x: Floats, unit: float | None = None) -> Point:
         """What x, in the user's units, says of the weights and variables."""
         x = np.clip(x, self.layout.lower, self.layout.upper)
-        weights, units = self.weights.decode(x), self.layout.column_units
-        variables = {key: (x[at], units[at]) for key, at in self.variables.items()}
-        if largest(weights / self.weights.units) <= TOLERANCE:
+        variables = {k: (x[at], self.layout.column_units[at]) for k, at in self.variables.items()}
+        unit = unit or self.unit
+        weights, units = self.weights.decode(x), self._weight_units(unit, self.weights.box)
+        if largest(weights / units) <= TOLERANCE:
             weights = np.zeros(len(weights))
-        return Point(self.scope, weights, self.unit, self.weights.units, variables)
+        return Point(self.scope, weights, unit, units, variables)

@@ -8,7 +8,6 @@ DENSE_LIMIT = 20_000_000
 """Entries of the margin matrix. Solvers hold several copies, at about 100 bytes an entry in all."""
 LAZY_LIMIT = 100_000_000
 """Entries of the states×weights matrix of feature values, at 16 bytes each."""
-BUNDLES = 100
 
 
 def dense_entries(expert: Expert, form: str = "dense") -> int:
@@ -49,8 +48,3 @@ def _prefers_dense(expert: Expert) -> bool:
     # Near γ = 1, I − γP_π is nearly singular, and solvers lose V's differences in its size.
     delicate = expert.mdp.discount > 0.999 and dense_entries(expert) <= DENSE_LIMIT / 10
     return delicate or (has_few_weights(expert) and fits(expert, "dense"))
-
-
-def bundle_count(n_groups: int, n_weights: int) -> int:
-    """How many columns should stand for a term's groups in the lazy form; 0 for one each."""
-    return BUNDLES if n_groups > max(5 * n_weights, 4 * BUNDLES) else 0

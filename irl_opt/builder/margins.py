@@ -10,12 +10,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
 from irl_opt.arrays import Floats, Ints, Sparse, csr, selector
 from irl_opt.builder.affine import Affine
+from irl_opt.builder.bundles import BUNDLES, Bundles, worth_bundling
 from irl_opt.builder.expert import Contrast, Expert, Source
-from irl_opt.builder.forms import bundle_count, check_dense_size
+from irl_opt.builder.forms import check_dense_size
 from irl_opt.builder.layout import Layout
 from irl_opt.builder.least import Least
 from irl_opt.lp.program import Block
@@ -36,21 +36,12 @@ class MarginRows:
     """Where each stands in the program, or −1 while it has not been built."""
 
 
-@dataclass(eq=False)
-class Bundles:
-    """Columns that each stand for a term's mean over a run of groups, held down by cuts."""
-
-    least: Least
-    columns: Ints
-    bundle_of: Ints
-    built: set[tuple[int, int]]
-
-
 class MarginBlock:
     def __init__(
-        self, layout: Layout, source: Source, weights: Affine, form: str, unit: float
+        self, layout: Layout, source: Source, weights: Affine, form: str, unit: float, whose: str
     ) -> None:
-        self.source, self.form = source, form
+        """`whose` is added to titles, to tell several experts apart."""
+        self.source, self.form, self._whose = source, form, whose
         self._layout, self._weights, self._unit = layout, weights, unit
         self._n = len(source.groups)
         self.floor = np.full(self._n, -np.inf)
@@ -68,10 +59,10 @@ class MarginBlock:
     def _add_values(self, expert: Expert) -> tuple[Ints, Ints]:
         n = expert.mdp.n_states
         axes = ((expert.mdp.states, np.arange(n)),)
-        columns = self._layout.add_columns(Block("value", n, axes), unit=self._unit)
+        columns = self._layout.add_columns(Block(f"value{self._whose}", n, axes), unit=self._unit)
         bellman = Affine.of(columns).mapped(expert.chain.bellman)
         reward = self._weights.mapped(expert.chain.collected(expert.features))
-        block = Block("Bellman equation", n, axes)
+        block = Block(f"Bellman equation{self._whose}", n, axes)
         return columns, self._layout.add_rows(block, bellman - reward, 0.0, 0.0, self._unit)
 
     def _affine(self, mix: Sparse, contrast: Contrast | None = None) -> Affine:
@@ -94,8 +85,8 @@ class MarginBlock:
 
     def total(self, least: Least) -> Affine:
         """A lower bound on the term that the program can make exact."""
-        if self.form == "lazy" and (n := bundle_count(least.n_groups, len(self._weights))):
-            return self._add_bundles(least, n)
+        if self.form == "lazy" and worth_bundling(least, len(self._weights)):
+            return self._add_bundles(least)
         key = least.deviations.tobytes(), least.starts.tobytes(), least.cap
         if key not in self._least_columns:
             self._least_columns[key] = self._add_least_columns(least)
@@ -116,17 +107,16 @@ class MarginBlock:
         self._implied[at] = np.maximum(self._implied[at], lower[least.member_of])
         by_state = np.array_equal(least.groups, self.source.groups[at])
         axes = self.source.axes(at[least.starts])[:1] if by_state else ()
-        block = Block("least margin", least.n_groups, axes)
+        block = Block(f"least margin{self._whose}", least.n_groups, axes)
         columns = self._layout.add_columns(block, lower, least.cap, self._unit)
         self._add_family("margin", least, columns[least.member_of], np.zeros(len(at)))
         return columns
 
-    def _add_bundles(self, least: Least, n: int) -> Affine:
-        columns = self._layout.add_columns(Block("mean least margin", n), unit=self._unit)
-        bundle_of = np.arange(least.n_groups) * n // least.n_groups
-        self._bundles.append(Bundles(least, columns, bundle_of, set()))
-        self._cut(self._bundles[-1], np.zeros(self._n), np.full(n, np.inf))
-        return Affine.of(columns).dot(np.bincount(bundle_of).astype(float))
+    def _add_bundles(self, least: Least) -> Affine:
+        columns = self._layout.add_columns(Block("mean least margin", BUNDLES), unit=self._unit)
+        self._bundles.append(bundles := Bundles(least, columns))
+        self._cut(bundles, np.zeros(self._n), np.full(BUNDLES, np.inf))
+        return bundles.total
 
     def finish(self) -> None:
         """Add the rows of `Optimal` that no bound stands for."""
@@ -135,7 +125,7 @@ class MarginBlock:
         expert = self.source
         if self._must_tie and isinstance(expert, Expert) and len(expert.alternatives.pairs):
             every = np.arange(len(expert.alternatives.pairs))
-            block = Block("tie", len(every), expert.axes(every, expert.alternatives))
+            block = Block(f"tie{self._whose}", len(every), expert.axes(every, expert.alternatives))
             gaps = self._affine(selector(every, len(every)), expert.alternatives)
             self._layout.add_rows(block, gaps, 0.0, 0.0, self._unit, claim=True)
 
@@ -156,7 +146,7 @@ class MarginBlock:
         if family.owners is not None:
             margins -= Affine.of(family.owners[members])
         family.rows[members] = self._layout.add_rows(
-            Block(family.title, len(members), self.source.axes(deviations)),
+            Block(family.title + self._whose, len(members), self.source.axes(deviations)),
             margins,
             family.lower[members],
             unit=self._unit,
@@ -183,22 +173,11 @@ class MarginBlock:
             self._cut(bundles, margins, x[bundles.columns])
 
     def _cut(self, bundles: Bundles, margins: Floats, claimed: Floats) -> None:
-        least, bundle_of = bundles.least, bundles.bundle_of
-        chosen = least.deviations[least.argmins(margins[least.deviations])]
-        slope, intercept = least.tangent(margins[chosen])
-        counts = np.bincount(bundle_of)
-        entries = slope / counts[bundle_of], chosen, np.append(0, counts.cumsum())
-        mix = sparse.csr_array(entries, (len(counts), self._n))
-        constant = np.bincount(bundle_of, intercept) / counts
-        over = claimed > mix @ margins + constant + VIOLATED * self._unit
-        # A cut that the solver already holds to its own tolerance would come back for ever.
-        marks = np.bincount(bundle_of, np.sqrt(chosen + 2.0) * slope)
-        new = [b for b in np.flatnonzero(over).tolist() if (b, hash(marks[b])) not in bundles.built]
-        if new:
-            bundles.built.update((b, hash(marks[b])) for b in new)
-            at = np.array(new)
-            cuts = self._affine(mix[at]) - Affine.of(bundles.columns[at])
-            self._layout.add_rows(Block("cut", len(at)), cuts, -constant[at], unit=self._unit / 10)
+        columns, mix, constant = bundles.cuts(margins, claimed - VIOLATED * self._unit)
+        if len(columns):
+            # A cut's error counts once for each of its states, so it gets a finer unit.
+            cuts = self._affine(mix) - Affine.of(columns)
+            self._layout.add_rows(Block("cut", len(columns)), cuts, -constant, unit=self._unit / 10)
 
     def repair(self, duals: Floats, reduced_costs: Floats) -> None:
         """Make the Bellman rows' duals exact, since an error there is multiplied by 1/(1 − γ)."""

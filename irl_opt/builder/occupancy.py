@@ -34,8 +34,6 @@ if TYPE_CHECKING:
     from irl_opt.builder.solution import Solution
 
 _EVALUATED: WeakKeyDictionary[Point, dict[MDP, tuple[Floats, Floats]]] = WeakKeyDictionary()
-LARGEST_TOTAL = 100
-"""Of all columns, at unit scale. Interior-point solvers take a far larger answer for unbounded."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -80,7 +78,10 @@ class Occupancy(Expression):
         mdp, pairs = self.mdp, np.flatnonzero(self.mdp.allowed)
         known = mdp in compilation.variables
         axes = tuple(zip((mdp.states, mdp.actions), np.nonzero(mdp.allowed), strict=True))
-        unit = max(1.0, 1 / (1 - mdp.discount) / LARGEST_TOTAL)
+        # What the columns add up to at unit scale: interior-point solvers take much more for
+        # unbounded, and with much less each column of a large MDP is lost in their tolerance.
+        total = min(max(mdp.n_states / 100, 1), 100)
+        unit = max(1.0, 1 / (1 - mdp.discount) / total)
         columns = compilation.variable(mdp, Block("occupancy", len(pairs), axes), 0.0, unit)
         x = Affine.of(columns).mapped(csr(selector(pairs, mdp.allowed.size).T))
         if not known:

@@ -10,9 +10,11 @@ from typing import Any
 from irl_opt.arrays import number
 from irl_opt.builder.compilation import Compilation
 from irl_opt.builder.constraint import Bound, Constraint
+from irl_opt.builder.embedding import Embedding, embed
 from irl_opt.builder.expert import Expert, Samples
 from irl_opt.builder.expressions import Expression, as_expression
 from irl_opt.builder.forms import choose_form
+from irl_opt.builder.ranges import Ranges, ranges
 from irl_opt.builder.routes import routes
 from irl_opt.builder.scope import Scope
 from irl_opt.builder.solution import Solution
@@ -25,6 +27,7 @@ from irl_opt.lp.session import Deadline
 from irl_opt.model.features import Features, as_features
 from irl_opt.model.labels import Labels
 from irl_opt.model.mdp import MDP
+from irl_opt.progress import Progress, silent
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -61,22 +64,15 @@ class Problem:
 
     def maximize(self, objective: Expression | float) -> Problem:
         """The problem with this objective in place of any other."""
-        return self.aiming(as_expression(objective), maximize=True)._validated()
+        return self._with(**_aim(as_expression(objective), True))._validated()
 
     def minimize(self, objective: Expression | float) -> Problem:
         """The problem with this objective in place of any other."""
-        return self.aiming(as_expression(objective), maximize=False)._validated()
+        return self._with(**_aim(as_expression(objective), False))._validated()
 
     def aiming(self, objective: Expression | None, *, maximize: bool = False) -> Problem:
-        """The problem with another objective, or with none."""
-        if objective is not None and not (objective.concave if maximize else objective.convex):
-            raise InputError(
-                f"to {'maximise' if maximize else 'minimise'} {objective} is no linear program: "
-                "margins can only be maximised, and L1 only minimised"
-            )
-        changed = self._with(objective=objective, maximizing=maximize)
-        # An expert that only the old objective named still gives the weights their names.
-        return changed if objective is not None else changed._with(scope=self.scope)
+        """The same weights and experts under a linear objective, or under none."""
+        return self._with(objective=objective, maximizing=maximize, scope=self.scope)
 
     def subject_to(self, *constraints: Constraint | Iterable[Constraint]) -> Problem:
         """The problem with these constraints as well."""
@@ -85,9 +81,10 @@ class Problem:
             added
         )
 
-    def unconstrained(self) -> Problem:
-        """The problem without its constraints."""
-        return self._with(constraints=())
+    def without(self, *constraints: Constraint) -> Problem:
+        """The same weights and experts, with fewer constraints."""
+        kept = tuple(c for c in self.constraints if c not in constraints)
+        return self._with(constraints=kept, scope=self.scope)
 
     def compile(self, form: str = "auto") -> LinearProgram:
         """The whole program in the user's units, in the "sparse" or the "dense" form."""
@@ -106,6 +103,32 @@ class Problem:
         `options` go to a named solver, in its library's own terms.
         """
         return solve(self, routes(self, solver, form, options), Deadline.after(time_limit))
+
+    def embed(
+        self, into: Any, *, prefix: str = "irl", weights: Any = None, form: str = "auto"
+    ) -> Embedding:
+        """Add the variables and rows to a host model, and leave its objective alone.
+
+        `into` is a `pulp.LpProblem`, a `pywraplp.Solver`, a MathOpt `Model`, or "cvxpy". `weights`
+        are the host's own variables to use as the weights, by name or in order.
+        """
+        return embed(self, into, prefix, weights, choose_form(form, self.scope.sources))
+
+    def ranges(
+        self,
+        of: Any = None,
+        *,
+        within: float | None = None,
+        solver: SolverLike = "auto",
+        time_limit: float | None = None,
+        progress: Progress = silent,
+    ) -> Ranges:
+        """The lowest and highest value of each weight among the rewards that meet the constraints.
+
+        `of` gives other linear expressions: one, a list, or a mapping by name. `within` keeps to
+        the rewards whose objective is at most that far from the optimum.
+        """
+        return ranges(self, of, within, solver, Deadline.after(time_limit), progress)
 
     def leaves(self) -> Iterator[Expression | Constraint]:
         """The terms and variables that the declaration is made of."""
@@ -157,6 +180,15 @@ class Problem:
         for i, constraint in enumerate(self.constraints):
             lines.append(f"  {'' if i else 'subject to':10}  {constraint}")
         return "\n".join(lines)
+
+
+def _aim(objective: Expression, maximizing: bool) -> dict[str, Any]:
+    if not (objective.concave if maximizing else objective.convex):
+        raise InputError(
+            f"to {'maximise' if maximizing else 'minimise'} {objective} is no linear program: "
+            "margins can only be maximised, and L1 only minimised"
+        )
+    return {"objective": objective, "maximizing": maximizing}
 
 
 def as_constraints(given: Any) -> list[Constraint]:

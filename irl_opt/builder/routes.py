@@ -1,4 +1,13 @@
-"""Which solver gets a problem, and in which form. This is all that "auto" means."""
+"""Which solver gets a problem, and in which form. This is all that "auto" means.
+
+few weights        lazy rows on a warm HiGHS simplex
+small              HiGHS simplex, which gives exact zeros
+local dynamics     PIQP, whose plain sparse factorisation stays sparse
+random dynamics    Clarabel, whose supernodal factorisation copes with fill
+dense dynamics     lazy rows first, which wins by far if the answer is sparse
+
+The other solvers and forms follow, for the rare problem on which these fail their check.
+"""
 
 from __future__ import annotations
 
@@ -12,12 +21,21 @@ from irl_opt.builder.forms import choose_form, fits, has_few_weights
 from irl_opt.builder.occupancy import Occupancy
 from irl_opt.errors import InputError
 from irl_opt.lp.registry import SolverLike, find_solver
+from irl_opt.model.mdp import MDP
 
 if TYPE_CHECKING:
     from irl_opt.builder.problem import Problem
 
-SMALL = 150
-"""Up to this many states a simplex method is as fast as any, and gives exact zeros."""
+SMALL = 50
+"""States."""
+MEDIUM = 600
+"""Up to this many states, fill costs PIQP less than handing over to Clarabel would."""
+WARM = {"presolve": "off"}
+"""Presolve finds nothing in dense rows, and takes longer than the solve."""
+LARGE_PIQP = {"eps_duality_gap_rel": 1e-7}
+"""A tenth of what the certificate allows. PIQP's default costs a tenth more factorisations."""
+PIVOTS = 400
+"""A sparse answer needs far fewer. With a dense basis, interior point is faster."""
 
 
 def is_auto(solver: SolverLike) -> bool:
@@ -29,39 +47,54 @@ def routes(
 ) -> Iterator[Route]:
     """The routes to try, in order. A named solver is never swapped, only tightened."""
     whole = choose_form(form, problem.scope.sources)
-    if not is_auto(solver):
-        choices = [Route(find_solver(solver), whole, options or {})]
-    elif options:
+    if is_auto(solver) and options:
         raise InputError("options are in one solver's own terms, so name that solver")
-    else:
-        pairs = dict.fromkeys(_automatic(problem, form, whole))
-        choices = [Route(find_solver(name), chosen) for name, chosen in pairs]
-    for route in choices:
-        yield route
-        yield replace(route, tight=True)
+    tried = []
+    for route in (
+        _automatic(problem, form, whole)
+        if is_auto(solver)
+        else [Route(find_solver(solver), whole, options or {})]
+    ):
+        if route not in tried:
+            tried.append(route)
+            yield route
+            if not route.tentative:
+                yield replace(route, tight=True, options=options or {})
 
 
-def _automatic(problem: Problem, form: str, whole: str) -> Iterator[tuple[str, str]]:
+def models(problem: Problem) -> list[MDP]:
+    """The MDPs whose dynamics stand in the program."""
+    experts = [source.mdp for source in problem.scope.sources if isinstance(source, Expert)]
+    return experts + list({x.mdp: 0 for x in problem.leaves() if isinstance(x, Occupancy)})
+
+
+def _automatic(problem: Problem, form: str, whole: str) -> Iterator[Route]:
     sources = problem.scope.sources
     experts = [source for source in sources if isinstance(source, Expert)]
-    large = sum(expert.mdp.n_states for expert in experts) > SMALL
-    may_be_lazy = form != "sparse" and all(fits(expert, "lazy") for expert in experts)
-    planned = {leaf.mdp for leaf in problem.leaves() if isinstance(leaf, Occupancy)}
-    if sum(mdp.n_states for mdp in planned) > SMALL:
-        # A simplex method needs a pivot or more for each state.
-        local = not any(mdp.entangled for mdp in planned)
-        yield from ((name, whole) for name in (("piqp", "cvxpy") if local else ("highs:ipm",)))
-    if sources and all(map(has_few_weights, sources)) and may_be_lazy:
-        yield "highs", "lazy"
-    elif large and whole == "sparse" and not any(expert.mdp.entangled for expert in experts):
-        yield "piqp", whole
-    elif large and may_be_lazy:
-        yield "highs", "lazy"
-    elif large:
-        yield "highs:ipm", whole
-    yield "highs", whole
-    if form == "auto" and all(fits(expert, "dense") for expert in experts):
-        yield "highs", "dense"
-    yield from ((name, whole) for name in ("highs:ipm", "piqp", "glop", "cvxpy"))
+    mdps = models(problem)
+    n_states = sum(mdp.n_states for mdp in mdps)
+    may_be_lazy = sources and form != "sparse" and all(fits(e, "lazy") for e in experts)
+    if may_be_lazy and all(map(has_few_weights, sources)):
+        yield Route(find_solver("highs"), "lazy", WARM)
+    elif n_states > SMALL:
+        if may_be_lazy and (whole == "dense" or any(map(_has_dense_dynamics, mdps))):
+            budget = {**WARM, "simplex_iteration_limit": PIVOTS}
+            yield Route(find_solver("highs"), "lazy", budget, tentative=True)
+        if whole == "dense" or any(map(_has_dense_dynamics, mdps)):
+            yield Route(find_solver("highs:ipm"), whole)
+        elif n_states <= MEDIUM or not any(mdp.entangled for mdp in mdps):
+            yield Route(find_solver("piqp"), whole, LARGE_PIQP if n_states > 2000 else {})
+        else:
+            yield Route(find_solver("cvxpy:clarabel"), whole)
+    yield Route(find_solver("highs"), whole)
+    if form == "auto" and experts and all(fits(expert, "dense") for expert in experts):
+        yield Route(find_solver("highs"), "dense")
+    for name in ("highs:ipm", "piqp", "glop", "cvxpy"):
+        yield Route(find_solver(name), whole)
     if form == "auto":
-        yield from ((name, "sparse") for name in ("highs", "glop"))
+        yield from (Route(find_solver(name), "sparse") for name in ("highs", "glop"))
+
+
+def _has_dense_dynamics(mdp: MDP) -> bool:
+    """Whether the sparse form is no smaller than one dense row for each state."""
+    return mdp.n_states > 200 and mdp.matrix.nnz > 0.5 * mdp.n_states**2

@@ -36,6 +36,8 @@ def solve(
             return replace(result.solution, timings=timings)
         if result.status is Status.TIME_LIMIT:
             raise SolverError(f"{route.solver.name} reached the time limit with no verified answer")
+        if route.tentative:
+            continue
         failures[route.solver.name] = result.failure
         # A solver's word on infeasibility is not taken, nor is its silence.
         if not diagnosed and (route.tight or result.status is not Status.OPTIMAL):

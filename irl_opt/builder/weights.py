@@ -5,7 +5,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from irl_opt.arrays import Floats
+from irl_opt.arrays import Floats, Ints
 from irl_opt.builder.affine import Affine
 from irl_opt.builder.layout import Layout
 from irl_opt.lp.program import Block
@@ -47,6 +47,15 @@ class WeightColumns:
                 self._layout.add_rows(block, distance + offset * sign)
             self._distances[key] = distance
         return self._distances[key]
+
+    def plain_columns(self) -> Ints:
+        """One column for each weight, for a host model to hold on to."""
+        if self._center is None:
+            return self._columns[0]
+        columns = self._layout.add_columns(self._block("weight"), -self.box, self.box, self.units)
+        self._layout.add_rows(self._block("weight"), Affine.of(columns) - self.affine, 0.0, 0.0)
+        self.affine = Affine.of(columns)
+        return columns
 
     def decode(self, x: Floats) -> Floats:
         return np.asarray(np.clip(self.affine.at(x), -self.box, self.box) + 0.0)

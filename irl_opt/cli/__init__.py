@@ -5,10 +5,14 @@ import sys
 import typer
 
 from irl_opt.cli.apprentice import apprentice_command
+from irl_opt.cli.bench import bench_command
+from irl_opt.cli.compare import compare_command
+from irl_opt.cli.export import export_command
 from irl_opt.cli.fit import fit_command
 from irl_opt.cli.recover import recover_command
 from irl_opt.cli.reproduce import reproduce_command
 from irl_opt.cli.solvers import solvers_command
+from irl_opt.cli.sweep import sweep_command
 from irl_opt.errors import InputError, IrlError
 from irl_opt.reports.document import cell
 
@@ -20,8 +24,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command("recover")(recover_command)
+app.command("compare")(compare_command)
+app.command("sweep")(sweep_command)
+app.command("export")(export_command)
 app.command("fit")(fit_command)
 app.command("apprentice")(apprentice_command)
+app.command("bench")(bench_command)
 app.command("reproduce")(reproduce_command)
 app.command("solvers")(solvers_command)
 

@@ -1,9 +1,9 @@
 """From a command's options to a model and an expert."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
 from irl_opt import examples
 from irl_opt.algorithms.recover import L1_SHARE, critical_l1
@@ -13,6 +13,7 @@ from irl_opt.examples import Example
 from irl_opt.model.log import Log
 from irl_opt.tables import read_features, read_log, read_mdp, read_policy
 
+T = TypeVar("T")
 EXAMPLES: dict[str, Callable[[], Example]] = {
     "gridworld": examples.gridworld,
     "grid": examples.noisy_grid,
@@ -51,6 +52,17 @@ def load_log(path: Path, every: str | None, **columns: str | None) -> Log:
     with suppress(ValueError):
         length = every and float(every)
     return read_log(path, every=length, **columns)
+
+
+def choose(text: str, known: Mapping[str, T], kind: str) -> dict[str, T]:
+    """The entries that "all", "none" or a list with commas names."""
+    names = [name.strip() for name in text.lower().split(",")]
+    if names in (["all"], ["none"]):
+        return dict(known) if names == ["all"] else {}
+    for name in names:
+        if name not in known:
+            raise InputError(f"unknown {kind} {name!r}; choose from {', '.join(known)}")
+    return {name: known[name] for name in names}
 
 
 def parse_l1(text: str) -> float | Literal["auto"]:

@@ -6,6 +6,7 @@ from irl_opt.examples.garnets import garnet
 from irl_opt.examples.grids import grid_mdp, gridworld, noisy_grid, region_features, region_grid
 from irl_opt.examples.machines import maintenance
 from irl_opt.examples.regions import apprenticeship_grid
+from irl_opt.examples.sepsis import icu_sepsis
 
 __all__ = [
     "Example",
@@ -15,6 +16,7 @@ __all__ = [
     "garnet",
     "grid_mdp",
     "gridworld",
+    "icu_sepsis",
     "maintenance",
     "mountain_car",
     "noisy_grid",

@@ -44,6 +44,22 @@ def reward_figure(
     return figure
 
 
+def side_by_side(point: Point, among: list[Point]) -> Figure:
+    """One of several small figures that share their scale and their choice of weights."""
+    scope = point.scope
+    sizes = np.max([np.abs(other.weights) for other in among], axis=0)
+    shown = largest_weights(sizes * scope.sizes)
+    features = scope.features
+    limit = max(largest(other.reward(features)) for other in among) if features else None
+    figure = reward_figure(point, width=3.4, limit=limit, shown=shown)
+    ax = figure.axes[0]
+    if ax.patches:
+        weights = np.array([other.weights[shown] for other in among])
+        pad = 0.05 * (largest(weights) or 1.0)
+        ax.set_xlim(min(weights.min(), 0) - pad, max(weights.max(), 0) + pad)
+    return figure
+
+
 def largest_weights(contributions: Floats) -> Ints:
     return np.argsort(-np.abs(contributions), kind="stable")[:MOST_BARS]
 

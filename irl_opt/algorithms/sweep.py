@@ -1,0 +1,116 @@
+"""Ng and Russell's LP along λ: how the reward thins out, up to λ₀ where it vanishes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from irl_opt.algorithms.recover import critical_problem, feature_scale
+from irl_opt.arrays import Floats, count, number
+from irl_opt.builder.constraint import Constraint
+from irl_opt.builder.problem import Problem
+from irl_opt.builder.terms import L1, Box, LeastMargin, Margin, Optimal
+from irl_opt.errors import InfeasibleError, InputError
+from irl_opt.files import PathLike
+from irl_opt.lp.registry import SolverLike
+from irl_opt.model.mdp import MDP
+from irl_opt.progress import Progress, Step, silent, spread
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+BEYOND = 1.05
+"""The default sweep ends this far past λ₀, so that it shows the reward vanish."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sweep:
+    critical_l1: float
+    """λ₀."""
+    weights: pd.DataFrame
+    """One row for each λ, and one column for each weight."""
+    _table: pd.DataFrame
+
+    def to_frame(self) -> pd.DataFrame:
+        """For each λ: the objective, the margin, the number of non-zero weights and the verdict."""
+        return self._table.copy()
+
+    def plot(self, path: PathLike | None = None) -> Figure:
+        from irl_opt.reports.sweep import sweep_outputs
+
+        return sweep_outputs(self).plot(path)
+
+    def save(self, path: PathLike) -> None:
+        """As `Solution.save`. The table has a further column for each weight."""
+        from irl_opt.reports.sweep import sweep_outputs
+
+        sweep_outputs(self).save(path)
+
+    def __repr__(self) -> str:
+        return f"Sweep(critical_l1={self.critical_l1:.7g})\n{self._table.to_string(index=False)}"
+
+
+def sweep(
+    mdp: MDP,
+    policy: Any,
+    *,
+    features: Any = None,
+    l1: int | Iterable[float] = 15,
+    r_max: float = 1.0,
+    subject_to: Constraint | Iterable[Constraint] = (),
+    solver: SolverLike = "auto",
+    time_limit: float | None = None,
+    executor: Executor | None = None,
+    progress: Progress = silent,
+) -> Sweep:
+    """Solve at each λ in `l1`, or at that many from 0 to just past λ₀.
+
+    λ and `r_max` mean what they mean in `recover`, and ties are left unbroken. `time_limit` is for
+    each LP. With an `executor` the LPs run on it.
+    """
+    values = None if isinstance(l1, int | float) else [number(x, "l1", least=0) for x in l1]
+    if values == []:
+        raise InputError("l1 holds no value to solve at")
+    points = count(l1, "l1, as a number of points,", least=2) if values is None else len(values)
+    problem = Problem(mdp, policy, features=features).subject_to(Optimal(), subject_to)
+    scale = feature_scale(problem)
+    norm, box = L1(scale=scale), Box(number(r_max, "r_max", above=0) / scale)
+    progress(Step("finding λ₀"))
+    densest = critical_problem(problem, Margin(), norm).solve(solver, time_limit=time_limit)
+    critical = 0.0 if densest.certificate.trivial else max(densest.objective, 0.0)
+    if values is None:
+        if not critical:
+            raise InfeasibleError(
+                "no reward gives this policy a margin, so every λ gives zero; recover says more"
+            )
+        values = np.linspace(0, BEYOND * critical, points).tolist()
+    work = partial(_solve_at, problem.subject_to(box), norm, solver, time_limit)
+    rows, weights = zip(*spread(work, values, executor, progress, "solving along λ"), strict=True)
+    names = problem.scope.names.pandas.rename("name")
+    frame = pd.DataFrame(np.array(weights), pd.Index(values, name="l1"), names)
+    return Sweep(critical, frame, pd.DataFrame(rows))
+
+
+def _solve_at(
+    problem: Problem, norm: L1, solver: SolverLike, time_limit: float | None, l1: float
+) -> tuple[dict[str, Any], Floats]:
+    solution = problem.maximize(Margin() - l1 * norm).solve(solver, time_limit=time_limit)
+    point, certificate = solution.point, solution.certificate
+    row = {
+        "l1": l1,
+        "objective": solution.objective,
+        "margin": solution.value(Margin()),
+        "least_margin": solution.value(LeastMargin()),
+        "norm": solution.value(norm),
+        "nonzero": int(np.sum(np.abs(point.weights * point.scope.sizes) > point.tolerance)),
+        "ties": len(certificate.ties or ()),
+        "trivial": certificate.trivial,
+        "policy_optimal": certificate.policy_optimal,
+    }
+    return row, point.weights

@@ -1,0 +1,155 @@
+"""Every solver and baseline on every model, each run in a process of its own."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from irl_opt.arrays import number
+from irl_opt.bench.baselines import LIBRARIES, dense_arrays
+from irl_opt.bench.families import Family, built_in
+from irl_opt.bench.target import timed
+from irl_opt.builder.scope import TOLERANCE
+from irl_opt.builder.solution import objective_at, violations
+from irl_opt.comparison.compare import trial_row
+from irl_opt.comparison.isolation import OverrunError, StartClock, isolated
+from irl_opt.comparison.trial import Outcome, Trial, peak_megabytes, run_trial
+from irl_opt.errors import InputError, IrlError
+from irl_opt.examples import Example, gridworld
+from irl_opt.files import PathLike
+from irl_opt.progress import Progress, silent, spread
+
+BASELINE = "by-hand:"
+SOLVERS = ("auto", "cvxpy", "pulp", "glop", "highs", "highs:ipm", "piqp")
+DEFAULT_SOLVERS = (*SOLVERS, *(BASELINE + library for library in LIBRARIES))
+DEFAULT_TIME_LIMIT = 20.0
+SHIFT = 0.1
+"""Seconds added before a geometric mean, so that the smallest cases do not rule it."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Benchmark:
+    runs: pd.DataFrame
+    time_limit: float
+
+    def to_frame(self) -> pd.DataFrame:
+        """The raw figures: one row for each case and solver."""
+        return self.runs.copy()
+
+    def times(self, unsolved: float = np.inf) -> pd.DataFrame:
+        """Seconds by case and solver, with `unsolved` where there was no verified answer."""
+        runs = self.runs.assign(seconds=self.runs["total"].where(self.runs["verified"], unsolved))
+        return runs.pivot_table("seconds", ["family", "case"], "solver", sort=False)
+
+    def summary(self) -> pd.DataFrame:
+        """By solver. A run with no verified answer counts as the time limit."""
+        by_solver = self.runs.groupby("solver", sort=False)
+        means = shifted_geometric_mean(self.times(self.time_limit))
+        columns = {
+            "verified": by_solver["verified"].mean(),
+            "mean_seconds": means,
+            "against_best": means / means.min(),
+            "peak_megabytes": by_solver["peak_megabytes"].max(),
+        }
+        return pd.DataFrame(columns).sort_values("mean_seconds").rename_axis("solver").reset_index()
+
+    def save(self, path: PathLike) -> None:
+        """As `Solution.save`. The table holds the raw runs; the plot is the performance profile."""
+        from irl_opt.bench.report import benchmark_outputs
+
+        benchmark_outputs(self).save(path)
+
+    def __repr__(self) -> str:
+        return self.summary().to_string(index=False)
+
+
+def shifted_geometric_mean(times: pd.DataFrame) -> pd.Series[float]:
+    return pd.Series(np.exp(np.log(times.to_numpy() + SHIFT).mean(axis=0)) - SHIFT, times.columns)
+
+
+def benchmark(
+    families: Mapping[str, Family] | None = None,
+    solvers: Iterable[str] = DEFAULT_SOLVERS,
+    *,
+    time_limit: float = DEFAULT_TIME_LIMIT,
+    executor: Executor | None = None,
+    progress: Progress = silent,
+) -> Benchmark:
+    """Solve the paper's LP on each case. A family maps names to functions that give an `Example`.
+
+    Runs go one at a time unless there is an `executor`, which should have one worker a machine.
+    """
+    time_limit = number(time_limit, "time_limit", above=0)
+    families = built_in() if families is None else families
+    jobs = [(name, families[name], s) for name in families for s in dict.fromkeys(solvers)]
+    if not jobs:
+        raise InputError("the benchmark needs at least one family and one solver")
+    done = spread(partial(_run_family, time_limit), jobs, executor, progress, "benchmarking")
+    runs = pd.DataFrame([row for rows in done for row in rows])
+    # A baseline gives no duals, so it is held to the best objective that anyone reached.
+    best = runs["objective"].where(runs["verified"]).groupby([runs["family"], runs["case"]])
+    short = runs["verified"] & (
+        best.transform("max") - runs["objective"] > TOLERANCE * runs["size"]
+    )
+    runs.loc[short, ["verified", "outcome", "message"]] = [False, "refused", "below the optimum"]
+    return Benchmark(runs.drop(columns="size"), time_limit)
+
+
+def _run_family(time_limit: float, job: tuple[str, Family, str]) -> list[dict[str, Any]]:
+    family, cases, solver = job
+    rows, overran = [], False
+    for case, make in cases.items():
+        example = make()
+        problem = example.problem()
+        if overran:
+            trial = Trial(solver, Outcome.TIME_LIMIT, "not run: a smaller case took too long")
+        elif solver.startswith(BASELINE):
+            trial = _run_baseline(example, solver, time_limit)
+        else:
+            trial = run_trial(problem, solver, "auto", time_limit)
+        overran = trial.outcome is Outcome.TIME_LIMIT
+        size = objective_at(problem.objective, problem.scope.origin)[1]
+        about = {"family": family, "case": case, "states": example.mdp.n_states}
+        rows.append(about | trial_row(trial) | {"size": max(size, abs(trial.objective or 0.0))})
+    return rows
+
+
+def _run_baseline(example: Example, name: str, time_limit: float) -> Trial:
+    if name.removeprefix(BASELINE) not in LIBRARIES:
+        return Trial(name, Outcome.MISSING, f"baselines exist for {', '.join(LIBRARIES)}")
+    try:
+        return isolated(partial(_baseline, example, name), time_limit)
+    except OverrunError as error:
+        return Trial(name, Outcome.TIME_LIMIT, str(error))
+    except IrlError as error:
+        return Trial(name, Outcome.FAILED, str(error))
+
+
+def _baseline(example: Example, name: str, start_clock: StartClock) -> Trial:
+    def weights_of(example: Example) -> Any:
+        arrays = dense_arrays(example)
+        return arrays.pick @ LIBRARIES[name.removeprefix(BASELINE)](arrays)()
+
+    weights_of(gridworld())  # Imports are not timed.
+    start_clock()
+    seconds, weights = timed(lambda: weights_of(example))
+    peak, problem = peak_megabytes(), example.problem()
+    start_clock()
+    point = replace(problem.scope.origin, weights=weights, _margins={})
+    failures = violations(problem, point)
+    return Trial(
+        name,
+        Outcome.REFUSED if failures else Outcome.VERIFIED,
+        "; ".join(failures),
+        form="dense",
+        attempts=1,
+        objective=objective_at(problem.objective, point)[0],
+        timings={"total": seconds},
+        peak_megabytes=peak,
+    )

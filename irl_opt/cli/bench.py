@@ -1,0 +1,87 @@
+"""irl-opt bench"""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from typer import Exit, Option
+
+from irl_opt.bench import apprenticeship, finite, logs, simulation
+from irl_opt.bench.families import Family, built_in
+from irl_opt.bench.report import benchmark_outputs, targets_outputs
+from irl_opt.bench.suite import DEFAULT_SOLVERS, DEFAULT_TIME_LIMIT, benchmark
+from irl_opt.bench.target import Target
+from irl_opt.cli import options
+from irl_opt.cli.inputs import choose, load
+from irl_opt.cli.results import Destination
+from irl_opt.errors import InputError
+from irl_opt.examples import icu_sepsis
+from irl_opt.progress import Progress
+from irl_opt.reports.terminal import progress_bar
+
+TOPICS: dict[str, Callable[[bool, Progress], list[Target]]] = {
+    "finite": finite.targets,
+    "simulation": simulation.targets,
+    "apprenticeship": apprenticeship.targets,
+    "logs": logs.targets,
+}
+
+
+def bench_command(
+    families: Annotated[
+        str, Option(help="all, none, or some of grid,garnet,maintenance,regions,gymnasium.")
+    ] = "all",
+    model: Annotated[
+        list[Path] | None,
+        Option(help="A folder with transitions, policy and perhaps features tables; repeat it."),
+    ] = None,
+    discount: options.Discount = None,
+    sepsis: Annotated[Path | None, Option(help="The dynamics.npz of ICU-Sepsis.")] = None,
+    solvers: Annotated[str, Option(help="Separated by commas.")] = ",".join(DEFAULT_SOLVERS),
+    time_limit: Annotated[float, Option(help="In seconds, for each run.")] = DEFAULT_TIME_LIMIT,
+    targets: Annotated[
+        str | None, Option(help=f"Measure our targets instead: all, or some of {','.join(TOPICS)}.")
+    ] = None,
+    quick: Annotated[bool, Option("--quick", help="The smallest cases only.")] = False,
+    out: options.Out = None,
+    plot: options.Plot = None,
+    report: options.ReportPath = None,
+    json: options.Json = False,
+) -> None:
+    """Time the solvers and hand-written baselines on models of growing size."""
+    tables = {folder: _tables(folder) for folder in model or []}
+    inputs = [sepsis, *(path for paths in tables.values() for path in paths)]
+    destination = Destination(inputs, out, plot, report, json)
+    if targets is not None:
+        if plot:
+            raise InputError("the targets have no plot; use --out or --report")
+        topics = choose(targets, TOPICS, "topic")
+        with progress_bar() as progress:
+            found = [target for topic in topics.values() for target in topic(quick, progress)]
+            found += finite.sepsis_targets(sepsis) if sepsis else []
+        destination.deliver(targets_outputs(found))
+        return
+    chosen: dict[str, Family] = choose(families, built_in(quick), "family")
+    own = {str(folder): partial(load, None, *paths, discount) for folder, paths in tables.items()}
+    if sepsis:
+        own["ICU-Sepsis"] = partial(icu_sepsis, sepsis)
+    for name, make in own.items():
+        make()  # A fault in the user's files should not wait for the other families.
+        chosen[name] = {name: make}
+    names = [name.strip() for name in solvers.split(",") if name.strip()]
+    with progress_bar() as progress:
+        result = benchmark(chosen, names, time_limit=time_limit, progress=progress)
+    destination.deliver(benchmark_outputs(result))
+    if not result.runs["verified"].any():
+        raise Exit(1)
+
+
+def _tables(folder: Path) -> tuple[Path | None, Path | None, Path | None]:
+    def find(name: str) -> Path | None:
+        found = sorted(folder.glob(f"{name}.*"))
+        if len(found) > 1 or (not found and name != "features"):
+            raise InputError(f"{folder} must hold one {name}.csv or {name}.xlsx, not {len(found)}")
+        return found[0] if found else None
+
+    return find("transitions"), find("policy"), find("features")

@@ -1,0 +1,38 @@
+"""irl-opt compare"""
+
+from typing import Annotated
+
+from typer import Exit, Option
+
+from irl_opt.cli import options
+from irl_opt.cli.inputs import declare, load
+from irl_opt.cli.results import Destination
+from irl_opt.comparison.compare import DEFAULT_SOLVERS, DEFAULT_TIME_LIMIT, compare
+from irl_opt.reports.comparison import comparison_outputs
+from irl_opt.reports.terminal import progress_bar
+
+
+def compare_command(
+    transitions: options.Transitions = None,
+    policy: options.Policy = None,
+    discount: options.Discount = None,
+    features: options.Features = None,
+    example: options.ExampleName = None,
+    l1: options.L1Weight = "auto",
+    r_max: options.RMax = 1.0,
+    solvers: Annotated[str, Option(help="Separated by commas.")] = ",".join(DEFAULT_SOLVERS),
+    form: options.Form = "auto",
+    time_limit: options.TimeLimit = DEFAULT_TIME_LIMIT,
+    out: options.Out = None,
+    plot: options.Plot = None,
+    report: options.ReportPath = None,
+    json: options.Json = False,
+) -> None:
+    """Give the paper's LP to several solvers, and say whether they agree."""
+    destination = Destination([transitions, policy, features], out, plot, report, json)
+    with progress_bar() as progress:
+        problem = declare(load(example, transitions, policy, features, discount), l1, r_max)
+        comparison = compare(problem, solvers, form=form, time_limit=time_limit, progress=progress)
+    destination.deliver(comparison_outputs(comparison))
+    if not comparison.agree:
+        raise Exit(1)

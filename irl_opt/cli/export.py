@@ -1,0 +1,43 @@
+"""irl-opt export"""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from irl_opt.cli import options
+from irl_opt.cli.inputs import declare, load
+from irl_opt.cli.results import check_paths
+from irl_opt.files import suffix_of
+from irl_opt.lp.export import names_path
+from irl_opt.reports.document import Report, Section
+from irl_opt.reports.outputs import as_json
+from irl_opt.reports.terminal import show
+
+
+def export_command(
+    out: Annotated[Path, Option(help="The model file to write: .mps or .lp.")],
+    transitions: options.Transitions = None,
+    policy: options.Policy = None,
+    discount: options.Discount = None,
+    features: options.Features = None,
+    example: options.ExampleName = None,
+    l1: options.L1Weight = "auto",
+    r_max: options.RMax = 1.0,
+    form: options.Form = "auto",
+    json: options.Json = False,
+) -> None:
+    """Write the paper's LP for another solver, with a map from its names to your labels."""
+    suffix = suffix_of(out, (".mps", ".lp"))
+    check_paths([transitions, policy, features], [out, names_path(out)])
+    problem = declare(load(example, transitions, policy, features, discount), l1, r_max)
+    program = problem.compile(form)
+    model, names = program.write(out)
+    facts = {"model": model, "names": names, "rows": program.n_rows, "columns": program.n_columns}
+    if json:
+        sys.stdout.write(as_json("export", {**facts, "problem": str(problem)}))
+        return
+    text = "An MPS file always minimises, so its optimum is minus the declared one."
+    section = Section("Files", text if suffix == ".mps" else "", facts, code=str(problem))
+    show(Report("Exported program", [], [section]))

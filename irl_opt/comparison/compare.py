@@ -1,0 +1,183 @@
+"""Putting one problem to several solvers, and judging whether they agree."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from irl_opt.arrays import largest, number
+from irl_opt.builder.compilation import Compilation
+from irl_opt.builder.forms import choose_form
+from irl_opt.builder.problem import Problem
+from irl_opt.builder.scope import TOLERANCE, Point
+from irl_opt.builder.solution import objective_at
+from irl_opt.comparison.trial import Outcome, Trial, run_trial
+from irl_opt.errors import InputError
+from irl_opt.files import PathLike
+from irl_opt.lp.registry import SolverLike
+from irl_opt.progress import Progress, Step, silent
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+DEFAULT_SOLVERS = ("cvxpy", "pulp", "glop", "auto")
+DEFAULT_TIME_LIMIT = 300.0
+SAME_REWARD = 1e-4
+"""At unit scale. An objective that is right to 1e-6 fixes the weights less well than that."""
+STAGES = ("compile", "transfer", "solve", "check")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison:
+    """Three separate verdicts. Each is None where there are too few answers to give it."""
+
+    problem: Problem
+    trials: tuple[Trial, ...]
+    form: str
+    size: str
+    """Of the program that every named solver got."""
+    time_limit: float | None
+
+    @property
+    def agree(self) -> bool:
+        """Two or more solvers reached the same verified objective, and none contradicted them."""
+        verified = [t for t in self.trials if t.outcome is Outcome.VERIFIED]
+        against = (Outcome.REFUSED, Outcome.INFEASIBLE, Outcome.UNBOUNDED)
+        contradicted = any(t.outcome in against for t in self.trials)
+        return _independent(verified) and bool(self.objectives_agree) and not contradicted
+
+    @property
+    def answers(self) -> list[Trial]:
+        """The trials that claimed an optimum, rightly or not."""
+        return [t for t in self.trials if t.point is not None]
+
+    @property
+    def objective_spread(self) -> float | None:
+        """From the lowest recomputed objective to the highest, as a share of their parts' size."""
+        if not _independent(self.answers):
+            return None
+        values, sizes = zip(
+            *(objective_at(self.problem.objective, p) for p in self._points()), strict=True
+        )
+        return float(np.ptp(values) / max(sizes))
+
+    @property
+    def reward_spread(self) -> float | None:
+        """The largest difference between two answers' weights, at unit scale."""
+        points = self._points()
+        if not _independent(self.answers) or not self.problem.scope.names:
+            return None
+        units = np.max([point.weight_units for point in points], axis=0)
+        return largest(np.ptp([point.weights for point in points], axis=0) / units)
+
+    @property
+    def objectives_agree(self) -> bool | None:
+        return None if (spread := self.objective_spread) is None else spread <= TOLERANCE
+
+    @property
+    def policy_optimal(self) -> bool | None:
+        """Whether the policy is optimal under every reward that a solver returned."""
+        found = [t.certificate.policy_optimal for t in self.trials if t.certificate]
+        return all(found) if found and None not in found else None
+
+    @property
+    def same_reward(self) -> bool | None:
+        """False beside agreeing objectives means that the optimum is not unique."""
+        return None if (spread := self.reward_spread) is None else spread <= SAME_REWARD
+
+    def _points(self) -> list[Point]:
+        return [t.point for t in self.trials if t.point is not None]
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row per solver. Residuals and the gap are at unit scale, and times in seconds."""
+        return pd.DataFrame(map(trial_row, self.trials))
+
+    def plot(self, path: PathLike | None = None) -> Figure:
+        """The timing bars."""
+        from irl_opt.reports.comparison import comparison_outputs
+
+        return comparison_outputs(self).plot(path)
+
+    def save(self, path: PathLike) -> None:
+        """As `Solution.save`. The HTML page is the full report."""
+        from irl_opt.reports.comparison import comparison_outputs
+
+        comparison_outputs(self).save(path)
+
+    def __repr__(self) -> str:
+        table = self.to_frame()[["solver", "engine", "claimed", "outcome", "objective", "total"]]
+        verdicts = ("agree", "objectives_agree", "policy_optimal", "same_reward")
+        head = ", ".join(f"{name}={getattr(self, name)}" for name in verdicts)
+        return f"Comparison({head})\n{table.to_string(index=False)}"
+
+
+def compare(
+    problem: Problem,
+    solvers: Iterable[SolverLike] | None = None,
+    *,
+    form: str = "auto",
+    time_limit: float | None = DEFAULT_TIME_LIMIT,
+    progress: Progress = silent,
+) -> Comparison:
+    """Run each solver in turn, in a process of its own and for at most `time_limit` seconds.
+
+    Every named solver gets the same whole program. "auto" may build only the rows that it needs.
+    """
+    if not isinstance(problem, Problem):
+        raise InputError(f"compare takes a Problem, not a {type(problem).__name__}")
+    if isinstance(solvers, str):
+        solvers = filter(None, (name.strip() for name in solvers.split(",")))
+    chosen = list(dict.fromkeys(DEFAULT_SOLVERS if solvers is None else solvers))
+    if not chosen:
+        raise InputError("name at least one solver to compare")
+    if time_limit is not None:
+        time_limit = number(time_limit, "time_limit", above=0)
+    whole = choose_form(form, problem.scope.sources)
+    # A wrong declaration is the user's to mend, and no row of a report.
+    program = Compilation(problem, whole).program
+    size = f"{program.n_rows:,} rows, {program.n_columns:,} columns, {program.matrix.nnz:,} entries"
+    del program
+    trials = []
+    for solver in chosen:
+        progress(Step(f"solving with {solver}", len(trials), len(chosen)))
+        trials.append(run_trial(problem, solver, form, time_limit))
+    return Comparison(problem, tuple(trials), whole, size, time_limit)
+
+
+def trial_row(trial: Trial) -> dict[str, Any]:
+    certificate, residuals = trial.certificate, trial.residuals
+    numbers = {
+        "objective": trial.objective,
+        "worst_advantage": certificate and certificate.worst_advantage,
+        "primal_residual": residuals and residuals.primal,
+        "dual_residual": residuals and residuals.dual,
+        "gap": certificate and certificate.gap,
+        **{stage: trial.timings.get(stage) for stage in (*STAGES, "total")},
+        "peak_megabytes": trial.peak_megabytes,
+    }
+    return {
+        "solver": trial.name,
+        "interface": trial.interface,
+        "engine": trial.engine,
+        "versions": ", ".join(f"{name} {version}" for name, version in trial.versions.items()),
+        "form": trial.form,
+        "attempts": trial.attempts,
+        "claimed": trial.claimed and trial.claimed.value,
+        "raw_status": trial.raw_status,
+        "outcome": trial.outcome.value,
+        "verified": trial.outcome is Outcome.VERIFIED,
+        "policy_optimal": certificate and certificate.policy_optimal,
+        **{name: np.nan if value is None else value for name, value in numbers.items()},
+        "message": trial.message,
+    }
+
+
+def _independent(trials: list[Trial]) -> bool:
+    """Whether two different solvers answered. "glop" and "ortools" are one under two names."""
+    return (
+        len({(t.interface if t.interface != "glop" else "ortools", t.engine) for t in trials}) > 1
+    )

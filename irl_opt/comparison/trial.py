@@ -1,0 +1,143 @@
+"""One solver's row in a comparison."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from functools import partial
+from pathlib import Path
+
+from irl_opt.builder.attempt import Attempt, attempt
+from irl_opt.builder.certificate import Certificate
+from irl_opt.builder.problem import Problem
+from irl_opt.builder.routes import routes
+from irl_opt.builder.scope import Point
+from irl_opt.builder.solving import solve
+from irl_opt.builder.terms import L1
+from irl_opt.builder.variables import Weights
+from irl_opt.comparison.isolation import OverrunError, StartClock, isolated
+from irl_opt.errors import InfeasibleError, IrlError, UnboundedError
+from irl_opt.lp.registry import SolverLike
+from irl_opt.lp.residuals import Residuals
+from irl_opt.lp.result import Status
+from irl_opt.lp.session import Deadline
+
+
+class Outcome(StrEnum):
+    """What we established, whatever the solver said."""
+
+    VERIFIED = "verified"
+    REFUSED = "refused"
+    """Its answer, or its claim that there is none, failed the check."""
+    INFEASIBLE = "infeasible"
+    UNBOUNDED = "unbounded"
+    TIME_LIMIT = "time limit"
+    FAILED = "failed"
+    CRASHED = "crashed"
+    MISSING = "missing"
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    name: str
+    """As it was asked for."""
+    outcome: Outcome
+    message: str = ""
+    interface: str | None = None
+    engine: str | None = None
+    versions: Mapping[str, str] = field(default_factory=dict)
+    form: str | None = None
+    attempts: int = 0
+    claimed: Status | None = None
+    raw_status: str | None = None
+    # These describe a claimed optimum, whether or not it passed.
+    objective: float | None = None
+    certificate: Certificate | None = None
+    residuals: Residuals | None = None
+    point: Point | None = None
+    timings: Mapping[str, float] = field(default_factory=dict)
+    peak_megabytes: float | None = None
+
+
+def run_trial(problem: Problem, solver: SolverLike, form: str, time_limit: float | None) -> Trial:
+    """Solve in a process of its own. Whatever happens there becomes the row."""
+    name = solver if isinstance(solver, str) else getattr(solver, "name", type(solver).__name__)
+    work = partial(_trial, problem, solver, name, form, time_limit)
+    try:
+        trial = isolated(work, time_limit)
+    except OverrunError as error:
+        return Trial(name, Outcome.TIME_LIMIT, str(error))
+    except IrlError as error:
+        return Trial(name, Outcome.CRASHED, str(error))
+    return replace(trial, point=trial.point and replace(trial.point, scope=problem.scope))
+
+
+def _trial(
+    problem: Problem,
+    solver: SolverLike,
+    name: str,
+    form: str,
+    time_limit: float | None,
+    start_clock: StartClock,
+) -> Trial:
+    try:
+        first = next(routes(problem, solver, form))
+    except IrlError as error:
+        return Trial(name, Outcome.MISSING, str(error))
+    # Libraries finish importing on their first solve, which must not be timed.
+    start_clock()
+    warm_up = Problem(features=["w"]).minimize(L1()).subject_to(Weights() >= 1)
+    attempt(warm_up, first, Deadline.after(time_limit))
+    start_clock()
+
+    attempts: list[Attempt] = []
+    outcome, message = Outcome.VERIFIED, ""
+    try:
+        solve(problem, routes(problem, solver, form), Deadline.after(time_limit), attempts.append)
+    except IrlError as error:
+        if not attempts:
+            raise
+        outcome, message = _outcome(error, attempts[-1])
+    last = attempts[-1]
+    ran = last.route.solver
+    return Trial(
+        name,
+        outcome,
+        message,
+        ran.interface,
+        ran.engine,
+        ran.backend.versions(ran.engine),
+        last.route.form,
+        len(attempts),
+        last.status,
+        last.raw_status,
+        last.objective,
+        last.certificate,
+        last.residuals,
+        # The parent has the MDP already.
+        last.point and replace(last.point, scope=Problem().scope, _margins={}),
+        {stage: sum(a.timings[stage] for a in attempts) for stage in last.timings},
+        peak_megabytes(),
+    )
+
+
+def _outcome(error: IrlError, last: Attempt) -> tuple[Outcome, str]:
+    if isinstance(error, InfeasibleError | UnboundedError):
+        infeasible = isinstance(error, InfeasibleError)
+        return Outcome.INFEASIBLE if infeasible else Outcome.UNBOUNDED, " ".join(str(error).split())
+    if last.status is Status.TIME_LIMIT:
+        return Outcome.TIME_LIMIT, "stopped at the time limit"
+    if last.status is Status.FAILED:
+        return Outcome.CRASHED if " crashed: " in last.failure else Outcome.FAILED, last.raw_status
+    if last.status is Status.OPTIMAL:
+        return Outcome.REFUSED, last.failure
+    return Outcome.REFUSED, f"it calls the problem {last.status}, and no proof of that was found"
+
+
+def peak_megabytes() -> float | None:
+    """Of this process, on Linux. `getrusage` would report the parent's peak if that is larger."""
+    status = Path("/proc/self/status")
+    found = re.search(r"VmHWM:\s*(\d+)", status.read_text()) if status.exists() else None
+    return int(found[1]) / 1024 if found else None

@@ -1,0 +1,26 @@
+"""The ICU-Sepsis benchmark (Choudhary, Gupta and Thomas, 2024), from the user's own copy."""
+
+import zipfile
+
+import numpy as np
+
+from irl_opt.errors import InputError
+from irl_opt.examples.example import Example
+from irl_opt.files import PathLike
+from irl_opt.model.mdp import MDP
+from irl_opt.model.planning import plan
+
+DEATH, SURVIVAL, END = 713, 714, 715
+
+
+def icu_sepsis(path: PathLike, *, discount: float = 0.99) -> Example:
+    """The optimal policy over all 25 actions, from the benchmark's `dynamics.npz`."""
+    try:
+        with np.load(path, allow_pickle=False) as arrays:
+            transitions, start = arrays["tx_mat"], arrays["d_0"]
+    except (OSError, ValueError, KeyError, TypeError, zipfile.BadZipFile) as error:
+        raise InputError(f"{path} is not the dynamics.npz of ICU-Sepsis: {error}") from None
+    terminal = [DEATH, SURVIVAL, END]
+    mdp = MDP(transitions, discount, layout="state,action,next", terminal=terminal, start=start)
+    reward = (np.arange(mdp.n_states) == SURVIVAL).astype(float)
+    return Example(mdp, plan(mdp, reward).policy, reward=reward, l1=3.6)
