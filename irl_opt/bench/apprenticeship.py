@@ -59,10 +59,11 @@ def trials(seed: int, quick: bool, progress: Progress) -> pd.DataFrame:
             progress(Step(f"seed {each}, {method}", done, len(grids)))
             found = _rounds(grid, grid.policy, method, ROUNDS)
             rows += [(DISTANCE, method, each, i, r.distance) for i, r in enumerate(found)]
-            for m in (1, 10, 100) if quick else (1, 3, 10, 30, 100):
-                log = sample_log(grid.mdp, grid.policy, episodes=m, steps=steps, seed=each)
-                found = _rounds(grid, log, method, 8 if quick else ROUNDS)
-                rows.append((VALUE, method, each, m, max(r.found @ weights for r in found) / best))
+        for m in (1, 10, 100) if quick else (1, 3, 10, 30, 100):
+            progress(Step(f"seed {each}, {m} trajectories", done, len(grids)))
+            log = sample_log(grid.mdp, grid.policy, episodes=m, steps=steps, seed=each)
+            found = _rounds(grid, log, LOOPS[0], 8 if quick else 15)
+            rows.append((VALUE, LOOPS[0], each, m, max(r.found @ weights for r in found) / best))
     return pd.DataFrame(rows, columns=["figure", "method", "seed", "x", "y"])
 
 
@@ -136,7 +137,7 @@ def _round_costs(grid: Example, progress: Progress) -> list[Target]:
 
 
 def _race(grid: Example, progress: Progress) -> Target:
-    """Each method gets twice the default's time to reach the default's accuracy."""
+    """Each method gets 1.5 times the default's time to reach the default's accuracy."""
     run = partial(apprentice, grid.mdp, grid.policy, features=grid.features)
     progress(Step("apprenticeship: timing the default method"))
     first = timed(run)
@@ -144,7 +145,7 @@ def _race(grid: Example, progress: Progress) -> Target:
     for method in METHODS:
         if method not in results:
             progress(Step(f"apprenticeship: timing {method}"))
-            results[method] = timed(partial(run, method=method, time_limit=2 * first[0]))
+            results[method] = timed(partial(run, method=method, time_limit=1.5 * first[0]))
     detail = "; ".join(
         f"{method} {seconds(time)} to a scaled gap of {result.scaled_gap:.1e}"
         for method, (time, result) in results.items()

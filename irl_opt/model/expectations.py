@@ -40,7 +40,7 @@ def by_name(features: Features, values: Floats, name: str = "expectation") -> pd
 def expectations(features: Features, behaviour: Chain | Log) -> Floats:
     """μ of a policy's chain, or its estimate from a log that is aligned with the MDP."""
     if isinstance(behaviour, Chain):
-        return np.asarray(behaviour.visits() @ behaviour.collected(features))
+        return np.asarray(np.maximum(behaviour.visits(), 0.0) @ behaviour.collected(features))
     counts = (_pair_counts if features.per_action else _state_counts)(features.mdp, behaviour)
     return np.asarray(counts @ features.matrix / last_rows(behaviour.episode).sum())
 

@@ -106,6 +106,6 @@ def _figure(result: Apprentice) -> Figure:
     for name, shift, colour in (("expert", -0.2, GREY), ("apprentice", 0.2, BLUE)):
         axes[-1].barh(np.arange(len(table)) + shift, table[name], 0.4, color=colour, label=name)
     label_rows(axes[-1], list(table["feature"]))
-    axes[-1].set(xlabel="mean per step, as a share of the feature's largest size", ylabel="feature")
+    axes[-1].set(xlabel="mean per step ÷ largest value", ylabel="feature")
     figure.legend(frameon=False, loc="outside upper right", ncols=2)
     return figure

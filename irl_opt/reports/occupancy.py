@@ -75,6 +75,7 @@ def _figure(solution: Solution) -> Figure:
         chain = Chain(first.mdp, first.policy(solution))
         draw_heat_map(ax, first.mdp, chain.visits(), chain)
         ax.set_title(label)
+        figure.axes[-1].set_ylim(bottom=0)  # The colour bar: no visits are negative.
         return figure
     table = solution.to_frame().nlargest(MOST_BARS, "occupancy")
     table = table[table["occupancy"] >= 1e-6 * table["occupancy"].max()]

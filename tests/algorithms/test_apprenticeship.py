@@ -205,7 +205,7 @@ def test_the_papers_figures_are_drawn(cli, tmp_path):
     table = pd.DataFrame(json.loads(out)["comparison"])
     assert (code, (tmp_path / "a.png").exists()) == (0, True)
     assert table["max-margin"].iloc[1] < table["max-margin"].iloc[0] < 0.1
-    assert 0.8 < table["projection"].iloc[-1] <= 1
+    assert 0.8 < table["max-margin"].iloc[-1] <= 1
 
 
 def test_the_benchmark_runs():

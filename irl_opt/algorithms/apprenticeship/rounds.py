@@ -31,6 +31,8 @@ from irl_opt.model.planning import improvements, uniform_policy
 Mixer = Callable[[Floats], Floats]
 """From points, one in each row, to the shares of their mixture that is nearest to the origin."""
 QUADRATIC = ("CLARABEL", "PIQP", "HIGHS", "SCS", "OSQP", "GUROBI", "MOSEK", "CPLEX")
+ROUNDING = 1e-10
+"""Of a value, as a share of its parts. It is no proof that the expert is out of reach."""
 REMEMBERED = 4
 """Recent policies, whose factorisations give the next plan its starting values."""
 
@@ -71,11 +73,16 @@ def rounds(goal: Goal, units: Floats, mixer: Mixer | None) -> Iterator[Round]:
         weights = -offset / distance / units
         reward = features.reward(weights)
         start = np.max([chain.values(reward) for chain in (uniform, *recent)], axis=0)
+        # Once the expert is known to be out of reach, half of the way that is left will do.
+        enough = (distance + floor) / 2 if floor else 0.0
         for chain, values in improvements(mdp, reward, start):  # noqa: B007
-            if (shortfall := float(weights @ goal.expectations - mdp.start @ values)) <= 0:
+            if (shortfall := float(weights @ goal.expectations - mdp.start @ values)) <= enough:
                 break
+        else:
+            noise = ROUNDING * float(np.abs(weights) @ np.abs(goal.expectations))
+            floor = max(floor, shortfall - noise)
         recent.append(chain)
-        found, floor = expectations(features, chain), max(floor, shortfall)
+        found = expectations(features, chain)
         points = np.vstack([points, (found - goal.expectations) / units])
         occupancies = [*occupancies, csr(occupancy_of(chain))]
 
