@@ -15,7 +15,10 @@ Features = Annotated[
 Discount = Annotated[float | None, Option("--discount", help="Strictly between 0 and 1.")]
 ExampleName = Annotated[
     str | None,
-    Option("--example", help="In place of files: gridworld, grid, garnet, regions, maintenance."),
+    Option(
+        "--example",
+        help="In place of files: gridworld, grid, garnet, regions, maintenance, apprenticeship.",
+    ),
 ]
 L1Weight = Annotated[
     str, Option("--l1", help="The weight of the L1 term, or auto: 0.9 of the one that gives zero.")

@@ -139,7 +139,7 @@ def _state_counts(mdp: MDP, log: Log) -> Floats:
     # Where the log says only that an action ended the episode, the model says where it led.
     blind = log.terminated & (log.action != ABSENT) & (log.next_state == ABSENT)
     endings = csr(mdp.matrix[(log.state * mdp.n_actions + log.action)[blind]] * mdp.terminal)
-    chance = np.asarray(endings.sum(axis=1))
+    chance: Floats = np.asarray(endings.sum(axis=1))
     share = np.divide(weight[blind], chance, out=np.zeros(len(chance)), where=chance > 0)
     return np.asarray(counts + mdp.discount * (share @ endings))
 
