@@ -1,5 +1,6 @@
 """PIQP, a proximal interior-point solver that is fastest where dynamics are local."""
 
+import time
 from importlib.metadata import version
 
 import numpy as np
@@ -24,8 +25,6 @@ TIGHT = {
 
 
 class PiqpBackend:
-    """PIQP has no clock, so a time limit is noticed only once it has returned."""
-
     def engines(self) -> tuple[str, ...]:
         return ("piqp",)
 
@@ -64,13 +63,28 @@ class PiqpHandle:
 
     def solve(self, time_limit: float | None) -> RawResult:
         deadline = Deadline.after(time_limit)
-        claim = self._run()
+        claim = self._run() if time_limit is None else self._run_until(deadline)
         if claim.status is not Status.UNBOUNDED:
             return claim
         # PIQP says that the dual is infeasible, which the primal may be too.
         return diagnose(
             self._program, claim, lambda lp, _: PiqpHandle(lp, self._settings)._run(), deadline
         )
+
+    def _run_until(self, deadline: Deadline) -> RawResult:
+        """PIQP has no clock, so time its first steps, and allow as many as fit in what is left."""
+        settings = self._solver.settings
+        most, settings.max_iter = settings.max_iter, 1
+        start = time.perf_counter()
+        self._solver.solve()
+        # Finding the starting point costs as much as a step.
+        step = (time.perf_counter() - start) / 2
+        settings.max_iter = allowed = int(min(most, (deadline.remaining() or 0) / step - 1))
+        claim = self._run() if allowed > 0 else None
+        settings.max_iter = most
+        if claim is None or (allowed < most and claim.raw_status == "PIQP_MAX_ITER_REACHED"):
+            return RawResult(Status.TIME_LIMIT, "time limit")
+        return claim
 
     def _run(self) -> RawResult:
         word = self._solver.solve().name

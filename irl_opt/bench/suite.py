@@ -18,9 +18,9 @@ from irl_opt.bench.target import timed
 from irl_opt.builder.scope import TOLERANCE
 from irl_opt.builder.solution import objective_at, violations
 from irl_opt.comparison.compare import trial_row
-from irl_opt.comparison.isolation import OverrunError, StartClock, isolated
-from irl_opt.comparison.trial import Outcome, Trial, peak_megabytes, run_trial
-from irl_opt.errors import InputError, IrlError
+from irl_opt.comparison.isolation import StartClock
+from irl_opt.comparison.trial import Outcome, Trial, isolated_trial, peak_megabytes, run_trial
+from irl_opt.errors import InputError
 from irl_opt.examples import Example, gridworld
 from irl_opt.files import PathLike
 from irl_opt.progress import Progress, silent, spread
@@ -123,12 +123,7 @@ def _run_family(time_limit: float, job: tuple[str, Family, str]) -> list[dict[st
 def _run_baseline(example: Example, name: str, time_limit: float) -> Trial:
     if name.removeprefix(BASELINE) not in LIBRARIES:
         return Trial(name, Outcome.MISSING, f"baselines exist for {', '.join(LIBRARIES)}")
-    try:
-        return isolated(partial(_baseline, example, name), time_limit)
-    except OverrunError as error:
-        return Trial(name, Outcome.TIME_LIMIT, str(error))
-    except IrlError as error:
-        return Trial(name, Outcome.FAILED, str(error))
+    return isolated_trial(partial(_baseline, example, name), name, time_limit)
 
 
 def _baseline(example: Example, name: str, start_clock: StartClock) -> Trial:
@@ -137,10 +132,10 @@ def _baseline(example: Example, name: str, start_clock: StartClock) -> Trial:
         return arrays.pick @ LIBRARIES[name.removeprefix(BASELINE)](arrays)()
 
     weights_of(gridworld())  # Imports are not timed.
-    start_clock()
+    start_clock(None)
     seconds, weights = timed(lambda: weights_of(example))
     peak, problem = peak_megabytes(), example.problem()
-    start_clock()
+    start_clock(None)
     point = replace(problem.scope.origin, weights=weights, _margins={})
     failures = violations(problem, point)
     return Trial(

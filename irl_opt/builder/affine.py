@@ -26,6 +26,13 @@ class Affine:
     def fixed(cls, constant: Floats) -> Affine:
         return cls(csr((len(constant), 0)), constant)
 
+    @classmethod
+    def on(cls, columns: Ints, matrix: Sparse) -> Affine:
+        """matrix @ x[columns], for rising columns."""
+        entries = matrix.data, columns[matrix.indices], matrix.indptr
+        shape = matrix.shape[0], int(columns.max(initial=-1)) + 1
+        return cls(sparse.csr_array(entries, shape), np.zeros(shape[0]))
+
     def __len__(self) -> int:
         return len(self.constant)
 

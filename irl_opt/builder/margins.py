@@ -60,7 +60,7 @@ class MarginBlock:
         n = expert.mdp.n_states
         axes = ((expert.mdp.states, np.arange(n)),)
         columns = self._layout.add_columns(Block(f"value{self._whose}", n, axes), unit=self._unit)
-        bellman = Affine.of(columns).mapped(expert.chain.bellman)
+        bellman = Affine.on(columns, expert.chain.bellman)
         reward = self._weights.mapped(expert.chain.collected(expert.features))
         block = Block(f"Bellman equation{self._whose}", n, axes)
         return columns, self._layout.add_rows(block, bellman - reward, 0.0, 0.0, self._unit)
@@ -73,7 +73,7 @@ class MarginBlock:
         if self._values is None:
             return self._weights.mapped(csr(source.gradient(mix, contrast)))
         contrast = contrast or source.deviations
-        result = Affine.of(self._values[0]).mapped(mix @ contrast.successors)
+        result = Affine.on(self._values[0], mix @ contrast.successors)
         if contrast.features.nnz:
             result += self._weights.mapped(mix @ contrast.features)
         return result

@@ -34,8 +34,8 @@ WARM = {"presolve": "off"}
 """Presolve finds nothing in dense rows, and takes longer than the solve."""
 LARGE_PIQP = {"eps_duality_gap_rel": 1e-7}
 """A tenth of what the certificate allows. PIQP's default costs a tenth more factorisations."""
-PIVOTS = 400
-"""A sparse answer needs far fewer. With a dense basis, interior point is faster."""
+PIVOTS = 2
+"""For each state. A sparse answer needs about one. With a dense basis, interior point is faster."""
 
 
 def is_auto(solver: SolverLike) -> bool:
@@ -78,7 +78,7 @@ def _automatic(problem: Problem, form: str, whole: str) -> Iterator[Route]:
         yield Route(find_solver("highs"), "lazy", WARM)
     elif n_states > SMALL:
         if may_be_lazy and (whole == "dense" or any(map(_has_dense_dynamics, mdps))):
-            budget = {**WARM, "simplex_iteration_limit": PIVOTS}
+            budget = {**WARM, "simplex_iteration_limit": PIVOTS * n_states}
             yield Route(find_solver("highs"), "lazy", budget, tentative=True)
         if whole == "dense" or any(map(_has_dense_dynamics, mdps)):
             yield Route(find_solver("highs:ipm"), whole)

@@ -20,15 +20,20 @@ from typing import IO, Any, TypeVar
 from irl_opt.errors import IrlError, SolverError
 
 T = TypeVar("T")
-StartClock = Callable[[], None]
+StartClock = Callable[[Any], None]
+"""Its argument is what the parent should know if nothing more comes."""
 STARTUP = 300.0
 """Seconds for imports, before the child first starts its clock."""
 GRACE = 1.0
-"""Seconds past the limit in which a solver may stop by itself."""
+"""Seconds past the limit, for an answer that is on its way."""
 
 
-class OverrunError(SolverError):
-    """The child was stopped at its time limit."""
+class LostChildError(SolverError):
+    """The child died or, if `overran`, was stopped. `note` is from its last `start_clock`."""
+
+    def __init__(self, message: str, note: Any, *, overran: bool = False) -> None:
+        super().__init__(message)
+        self.note, self.overran = note, overran
 
 
 def isolated(work: Callable[[StartClock], T], time_limit: float | None) -> T:
@@ -36,7 +41,7 @@ def isolated(work: Callable[[StartClock], T], time_limit: float | None) -> T:
     try:
         job = pickle.dumps(work)
     except (pickle.PicklingError, AttributeError, TypeError) as error:
-        raise SolverError(f"it cannot be sent to another process: {error}") from None
+        raise LostChildError(f"it cannot be sent to another process: {error}", None) from None
     command = [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"]
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, sys.path))}
     messages: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
@@ -46,13 +51,15 @@ def isolated(work: Callable[[StartClock], T], time_limit: float | None) -> T:
             command, stdin=pipe, stdout=pipe, stderr=noise, env=environment, start_new_session=True
         )
         relay = threading.Thread(target=_relay, args=(child, job, messages), daemon=True)
+        note = None
         try:
             relay.start()
             kind, content = messages.get(timeout=STARTUP)
             while kind == "clock":
+                note = content
                 kind, content = messages.get(timeout=time_limit and time_limit + GRACE)
         except queue.Empty:
-            raise OverrunError("stopped at the time limit") from None
+            raise LostChildError("stopped at the time limit", note, overran=True) from None
         finally:
             _stop(child.pid)
             child.wait()
@@ -63,7 +70,8 @@ def isolated(work: Callable[[StartClock], T], time_limit: float | None) -> T:
         if kind == "died":
             noise.seek(0)
             last = noise.read().decode(errors="replace").strip().splitlines()[-1:]
-            raise SolverError(": ".join([f"its process ended with code {child.returncode}", *last]))
+            message = ": ".join([f"its process ended with code {child.returncode}", *last])
+            raise LostChildError(message, note)
     if kind == "error":
         raise content
     result: T = content
@@ -98,7 +106,7 @@ def serve() -> None:
     work = pickle.load(sys.stdin.buffer)
     threading.Thread(target=_follow_parent, daemon=True).start()
     try:
-        _send(channel, "result", work(lambda: _send(channel, "clock", None)))
+        _send(channel, "result", work(lambda note: _send(channel, "clock", note)))
     except IrlError as error:
         _send(channel, "error", error)
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
+from typing import Any
 
-from irl_opt.builder.attempt import Attempt, attempt
+from irl_opt.builder.attempt import Attempt, Route, attempt
 from irl_opt.builder.certificate import Certificate
 from irl_opt.builder.problem import Problem
 from irl_opt.builder.routes import routes
@@ -17,7 +18,7 @@ from irl_opt.builder.scope import Point
 from irl_opt.builder.solving import solve
 from irl_opt.builder.terms import L1
 from irl_opt.builder.variables import Weights
-from irl_opt.comparison.isolation import OverrunError, StartClock, isolated
+from irl_opt.comparison.isolation import LostChildError, StartClock, isolated
 from irl_opt.errors import InfeasibleError, IrlError, UnboundedError
 from irl_opt.lp.registry import SolverLike
 from irl_opt.lp.residuals import Residuals
@@ -64,63 +65,70 @@ class Trial:
 def run_trial(problem: Problem, solver: SolverLike, form: str, time_limit: float | None) -> Trial:
     """Solve in a process of its own. Whatever happens there becomes the row."""
     name = solver if isinstance(solver, str) else getattr(solver, "name", type(solver).__name__)
-    work = partial(_trial, problem, solver, name, form, time_limit)
-    try:
-        trial = isolated(work, time_limit)
-    except OverrunError as error:
-        return Trial(name, Outcome.TIME_LIMIT, str(error))
-    except IrlError as error:
-        return Trial(name, Outcome.CRASHED, str(error))
+    trial = isolated_trial(partial(_trial, problem, solver, name, form), name, time_limit)
     return replace(trial, point=trial.point and replace(trial.point, scope=problem.scope))
 
 
+def isolated_trial(
+    work: Callable[[StartClock], Trial], name: str, time_limit: float | None
+) -> Trial:
+    """The time limit is kept from outside, so that it is the same for every solver."""
+    try:
+        trial = isolated(work, time_limit)
+    except LostChildError as error:
+        outcome = Outcome.TIME_LIMIT if error.overran else Outcome.CRASHED
+        return replace(error.note or Trial(name, outcome), outcome=outcome, message=str(error))
+    except IrlError as error:
+        return Trial(name, Outcome.FAILED, str(error))
+    if time_limit is not None and trial.timings.get("total", 0.0) > time_limit:
+        unanswered: dict[str, Any] = dict.fromkeys(("objective", "certificate", "point"))
+        message = "it finished after the time limit"
+        return replace(trial, outcome=Outcome.TIME_LIMIT, message=message, **unanswered)
+    return trial
+
+
 def _trial(
-    problem: Problem,
-    solver: SolverLike,
-    name: str,
-    form: str,
-    time_limit: float | None,
-    start_clock: StartClock,
+    problem: Problem, solver: SolverLike, name: str, form: str, start_clock: StartClock
 ) -> Trial:
     try:
         first = next(routes(problem, solver, form))
     except IrlError as error:
         return Trial(name, Outcome.MISSING, str(error))
     # Libraries finish importing on their first solve, which must not be timed.
-    start_clock()
-    warm_up = Problem(features=["w"]).minimize(L1()).subject_to(Weights() >= 1)
-    attempt(warm_up, first, Deadline.after(time_limit))
-    start_clock()
+    start_clock(_about(name, first))
+    attempt(Problem(features=["w"]).minimize(L1()).subject_to(Weights() >= 1), first, Deadline())
+    start_clock(_about(name, first))
 
     attempts: list[Attempt] = []
     outcome, message = Outcome.VERIFIED, ""
     try:
-        solve(problem, routes(problem, solver, form), Deadline.after(time_limit), attempts.append)
+        solve(problem, routes(problem, solver, form), Deadline(), attempts.append)
     except IrlError as error:
         if not attempts:
             raise
         outcome, message = _outcome(error, attempts[-1])
     last = attempts[-1]
-    ran = last.route.solver
-    return Trial(
-        name,
-        outcome,
-        message,
-        ran.interface,
-        ran.engine,
-        ran.backend.versions(ran.engine),
-        last.route.form,
-        len(attempts),
-        last.status,
-        last.raw_status,
-        last.objective,
-        last.certificate,
-        last.residuals,
+    return replace(
+        _about(name, last.route),
+        outcome=outcome,
+        message=message,
+        attempts=len(attempts),
+        claimed=last.status,
+        raw_status=last.raw_status,
+        objective=last.objective,
+        certificate=last.certificate,
+        residuals=last.residuals,
         # The parent has the MDP already.
-        last.point and replace(last.point, scope=Problem().scope, _margins={}),
-        {stage: sum(a.timings[stage] for a in attempts) for stage in last.timings},
-        peak_megabytes(),
+        point=last.point and replace(last.point, scope=Problem().scope, _margins={}),
+        timings={stage: sum(a.timings[stage] for a in attempts) for stage in last.timings},
+        peak_megabytes=peak_megabytes(),
     )
+
+
+def _about(name: str, route: Route) -> Trial:
+    solver = route.solver
+    versions = solver.backend.versions(solver.engine)
+    return Trial(name, Outcome.FAILED, "", solver.interface, solver.engine, versions, route.form)
 
 
 def _outcome(error: IrlError, last: Attempt) -> tuple[Outcome, str]:

@@ -47,19 +47,8 @@ def diagnose(
     if last.status is Status.INFEASIBLE:
         return RawResult(Status.INFEASIBLE, claim.raw_status)
     if last.status is Status.OPTIMAL:
-        last = attempt(_rays(program))
+        last = attempt(program.rays())
         if last.x is not None and program.cost @ last.x < -DESCENT * largest(program.cost):
             return RawResult(Status.UNBOUNDED, claim.raw_status)
     late = last.status is Status.TIME_LIMIT
     return RawResult(Status.TIME_LIMIT if late else Status.FAILED, claim.raw_status)
-
-
-def _rays(program: LinearProgram) -> LinearProgram:
-    """The directions, within the unit box, that no row or bound ever stops."""
-    return replace(
-        program,
-        row_lower=np.where(np.isfinite(program.row_lower), 0.0, -np.inf),
-        row_upper=np.where(np.isfinite(program.row_upper), 0.0, np.inf),
-        lower=np.where(np.isfinite(program.lower), 0.0, -1.0),
-        upper=np.where(np.isfinite(program.upper), 0.0, 1.0),
-    )

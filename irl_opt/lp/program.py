@@ -114,10 +114,23 @@ class LinearProgram:
             row_upper=np.where(self.row_lower > self.row_upper, np.inf, self.row_upper),
         ).with_rows(matrix, np.full(len(upper), -np.inf), upper)
 
+    def rays(self) -> LinearProgram:
+        """The directions, within the unit box, that no row or bound ever stops."""
+        return replace(
+            self,
+            offset=0.0,
+            row_lower=np.where(np.isfinite(self.row_lower), 0.0, -np.inf),
+            row_upper=np.where(np.isfinite(self.row_upper), 0.0, np.inf),
+            lower=np.where(np.isfinite(self.lower), 0.0, -1.0),
+            upper=np.where(np.isfinite(self.upper), 0.0, 1.0),
+        )
+
     def scaled(self, columns: Floats, rows: Floats, objective: float) -> LinearProgram:
         """The same program with each column, each row and the objective in the given unit."""
-        matrix = self.matrix.copy()
-        matrix.data *= columns[matrix.indices] / rows[entry_rows(matrix)]
+        matrix = self.matrix
+        if np.ptp(np.concatenate([columns, rows])):
+            matrix = matrix.copy()
+            matrix.data *= columns[matrix.indices] / rows[entry_rows(matrix)]
         return replace(
             self,
             cost=self.cost * columns / objective,

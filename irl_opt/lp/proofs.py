@@ -6,12 +6,11 @@ the proof. At a vertex, the rows with a price form a set that no row can be left
 Unbounded: find a direction that no row or bound stops, along which the cost falls.
 """
 
-from dataclasses import replace
-
 import numpy as np
 from scipy import sparse
 
 from irl_opt.arrays import Floats, Mask, csr
+from irl_opt.errors import SolverError
 from irl_opt.lp.program import LinearProgram
 from irl_opt.lp.registry import find_solver
 from irl_opt.lp.residuals import Residuals, residuals
@@ -43,20 +42,8 @@ def conflict(
 
 def improving_ray(program: LinearProgram, deadline: Deadline, *, local: bool) -> Floats | None:
     """A direction that proves a feasible program unbounded, or None."""
-
-    def cone(bound: Floats, far: float) -> Floats:
-        return np.where(np.isfinite(bound), 0.0, far)
-
-    directions = replace(
-        program,
-        offset=0.0,
-        row_lower=cone(program.row_lower, -np.inf),
-        row_upper=cone(program.row_upper, np.inf),
-        lower=cone(program.lower, -1.0),
-        upper=cone(program.upper, 1.0),
-    )
     large = "piqp" if local else "highs:ipm"
-    found = _optimum(directions, large if program.n_rows > LARGE else "highs", deadline)
+    found = _optimum(program.rays(), large if program.n_rows > LARGE else "highs", deadline)
     if found is None:
         return None
     ray, _, measured = found
@@ -91,7 +78,10 @@ def _prices(
 def _optimum(
     program: LinearProgram, solver: str, deadline: Deadline
 ) -> tuple[Floats, Floats, Residuals] | None:
-    raw = Session(program, find_solver(solver), tight=solver == "highs").solve(deadline)
+    try:
+        raw = Session(program, find_solver(solver), tight=solver == "highs").solve(deadline)
+    except SolverError:
+        return None
     if raw.x is None or raw.duals is None:
         return None
     return raw.x, raw.duals, residuals(program, raw.x, raw.duals)

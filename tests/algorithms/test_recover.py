@@ -1,0 +1,87 @@
+import numpy as np
+import pytest
+
+import irl_opt as irl
+from irl_opt import Weight, Weights
+from tests.worlds import SOLVERS, paper_lp, switch
+
+GRID = irl.examples.gridworld()
+
+
+@pytest.mark.parametrize("solver", [*SOLVERS, "auto"])
+def test_the_papers_grid(solver):
+    steps = []
+    solution = irl.recover(GRID.mdp, GRID.policy, solver=solver, progress=steps.append)
+    assert solution.critical_l1 == pytest.approx(5.630274, abs=1e-6)
+    assert solution.l1 == pytest.approx(0.9 * 5.630274, abs=1e-6)
+    assert np.corrcoef(solution.reward, GRID.reward)[0, 1] > 0.985
+    assert solution.certificate.ties == ()
+    assert (np.delete(irl.plan(GRID.mdp, solution.reward).policy - GRID.policy, 4) == 0).all()
+    assert solution.problem.solve("highs").objective == pytest.approx(solution.objective, abs=1e-6)
+    assert len(steps) == 2
+
+
+def test_without_breaking_ties_it_is_the_papers_lp():
+    solution = irl.recover(GRID.mdp, GRID.policy, l1=1.05, break_ties=False)
+    assert solution.objective == pytest.approx(7.369210)
+    assert solution.certificate.ties
+
+
+@pytest.mark.parametrize("policy", [[0, 0], [1, 1]])
+@pytest.mark.parametrize("break_ties", [True, False])
+def test_it_says_why_no_reward_prefers_the_policy(policy, break_ties):
+    with pytest.raises(irl.InfeasibleError, match=r"other features.*fit"):
+        irl.recover(switch(), policy, break_ties=break_ties)
+
+
+@pytest.mark.parametrize("l1", [2, 2.5])
+def test_an_l1_that_gives_zero_is_refused(l1):
+    with pytest.raises(irl.InputError, match="λ₀ = 2,"):
+        irl.recover(switch(), [1, 0], l1=l1)
+
+
+def test_a_tie_that_cannot_be_broken_is_kept_and_reported():
+    # States 0 and 1 each prefer themselves to the other, so they tie; both beat state 2.
+    p = [np.eye(3), np.eye(3)[[1, 0, 0]], np.eye(3)[[2, 2, 2]]]
+    solution = irl.recover(irl.MDP(p, 0.9), [0, 0, 1])
+    assert solution.certificate.ties == (0, 1)
+    assert solution.reward[0] == pytest.approx(solution.reward[1], abs=1e-6)
+    assert solution.reward[0] - solution.reward[2] > 0.9
+
+
+def test_a_floor_that_cannot_be_had_is_lowered():
+    # The two weights must nearly cancel, so no margin can reach the fixed floor everywhere.
+    features = np.array([[[0, 0], [1, -1]], [[0, 0], [-1, 1 + 1e-4]], [[0, 0], [1, 1]]])
+    solution = irl.recover(irl.MDP([np.eye(3)] * 2, 0.9), [1, 1, 1], features=features)
+    assert 1e-6 < solution.floor < 1e-4
+    assert solution.certificate.ties == ()
+
+
+def test_side_constraints():
+    positive = irl.recover(GRID.mdp, GRID.policy, subject_to=Weights() >= 0)
+    assert positive.reward.min() >= -1e-9 and positive.reward.argmax() == 4
+    pinned = irl.recover(GRID.mdp, GRID.policy, subject_to=[Weight("r0c4") == 0.5])
+    assert pinned.weights["r0c4"] == pytest.approx(0.5)
+    assert pinned.critical_l1 == pytest.approx(5.630274)
+    with pytest.raises(irl.InfeasibleError, match=r"Weight\(0\) >= Weight\(1\) \+ 1"):
+        irl.recover(switch(), [1, 0], subject_to=Weight(0) >= Weight(1) + 1)
+
+
+def test_a_log_is_sent_to_fit():
+    with pytest.raises(irl.InputError, match="use fit"):
+        irl.recover(GRID.mdp, irl.sample_log(GRID.mdp, GRID.policy, episodes=3, steps=5))
+
+
+def test_taxi(data):
+    mdp = irl.read_mdp(data / "taxi/transitions.csv", 0.9)
+    policy = irl.read_policy(data / "taxi/policy.csv", mdp)
+    for l1, objective in [(0, 319.583781), (1, 19.766699)]:
+        assert paper_lp(mdp, policy, l1).solve().objective == pytest.approx(objective, abs=1e-5)
+    assert irl.critical_l1(irl.Problem(mdp, policy)) == pytest.approx(3.639607, abs=1e-6)
+
+
+def test_icu_sepsis(data):
+    example = irl.examples.icu_sepsis(data / "icu-sepsis/dynamics.npz")
+    solution = irl.recover(example.mdp, example.policy)
+    assert solution.critical_l1 == pytest.approx(4.02, abs=0.005)
+    assert solution.reward == pytest.approx(example.reward, abs=0.01)

@@ -1,0 +1,140 @@
+import cvxpy as cp
+import numpy as np
+import pulp
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from ortools.linear_solver import pywraplp
+from ortools.math_opt.python import mathopt
+
+import irl_opt as irl
+from irl_opt import Weight, Weights
+from tests.worlds import experts, mdp_of, paper_lp, switch
+
+
+class Pulp:
+    def __init__(self):
+        self.model = pulp.LpProblem("host", pulp.LpMaximize)
+
+    def variable(self, low, high):
+        return self.model.add_variable("mine", low, high)
+
+    def maximize(self, objective, embeddings, constraints=()):
+        self.model.setObjective(objective)
+        for constraint in constraints:
+            self.model += constraint
+        return self.model.solve(pulp.HiGHS(msg=False)), pulp.value(objective)
+
+
+class Pywraplp:
+    def __init__(self):
+        self.model = pywraplp.Solver.CreateSolver("GLOP")
+
+    def variable(self, low, high):
+        return self.model.NumVar(low, high, "mine")
+
+    def maximize(self, objective, embeddings, constraints=()):
+        self.model.Maximize(objective)
+        for constraint in constraints:
+            self.model.Add(constraint)
+        return self.model.Solve(), self.model.Objective().Value()
+
+
+class MathOpt:
+    def __init__(self):
+        self.model = mathopt.Model()
+
+    def variable(self, low, high):
+        return self.model.add_variable(lb=low, ub=high)
+
+    def maximize(self, objective, embeddings, constraints=()):
+        self.model.maximize(objective)
+        for constraint in constraints:
+            self.model.add_linear_constraint(constraint)
+        result = mathopt.solve(self.model, mathopt.SolverType.GLOP)
+        return result, result.objective_value()
+
+
+class Cvxpy:
+    model = "cvxpy"
+
+    def variable(self, low, high):
+        return cp.Variable(bounds=[low, high])
+
+    def maximize(self, objective, embeddings, constraints=()):
+        rows = [row for embedding in embeddings for row in embedding.constraints]
+        value = cp.Problem(cp.Maximize(objective), [*rows, *constraints]).solve(cp.HIGHS)
+        return value, value
+
+
+HOSTS = [Pulp, Pywraplp, MathOpt, Cvxpy]
+MDP = switch(states=["home", "work"])
+
+
+@given(experts(discounts=(0.5, 0.9, 0.99)), st.sampled_from([0, 0.5]), st.sampled_from([1, 100]))
+def test_embedding_gives_what_solve_gives(expert, l1, r_max):
+    world, policy = expert
+    problem = paper_lp(mdp_of(world), policy, l1, r_max).subject_to(Weight(0) <= r_max / 2)
+    expected = pytest.approx(problem.solve().objective, rel=1e-6, abs=1e-6 * r_max * len(policy))
+    for host in (make() for make in HOSTS):
+        embedding = problem.embed(host.model)
+        result, value = host.maximize(embedding.objective, [embedding])
+        solution = embedding.solution(result)
+        assert value == expected and solution.objective == expected
+        assert world.regret(policy, solution.reward / r_max) <= 1e-6
+
+
+@pytest.mark.parametrize("make", HOSTS)
+def test_two_embeddings_and_the_hosts_own_variable(make):
+    host = make()
+    mine = host.variable(-0.25, 0.25)
+    first = paper_lp(MDP, [1, 0], 0.5, 3).embed(host.model, weights={"work": mine})
+    second = paper_lp(MDP, [0, 1], 0).embed(host.model)
+    assert first.weights["work"] is mine
+    with pytest.raises(irl.InputError, match="solve"):
+        first.solution()
+    limit = second.expression(2 * Weight("home") + 1) <= 2
+    result, value = host.maximize(first.objective + second.objective, [first, second], [limit])
+    assert first.solution(result).reward == pytest.approx([-3, 0.25])
+    assert second.solution(result).reward == pytest.approx([0.5, -1])
+    assert value == pytest.approx(1.5 * 3.25 + 3)
+    assert first.solution(result).certificate.gap is None
+
+
+def test_the_hosts_objective_is_left_alone():
+    host = Pulp()
+    host.model.setObjective(3 * host.variable(0, 1))
+    paper_lp(MDP, [1, 0], 0).embed(host.model)
+    assert list(host.model.objective.values()) == [3]
+
+
+def test_a_wrong_host_answer_is_refused():
+    host = Pulp()
+    embedding = paper_lp(MDP, [1, 0], 0).embed(host.model)
+    host.maximize(embedding.objective, [embedding])
+    for variable in embedding.weights.values():
+        variable.varValue = -variable.varValue
+    with pytest.raises(irl.SolverError, match="has the margin"):
+        embedding.solution()
+
+
+@pytest.mark.parametrize("make", HOSTS)
+def test_a_constrained_plan(make):
+    mdp, host = switch(start=0), make()
+    occupancy = irl.Occupancy(mdp)
+    embedding = irl.Problem().maximize(occupancy.of([0, 1])).embed(host.model)
+    budget = embedding.expression(occupancy.of([[0, 1], [0, 1]])) <= 0.5
+    result, value = host.maximize(embedding.objective, [embedding], [budget])
+    assert value == pytest.approx(4.5)
+    assert embedding.solution(result).value(occupancy.of([0, 1])) == pytest.approx(4.5)
+
+
+def test_bad_requests():
+    problem = paper_lp(MDP, [1, 0], 0)
+    with pytest.raises(irl.InputError, match="unknown weight 'gym'"):
+        problem.embed("cvxpy", weights={"gym": cp.Variable()})
+    with pytest.raises(irl.InputError, match="vector of 2"):
+        problem.embed("cvxpy", weights=cp.Variable(3))
+    with pytest.raises(irl.InputError, match="not a linear"):
+        problem.embed("cvxpy").expression(irl.L1())
+    assert problem.embed("cvxpy").expression(np.ones((3, 2)) @ Weights()).shape == (3,)
