@@ -12,9 +12,9 @@ from irl_opt.algorithms.apprenticeship.result import Apprentice
 from irl_opt.algorithms.fitting.assessment import Assessment
 from irl_opt.algorithms.fitting.fit import Fit, fit
 from irl_opt.algorithms.recover import critical_l1, recover
-from irl_opt.algorithms.simulator import recover_from_simulator
+from irl_opt.algorithms.sampled.simulator import recover_from_simulator
+from irl_opt.algorithms.sampled.trajectories import recover_from_trajectories
 from irl_opt.algorithms.sweep import Sweep, sweep
-from irl_opt.algorithms.trajectories import recover_from_trajectories
 from irl_opt.builder.certificate import Certificate, certify
 from irl_opt.builder.embedding import Embedding
 from irl_opt.builder.expert import Expert, Samples
@@ -27,19 +27,21 @@ from irl_opt.builder.variables import Variable, Weight, Weights
 from irl_opt.comparison.compare import Comparison, compare
 from irl_opt.errors import InfeasibleError, InputError, IrlError, SolverError, UnboundedError
 from irl_opt.lp.program import LinearProgram
-from irl_opt.model.bases import GaussianBasis, OneHotBasis, TileBasis
-from irl_opt.model.classic_control import GymnasiumSimulator
-from irl_opt.model.episodes import Episodes, simulate
 from irl_opt.model.estimation import coverage, estimate_mdp
 from irl_opt.model.expectations import feature_expectations
-from irl_opt.model.grid_planner import GridPlanner
 from irl_opt.model.log import Log, as_log
 from irl_opt.model.mdp import MDP
 from irl_opt.model.planning import Plan, plan
-from irl_opt.model.rollouts import sample_margins
 from irl_opt.model.sampling import sample_log
-from irl_opt.model.simulator import MDPSimulator, Simulator
+from irl_opt.model.simulation.bases import GaussianBasis, OneHotBasis, TileBasis
+from irl_opt.model.simulation.classic_control import GymnasiumSimulator
+from irl_opt.model.simulation.episodes import Episodes, simulate
+from irl_opt.model.simulation.grid_planner import GridPlanner
+from irl_opt.model.simulation.rollouts import sample_margins
+from irl_opt.model.simulation.simulator import MDPSimulator, Simulator
 from irl_opt.model.toy_text import from_gymnasium, gymnasium_reward
+from irl_opt.progress import Step
+from irl_opt.reports.terminal import progress_bar
 from irl_opt.tables import read_features, read_log, read_mdp, read_policy
 
 __all__ = [
@@ -76,6 +78,7 @@ __all__ = [
     "SoftMargin",
     "Solution",
     "SolverError",
+    "Step",
     "Sweep",
     "TileBasis",
     "UnboundedError",
@@ -96,6 +99,7 @@ __all__ = [
     "from_gymnasium",
     "gymnasium_reward",
     "plan",
+    "progress_bar",
     "read_features",
     "read_log",
     "read_mdp",

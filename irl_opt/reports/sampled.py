@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from irl_opt.algorithms.sampled import Agreement, SampledRecovery
-from irl_opt.algorithms.simulator import SimulatorRecovery
-from irl_opt.algorithms.trajectories import TrajectoryRecovery
+from irl_opt.algorithms.sampled.result import Agreement, SampledRecovery
+from irl_opt.algorithms.sampled.simulator import SimulatorRecovery
+from irl_opt.algorithms.sampled.trajectories import TrajectoryRecovery
 from irl_opt.reports.document import Report, Section, Verdict, counted, some
 from irl_opt.reports.outputs import Outputs
 from irl_opt.reports.solution import SHOWN, verdicts

@@ -7,12 +7,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from irl_opt.algorithms.demonstrations import SimulatedDemonstrations
-from irl_opt.algorithms.sampled import SampledRecovery
-from irl_opt.algorithms.simulator import SimulatorRecovery
-from irl_opt.algorithms.trajectories import TrajectoryRecovery
+from irl_opt.algorithms.sampled.demonstrations import SimulatedDemonstrations
+from irl_opt.algorithms.sampled.result import SampledRecovery
+from irl_opt.algorithms.sampled.simulator import SimulatorRecovery
+from irl_opt.algorithms.sampled.trajectories import TrajectoryRecovery
 from irl_opt.arrays import Floats, largest
-from irl_opt.model.simulator import States
+from irl_opt.model.simulation.simulator import States
 from irl_opt.reports.figures import ORANGE, draw_bars, new_figure
 from irl_opt.reports.reward import largest_weights
 

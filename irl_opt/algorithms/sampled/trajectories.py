@@ -19,18 +19,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from irl_opt.algorithms.demonstrations import FiniteDemonstrations, SimulatedDemonstrations
-from irl_opt.algorithms.sampled import SampledRecovery, SoftProgram
+from irl_opt.algorithms.sampled.demonstrations import FiniteDemonstrations, SimulatedDemonstrations
+from irl_opt.algorithms.sampled.program import SoftProgram
+from irl_opt.algorithms.sampled.result import SampledRecovery
 from irl_opt.arrays import Floats, count, number
 from irl_opt.builder.constraint import Constraint
 from irl_opt.builder.solution import Solution
 from irl_opt.errors import InfeasibleError, InputError, SolverError
 from irl_opt.lp.registry import SolverLike
 from irl_opt.lp.session import Deadline
-from irl_opt.model.bases import Basis
 from irl_opt.model.mdp import MDP
-from irl_opt.model.rollouts import ROUNDING
-from irl_opt.model.simulator import as_world
+from irl_opt.model.simulation.features import Basis
+from irl_opt.model.simulation.rollouts import ROUNDING
+from irl_opt.model.simulation.world import as_world
 from irl_opt.progress import Progress, Step, silent
 
 if TYPE_CHECKING:

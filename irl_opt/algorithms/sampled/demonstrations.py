@@ -11,22 +11,24 @@ from typing import Any
 
 import numpy as np
 
-from irl_opt.algorithms.sampled import Agreement
+from irl_opt.algorithms.sampled.result import Agreement
 from irl_opt.arrays import Floats, Ints, Mask, count, largest
 from irl_opt.builder.scope import TOLERANCE
 from irl_opt.errors import InputError
-from irl_opt.model.bases import Basis, as_scale
 from irl_opt.model.chain import Chain
-from irl_opt.model.episodes import Exposure, as_episodes
 from irl_opt.model.expectations import expectations
 from irl_opt.model.features import as_features
-from irl_opt.model.grid_planner import GridPlanner
 from irl_opt.model.log import ABSENT, as_log, last_rows
 from irl_opt.model.mdp import MDP
 from irl_opt.model.planning import Plan, plan, uniform_policy
 from irl_opt.model.policy import as_policy
-from irl_opt.model.rollouts import BATCH, MOST_ENTRIES, walk
-from irl_opt.model.simulator import Policy, States, World, as_world, generator
+from irl_opt.model.simulation.episodes import as_episodes
+from irl_opt.model.simulation.exposure import Exposure
+from irl_opt.model.simulation.features import Basis, as_scale
+from irl_opt.model.simulation.grid_planner import GridPlanner
+from irl_opt.model.simulation.rollouts import BATCH, MOST_ENTRIES, walk
+from irl_opt.model.simulation.simulator import Policy, States
+from irl_opt.model.simulation.world import World, as_world, generator
 
 ENOUGH_TO_SPARE = 50
 """From this many episodes with actions, a tenth are held out."""

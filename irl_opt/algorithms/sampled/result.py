@@ -1,41 +1,24 @@
-"""What the two methods for sampled margins share: their LP, and what their results can claim.
-
-    maximise  Σ_groups p(least margin in the group),    p(x) = min(x, penalty · x)
-
-There is no constraint that the expert be optimal, since the true reward may lie outside the
-features' span. The duals certify the LP's optimum; nothing certifies the expert's optimality.
-"""
+"""A reward that was fitted to estimated margins, and what can be claimed for it."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from irl_opt.arrays import Floats, Ints, number
-from irl_opt.builder.constraint import Constraint
-from irl_opt.builder.expert import Samples
-from irl_opt.builder.expressions import Expression
+from irl_opt.arrays import Floats
 from irl_opt.builder.problem import Problem
-from irl_opt.builder.routes import routes
 from irl_opt.builder.solution import Solution
-from irl_opt.builder.solving import solve
-from irl_opt.builder.terms import L1, Box, SoftMargin
 from irl_opt.files import PathLike
-from irl_opt.lp.registry import SolverLike
-from irl_opt.lp.session import Deadline
-from irl_opt.model.labels import Labels
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from irl_opt.reports.outputs import Outputs
-
-PULL = 1e-3
 
 
 @dataclass(frozen=True)
@@ -62,43 +45,6 @@ class Agreement:
     @property
     def _center(self) -> float:
         return (self.share * self.draws + 2) / (self.draws + 4)
-
-
-class SoftProgram:
-    """The LP, as far as it can be declared and checked before any margin has been sampled."""
-
-    def __init__(
-        self,
-        names: Labels,
-        penalty: float,
-        r_max: float,
-        subject_to: Constraint | Iterable[Constraint],
-        solver: SolverLike,
-    ) -> None:
-        self._names, self._solver = names, solver
-        self._penalty = SoftMargin(penalty).penalty
-        self._r_max = number(r_max, "r_max", above=0)
-        self._problem = Problem(features=names).subject_to(subject_to)
-        next(routes(self._problem, solver, "auto"))
-
-    def solve(
-        self, margins: Floats, groups: Ints, sizes: Floats, deadline: Deadline
-    ) -> tuple[Solution | None, tuple[Hashable, ...]]:
-        """The answer, or None if it is no better than zero, and the weights in no margin."""
-        samples = Samples(margins, groups, names=self._names)
-        objective: Expression = SoftMargin(self._penalty, on=samples)
-        idle = ~margins.any(axis=0)
-        if idle.any():
-            # A solver would leave these at a corner of the box, where they look like a finding.
-            objective -= L1(scale=PULL * idle * sizes)
-        limits = self._r_max / sizes
-        box = Box(limits[0] if (limits == limits[0]).all() else limits)
-        problem = self._problem.maximize(objective).subject_to(box)
-        solution = solve(problem, routes(problem, self._solver, "auto"), deadline)
-        nothing = solution.certificate.tolerance * (samples.groups[-1] + 1)
-        # Side constraints that exclude zero can make the objective negative, and that is an answer.
-        empty = solution.certificate.trivial or abs(solution.objective) <= nothing
-        return None if empty else solution, self._names.pick(np.flatnonzero(idle))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -15,16 +15,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.random import Generator
 
-from irl_opt.algorithms.sampled import Agreement, SampledRecovery, SoftProgram
+from irl_opt.algorithms.sampled.program import SoftProgram
+from irl_opt.algorithms.sampled.result import Agreement, SampledRecovery
 from irl_opt.arrays import count
 from irl_opt.builder.constraint import Constraint
 from irl_opt.builder.solution import Solution
 from irl_opt.errors import InfeasibleError, SolverError
 from irl_opt.lp.registry import SolverLike
 from irl_opt.lp.session import Deadline
-from irl_opt.model.bases import Basis
-from irl_opt.model.rollouts import Rollouts, SampledMargins
-from irl_opt.model.simulator import States, as_world, generator
+from irl_opt.model.simulation.features import Basis
+from irl_opt.model.simulation.rollouts import Rollouts, SampledMargins
+from irl_opt.model.simulation.simulator import States
+from irl_opt.model.simulation.world import as_world, generator
 from irl_opt.progress import Progress, Step, silent
 
 if TYPE_CHECKING:

@@ -1,4 +1,4 @@
-"""Demonstrations in a simulator, and how long a policy must run to be compared with them."""
+"""Demonstrations in a simulator."""
 
 from __future__ import annotations
 
@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from irl_opt.arrays import Floats, Ints, Mask, count, floats
+from irl_opt.arrays import Ints, Mask, count, floats
 from irl_opt.errors import InputError
-from irl_opt.model.rollouts import MOST_ENTRIES, walk
-from irl_opt.model.simulator import States, World, as_horizon, as_world, generator
+from irl_opt.model.simulation.rollouts import MOST_ENTRIES, walk
+from irl_opt.model.simulation.simulator import States
+from irl_opt.model.simulation.world import World, as_world, generator
 
 REPLAYS = 4
 
@@ -104,41 +104,3 @@ def _ended(world: World, episodes: list[States]) -> Mask:
         distance = np.abs(offsets).sum(axis=1)
         ended, nearest = np.where(distance < nearest, done, ended), np.minimum(distance, nearest)
     return ended & [len(states) > 1 for states in episodes]
-
-
-class Exposure:
-    """How much each step of a policy counts when it is run from the start of each episode.
-
-    A step counts where the demonstration's own step was seen, so both are cut off alike. An episode
-    that terminated does not show when it would have been cut off. Its later steps count with the
-    chance that it would still have been watched, which is Kaplan and Meier's estimate.
-    """
-
-    def __init__(
-        self, episode: Ints, time: Ints, terminated: Mask, discount: float, horizon: int | None
-    ) -> None:
-        self.lengths = np.zeros(len(terminated), np.intp)
-        np.maximum.at(self.lengths, episode, time + 1)
-        # Later steps are lost in rounding.
-        longest = min(self.lengths.max(), int(np.log(1e-16) / np.log(discount)) + 1)
-        self.lengths = self.lengths.clip(0, longest + 1)
-        kept = time < longest
-        shape = longest, len(terminated)
-        self._seen = sparse.csr_array((np.ones(kept.sum()), (time[kept], episode[kept])), shape)
-        cuts = np.bincount(self.lengths[~terminated], minlength=longest + 2)
-        longer = len(terminated) - np.bincount(self.lengths, minlength=longest + 2).cumsum()
-        self._watched = np.cumprod(1 - cuts / np.maximum(cuts + longer, 1))
-        so_far = np.append(1.0, self._watched)[self.lengths]
-        self._after = np.divide(terminated, so_far, out=np.zeros(len(so_far)), where=terminated)
-        open_ended = self._watched[-1] > 0
-        self.steps = max(longest, as_horizon(horizon, discount)) if open_ended else longest
-        self.limits = np.where(terminated, self.steps, np.minimum(self.lengths, self.steps))
-
-    def at(self, time: int) -> Floats:
-        """The weight of this step for each episode."""
-        watched = self._watched[min(time, len(self._watched) - 1)]
-        weights = np.where(time >= self.lengths, self._after * watched, 0.0)
-        if time < self._seen.shape[0]:
-            first, end = self._seen.indptr[time : time + 2]
-            weights[self._seen.indices[first:end]] = 1.0
-        return weights

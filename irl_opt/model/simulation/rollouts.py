@@ -17,8 +17,9 @@ from numpy.random import Generator
 
 from irl_opt.arrays import Floats, Ints, Mask, count
 from irl_opt.errors import InputError
-from irl_opt.model.bases import Basis
-from irl_opt.model.simulator import Policy, States, World, as_horizon, as_world, generator
+from irl_opt.model.simulation.features import Basis
+from irl_opt.model.simulation.simulator import Policy, States
+from irl_opt.model.simulation.world import World, as_horizon, as_world, generator
 from irl_opt.progress import Progress, Step, silent
 
 ROLLOUTS = 32

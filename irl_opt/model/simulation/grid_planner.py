@@ -15,12 +15,13 @@ from scipy import sparse
 
 from irl_opt.arrays import Floats, Ints, Sparse, csr, selector
 from irl_opt.errors import InputError
-from irl_opt.model.bases import as_box
 from irl_opt.model.chain import q_values
 from irl_opt.model.features import as_reward
 from irl_opt.model.mdp import MDP
 from irl_opt.model.planning import plan
-from irl_opt.model.simulator import States, World, as_world, generator
+from irl_opt.model.simulation.bases import as_box
+from irl_opt.model.simulation.simulator import States
+from irl_opt.model.simulation.world import World, as_world, generator
 
 CELLS = {1: 500, 2: 50, 3: 20, 4: 10}
 """Along each axis, by the number of axes."""

@@ -1,0 +1,1 @@
+"""Worlds that can only be sampled. Everything works on batches, one state to a row."""

@@ -1,0 +1,61 @@
+"""The simulator protocol, and a finite MDP that follows it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from irl_opt.arrays import Ints, Mask
+from irl_opt.errors import InputError
+from irl_opt.model.mdp import MDP
+
+States: TypeAlias = NDArray[Any]
+Policy: TypeAlias = Callable[[States], Any]
+"""From n states to n action indices, or to n×A probabilities."""
+
+
+class Simulator(Protocol):
+    """All its randomness comes from `rng`, and a state holds all that the future depends on.
+
+    It may also have a `discount`, the corners `low` and `high` of a box that holds its states,
+    and `allowed(states)`, which gives an n×A mask.
+    """
+
+    @property
+    def n_actions(self) -> int: ...
+
+    def start(self, n: int, rng: Generator) -> States:
+        """n first states."""
+
+    def step(self, states: States, actions: Ints, rng: Generator) -> tuple[States, Mask]:
+        """The next states, and which are terminal. A terminal state's reward is collected once."""
+
+
+class MDPSimulator:
+    """A finite MDP as a simulator, whose states are indices."""
+
+    def __init__(self, mdp: MDP) -> None:
+        if not isinstance(mdp, MDP):
+            raise InputError(f"MDPSimulator wraps an MDP, not a {type(mdp).__name__}")
+        self.mdp, self.n_actions, self.discount = mdp, mdp.n_actions, mdp.discount
+        self.low, self.high = 0, mdp.n_states - 1
+        self._edges = np.append(0.0, mdp.matrix.data.cumsum())
+
+    def start(self, n: int, rng: Generator) -> Ints:
+        return rng.choice(self.mdp.n_states, n, p=self.mdp.start)
+
+    def step(self, states: Ints, actions: Ints, rng: Generator) -> tuple[Ints, Mask]:
+        matrix, rows = self.mdp.matrix, states * self.n_actions + actions
+        marks = self._edges[matrix.indptr[rows]] + rng.random(len(rows))
+        entries = np.searchsorted(self._edges, marks, side="right")
+        drawn = matrix.indices[np.minimum(entries, matrix.indptr[rows + 1]) - 1]
+        reached = np.where(self.mdp.terminal[states], states, drawn)
+        return reached, self.mdp.terminal[reached]
+
+    def allowed(self, states: Ints) -> Mask:
+        """In a terminal state every action is, and changes nothing."""
+        return self.mdp.allowed[states] | self.mdp.terminal[states, None]
