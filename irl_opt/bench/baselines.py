@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.optimize import linprog
 
 from irl_opt.arrays import Floats, Sparse, csr, selector
 from irl_opt.errors import InputError, SolverError
@@ -91,6 +90,8 @@ def sparse_arrays(example: Example) -> Arrays:
 
 
 def in_scipy(lp: Arrays, method: Any = "highs") -> Solve:
+    from scipy.optimize import linprog
+
     def solve() -> Floats:
         rows = -lp.above, np.zeros(lp.above.shape[0]), lp.equal, np.zeros(lp.equal.shape[0])
         result = linprog(lp.cost, *rows, np.column_stack([lp.lower, lp.upper]), method=method)  # type: ignore[call-overload, unused-ignore]

@@ -1,0 +1,35 @@
+site_name: irl-opt
+site_description: Inverse reinforcement learning by linear programming
+strict: true
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.sections]
+validation:
+  omitted_files: warn
+  anchors: warn
+markdown_extensions:
+  - tables
+  - pymdownx.highlight
+  - pymdownx.superfences
+nav:
+  - First steps: index.md
+  - The linear program:
+      - The formulation: formulation.md
+      - Solvers: solvers.md
+      - Prior knowledge: constraints.md
+      - Embedding: embedding.md
+      - Planning under constraints: forward.md
+  - Other methods:
+      - Simulators and trajectories: simulators.md
+      - Apprenticeship learning: apprenticeship.md
+      - Decision logs: logs.md
+  - Reference:
+      - Files: files.md
+      - Limits: limits.md
+      - API: api.md
+      - Benchmark: benchmark.md
+      - Changelog: changelog.md
+  - Contributing:
+      - Adding a solver: plugins.md
+      - Architecture: architecture.md

@@ -1,0 +1,55 @@
+"""The manual is true: every block of code in it runs."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import irl_opt as irl
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r'^```(\w+)(?: title="(.+)")?\n((?s:.*?))^```$', re.MULTILINE)
+
+
+def blocks(page):
+    return BLOCK.findall(page.read_text(encoding="utf-8"))
+
+
+def shell(script):
+    if script.startswith("python3 -m venv"):
+        # .ci/run installs as the README says. Here we are installed already, and inside pytest.
+        script = script.split("&& .venv/bin/")[-1].replace("pytest", "pytest --version")
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    done = subprocess.run(
+        ["bash", "-ec", script], env={**os.environ, "PATH": path}, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    assert "Warning" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if {"python", "sh"} & {block[0] for block in blocks(page)}],
+    ids=lambda page: page.name,
+)
+def test_every_block_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    namespace = {"__name__": "page"}
+    for language, title, code in blocks(page):
+        if "IRL_OPT_DATA" in code and not os.environ.get("IRL_OPT_DATA"):
+            pytest.skip("the rest of the page needs real data, and IRL_OPT_DATA is not set")
+        if title:
+            Path(title).write_text(code, encoding="utf-8")
+        elif language == "python":
+            exec(compile(code, page.name, "exec"), namespace)
+        elif language == "sh":
+            shell(code)
+
+
+def test_the_api_page_names_everything():
+    words = set(re.findall(r"\w+", (ROOT / "docs/api.md").read_text(encoding="utf-8")))
+    assert set(irl.__all__) <= words
