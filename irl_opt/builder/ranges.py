@@ -18,7 +18,7 @@ from irl_opt.builder.routes import WARM, is_auto, routes
 from irl_opt.builder.scope import TOLERANCE, Point
 from irl_opt.builder.solution import Solution, objective_at, violations
 from irl_opt.builder.solving import solve
-from irl_opt.builder.units import box_of, finer_unit
+from irl_opt.builder.units import finer_unit
 from irl_opt.builder.variables import Weight
 from irl_opt.errors import InputError, UnboundedError
 from irl_opt.files import PathLike
@@ -161,11 +161,10 @@ def _notes(problem: Problem, expressions: list[Expression]) -> tuple[str, ...]:
     bounds = [c for c in problem.constraints if isinstance(c, Bound)]
     zero = replace(scope.origin, unit=0.0, weight_units=np.zeros(len(scope.names)))
     if not violations(problem, zero):
-        limit = "the box" if np.isfinite(box_of(problem)).any() else "nothing else"
         notes.append(
-            f"The scale is free: the zero reward meets the constraints, so every range includes 0, "
-            f"and {limit} sets its size. Only the signs mean anything. Pin the scale with "
-            "Weight(name) == 1 or Optimal(margin=...), or stay near the optimum with within=."
+            "The scale is free: the zero reward meets the constraints, so every range includes 0 "
+            "and is as wide as the box lets it be. Pin the scale with Weight(name) == 1 or "
+            "Optimal(margin=...), or stay near the optimum with within=."
         )
     if (shift := _shift(problem)) is not None:
         shifted = Point(scope, shift, 1.0, scope.origin.weight_units)

@@ -81,7 +81,7 @@ def _report(comparison: Comparison) -> Report:
     def shown(column: str, form: Callable[[float], str]) -> pd.Series[Any]:
         return frame[column].map(form, na_action="ignore")
 
-    overview = frame[["solver", "engine", "claimed", "outcome"]].assign(
+    overview = frame[["solver", "interface", "engine", "claimed", "outcome"]].assign(
         objective=shown("objective", "{:.9g}".format), time=shown("total", seconds)
     )
     checks = ("worst_advantage", "primal_residual", "dual_residual", "gap")
@@ -90,17 +90,14 @@ def _report(comparison: Comparison) -> Report:
         attempts=frame["attempts"],
     )
     times = frame[["solver"]].assign(**{stage: shown(stage, seconds) for stage in STAGES})
-    software = frame[["solver", "interface", "engine", "form", "raw_status", "versions"]]
+    software = frame[["solver", "form", "raw_status", "versions"]]
     timed = {"Time by stage": partial(_timing_figure, comparison)} if _timed(comparison) else {}
+    method = "One run each, one at a time, with imports left out."
     sections = [
-        Section("Solvers", table=overview),
-        Section(
-            "Time",
-            "One run each, one at a time, with imports left out.",
-            table=times,
-            figures=timed,
-        ),
+        Section("Time", method, figures=timed, detail=True),
         *_rewards(comparison),
+        Section("Solvers", table=overview),
+        Section("Time by stage", table=times),
         Section(
             "Checks",
             "Recomputed outside the solver. A second attempt has tighter settings.",
