@@ -26,6 +26,8 @@ def floats(values: Any, what: str) -> Floats:
 
 def csr(matrix: Any) -> Sparse:
     """`matrix` in the one sparse format that we use. It may share memory with its argument."""
+    if type(matrix) is sparse.csr_array and matrix.dtype == np.float64:
+        return matrix  # Building one again costs more than most of what we do with small ones.
     return sparse.csr_array(matrix, dtype=np.float64)
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from irl_opt.arrays import Floats, Ints, Sparse, csr, selector
+from irl_opt.arrays import Floats, Ints, Sparse, csr, entry_rows, selector
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +44,8 @@ class Affine:
         return sparse.csr_array((m.data, m.indices, m.indptr), (len(self), width))
 
     def __getitem__(self, rows: Ints) -> Affine:
+        if np.array_equal(rows, np.arange(len(self))):
+            return self
         return Affine(self.matrix[rows], self.constant[rows])
 
     def __add__(self, other: Affine) -> Affine:
@@ -68,9 +70,11 @@ class Affine:
 
     def dot(self, coefficients: Floats | float) -> Affine:
         """The weighted sum of the entries."""
-        n = len(self)
-        row = (np.full(n, coefficients, float), np.arange(n), np.array([0, n]))
-        return self.mapped(sparse.csr_array(row, (1, n)))
+        m, weights = self.matrix, np.full(len(self), coefficients, float)
+        sums = np.bincount(m.indices, m.data * weights[entry_rows(m)], m.shape[1]).astype(float)
+        used = np.flatnonzero(sums)
+        row = sparse.csr_array((sums[used], used, np.array([0, len(used)])), (1, m.shape[1]))
+        return Affine(row, np.array([weights @ self.constant]))
 
     def at(self, x: Floats) -> Floats:
         return self.matrix @ x[: self.matrix.shape[1]] + self.constant

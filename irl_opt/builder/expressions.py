@@ -225,8 +225,8 @@ class Sum(Expression):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Mapped(Expression):
-    """A matrix times an expression. The matrix may depend on the expression's size."""
+class Unary(Expression):
+    """A linear function of one expression. The signs of its coefficients decide its curvature."""
 
     inner: Expression
 
@@ -241,6 +241,61 @@ class Mapped(Expression):
     def _signs(self) -> Floats:
         return np.ones(1)
 
+    def leaves(self) -> Iterator[Expression]:
+        return self.inner.leaves()
+
+    def _operand(self) -> str:
+        return f"({self.inner})" if isinstance(self.inner, Sum | Scaled) else str(self.inner)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Scaled(Unary):
+    """Entry by entry."""
+
+    factor: Constant
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        vars(self).update(per_weight=self.inner.per_weight)
+
+    def _signs(self) -> Floats:
+        return self.factor.numbers
+
+    def _factor(self, size: int, scope: Scope) -> Floats:
+        factor = self.factor.resolve(scope)
+        if size != len(factor) and 1 not in (size, len(factor)):
+            raise InputError(f"{self} multiplies vectors of sizes {len(factor)} and {size}")
+        return factor
+
+    def linear(self, compilation: Compilation) -> Affine:
+        inner = self.inner.linear(compilation)
+        size = len(inner)
+        factor = self._factor(size, compilation.scope)
+        if len(factor) == 1:
+            return inner * float(factor[0])
+        return inner.mapped(selector(np.arange(len(factor)) % size, size, factor))
+
+    def value(self, point: Point) -> Floats:
+        inner = self.inner.value(point)
+        return self._factor(len(inner), point.scope) * inner
+
+    def grain(self, point: Point) -> Floats:
+        return np.abs(self.factor.resolve(point.scope)) * self.inner.grain(point)
+
+    def bulk(self, point: Point) -> Floats:
+        return np.abs(self.factor.resolve(point.scope)) * self.inner.bulk(point)
+
+    def __neg__(self) -> Expression:
+        return Scaled(self.inner, Constant(-self.factor.numbers, self.factor.labels))
+
+    def __str__(self) -> str:
+        factor = str(self.factor)
+        return {"1": "", "-1": "-"}.get(factor, f"{factor} * ") + self._operand()
+
+
+class Mapped(Unary):
+    """A matrix times an expression. The matrix may depend on the expression's size."""
+
     @abstractmethod
     def matrix(self, size: int, scope: Scope) -> Sparse: ...
 
@@ -254,44 +309,12 @@ class Mapped(Expression):
 
     def grain(self, point: Point) -> Floats:
         size = len(self.inner.value(point))
-        return row_grain(
-            self.matrix(size, point.scope), np.broadcast_to(self.inner.grain(point), size)
-        )
+        inner = np.broadcast_to(self.inner.grain(point), size)
+        return row_grain(self.matrix(size, point.scope), inner)
 
     def bulk(self, point: Point) -> Floats:
         inner = self.inner.bulk(point)
         return np.asarray(abs(self.matrix(len(inner), point.scope)) @ inner)
-
-    def leaves(self) -> Iterator[Expression]:
-        return self.inner.leaves()
-
-    def _operand(self) -> str:
-        return f"({self.inner})" if isinstance(self.inner, Sum | Scaled) else str(self.inner)
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Scaled(Mapped):
-    factor: Constant
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        vars(self).update(per_weight=self.inner.per_weight)
-
-    def _signs(self) -> Floats:
-        return self.factor.numbers
-
-    def matrix(self, size: int, scope: Scope) -> Sparse:
-        factor = self.factor.resolve(scope)
-        if size != len(factor) and 1 not in (size, len(factor)):
-            raise InputError(f"{self} multiplies vectors of sizes {len(factor)} and {size}")
-        return selector(np.arange(max(size, len(factor))) % size, size, factor)
-
-    def __neg__(self) -> Expression:
-        return Scaled(self.inner, Constant(-self.factor.numbers, self.factor.labels))
-
-    def __str__(self) -> str:
-        factor = str(self.factor)
-        return {"1": "", "-1": "-"}.get(factor, f"{factor} * ") + self._operand()
 
 
 @dataclass(frozen=True, eq=False, repr=False)

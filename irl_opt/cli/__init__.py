@@ -1,5 +1,6 @@
 """The `irl-opt` command. Exit 0 on success, 1 for no verified answer, 2 for bad input."""
 
+import io
 import sys
 
 import typer
@@ -35,6 +36,9 @@ app.command("solvers")(solvers_command)
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A label that the terminal's encoding lacks must not cost the result.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(arguments, prog_name="irl-opt")
     except IrlError as error:
