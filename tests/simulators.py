@@ -17,7 +17,8 @@ class Line:
         return rng.uniform(0, 0.9, n)
 
     def step(self, states, actions, rng):
-        states += 0.2 * actions - 0.1 + self.noise * rng.normal(size=len(states))
+        noise = self.noise and self.noise * rng.normal(size=len(states))
+        states += 0.2 * actions - 0.1 + noise
         return states.clip(0, 1), states >= self.goal
 
 

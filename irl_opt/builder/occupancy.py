@@ -26,7 +26,7 @@ from irl_opt.lp.program import Block
 from irl_opt.model.chain import Chain
 from irl_opt.model.expectations import occupancy_of, policy_of
 from irl_opt.model.features import as_features, as_reward
-from irl_opt.model.mdp import MDP
+from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.model.planning import plan
 
 if TYPE_CHECKING:
@@ -46,9 +46,7 @@ class Occupancy(Expression):
     mdp: MDP
 
     def __post_init__(self) -> None:
-        if not isinstance(self.mdp, MDP):
-            raise InputError(f"Occupancy takes an MDP, not a {type(self.mdp).__name__}")
-        if self.mdp.terminal.all():
+        if as_mdp(self.mdp, "Occupancy").terminal.all():
             raise InputError("every state of the MDP is terminal, so there is nothing to plan")
 
     def of(self, reward: Any, name: str = "reward") -> Expression:

@@ -18,9 +18,10 @@ from irl_opt.errors import InputError
 from irl_opt.model.chain import Chain
 from irl_opt.model.features import Features, as_features
 from irl_opt.model.log import ABSENT, Log, as_log, last_rows
-from irl_opt.model.mdp import MDP
+from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.model.planning import uniform_policy
 from irl_opt.model.policy import as_policy
+from irl_opt.model.simulation.episodes import Episodes
 
 
 def feature_expectations(mdp: MDP, expert: Any, *, features: Any = None) -> pd.Series[float]:
@@ -29,7 +30,7 @@ def feature_expectations(mdp: MDP, expert: Any, *, features: Any = None) -> pd.S
     Episodes are a `Log`, or a list of lists of state indices or of (state, action) index pairs.
     Only what was seen counts, so an episode that was cut off is not padded.
     """
-    checked = as_features(mdp, features)
+    checked = as_features(as_mdp(mdp, "feature_expectations"), features)
     return by_name(checked, expectations(checked, as_behaviour(mdp, expert)))
 
 
@@ -41,8 +42,13 @@ def expectations(features: Features, behaviour: Chain | Log) -> Floats:
     """μ of a policy's chain, or its estimate from a log that is aligned with the MDP."""
     if isinstance(behaviour, Chain):
         return np.asarray(np.maximum(behaviour.visits(), 0.0) @ behaviour.collected(features))
-    counts = (_pair_counts if features.per_action else _state_counts)(features.mdp, behaviour)
-    return np.asarray(counts @ features.matrix / last_rows(behaviour.episode).sum())
+    return np.asarray(seen_visits(features, behaviour) @ features.matrix)
+
+
+def seen_visits(features: Features, log: Log) -> Floats:
+    """The discounted visits per episode to each row of the features: a state, or a pair."""
+    counts = (_pair_counts if features.per_action else _state_counts)(features.mdp, log)
+    return np.asarray(counts / last_rows(log.episode).sum())
 
 
 def occupancy_of(chain: Chain) -> Floats:
@@ -61,7 +67,7 @@ def as_behaviour(mdp: MDP, expert: Any) -> Chain | Log:
 
     A flat list is a policy, and so is a table of floats. Lists of whole numbers are episodes.
     """
-    if isinstance(expert, Log | str | os.PathLike):
+    if isinstance(expert, Log | Episodes | str | os.PathLike):
         return as_log(mdp, expert)
     if isinstance(expert, Iterable) and not isinstance(expert, Mapping):
         expert = expert if hasattr(expert, "ndim") else list(expert)
@@ -100,40 +106,13 @@ def _may_be_episodes(expert: Any) -> bool:
     return table.ndim != 2 or not table.size or table.dtype.kind not in "fb"
 
 
-def unseen_share(mdp: MDP, log: Log, *, continued: bool = False) -> float:
-    """The share of discounted time that cuts and gaps hide. An episode that ended hides none."""
-    discount, last = mdp.discount, last_rows(log.episode)
-    weight, stated = discount**log.time, _stated(log)
-    seen = (1 - discount) * (weight.sum() + discount * weight[stated].sum())
-    over = (weight * discount ** (1.0 + stated))[last & (log.terminated | continued)].sum()
-    return max(float(1 - (seen + over) / last.sum()), 0.0)
-
-
-def continuation(features: Features, log: Log) -> Floats:
-    """What the episodes that were cut off would add to μ, had they gone on as the log behaves."""
-    mdp, acted = features.mdp, log.action != ABSENT
-    if not acted.any():
-        raise InputError("episodes can be continued only where the log has actions")
-    cut, weight = last_rows(log.episode) & ~log.terminated, mdp.discount**log.time
-    stated = log.next_state != ABSENT
-    # An episode goes on from its last known state, whose own features have been counted.
-    known, blind = cut & (stated | ~acted), cut & acted & ~stated
-    last = np.where(stated, log.next_state, log.state)[known]
-    resumed = np.bincount(last, (weight * mdp.discount**stated)[known], mdp.n_states)
-    moved = weight[blind] @ mdp.matrix[(log.state * mdp.n_actions + log.action)[blind]]
-    chain = Chain(mdp, policy_of(mdp, log.counts().astype(float)))
-    visits = chain.solve(resumed + mdp.discount * moved, transposed=True)
-    added = visits if features.per_action else visits - resumed
-    return np.asarray(added @ chain.collected(features) / last_rows(log.episode).sum())
-
-
-def _stated(log: Log) -> Mask:
+def stated_rows(log: Log) -> Mask:
     """The rows whose next state is known, and has no row of its own."""
     return np.asarray((log.next_state != ABSENT) & np.append(np.diff(log.time) != 1, True))
 
 
 def _state_counts(mdp: MDP, log: Log) -> Floats:
-    weight, stated = mdp.discount**log.time, _stated(log)
+    weight, stated = mdp.discount**log.time, stated_rows(log)
     counts = np.bincount(log.state, weight, mdp.n_states)
     counts += np.bincount(log.next_state[stated], mdp.discount * weight[stated], mdp.n_states)
     # Where the log says only that an action ended the episode, the model says where it led.

@@ -218,3 +218,12 @@ def _coordinates(coordinates: Any, states: Labels) -> Floats:
     if points.shape != (len(states), 2) or not np.isfinite(points).all():
         raise InputError(f"coordinates must be a finite (x, y) for each of {len(states)} states")
     return points
+
+
+def as_mdp(given: Any, caller: str) -> MDP:
+    if not isinstance(given, MDP):
+        raise InputError(
+            f"{caller} takes an MDP, not a {type(given).__name__}; make one with "
+            "MDP(transitions, discount)"
+        )
+    return given

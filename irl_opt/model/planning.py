@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from scipy.sparse.csgraph import dijkstra
 from irl_opt.arrays import Floats, Ints, Mask, Sparse, csr, largest, selector
 from irl_opt.model.chain import Chain, q_values
 from irl_opt.model.features import as_reward
-from irl_opt.model.mdp import MDP
+from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.model.policy import as_policy
 
 SWEEPS = 30
@@ -19,6 +20,8 @@ SWEEPS = 30
 small part of an evaluation's cost."""
 PATIENCE = 5
 """After this many evaluations, news may have further to go than sweeps can carry it."""
+SETTLING = 100
+"""Sweeps that `relative_q_values` tries before it turns to exact evaluations."""
 TIE = 1e-13
 """A gain below this share of the largest value is rounding."""
 
@@ -36,12 +39,26 @@ class Plan:
 
 def plan(mdp: MDP, reward: Any, *, initial: Any = None) -> Plan:
     """Solve the MDP for a reward of shape S or S×A. `initial` is a policy to start from."""
-    reward = as_reward(mdp, reward)
+    reward = as_reward(as_mdp(mdp, "plan"), reward)
     # The uniform policy feels every reward from everywhere, which is a good first guess.
     first = uniform_policy(mdp) if initial is None else as_policy(mdp, initial)
     steps = improvements(mdp, reward, Chain(mdp, first).values(reward))
     ((chain, values),) = deque(steps, maxlen=1)
     return Plan(chain.policy.argmax(axis=1), values, q_values(mdp, reward, values))
+
+
+def relative_q_values(mdp: MDP, reward: Any) -> Floats:
+    """The optimal Q, up to a constant, which is all that choosing an action needs.
+
+    Where noise makes the matrix costly to factor, it also makes the differences settle quickly.
+    """
+    reward = as_reward(mdp, reward)
+    values = np.where(mdp.terminal, reward, 0.0) if reward.ndim == 1 else np.zeros(mdp.n_states)
+    for q in islice(_sweeps(mdp, reward, values), SETTLING):
+        values, before = q.max(axis=0), values
+        if np.ptp(values - before) <= 1e-8 * (1 - mdp.discount) * np.ptp(reward):
+            return q_values(mdp, reward, values)
+    return plan(mdp, reward, initial=q.argmax(axis=0)).q_values
 
 
 def improvements(mdp: MDP, reward: Floats, values: Floats) -> Iterator[tuple[Chain, Floats]]:
@@ -52,7 +69,7 @@ def improvements(mdp: MDP, reward: Floats, values: Floats) -> Iterator[tuple[Cha
     states = np.arange(mdp.n_states)
     seen: set[int] = set()
     while True:
-        policy = _look_ahead(mdp, reward, values)
+        policy = next(islice(_sweeps(mdp, reward, values), SWEEPS - 1, None)).argmax(axis=0)
         chain = _chain(mdp, policy)
         before, values = values, chain.values(reward)
         yield chain, values
@@ -77,16 +94,17 @@ def _chain(mdp: MDP, policy: Ints) -> Chain:
     return Chain(mdp, (policy[:, None] == np.arange(mdp.n_actions)) * mdp.allowed * 1.0)
 
 
-def _look_ahead(mdp: MDP, reward: Floats, values: Floats) -> Ints:
+def _sweeps(mdp: MDP, reward: Floats, values: Floats) -> Iterator[Floats]:
+    """Value iteration. Each A×S table of action values is overwritten by the next."""
     # Rows are actions here, since NumPy reduces along a long axis far faster than a short one.
     now = np.where(mdp.allowed, reward.reshape(mdp.n_states, -1), -np.inf)
     now[mdp.terminal, 0] = values[mdp.terminal]
     now, q = np.ascontiguousarray(now.T), np.empty(mdp.shape[::-1])
-    for _ in range(SWEEPS):
+    while True:
         ahead = np.asarray(mdp.matrix @ (mdp.discount * values))
         np.add(now, ahead.reshape(mdp.shape).T, out=q)
+        yield q
         values = q.max(axis=0)
-    return np.asarray(q.argmax(axis=0))
 
 
 def _toward(mdp: MDP, policy: Ints, news: Mask) -> Ints:

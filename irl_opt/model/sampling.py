@@ -1,6 +1,5 @@
 """Running a policy in a finite MDP."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ from irl_opt.arrays import Ints, Sparse, count, csr
 from irl_opt.errors import InputError
 from irl_opt.model.labels import Labels
 from irl_opt.model.log import ABSENT, Log
-from irl_opt.model.mdp import MDP
+from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.model.policy import as_policy
 
 MOST_ROWS = 50_000_000
@@ -22,15 +21,14 @@ def sample_log(
 
     There is one row for each decision, with the state that it led to.
     """
+    mdp = as_mdp(mdp, "sample_log")
     episodes, steps = count(episodes, "episodes"), count(steps, "steps")
     if (episodes if mdp.terminal.any() else episodes * steps) > MOST_ROWS:
         raise _too_many(episodes, steps)
-    if not isinstance(seed, np.random.Generator):
-        seed = count(seed, "the seed", least=0)
-    rng = np.random.default_rng(seed)
-    act, move = _drawer(csr(as_policy(mdp, policy)), rng), _drawer(mdp.matrix, rng)
+    rng = seed if isinstance(seed, np.random.Generator) else generator(seed)
+    act, move = Lottery(csr(as_policy(mdp, policy))), Lottery(mdp.matrix)
     episode = np.arange(episodes)
-    state = _drawer(csr(mdp.start[None]), rng)(np.zeros(episodes, np.intp))
+    state = Lottery(csr(mdp.start[None])).draw(np.zeros(episodes, np.intp), rng)
     over = mdp.terminal[state]
     absent = np.full(over.sum(), ABSENT)
     parts = [(episode[over], np.zeros_like(absent), state[over], absent, absent)]
@@ -42,8 +40,8 @@ def sample_log(
             break
         if (n_rows := n_rows + len(state)) > MOST_ROWS:
             raise _too_many(episodes, steps)
-        action = act(state)
-        reached = move(state * mdp.n_actions + action)
+        action = act.draw(state, rng)
+        reached = move.draw(state * mdp.n_actions + action, rng)
         parts.append((episode, np.full(len(state), time), state, action, reached))
         state = reached
     columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
@@ -64,16 +62,21 @@ def sample_log(
     )
 
 
-def _drawer(table: Sparse, rng: np.random.Generator) -> Callable[[Ints], Ints]:
-    """A function that draws one column from each of the given rows of probabilities."""
-    edges = np.append(0.0, table.data.cumsum())
+class Lottery:
+    """Draws one column from each of some rows of a table of probabilities."""
 
-    def draw(rows: Ints) -> Ints:
-        first, end = table.indptr[rows], table.indptr[rows + 1]
-        entry = np.searchsorted(edges, edges[first] + rng.random(len(rows)), side="right") - 1
-        return np.asarray(table.indices[np.minimum(entry, end - 1)], np.intp)
+    def __init__(self, table: Sparse) -> None:
+        self._table, self._edges = table, np.append(0.0, table.data.cumsum())
 
-    return draw
+    def draw(self, rows: Ints, rng: np.random.Generator) -> Ints:
+        first, end = self._table.indptr[rows], self._table.indptr[rows + 1]
+        marks = self._edges[first] + rng.random(len(rows))
+        entries = np.minimum(np.searchsorted(self._edges, marks, side="right"), end) - 1
+        return np.asarray(self._table.indices[entries], np.intp)
+
+
+def generator(seed: int) -> np.random.Generator:
+    return np.random.default_rng(count(seed, "seed", least=0))
 
 
 def _too_many(episodes: int, steps: int) -> InputError:

@@ -59,19 +59,21 @@ def _verdicts(result: Apprentice) -> list[Verdict]:
     )
     return [
         Verdict(reason, result.reached or None),
-        Verdict(bound, result.reached or None),
-        *(Verdict(doubt, False) for doubt in doubts),
+        Verdict(bound),
+        *(Verdict(doubt) for doubt in doubts),
     ]
 
 
 def _features(result: Apprentice) -> pd.DataFrame:
     columns = {"expert": result.expert_expectations, "apprentice": result.feature_expectations}
+    if result.goal.added:
+        columns["aim"] = result.aim
     return pd.DataFrame(columns).rename_axis("feature").reset_index()
 
 
 def _furthest(result: Apprentice) -> pd.DataFrame:
     table = _features(result)
-    differences = np.abs(table["apprentice"] - table["expert"]) / result.goal.units
+    differences = np.abs(table["apprentice"] - result.goal.expectations) / result.goal.units
     return table.loc[differences.nlargest(SHOWN).index] if len(table) > SHOWN else table
 
 
@@ -96,15 +98,17 @@ def _figure(result: Apprentice) -> Figure:
     history, goal = result.history, result.goal
     figure, axes = new_figure(1 + (len(history) > 1), size=(9 if len(history) > 1 else 5.6, 3.6))
     if len(history) > 1:
-        axes[0].plot(history["round"], history["gap"], marker="." if len(history) < 60 else "")
-        axes[0].set(xlabel="round", ylabel="gap to the expert")
-        axes[0].set_yscale("log" if history["gap"].min() > 0 else "linear")
+        gaps = history["scaled_gap" if goal.added else "gap"]
+        axes[0].plot(history["round"], gaps, marker="." if len(history) < 60 else "")
+        axes[0].set(xlabel="round", ylabel="scaled gap" if goal.added else "gap to the expert")
+        axes[0].set_yscale("log" if 0 < gaps.min() < gaps.max() / 20 else "linear")
         axes[0].xaxis.set_major_locator(MaxNLocator(integer=True))
-    table = _features(result)
+    table = _features(result).assign(expert=goal.expectations)
     table[["expert", "apprentice"]] /= (goal.features.sizes * goal.horizon)[:, None]
     table = table.loc[table[["expert", "apprentice"]].abs().max(axis=1).nlargest(SHOWN).index]
     for name, shift, colour in (("expert", -0.2, GREY), ("apprentice", 0.2, BLUE)):
-        axes[-1].barh(np.arange(len(table)) + shift, table[name], 0.4, color=colour, label=name)
+        label = "expert, continued" if goal.added and name == "expert" else name
+        axes[-1].barh(np.arange(len(table)) + shift, table[name], 0.4, color=colour, label=label)
     label_rows(axes[-1], list(table["feature"]))
     axes[-1].set(xlabel="mean per step ÷ largest value", ylabel="feature")
     figure.legend(frameon=False, loc="outside upper right", ncols=2)

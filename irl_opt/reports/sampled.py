@@ -77,13 +77,13 @@ def _outputs(
             "certificate": asdict(solution.certificate),
             "agreement": held_out,
             "undetermined": result.undetermined,
-            "weights": result.to_frame(),
+            "weights": result.weights.reset_index(),
             **({} if history is None else {"history": history}),
         }
 
     def report() -> Report:
         order = np.argsort(-np.abs(solution.point.weights * result.sizes).round(9), kind="stable")
-        shown = result.to_frame().iloc[order[:SHOWN]]
+        shown = result.weights.reset_index().iloc[order[:SHOWN]]
         sections = [
             Section("Largest weights", f"{len(shown)} of {len(order):,}.", table=shown),
             Section("Reward", figures={"The recovered reward": figure}, detail=True),

@@ -14,7 +14,7 @@ from irl_opt.algorithms.sampled.trajectories import TrajectoryRecovery
 from irl_opt.arrays import Floats, largest
 from irl_opt.model.simulation.simulator import States
 from irl_opt.reports.figures import ORANGE, draw_bars, new_figure
-from irl_opt.reports.reward import largest_weights
+from irl_opt.reports.reward import draw_heat_map, grid_cells, largest_weights
 
 
 def simulator_figure(result: SimulatorRecovery) -> Figure:
@@ -29,11 +29,11 @@ def trajectory_figure(result: TrajectoryRecovery) -> Figure:
     _draw_reward(left, result, shown.states if isinstance(shown, SimulatedDemonstrations) else None)
     right.plot(history["round"], history["distance"], marker=".")
     chosen = history["distance"].iloc[result.round - 1]
-    right.plot(result.round, chosen, "o", color=ORANGE, label="returned", clip_on=False)
+    right.plot(result.round, chosen, "o", color=ORANGE, clip_on=False)
+    right.set_title(f"round {result.round} is returned", color=ORANGE, loc="right", size="medium")
     right.set(xlabel="round", ylabel="distance from the demonstrations\n(random policy = 1)")
     right.set_ylim(bottom=0)
     right.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    right.legend(frameon=False)
     return figure
 
 
@@ -50,7 +50,7 @@ def draw_surface(ax: Axes, reward: Callable[[Floats], Floats], low: Floats, high
 
 
 def _draw_reward(ax: Axes, result: SampledRecovery, states: States | None) -> None:
-    """Over the box that the states fill, or else as the largest weights."""
+    """Over the box or the grid that the states fill, or else as the largest weights."""
     if states is not None and states.dtype.kind == "f" and np.ptp(states, axis=0).all():
         shape = (-1, *states.shape[1:])
         low, high = states.min(axis=0).ravel(), states.max(axis=0).ravel()
@@ -64,6 +64,11 @@ def _draw_reward(ax: Axes, result: SampledRecovery, states: States | None) -> No
             ax.set(xlabel="first coordinate", ylabel="second coordinate")
             return
     point = result.solution.point
+    if (table := point.scope.features) and not table.per_action:
+        coordinates = table.mdp.coordinates
+        if coordinates is not None and grid_cells(coordinates) is not None:
+            draw_heat_map(ax, table.mdp, point.reward(table))
+            return
     shown, total = largest_weights(point.weights * result.sizes), len(result.sizes)
     draw_bars(ax, point.scope.names.pick(shown), point.weights[shown])
     ax.set_xlabel("weight" if len(shown) == total else f"weight ({len(shown)} of {total:,})")

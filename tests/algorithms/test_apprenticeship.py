@@ -90,7 +90,7 @@ def test_only_a_stochastic_apprentice_matches_a_stochastic_expert(method, p):
 @methods
 def test_an_estimate_out_of_reach_ends_with_an_honest_gap(method):
     # Every policy has μ₀ + μ₁ = 2, and the episode has (1, 0.75).
-    result = irl.apprentice(switch(0.5), [[0, 1, 1]], method=method)
+    result = irl.apprentice(switch(0.5), [[0, 1, 1]], method=method, continue_episodes=False)
     assert result.gap == pytest.approx(0.25 / np.sqrt(2), rel=1e-3)
     assert not result.reached
     assert result.stop_reason.startswith("no policy")
@@ -98,12 +98,66 @@ def test_an_estimate_out_of_reach_ends_with_an_honest_gap(method):
     assert "hide 12%" in result.stop_reason
 
 
-def test_short_episodes_can_be_continued():
-    mdp = switch(0.99, start=0)
-    log = irl.sample_log(mdp, [1, 0], episodes=3, steps=5)
-    result = irl.apprentice(mdp, log, continue_episodes=True)
-    assert list(result.feature_expectations) == pytest.approx([1, 99], abs=0.02)
-    assert result.unseen == pytest.approx(0, abs=1e-12)
+@methods
+@pytest.mark.parametrize("episode", [[0, 1, 1, 1], [(0, 1), (1, 0), (1, 0), (1, 0)]])
+def test_cut_off_episodes_do_not_make_the_apprentice_shun_the_goal(method, episode):
+    mdp, features = switch(0.99, start=0), {"goal": [0, 1]}
+    result = irl.apprentice(mdp, [episode], features=features, method=method)
+    assert result.feature_expectations["goal"] == pytest.approx(99, abs=0.02)
+    assert result.aim["goal"] == pytest.approx(99)
+    seen = irl.feature_expectations(mdp, [episode], features=features)
+    assert result.expert_expectations.equals(seen)
+    assert result.gap == pytest.approx(result.feature_expectations["goal"] - seen["goal"])
+    assert "cuts hide 96%" in result.stop_reason
+    result = irl.apprentice(mdp, [episode], features=features, method=method, epsilon=0.1)
+    assert not result.reached
+    assert "only of the episodes as they were continued" in result.stop_reason
+
+
+def test_a_slight_cut_and_an_offset_do_not_turn_the_aim_round():
+    result = irl.apprentice(switch(start=0), [[0] + [1] * 60], features={"f": [1000, 1001]})
+    assert result.policy == pytest.approx(np.array([[0, 1], [1, 0]]), abs=1e-3)
+
+
+@pytest.mark.parametrize("features", [None, np.arange(8.0).reshape(2, 2, 2)])
+def test_continued_episodes_give_the_policys_own_expectations(features):
+    mdp = switch(start=0)
+    exact = list(irl.feature_expectations(mdp, [1, 0], features=features))
+    logs = [
+        irl.sample_log(mdp, [1, 0], episodes=2, steps=3),
+        irl.as_log(mdp, [[(0, 1), (1, 0)], [(0, 1), (1, None)]]),
+    ]
+    for log in logs:
+        result = irl.apprentice(mdp, log, features=features)
+        assert list(result.aim) == pytest.approx(exact)
+    assert result.plot().axes[-1].get_xlim()[1] < 1.1, "a mean is at most the largest value"
+
+
+def test_missing_actions_are_inferred_from_noisy_moves():
+    mdp = irl.MDP([[[0.8, 0.2]] * 2, [[0.2, 0.8]] * 2], 0.95)
+    states = irl.simulate(mdp, [1, 1], episodes=500, steps=4).states
+    exact = list(irl.feature_expectations(mdp, [1, 1]))
+    assert list(irl.apprentice(mdp, states).aim) == pytest.approx(exact, abs=0.4)
+
+
+@pytest.mark.parametrize(
+    ("columns", "unseen"), [({"next_state": [1]}, 0), ({"terminated": [True]}, 0), ({}, 0.5)]
+)
+def test_only_a_cut_hides_time(columns, unseen):
+    mdp = irl.MDP([np.eye(2)[[1, 1]]], 0.5, terminal=[1])
+    log = irl.read_log(pd.DataFrame({"state": [0], "action": [0], **columns}))
+    result = irl.apprentice(mdp, log)
+    assert (result.unseen, *result.aim) == pytest.approx((unseen, 1, 0.5))
+
+
+@pytest.mark.parametrize(
+    ("scale", "offset", "epsilon"), [(1, [1e6, 0, -1e5], 1e-3), ([1e9, 1, 1], 0, 1e-2)]
+)
+def test_the_default_reaches_a_fine_gap_beside_a_huge_feature(scale, offset, epsilon):
+    rng = np.random.default_rng(0)
+    mdp = irl.MDP(list(rng.dirichlet(np.full(6, 0.4), (3, 6))), 0.9)
+    features = rng.normal(size=(6, 3)) * scale + offset
+    assert irl.apprentice(mdp, [0, 1, 0, 0, 1, 0], features=features, epsilon=epsilon).gap < epsilon
 
 
 def test_episodes_that_start_elsewhere_are_pointed_out():
@@ -138,6 +192,7 @@ def test_known_signs_beat_the_expert_and_constraints_hold():
         ({"epsilon": 0}, "above 0"),
         ({"max_rounds": 0}, "at least 1"),
         ({"method": "max-margin", "solver": "glop"}, "cvxpy:clarabel"),
+        ({"method": "projection", "solver": "glpo"}, "unknown solver"),
         ({"method": "projection", "nonnegative": True}, "needs the method 'lp'"),
     ],
 )

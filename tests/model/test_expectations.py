@@ -1,11 +1,11 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 
 import irl_opt as irl
-from irl_opt.model.expectations import continuation, unseen_share
-from irl_opt.model.features import as_features
 from tests.worlds import experts, mdp_of, seeds, switch
 
 # From a, "go" ends in win or lose, and "wait" stays.
@@ -77,29 +77,37 @@ def test_features_of_actions_need_actions():
 
 
 @pytest.mark.parametrize(
-    ("columns", "expected", "unseen"),
+    ("columns", "expected"),
     [
-        ({"next_state": ["win"]}, [1, 0.5, 0], 0),
-        ({"terminated": [True]}, [1, 0.125, 0.375], 0),
-        ({}, [1, 0, 0], 0.5),
+        ({"next_state": ["win"]}, [1, 0.5, 0]),
+        ({"terminated": [True]}, [1, 0.125, 0.375]),
+        ({}, [1, 0, 0]),
     ],
 )
-def test_an_ending_is_told_from_a_cut(columns, expected, unseen):
+def test_an_ending_is_told_from_a_cut(columns, expected):
     log = irl.read_log(pd.DataFrame({"state": ["a"], "action": ["go"], **columns}))
     assert mu(GAME, log) == pytest.approx(expected)
-    assert unseen_share(GAME, log.align(GAME)) == pytest.approx(unseen)
 
 
-@pytest.mark.parametrize("features", [None, np.arange(8.0).reshape(2, 2, 2)])
-def test_continued_episodes_give_the_policys_own_expectations(features):
-    mdp = switch(start=0)
-    logs = [
-        irl.sample_log(mdp, [1, 0], episodes=2, steps=3),
-        irl.as_log(mdp, [[(0, 1), (1, 0)], [(0, 1), (1, None)]]),
-    ]
-    for log in logs:
-        whole = mu(mdp, log, features) + continuation(as_features(mdp, features), log)
-        assert whole == pytest.approx(mu(mdp, [1, 0], features))
+@pytest.mark.parametrize("features", [None, np.arange(6.0).reshape(3, 2, 1)])
+def test_simulated_episodes_are_read_as_a_log_is(features):
+    episodes = irl.simulate(GAME, [1, 0, 0], episodes=1, steps=3)
+    pairs = [[(0, 1), (episodes.states[0][-1], None)]]
+    assert mu(GAME, episodes, features) == mu(GAME, pairs, features)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        irl.feature_expectations,
+        irl.apprentice,
+        irl.plan,
+        partial(irl.sample_log, episodes=1, steps=1),
+    ],
+)
+def test_transitions_in_place_of_an_mdp_are_named(call):
+    with pytest.raises(irl.InputError, match="takes an MDP, not a list"):
+        call([np.eye(2)], [0, 0])
 
 
 @given(experts(discounts=(0.1, 0.5, 0.8)), seeds)

@@ -1,9 +1,7 @@
 """A policy whose feature expectations are near the expert's, and so is its value for any weights.
 
-"max-margin" and "projection" are Abbeel and Ng's loops (see `rounds.py`). "lp" is the single
-program of Syed, Bowling and Schapire, over occupancies x, with each feature's negative added:
-
-    maximise t   subject to   t ≤ ±(μᵢ(x) − μᵢ(expert)) / spreadᵢ
+"max-margin" and "projection" are Abbeel and Ng's loops (see `rounds.py`). "lp" is one program
+over occupancies (see `program.py`).
 """
 
 from __future__ import annotations
@@ -17,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from irl_opt.algorithms.apprenticeship.goal import Goal
+from irl_opt.algorithms.apprenticeship.program import solve_program
 from irl_opt.algorithms.apprenticeship.result import Apprentice
 from irl_opt.algorithms.apprenticeship.rounds import quadratic_mixer, rounds
 from irl_opt.arrays import Floats, count, number
@@ -24,19 +23,19 @@ from irl_opt.builder.constraint import Constraint
 from irl_opt.builder.occupancy import Occupancy
 from irl_opt.builder.problem import Problem, as_constraints
 from irl_opt.builder.routes import is_auto
-from irl_opt.builder.scope import TOLERANCE
-from irl_opt.builder.variables import Variable
 from irl_opt.errors import InputError
-from irl_opt.lp.registry import SolverLike
+from irl_opt.lp.registry import SolverLike, find_solver
 from irl_opt.lp.session import Deadline
 from irl_opt.model.chain import Chain
 from irl_opt.model.expectations import by_name, expectations, policy_of
-from irl_opt.model.mdp import MDP
+from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.progress import Progress, Step, silent
 
 METHODS = ("max-margin", "projection", "lp")
 SCALED_GAP = 1e-4
 """What is asked for where there is no epsilon."""
+FINEST = 1e-6
+"""A gap below this share of the largest feature's total can be lost in the loops' rounding."""
 MUCH_UNSEEN = 0.01
 MANY_FEATURES = 200
 MANY_ENTANGLED_STATES = 300
@@ -49,7 +48,7 @@ def apprentice(
     features: Any = None,
     method: str = "auto",
     epsilon: float | None = None,
-    continue_episodes: bool = False,
+    continue_episodes: bool = True,
     nonnegative: bool = False,
     subject_to: Constraint | Iterable[Constraint] = (),
     solver: SolverLike = "auto",
@@ -60,19 +59,20 @@ def apprentice(
     """One stationary policy that does as well as the expert, who is a policy or episodes.
 
     `epsilon` is the gap to reach, in the features' own units. Without it, every feature counts
-    alike whatever its scale, and the scaled gap goes down to 1e-4. `continue_episodes` lets
-    episodes that were cut off go on in the model, with the actions that the log takes.
+    alike whatever its scale, and the scaled gap goes down to 1e-4. Episodes that were cut off
+    go on in the model as the log behaves, unless `continue_episodes` is false.
 
     The method "lp" also takes constraints on `Occupancy(mdp)`. With `nonnegative` it assumes that
     more of each feature is better, and so may beat the expert.
     """
-    if not isinstance(mdp, MDP):
-        raise InputError(f"apprentice's first argument is an MDP, not {type(mdp).__name__}")
+    mdp = as_mdp(mdp, "apprentice")
     if method not in ("auto", *METHODS):
         raise InputError(f"method must be 'auto', {', '.join(map(repr, METHODS))}, not {method!r}")
     constraints = as_constraints(subject_to)
     if method not in ("lp", "auto") and (constraints or nonnegative):
         raise InputError(f"{'subject_to' if constraints else 'nonnegative'} needs the method 'lp'")
+    if not is_auto(solver) and method == "projection":
+        find_solver(solver)  # It needs none, but a misspelt name should not pass.
     epsilon = None if epsilon is None else number(epsilon, "epsilon", above=0)
     max_rounds, deadline = count(max_rounds, "max_rounds"), Deadline.after(time_limit)
     goal = Goal.of(mdp, expert, features, continue_episodes=continue_episodes)
@@ -90,6 +90,8 @@ def _fastest(goal: Goal, epsilon: float | None) -> str:
     """The program is first to full accuracy, unless it fills in. The loop is first to less, which
     is all that episodes support, but needs more rounds the more features there are."""
     mdp = goal.features.mdp
+    if epsilon is not None and epsilon < FINEST * goal.units.max():
+        return "lp"
     rough = epsilon is not None or goal.episodes is not None
     fills_in = mdp.n_states > MANY_ENTANGLED_STATES and mdp.entangled
     return "max-margin" if (rough or fills_in) and len(goal.units) <= MANY_FEATURES else "lp"
@@ -105,7 +107,10 @@ class _Work:
     start: float = field(default_factory=time.perf_counter)
 
     def loop(self, solver: SolverLike, max_rounds: int, deadline: Deadline) -> Apprentice:
-        goal, wanted = self.goal, self.epsilon or SCALED_GAP
+        goal, wanted = self.goal, SCALED_GAP
+        if self.epsilon:
+            # The loop measures from the aim, and epsilon from what the episodes show.
+            wanted = max(self.epsilon - goal.added, self.epsilon / 2)
         mixer, name = quadratic_mixer(solver) if self.method == "max-margin" else (None, None)
         units = goal.units if self.epsilon is None else np.ones(len(goal.units))
         for i, state in enumerate(rounds(goal, units, mixer)):
@@ -117,8 +122,8 @@ class _Work:
                 "no policy reaches the expert's feature expectations, and none comes much nearer": (
                     0 < state.floor >= state.distance - wanted
                 ),
-                f"stopped at max_rounds = {max_rounds:,}": i >= max_rounds,
-                "stopped at the time limit": deadline.remaining() == 0,
+                f"it reached max_rounds = {max_rounds:,}": i >= max_rounds,
+                "it reached the time limit": deadline.remaining() == 0,
             }
             if reason := next((text for text, holds in reasons.items() if holds), ""):
                 break
@@ -133,23 +138,17 @@ class _Work:
         time_limit: float | None,
     ) -> Apprentice:
         self.progress(Step("solving for the occupancy"))
-        goal, mdp = self.goal, self.goal.features.mdp
-        occupancy, least = Occupancy(mdp), Variable("least gain")
-        gain = (occupancy.expectations(goal.features) - goal.expectations) * (1 / goal.spreads)
-        sides = [least <= gain] if nonnegative else [least <= gain, least <= -gain]
-        problem = Problem(mdp).maximize(least).subject_to(sides, constraints)
-        solution = problem.solve(solver, time_limit=time_limit)
-        assert solution.duals is not None
-        prices = [np.atleast_1d(solution.duals[side]) for side in sides]
-        weights = prices[0] - sum(prices[1:])
-        weights = np.where(np.abs(weights) > TOLERANCE, weights, 0.0) / goal.spreads
-        policy = occupancy.policy(solution)
+        goal, occupancy = self.goal, Occupancy(self.goal.features.mdp)
+        solution, weights = solve_program(goal, nonnegative, constraints, solver, time_limit)
         self._record(1, solution.value(occupancy.expectations(goal.features)))
         within = " within the constraints" if constraints else ""
         reason = f"no policy{within} has a smaller largest difference from the expert"
         if nonnegative:
             reason = f"no policy{within} has a larger least gain than {solution.objective:.4g}"
-        return self._result(policy, weights, reason, solution.solver, problem, nonnegative)
+        elif goal.episodes is None and not constraints:
+            reason = "the solver's tolerance allows no smaller gap"
+        policy = occupancy.policy(solution)
+        return self._result(policy, weights, reason, solution.solver, solution.problem, nonnegative)
 
     def _record(self, index: int, mu: Floats) -> None:
         seconds = time.perf_counter() - self.start
@@ -167,15 +166,23 @@ class _Work:
         """`reason` is why the gap was not reached, in case it was not."""
         goal, features = self.goal, self.goal.features
         mu = expectations(features, Chain(features.mdp, policy))
-        judged = goal.gaps(np.minimum(mu, goal.expectations) if nonnegative else mu)
         measure, wanted = ("gap", self.epsilon) if self.epsilon else ("scaled_gap", SCALED_GAP)
+        mark = goal.shown if self.epsilon else goal.expectations
+        judged = goal.gaps(np.minimum(mu, mark) if nonnegative else mu)
         if reached := judged[measure] <= wanted:
             what = "shortfall" if nonnegative else measure.replace("_", " ")
             reason = f"the {what} is at most {wanted:g}"
-        if goal.unseen > MUCH_UNSEEN:
+        elif self.epsilon and goal.added and np.linalg.norm(mu - goal.expectations) <= wanted:
+            reason = f"the policy is within {wanted:g} only of the episodes as they were continued"
+        if goal.lacking > MUCH_UNSEEN:
             reason += (
-                f"; cuts and gaps in the episodes hide {goal.unseen:.0%} of the expert's time, so "
-                "the estimate is too small: use longer episodes, or continue_episodes"
+                f"; cuts or gaps in the episodes hide {goal.lacking:.0%} of the expert's time, so "
+                "the apprentice aims too low"
+            )
+        if (filled := goal.unseen - goal.lacking) > MUCH_UNSEEN:
+            reason += (
+                f"; cuts hide {filled:.0%} of the expert's time, which the model filled in: the "
+                "policy aims at the whole, but the gap is to the part that was seen"
             )
         if goal.misplaced:
             reason += "; the episodes do not start as the MDP does: give the MDP their start"

@@ -28,7 +28,7 @@ class Apprentice:
     gap: float
     """‖μ − μ_expert‖₂. Under any weights w the two values differ by at most gap·‖w‖₂."""
     scaled_gap: float
-    """The same with each feature as a share of its range, per step of the expert's horizon."""
+    """From `aim`, with each feature as a share of its range, per step of the expert's horizon."""
     weights: pd.Series[float]
     """The last reward that told the expert from the apprentice, at length 1, or zeros. It is a
     direction of search, and no estimate of the true reward."""
@@ -45,6 +45,11 @@ class Apprentice:
 
     @property
     def expert_expectations(self) -> pd.Series[float]:
+        return by_name(self.goal.features, self.goal.shown.copy())
+
+    @property
+    def aim(self) -> pd.Series[float]:
+        """The expert's feature expectations, with the episodes that were cut off continued."""
         return by_name(self.goal.features, self.goal.expectations.copy())
 
     @property

@@ -13,6 +13,7 @@ import numpy as np
 
 from irl_opt.algorithms.sampled.result import Agreement
 from irl_opt.arrays import Floats, Ints, Mask, count, largest
+from irl_opt.builder.problem import Problem
 from irl_opt.builder.scope import TOLERANCE
 from irl_opt.errors import InputError
 from irl_opt.model.chain import Chain
@@ -22,13 +23,14 @@ from irl_opt.model.log import ABSENT, as_log, last_rows
 from irl_opt.model.mdp import MDP
 from irl_opt.model.planning import Plan, plan, uniform_policy
 from irl_opt.model.policy import as_policy
+from irl_opt.model.sampling import generator
 from irl_opt.model.simulation.episodes import as_episodes
 from irl_opt.model.simulation.exposure import Exposure
 from irl_opt.model.simulation.features import Basis, as_scale
 from irl_opt.model.simulation.grid_planner import GridPlanner
 from irl_opt.model.simulation.rollouts import BATCH, MOST_ENTRIES, walk
 from irl_opt.model.simulation.simulator import Policy, States
-from irl_opt.model.simulation.world import World, as_world, generator
+from irl_opt.model.simulation.world import World, as_world
 
 ENOUGH_TO_SPARE = 50
 """From this many episodes with actions, a tenth are held out."""
@@ -47,8 +49,12 @@ class FiniteDemonstrations:
         horizon: int | None,
         seed: int,
     ) -> None:
+        if callable(features):
+            basis = Basis(as_world(mdp), features)
+            features = dict(zip(basis.names, basis(np.arange(mdp.n_states)).T, strict=True))
         self.mdp, self.features, log = mdp, as_features(mdp, features), as_log(mdp, given)
-        self.names, stated = self.features.names, as_scale(self.features.names, scale)
+        self.problem = Problem(mdp, features=self.features)
+        stated = as_scale(self.features.names, scale)
         self.sizes = self.features.sizes if stated is None else stated
         self.random = uniform_policy(mdp)
         episode = np.unique(log.episode, return_inverse=True)[1]
@@ -113,7 +119,8 @@ class SimulatedDemonstrations:
         seed: int,
     ) -> None:
         self.world, self.basis, self.discount, self._seed = world, basis, discount, seed
-        self.names, self.random, self.reward_at = basis.names, world.uniform, basis.reward
+        self.problem = Problem(features=basis.names)
+        self.random, self.reward_at = world.uniform, basis.reward
         self._all = as_episodes(world, given)
         spared = _spared(len(self._all.states), held_out, self._all.actions is not None, seed)
         self._unseen = np.flatnonzero(spared).tolist()
@@ -178,7 +185,8 @@ class SimulatedDemonstrations:
         return walk(self.world, policy, starts, steps, generator(self._seed).spawn(1)[0])
 
     def _sum(self, states: States, weights: Floats) -> Floats:
-        total, size = np.zeros(len(self.names)), max(BATCH // len(self.names), 256)
+        total = np.zeros(len(self.basis.names))
+        size = max(BATCH // len(total), 256)
         for first in range(0, len(states), size):
             total += weights[first : first + size] @ self.basis(states[first : first + size])
         return total

@@ -23,8 +23,6 @@ from irl_opt.builder.solving import solve
 from irl_opt.builder.terms import L1, Box, SoftMargin
 from irl_opt.lp.registry import SolverLike
 from irl_opt.lp.session import Deadline
-from irl_opt.model.labels import Labels
-
 
 PULL = 1e-3
 
@@ -34,16 +32,16 @@ class SoftProgram:
 
     def __init__(
         self,
-        names: Labels,
+        bare: Problem,
         penalty: float,
         r_max: float,
         subject_to: Constraint | Iterable[Constraint],
         solver: SolverLike,
     ) -> None:
-        self._names, self._solver = names, solver
+        self._names, self._solver = bare.scope.names, solver
         self._penalty = SoftMargin(penalty).penalty
         self._r_max = number(r_max, "r_max", above=0)
-        self._problem = Problem(features=names).subject_to(subject_to)
+        self._problem = bare.subject_to(subject_to)
         next(routes(self._problem, solver, "auto"))
 
     def solve(

@@ -69,12 +69,20 @@ class SampledRecovery(ABC):
     def weights(self) -> pd.Series[float]:
         return self.solution.weights
 
+    @property
+    def objective(self) -> float:
+        return self.solution.objective
+
+    @property
+    def solver(self) -> str:
+        return self.solution.solver
+
     def reward_at(self, states: Any) -> Floats:
         """The reward in each of a batch of states."""
         return self._reward_at(states, self.solution.point.weights)
 
     def to_frame(self) -> pd.DataFrame:
-        """The table `name,weight`."""
+        """The table `name,weight` or, from trajectories in an MDP, `state[,action],reward`."""
         return self.solution.to_frame()
 
     def plot(self, path: PathLike | None = None) -> Figure:

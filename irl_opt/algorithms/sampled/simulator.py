@@ -19,14 +19,16 @@ from irl_opt.algorithms.sampled.program import SoftProgram
 from irl_opt.algorithms.sampled.result import Agreement, SampledRecovery
 from irl_opt.arrays import count
 from irl_opt.builder.constraint import Constraint
+from irl_opt.builder.problem import Problem
 from irl_opt.builder.solution import Solution
 from irl_opt.errors import InfeasibleError, SolverError
 from irl_opt.lp.registry import SolverLike
 from irl_opt.lp.session import Deadline
+from irl_opt.model.sampling import generator
 from irl_opt.model.simulation.features import Basis
 from irl_opt.model.simulation.rollouts import Rollouts, SampledMargins
 from irl_opt.model.simulation.simulator import States
-from irl_opt.model.simulation.world import as_world, generator
+from irl_opt.model.simulation.world import as_world
 from irl_opt.progress import Progress, Step, silent
 
 if TYPE_CHECKING:
@@ -72,7 +74,7 @@ def recover_from_simulator(
     deadline, world = Deadline.after(time_limit), as_world(simulator)
     basis = Basis(world, features, scale)
     runs = Rollouts.of(world, policy, basis, discount, horizon)
-    program = SoftProgram(basis.names, penalty, r_max, subject_to, solver)
+    program = SoftProgram(Problem(features=basis.names), penalty, r_max, subject_to, solver)
     fitting, testing = generator(seed).spawn(2)
     states = _states(runs, samples, "samples", 1, fitting)
     unseen = _states(runs, held_out, "held_out", 0, testing)

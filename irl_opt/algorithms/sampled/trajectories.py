@@ -105,7 +105,7 @@ def recover_from_trajectories(
         shown = SimulatedDemonstrations(
             checked, trajectories, basis, discount, rollouts, held_out, horizon, seed
         )
-    program = SoftProgram(shown.names, penalty, r_max, subject_to, solver)
+    program = SoftProgram(shown.problem, penalty, r_max, subject_to, solver)
     planner = shown.planner() if planner is None else planner
 
     def gap(policy: Any) -> Floats:

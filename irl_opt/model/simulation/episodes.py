@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from irl_opt.arrays import Ints, Mask, count, floats
 from irl_opt.errors import InputError
+from irl_opt.model.sampling import generator
 from irl_opt.model.simulation.rollouts import MOST_ENTRIES, walk
 from irl_opt.model.simulation.simulator import States
-from irl_opt.model.simulation.world import World, as_world, generator
+from irl_opt.model.simulation.world import World, as_world
 
 REPLAYS = 4
 
@@ -29,6 +32,12 @@ class Episodes:
     states: Sequence[Any]
     actions: Sequence[Any] | None = None
     terminated: Any = None
+
+    def __iter__(self) -> Iterator[Any]:
+        """Each episode's states or (state, action) pairs, as the methods for an MDP take them."""
+        if self.actions is None:
+            return iter(self.states)
+        return map(list, map(zip_longest, self.states, self.actions))
 
     def __repr__(self) -> str:
         return f"Episodes({len(self.states)})"
@@ -58,12 +67,19 @@ def simulate(simulator: Any, policy: Any, *, episodes: int, steps: int, seed: in
 
 
 def as_episodes(world: World, given: Any) -> Episodes:
-    """Checked `Episodes`, also from a list of arrays of states."""
+    """Checked `Episodes`, also from a list with the states or (state, action) pairs of each."""
     given = given if isinstance(given, Episodes) else Episodes(given)
-    if isinstance(given.states, str) or not isinstance(given.states, Iterable):
+    if isinstance(given.states, str | pd.DataFrame) or not isinstance(given.states, Iterable):
         raise InputError(
             "a simulator's demonstrations are Episodes or a list of arrays of states, not a "
-            f"{type(given.states).__name__}"
+            f"{type(given.states).__name__}{'; a Log goes with the MDP itself' * bool(world.mdp)}"
+        )
+    given = replace(given, states=list(given.states))
+    if given.actions is None and all(_holds_pairs(world, x) for x in given.states):
+        given = Episodes(
+            [[state for state, _ in x] for x in given.states],
+            [[a for _, a in (x[:-1] if x[-1][1] is None else x)] for x in given.states],
+            given.terminated,
         )
     states = [world.states(x, f"episode {i}") for i, x in enumerate(given.states)]
     if not states:
@@ -77,6 +93,19 @@ def as_episodes(world: World, given: Any) -> Episodes:
             raise InputError(f"{len(states)} episodes have {len(given.actions)} lists of actions")
         actions = [_actions(world, x, len(states[i]), i) for i, x in enumerate(given.actions)]
     return Episodes(states, actions, np.broadcast_to(ended.astype(bool), len(states)))
+
+
+def _holds_pairs(world: World, episode: Any) -> bool:
+    """An array of floats with two columns is more likely to hold states of the wrong shape."""
+    if isinstance(episode, np.ndarray) and episode.dtype.kind != "f":
+        episode = episode.tolist()
+    shape = world.specimen.shape[1:]
+    return (
+        isinstance(episode, list | tuple)
+        and len(episode) > 0
+        and all(isinstance(x, list | tuple) and len(x) == 2 for x in episode)
+        and all(np.shape(state) == shape and not np.ndim(action) for state, action in episode)
+    )
 
 
 def _actions(world: World, given: Any, n_states: int, episode: int) -> Ints:
@@ -96,10 +125,10 @@ def _ended(world: World, episodes: list[States]) -> Mask:
     before = np.array([states[-2:][0] for states in episodes])
     last = np.array([states[-1] for states in episodes], float).reshape(len(before), -1)
     spread = np.concatenate(episodes).reshape(-1, last.shape[1]).std(axis=0)
-    allowed, rng = world.allowed(before), np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     nearest, ended = np.full(len(last), np.inf), np.zeros(len(last), bool)
-    for a in list(range(world.n_actions)) * REPLAYS:
-        reached, done = world.step(before, np.where(allowed[:, a], a, allowed.argmax(axis=1)), rng)
+    for actions in world.every_action(before) * REPLAYS:
+        reached, done = world.step(before, actions, rng)
         offsets = (reached.reshape(last.shape) - last) / np.where(spread > 0, spread, 1.0)
         distance = np.abs(offsets).sum(axis=1)
         ended, nearest = np.where(distance < nearest, done, ended), np.minimum(distance, nearest)

@@ -13,7 +13,7 @@ from irl_opt.errors import InputError
 from irl_opt.model.features import as_features
 from irl_opt.model.labels import Labels
 from irl_opt.model.simulation.simulator import States
-from irl_opt.model.simulation.world import World
+from irl_opt.model.simulation.world import World, on_batch
 
 
 class Basis:
@@ -35,7 +35,7 @@ class Basis:
                 "a simulator's features are a function from n states to an n×k array, such as a "
                 "GaussianBasis, and cannot depend on the action"
             )
-        self._world, first = world, self._function(world.specimen.copy())
+        self._world, first = world, on_batch(self._function, world.specimen)
         shape = floats(first, "the result of the feature function").shape
         if len(shape) != 2 or not shape[1]:
             raise InputError(
@@ -58,13 +58,13 @@ class Basis:
         return self(self._world.states(states, "states")) @ weights
 
     def __call__(self, states: States) -> Floats:
-        values = self._function(states.copy())
+        values = on_batch(self._function, states)
         if not isinstance(values, np.ndarray) or values.dtype != float:
             values = floats(values, "the result of the feature function")
         if values.shape != (len(states), len(self.names)):
             raise InputError(
                 f"the feature function returned the shape {values.shape} for {len(states)} states, "
-                f"not {(len(states), len(self.names))}"
+                f"not {(len(states), len(self.names))}; it gives one row for each state"
             )
         if not np.isfinite(values).all():
             i, k = np.argwhere(~np.isfinite(values))[0]

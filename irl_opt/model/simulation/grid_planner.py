@@ -15,13 +15,12 @@ from scipy import sparse
 
 from irl_opt.arrays import Floats, Ints, Sparse, csr, selector
 from irl_opt.errors import InputError
-from irl_opt.model.chain import q_values
-from irl_opt.model.features import as_reward
 from irl_opt.model.mdp import MDP
-from irl_opt.model.planning import plan
+from irl_opt.model.planning import relative_q_values
+from irl_opt.model.sampling import generator
 from irl_opt.model.simulation.bases import as_box
 from irl_opt.model.simulation.simulator import States
-from irl_opt.model.simulation.world import World, as_world, generator
+from irl_opt.model.simulation.world import World, as_world
 
 CELLS = {1: 500, 2: 50, 3: 20, 4: 10}
 """Along each axis, by the number of axes."""
@@ -30,7 +29,6 @@ MOST_AXES = 6
 DRAWS = 200
 """For each point and action of a random simulator."""
 BATCH = 100_000
-SWEEPS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,10 +96,7 @@ class GridPlanner:
         points = self._grid.points if like.dtype.kind == "f" else self._grid.points.round()
         points = points.astype(like.dtype).reshape(-1, *like.shape[1:])
         allowed, n = world.allowed(points), len(points)
-        actions = [
-            np.where(allowed[:, a], a, allowed.argmax(axis=1)) for a in range(world.n_actions)
-        ]
-        matrices = [self._transitions(points, action, seed) for action in actions]
+        matrices = [self._transitions(points, x, seed) for x in world.every_action(points)]
         twins = np.unique(np.concatenate([matrix[:, n:].indices for matrix in matrices]))
         kept = np.append(np.arange(n), n + twins)
         self._points = points[kept % n]
@@ -115,19 +110,9 @@ class GridPlanner:
     def __call__(self, reward: Callable[[States], Any]) -> GridPolicy:
         if not callable(reward):
             raise InputError(f"the reward is a function of states, not a {type(reward).__name__}")
-        q = self._q_values(as_reward(self._mdp, reward(self._points)))[~self._mdp.terminal]
+        q = relative_q_values(self._mdp, reward(self._points))[~self._mdp.terminal]
         worst = np.min(q, axis=1, keepdims=True, where=np.isfinite(q), initial=np.inf)
         return GridPolicy(self._world, self._grid, np.maximum(q, worst))
-
-    def _q_values(self, reward: Floats) -> Floats:
-        """Up to a constant. Noise makes the matrix costly to factor, and sweeps quick to settle."""
-        mdp, values = self._mdp, reward
-        for _ in range(SWEEPS):
-            q = q_values(mdp, reward, values)
-            values, before = np.where(mdp.terminal, reward, q.max(axis=1)), values
-            if np.ptp(values - before) <= 1e-8 * (1 - mdp.discount) * np.ptp(reward):
-                return q
-        return plan(mdp, reward, initial=q.argmax(axis=1)).q_values
 
     def _transitions(self, points: States, actions: Ints, seed: int) -> Sparse:
         """One action's matrix over the points and then their twins."""

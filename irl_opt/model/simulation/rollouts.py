@@ -9,7 +9,7 @@ sums are kept, so memory does not grow with the horizon.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,9 +17,10 @@ from numpy.random import Generator
 
 from irl_opt.arrays import Floats, Ints, Mask, count
 from irl_opt.errors import InputError
+from irl_opt.model.sampling import generator
 from irl_opt.model.simulation.features import Basis
 from irl_opt.model.simulation.simulator import Policy, States
-from irl_opt.model.simulation.world import World, as_horizon, as_world, generator
+from irl_opt.model.simulation.world import World, as_horizon, as_world
 from irl_opt.progress import Progress, Step, silent
 
 ROLLOUTS = 32
@@ -38,7 +39,7 @@ class SampledMargins:
     mean: Floats
     """n×A×k."""
     standard_error: Floats
-    """Of each entry of `mean`. NaN after one rollout, unless the world showed no randomness."""
+    """Of each entry of `mean`. NaN after one rollout, unless nothing was found to be random."""
     deviations: Mask
     """n×A: the allowed actions that the policy does not use, and that made a difference."""
     rollouts: int
@@ -105,23 +106,33 @@ class Rollouts:
     def margins(
         self, states: States, rollouts: int | None, rng: Generator, progress: Progress
     ) -> SampledMargins:
+        """Without `rollouts`, one is enough if it proves to have met no randomness."""
+        self.check_size(len(states))
+        if rollouts is None and self._deterministic(states[:: max(len(states) // 32, 1)], rng):
+            once, drew = self._estimate(states, 1, rng, progress)
+            if not drew:
+                return replace(once, standard_error=np.zeros(once.mean.shape))
+        repeats = ROLLOUTS if rollouts is None else count(rollouts, "rollouts")
+        return self._estimate(states, repeats, rng, progress)[0]
+
+    def _estimate(
+        self, states: States, repeats: int, rng: Generator, progress: Progress
+    ) -> tuple[SampledMargins, bool]:
         n, k = len(states), len(self.basis.names)
-        self.check_size(n)
-        chances = self.world.chances(self.policy, states)
-        exact = rollouts is None and self._deterministic(states[:: max(n // 32, 1)], rng)
-        repeats = (1 if exact else ROLLOUTS) if rollouts is None else count(rollouts, "rollouts")
+        chances, random = self.world.chances(self.policy, states), False
         total, squares = np.zeros((2, n, self.world.n_actions, k))
         size = max(BATCH // k, 256)
         for first in range(0, n * repeats, size):
             progress(Step("rolling out", first, n * repeats))
             owner = np.arange(first, min(first + size, n * repeats)) // repeats
-            values = self._action_values(states[owner], rng)
+            values, drew = self._action_values(states[owner], rng)
+            random |= drew
             gaps = np.einsum("na,nak->nk", chances[owner], values)[:, None] - values
             owners, starts = np.unique(owner, return_index=True)
             total[owners] += np.add.reduceat(gaps, starts)
             squares[owners] += np.add.reduceat(gaps**2, starts)
         mean = total / repeats
-        error = np.full(mean.shape, 0.0 if exact else np.nan)
+        error = np.full(mean.shape, np.nan)
         if repeats > 1:
             error = np.sqrt(np.maximum(squares / repeats - mean**2, 0.0) / (repeats - 1))
         mean[np.abs(mean) < ROUNDING * self.basis.sizes] = 0.0
@@ -130,26 +141,29 @@ class Rollouts:
         for used in np.flatnonzero(chances.any(axis=0)):
             differs = (np.abs(mean - mean[:, [used]]) > ROUNDING * self.basis.sizes).any(axis=2)
             deviations &= differs | (chances[:, [used]] == 0)
-        return SampledMargins(states, mean, error, deviations, repeats, self.horizon)
+        return SampledMargins(states, mean, error, deviations, repeats, self.horizon), random
 
     def _deterministic(self, states: States, rng: Generator) -> bool:
-        once, again = np.split(self._action_values(np.concatenate([states, states]), rng), 2)
-        return bool(np.allclose(once, again, rtol=ROUNDING, atol=0))
+        """A trial run twice, which also catches a simulator with a generator of its own."""
+        values, drew = self._action_values(np.concatenate([states, states]), rng)
+        once, again = np.split(values, 2)
+        return not drew and bool(np.allclose(once, again, rtol=ROUNDING, atol=0))
 
-    def _action_values(self, states: States, rng: Generator) -> Floats:
-        """n×A×k: one draw of V(s′) after each action."""
+    def _action_values(self, states: States, rng: Generator) -> tuple[Floats, bool]:
+        """n×A×k: one draw of V(s′) after each action, and whether a random number was used."""
         world, every = self.world, range(self.world.n_actions)
-        allowed = world.allowed(states)
-        first = [np.where(allowed[:, a], a, allowed.argmax(axis=1)) for a in every]
+        first, drew = world.every_action(states), False
         result = np.zeros((len(every), len(states), len(self.basis.names)))
         sums, live = result.copy(), np.ones(result.shape[:2], bool)
         rows, branches = np.arange(len(states)), [states for _ in every]
         for time in range(self.horizon):
-            seed = rng.integers(2**63)
+            shared = np.random.default_rng(rng.integers(2**63))
+            unused = shared.bit_generator.state
             for a, now in enumerate(branches):
-                shared = np.random.default_rng(seed)
+                shared.bit_generator.state = unused
                 actions = world.act(self.policy, now, shared) if time else first[a]
                 reached, done = world.step(now, actions, shared)
+                drew = drew or shared.bit_generator.state != unused
                 sums[a] += self.basis(reached) * (self.discount**time * live[a])[:, None]
                 live[a] &= ~done
                 # A branch that has ended keeps its row, or the others' random numbers would
@@ -165,7 +179,7 @@ class Rollouts:
                 branches = [branch[~over] for branch in branches]
             if not len(rows):
                 break
-        return result.transpose(1, 0, 2)
+        return result.transpose(1, 0, 2), drew
 
 
 def walk(

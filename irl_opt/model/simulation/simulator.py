@@ -10,8 +10,8 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from irl_opt.arrays import Ints, Mask
-from irl_opt.errors import InputError
-from irl_opt.model.mdp import MDP
+from irl_opt.model.mdp import MDP, as_mdp
+from irl_opt.model.sampling import Lottery
 
 States: TypeAlias = NDArray[Any]
 Policy: TypeAlias = Callable[[States], Any]
@@ -39,20 +39,16 @@ class MDPSimulator:
     """A finite MDP as a simulator, whose states are indices."""
 
     def __init__(self, mdp: MDP) -> None:
-        if not isinstance(mdp, MDP):
-            raise InputError(f"MDPSimulator wraps an MDP, not a {type(mdp).__name__}")
+        mdp = as_mdp(mdp, "MDPSimulator")
         self.mdp, self.n_actions, self.discount = mdp, mdp.n_actions, mdp.discount
         self.low, self.high = 0, mdp.n_states - 1
-        self._edges = np.append(0.0, mdp.matrix.data.cumsum())
+        self._moves = Lottery(mdp.matrix)
 
     def start(self, n: int, rng: Generator) -> Ints:
         return rng.choice(self.mdp.n_states, n, p=self.mdp.start)
 
     def step(self, states: Ints, actions: Ints, rng: Generator) -> tuple[Ints, Mask]:
-        matrix, rows = self.mdp.matrix, states * self.n_actions + actions
-        marks = self._edges[matrix.indptr[rows]] + rng.random(len(rows))
-        entries = np.searchsorted(self._edges, marks, side="right")
-        drawn = matrix.indices[np.minimum(entries, matrix.indptr[rows + 1]) - 1]
+        drawn = self._moves.draw(states * self.n_actions + actions, rng)
         reached = np.where(self.mdp.terminal[states], states, drawn)
         return reached, self.mdp.terminal[reached]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -26,6 +27,8 @@ class World:
     """A user's simulator or MDP, with every answer checked. Make one with `as_world`."""
 
     def __init__(self, simulator: Any) -> None:
+        if isinstance(simulator, type):
+            raise InputError(f"the simulator is a class; pass an instance, {simulator.__name__}()")
         for name in ("n_actions", "start", "step"):
             if not hasattr(simulator, name):
                 hint = "; wrap it in GymnasiumSimulator" if hasattr(simulator, "reset") else ""
@@ -49,11 +52,13 @@ class World:
         """Two states, which show the shape and the type that all have."""
         rng = np.random.default_rng(0)
         first = self.start(2, rng)
-        reached, _ = self.step(first, self.allowed(first).argmax(axis=1), rng)
+        reached, _ = self.step(first, self.every_action(first)[0], rng)
         return first.astype(np.result_type(first, reached))
 
     def states(self, given: Any, what: str) -> States:
         """States that the user wrote down, as the simulator holds them."""
+        if self.mdp and np.iterable(given) and any(isinstance(x, str) for x in given):
+            given = self.mdp.states.positions(list(given), what)
         states, like = _finite(given, what), self.specimen
         if not states.size:
             raise InputError(f"{what} is empty")
@@ -80,8 +85,7 @@ class World:
         return states
 
     def step(self, states: States, actions: Ints, rng: Generator) -> tuple[States, Mask]:
-        # A user's functions may work in place, and the same states serve for every action.
-        result = self.simulator.step(states.copy(), actions.copy(), rng)
+        result = on_batch(self.simulator.step, states, actions.copy(), rng)
         if not isinstance(result, tuple | list) or len(result) != 2:
             raise InputError("the simulator's step must return the pair (next_states, done)")
         reached = _numbers(result[0], "the result of the simulator's step")
@@ -109,6 +113,11 @@ class World:
         if mask.shape != shape or not mask.any(axis=1).all():
             raise InputError(f"the simulator's allowed must be {shape}, with an action in each row")
         return mask
+
+    def every_action(self, states: States) -> list[Ints]:
+        """Each action in all states, with an allowed one standing in where it is not allowed."""
+        allowed = self.allowed(states)
+        return [np.where(allowed[:, a], a, allowed.argmax(axis=1)) for a in range(self.n_actions)]
 
     def uniform(self, states: States) -> Floats:
         """The policy that takes every allowed action with the same probability."""
@@ -140,7 +149,7 @@ class World:
         return np.asarray((edges > rng.random((len(states), 1)) * edges[:, -1:]).argmax(axis=1))
 
     def _choice(self, policy: Policy, states: States) -> NDArray[Any]:
-        choice, n = _numbers(policy(states.copy()), "the result of the policy"), len(states)
+        choice, n = _numbers(on_batch(policy, states), "the result of the policy"), len(states)
         if choice.shape == (n, self.n_actions):
             totals = choice.sum(axis=1)
             valid = (choice >= 0).all(axis=1) & (np.abs(totals - 1) <= ROUNDING)
@@ -187,8 +196,16 @@ def as_horizon(horizon: int | None, discount: float) -> int:
     return steps
 
 
-def generator(seed: int) -> Generator:
-    return np.random.default_rng(count(seed, "the seed", least=0))
+def on_batch(function: Callable[..., Any], states: States, *more: Any) -> Any:
+    """Call a user's function, which may work in place or have been written for one state."""
+    try:
+        return function(states.copy(), *more)
+    except (TypeError, ValueError, IndexError) as error:
+        error.add_note(
+            f"irl-opt calls this function with {len(states)} states at once, as an array of shape "
+            f"{states.shape}"
+        )
+        raise
 
 
 def _numbers(values: Any, what: str) -> NDArray[Any]:

@@ -55,8 +55,8 @@ def test_every_backend_finds_the_peak_in_the_middle(solver):
     result = recovered(solver=solver)
     x = np.linspace(0, 1, 101)
     assert x[result.reward_at(x).argmax()] == pytest.approx(0.5, abs=0.05)
-    assert result.solution.solver.startswith((solver, "ortools"))
-    assert result.problem.solve().objective == pytest.approx(result.solution.objective)
+    assert result.solver.startswith((solver, "ortools"))
+    assert result.problem.solve().objective == pytest.approx(result.objective)
     assert result.solution.certificate.policy_optimal is None
 
 
@@ -133,6 +133,12 @@ def test_outputs_claim_no_more_than_was_measured(tmp_path):
     assert pd.read_csv(tmp_path / "r.csv")["weight"].tolist() == pytest.approx(list(result.weights))
 
 
+@pytest.mark.parametrize("name", ["policy", "features"])
+def test_a_function_of_one_state_is_told_of_the_batch(name):
+    with pytest.raises(ValueError, match="states at once"):
+        recovered(**{name: lambda state: 1 if state < 0.5 else 0})
+
+
 def broken(**methods):
     line = Line()
     vars(line).update(methods)
@@ -149,6 +155,7 @@ def broken(**methods):
         (broken(step=lambda s, a, rng: (np.where(a, np.nan, s), s > 2)), "NaN.*the action 1"),
         (broken(start=lambda n, rng: np.zeros(7)), r"start\(2, rng\) returned the shape"),
         (broken(start=lambda n, rng: np.full(n, np.nan)), "start holds NaN"),
+        ({"simulator": Line}, r"pass an instance, Line\(\)"),
         ({"simulator": "car"}, "has no n_actions"),
         ({"features": lambda s: s}, r"feature function returned the shape \(2,\)"),
         ({"features": lambda s: powers(s).T}, "feature function returned the shape"),

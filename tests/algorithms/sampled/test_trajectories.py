@@ -131,9 +131,10 @@ def test_unmarked_endings_are_recognised_so_that_haste_is_seen():
     [
         ([], {}, "demonstrations are empty"),
         (None, {}, "not a NoneType"),
+        (pd.DataFrame({"state": [0.1]}), {}, "not a DataFrame"),
         ([[0.1], []], {}, "episode 1 is empty"),
         ([[0.1, np.nan]], {}, "episode 0 holds NaN"),
-        ([[(0.1, 1), (0.2, 1)]], {}, r"episode 0 has shape \(2, 2\)"),
+        ([np.ones((2, 2))], {}, r"episode 0 has shape \(2, 2\)"),
         ([0.1, 0.2], {}, r"episode 0 has shape \(\)"),
         (irl.Episodes([[0.1, 0.2]], [[2]]), {}, "unknown action 2"),
         (irl.Episodes([[0.1, 0.2]], [[1, 1, 1]]), {}, "2 states, but actions"),
@@ -155,3 +156,23 @@ def test_an_mdp_refuses_no_episodes_and_another_discount():
         irl.recover_from_trajectories(switch(), [])
     with pytest.raises(irl.InputError, match="MDP's own"):
         irl.recover_from_trajectories(switch(), [[0, 1]], discount=0.5)
+
+
+@pytest.mark.parametrize("simulator", [Line(), irl.examples.continuous.ContinuousGrid()])
+def test_a_simulators_episodes_may_be_pairs_of_state_and_action(simulator):
+    episodes = irl.simulate(simulator, rightwards, episodes=3, steps=2)
+    read = as_episodes(as_world(simulator), list(episodes))
+    assert np.array_equal(read.states, episodes.states)
+    assert np.array_equal(read.actions, episodes.actions)
+
+
+def test_an_mdp_takes_a_simulators_episodes_and_features_and_gives_a_reward_table():
+    episodes = irl.simulate(GRID.mdp, EXPERT, episodes=50, steps=20)
+    basis = irl.OneHotBasis(GRID.mdp.states)
+    result, plain = (
+        irl.recover_from_trajectories(GRID.mdp, episodes, features=features, max_rounds=2)
+        for features in (basis, None)
+    )
+    assert result.weights.equals(plain.weights)
+    assert result.to_frame().set_index("state")["reward"]["r0c4"] == result.reward_at(["r0c4"])[0]
+    assert result.plot().axes[0].images, "a grid is drawn as a heat map"

@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
+from hypothesis import given
 
 import irl_opt as irl
+from irl_opt.model.planning import relative_q_values
 from tests.simulators import Line, random_world
-from tests.worlds import mdp_of
+from tests.worlds import experts, mdp_of, seeds
 
 
 @pytest.mark.parametrize("noise", [0, 0.03])
@@ -41,3 +43,11 @@ def test_the_planned_car_reaches_the_goal():
 def test_bad_input(keywords, message):
     with pytest.raises(irl.InputError, match=message):
         irl.GridPlanner(Line(), 0.9, **keywords)
+
+
+@given(experts(), seeds)
+def test_relative_values_rank_actions_as_exact_ones_do(expert, rng):
+    mdp = mdp_of(expert[0])
+    reward = rng.normal(size=mdp.n_states)
+    rough, exact = relative_q_values(mdp, reward), irl.plan(mdp, reward).q_values
+    assert np.ptp(rough[mdp.allowed] - exact[mdp.allowed]) <= 1e-6

@@ -3,7 +3,7 @@ import pytest
 
 import irl_opt as irl
 from tests.simulators import Line, powers, random_world, rightwards
-from tests.worlds import mdp_of
+from tests.worlds import mdp_of, switch
 
 
 @pytest.mark.parametrize("mixed", [False, True])
@@ -71,3 +71,21 @@ def test_a_disallowed_action_or_unknown_state_is_named():
         irl.sample_margins(mdp, lambda states: states * 0, [1])
     with pytest.raises(irl.InputError, match="holds 6, which is no state"):
         irl.sample_margins(mdp, rightwards, [6])
+
+
+@pytest.mark.parametrize("start", [0.1, 0.8])
+def test_randomness_that_a_trial_misses_is_not_called_exact(start):
+    class Slippery(Line):
+        def step(self, states, actions, rng):
+            slips = rng.random(len(states)) < 1e-4 if (states > 0.7).any() else False
+            return np.where(slips, 0, states + 0.01 * actions), states > 2
+
+    states = np.full(64, start)
+    states[1] = 0.8  # The trial takes every other state.
+    margins = irl.sample_margins(Slippery(), rightwards, states, features=powers, discount=0.5)
+    assert margins.rollouts == 32
+
+
+def test_an_mdps_states_may_be_named():
+    margins = irl.sample_margins(switch(states=["a", "b"]), {"a": 1, "b": 0}, ["b"])
+    assert margins.states.tolist() == [1]

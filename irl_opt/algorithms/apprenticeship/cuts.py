@@ -1,0 +1,62 @@
+"""What episodes do not show because they were cut off, and the model's estimate of it.
+
+An episode of T steps lacks γᵀ of its discounted time. An apprentice who matched only what was seen
+would shun whatever the expert seeks, so as to collect as little of it.
+"""
+
+import numpy as np
+
+from irl_opt.arrays import Floats
+from irl_opt.model.chain import Chain
+from irl_opt.model.expectations import policy_of, stated_rows
+from irl_opt.model.features import Features
+from irl_opt.model.log import ABSENT, Log, last_rows
+from irl_opt.model.mdp import MDP
+from irl_opt.model.planning import uniform_policy
+
+GUESSES = 30
+"""Steps of expectation-maximisation toward the likeliest policy."""
+
+
+def unseen_share(mdp: MDP, log: Log, *, continued: bool = False) -> float:
+    """The share of discounted time that cuts and gaps hide. An episode that ended hides none."""
+    discount, last = mdp.discount, last_rows(log.episode)
+    weight, stated = discount**log.time, stated_rows(log)
+    seen = (1 - discount) * (weight.sum() + discount * weight[stated].sum())
+    over = (weight * discount ** (1.0 + stated))[last & (log.terminated | continued)].sum()
+    return max(float(1 - (seen + over) / last.sum()), 0.0)
+
+
+def later_visits(features: Features, log: Log) -> Floats:
+    """What the cut-off episodes would add to `seen_visits`, had they gone on as the log behaves."""
+    mdp, acted = features.mdp, log.action != ABSENT
+    cut, weight = last_rows(log.episode) & ~log.terminated, mdp.discount**log.time
+    stated = log.next_state != ABSENT
+    # An episode goes on from its last known state, whose own features have been counted.
+    known, blind = cut & (stated | ~acted), cut & acted & ~stated
+    last = np.where(stated, log.next_state, log.state)[known]
+    resumed = np.bincount(last, (weight * mdp.discount**stated)[known], mdp.n_states)
+    moved = weight[blind] @ mdp.matrix[(log.state * mdp.n_actions + log.action)[blind]]
+    chain = Chain(mdp, _likeliest_policy(mdp, log))
+    visits = chain.solve(resumed + mdp.discount * moved, transposed=True)
+    added = visits @ chain.mixer if features.per_action else visits - resumed
+    return np.asarray(added / last_rows(log.episode).sum())
+
+
+def _likeliest_policy(mdp: MDP, log: Log) -> Floats:
+    """The log's action frequencies. A move with no action is shared among those that explain it."""
+    counts, blind = log.counts().astype(float), (log.action == ABSENT) & (log.next_state != ABSENT)
+    if not blind.any():
+        return policy_of(mdp, counts)
+    moves = log.state[blind].astype(np.int64) * mdp.n_states + log.next_state[blind]
+    distinct, times = np.unique(moves, return_counts=True)
+    state, reached = np.divmod(distinct, mdp.n_states)
+    pairs = state[:, None] * mdp.n_actions + np.arange(mdp.n_actions)
+    chances = mdp.matrix[pairs.ravel(), reached.repeat(mdp.n_actions)].reshape(pairs.shape)
+    policy = uniform_policy(mdp)
+    for _ in range(GUESSES):
+        joint = policy[state] * chances
+        shares = joint / np.maximum(joint.sum(axis=1, keepdims=True), 1e-300) * times[:, None]
+        guessed = np.bincount(pairs.ravel(), shares.ravel(), counts.size).reshape(mdp.shape)
+        policy = policy_of(mdp, counts + guessed)
+    return policy
