@@ -1,6 +1,7 @@
 """Targets for decision logs: the quality of `fit`, its speed, and the cost of reading."""
 
 import tempfile
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from scipy.optimize import minimize
 
 from irl_opt.algorithms.fitting.fit import fit
 from irl_opt.arrays import Floats
-from irl_opt.bench.target import Target, timed
+from irl_opt.bench.target import Target, alternately, timed
 from irl_opt.examples.example import Example, planned
 from irl_opt.examples.grids import grid_mdp, region_features
 from irl_opt.model.chain import Chain
@@ -43,7 +44,7 @@ def targets(quick: bool, progress: Progress) -> list[Target]:
     progress(Step("fitting beside a gradient method"))
     found += _beside_gradient([noisy_log(side, n, s) for n in GAINS for s in range(min(seeds, 3))])
     progress(Step("reading a long log"))
-    return [*found, _reading(10_000 if quick else 1_000_000)]
+    return [*found, *_reading(10_000 if quick else 1_000_000)]
 
 
 def noisy_log(side: int, episodes: int, seed: int) -> tuple[Example, Log]:
@@ -111,16 +112,24 @@ def _beside_gradient(cases: list[tuple[Example, Log]]) -> list[Target]:
     ]
 
 
-def _reading(rows: int) -> Target:
+def _reading(rows: int) -> Iterator[Target]:
+    """With labels of text, and with integers alone, which pandas reads fastest."""
     rng = np.random.default_rng(0)
     episode, step = np.divmod(np.arange(rows), 100)
-    state = np.char.add("s", rng.integers(1000, size=rows).astype(str))
-    action = rng.choice(["run", "repair", "replace"], rows)
-    frame = pd.DataFrame({"episode": episode, "step": step, "state": state, "action": action})
+    state, action = rng.integers(1000, size=rows), rng.integers(3, size=rows)
+    numbers = pd.DataFrame({"episode": episode, "step": step, "state": state, "action": action})
+    words = numbers.assign(
+        state=np.char.add("s", state.astype(str)),
+        action=np.array(["run", "repair", "replace"])[action],
+    )
+    orders = {"sorted": np.arange(rows), "shuffled": rng.permutation(rows)}
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "log.csv")
-        frame.to_csv(path, index=False)
-        ours, _ = timed(lambda: read_log(path).counts(), 3)
-        theirs, _ = timed(lambda: pd.read_csv(path), 3)
-    what = f"read and count a log of {rows:,} rows: time over pandas.read_csv's"
-    return Target(what, ours / theirs, "<=", 3.0, f"{ours:.2f} s against {theirs:.2f} s")
+        for cells, frame in ("text", words), ("integers", numbers):
+            for order, positions in orders.items():
+                frame.iloc[positions].to_csv(path, index=False)
+                ours, theirs = alternately(
+                    lambda: read_log(path).counts(), lambda: pd.read_csv(path)
+                )
+                what = f"read and count {rows:,} {order} rows of {cells}: time over read_csv's"
+                yield Target(what, ours / theirs, "<=", 3.0, f"{ours:.2f} s against {theirs:.2f} s")

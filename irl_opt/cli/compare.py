@@ -17,6 +17,7 @@ def compare_command(
     policy: options.Policy = None,
     discount: options.Discount = None,
     features: options.Features = None,
+    column: options.FeatureColumns = None,
     example: options.ExampleName = None,
     l1: options.L1Weight = "auto",
     r_max: options.RMax = 1.0,
@@ -31,7 +32,7 @@ def compare_command(
     """Give the paper's LP to several solvers, and say whether they agree."""
     destination = Destination([transitions, policy, features], out, plot, report, json)
     with progress_bar() as progress:
-        problem = declare(load(example, transitions, policy, features, discount), l1, r_max)
+        problem = declare(load(example, transitions, policy, features, discount, column), l1, r_max)
         comparison = compare(problem, solvers, form=form, time_limit=time_limit, progress=progress)
     destination.deliver(comparison_outputs(comparison))
     if not comparison.agree:

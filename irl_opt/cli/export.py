@@ -22,6 +22,7 @@ def export_command(
     policy: options.Policy = None,
     discount: options.Discount = None,
     features: options.Features = None,
+    column: options.FeatureColumns = None,
     example: options.ExampleName = None,
     l1: options.L1Weight = "auto",
     r_max: options.RMax = 1.0,
@@ -31,7 +32,7 @@ def export_command(
     """Write the paper's LP for another solver, with a map from its names to your labels."""
     suffix = suffix_of(out, (".mps", ".lp"))
     check_paths([transitions, policy, features], [out, names_path(out)])
-    problem = declare(load(example, transitions, policy, features, discount), l1, r_max)
+    problem = declare(load(example, transitions, policy, features, discount, column), l1, r_max)
     program = problem.compile(form)
     model, names = program.write(out)
     facts = {"model": model, "names": names, "rows": program.n_rows, "columns": program.n_columns}

@@ -8,8 +8,6 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
-import pandas as pd
-from scipy import sparse
 from typer import Option
 
 from irl_opt.algorithms.fitting.fit import fit
@@ -18,7 +16,7 @@ from irl_opt.builder.constraint import Bound, Constraint
 from irl_opt.builder.expressions import Expression, as_expression
 from irl_opt.builder.variables import Weight, Weights
 from irl_opt.cli import options
-from irl_opt.cli.inputs import load_log, parse_l1
+from irl_opt.cli.inputs import load_features, load_log, parse_l1
 from irl_opt.cli.results import Destination
 from irl_opt.errors import InputError
 from irl_opt.lp.session import Deadline
@@ -27,10 +25,7 @@ from irl_opt.model.mdp import MDP
 from irl_opt.model.policy import USE_FIT
 from irl_opt.reports.fit import fit_outputs
 from irl_opt.reports.terminal import progress_bar
-from irl_opt.tables import read_features, read_mdp, read_policy
-from irl_opt.tables.column import labels_of
-from irl_opt.tables.header import Layout
-from irl_opt.tables.reader import read_table
+from irl_opt.tables import read_mdp, read_policy
 
 
 def fit_command(
@@ -46,6 +41,7 @@ def fit_command(
     transitions: options.Transitions = None,
     discount: options.Discount = None,
     features: options.Features = None,
+    column: options.FeatureColumns = None,
     pool: Annotated[
         list[str] | None,
         Option(
@@ -61,12 +57,13 @@ def fit_command(
         Option(help="Such as 'wear <= 0', 'a >= b', 'a = 1' or '* <= 0'. May be repeated."),
     ] = None,
     l1: Annotated[str, Option(help="The L1 weight, or auto: by held-out episodes.")] = "auto",
-    bootstrap: Annotated[
-        int | None, Option(help="Resamples: by default 200, and fewer with many weights.")
+    resamples: Annotated[
+        int | None, Option(help="For the bootstrap: 200, or fewer with many weights.")
     ] = None,
     jobs: Annotated[int, Option(help="Processes for the bootstrap.")] = 1,
     solver: options.Solver = "auto",
     seed: options.Seed = 0,
+    max_rounds: Annotated[int | None, Option(help="Stop the final fit early.")] = None,
     time_limit: options.TimeLimit = None,
     out: options.Out = None,
     plot: options.Plot = None,
@@ -82,7 +79,7 @@ def fit_command(
     if transitions is not None and (pool or unseen):
         raise InputError("--pool and --unseen shape an estimated model, so leave out --transitions")
     count(jobs, "--jobs")
-    count(bootstrap or 0, "--bootstrap", least=0)
+    count(resamples or 0, "--resamples", least=0)
     deadline = Deadline.after(time_limit)
     with progress_bar() as progress:
         given: Any = log and load_log(
@@ -97,21 +94,20 @@ def fit_command(
         )
         if transitions is not None:
             mdp = read_mdp(transitions, discount)
-            table = features and read_features(features, mdp)
         elif log is None:
             raise InputError("a policy shows no transitions, so --policy needs --transitions")
         else:
             rules = dict(map(_pool, pool or ()))
             mdp = estimate_mdp(given, discount, pool=rules, unseen=unseen or "error")
-            table = features and _features_of_seen_states(features, mdp)
         result = fit(
             mdp,
             given if policy is None else _read_policy(policy, mdp),
-            features=table,
+            features=load_features(features, column, mdp),
             l1=parse_l1(l1),
             subject_to=list(map(_requirement, require or ())),
             solver=solver,
             seed=seed,
+            max_rounds=max_rounds,
             time_limit=time_limit,
             progress=progress,
         )
@@ -120,7 +116,7 @@ def fit_command(
         with workers as executor:
             left = None if time_limit is None else deadline.remaining() or 1e-9
             assessment = result.assess(
-                bootstrap, executor=executor, time_limit=left, progress=progress
+                resamples, executor=executor, time_limit=left, progress=progress
             )
     destination.deliver(fit_outputs(result, lambda: assessment))
 
@@ -156,19 +152,3 @@ def _read_policy(path: Path, mdp: MDP) -> Any:
     except InputError as error:
         advice = "give observed decisions, in some states or in all, as --log"
         raise InputError(str(error).replace(USE_FIT, advice)) from None
-
-
-def _features_of_seen_states(path: Path, mdp: MDP) -> pd.DataFrame:
-    """The table may describe states that the log never reached."""
-    column = read_table(path, Layout("features", ("state",), rest=True)).columns["state"]
-    extra = [s for s in labels_of("state", column.filled())[0] if mdp.states.find(s) is None]
-    wider = MDP(
-        [sparse.eye_array(mdp.n_states + len(extra))] * mdp.n_actions,
-        mdp.discount,
-        states=[*mdp.states, *extra],
-        actions=mdp.actions,
-        allowed=np.pad(mdp.allowed, [(0, len(extra)), (0, 0)]),
-        terminal=np.append(mdp.terminal, np.ones(len(extra), bool)),
-    )
-    table = read_features(path, wider)
-    return table[~table.index.get_level_values(0).isin(extra)]

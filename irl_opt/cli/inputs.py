@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 from irl_opt import examples
 from irl_opt.algorithms.recover import L1_SHARE, critical_l1
@@ -11,6 +11,7 @@ from irl_opt.builder.problem import Problem, paper_problem
 from irl_opt.errors import InputError
 from irl_opt.examples import Example
 from irl_opt.model.log import Log
+from irl_opt.model.mdp import MDP
 from irl_opt.tables import read_features, read_log, read_mdp, read_policy
 
 T = TypeVar("T")
@@ -30,11 +31,12 @@ def load(
     policy: Path | None,
     features: Path | None,
     discount: float | None,
+    columns: list[str] | None = None,
 ) -> Example:
     """A built-in example, or the user's tables in the same shape."""
     needed = {"--transitions": transitions, "--policy": policy, "--discount": discount}
     if example is not None:
-        for option, value in {**needed, "--features": features}.items():
+        for option, value in {**needed, "--features": features, "--column": columns}.items():
             if value is not None:
                 raise InputError(f"an example brings its own model, so leave out {option}")
         if example not in EXAMPLES:
@@ -44,14 +46,21 @@ def load(
         missing = ", ".join(option for option, value in needed.items() if value is None)
         raise InputError(f"missing {missing}; or try --example gridworld")
     mdp = read_mdp(transitions, discount)
-    return Example(mdp, read_policy(policy, mdp), features and read_features(features, mdp))
+    return Example(mdp, read_policy(policy, mdp), load_features(features, columns, mdp))
+
+
+def load_features(path: Path | None, columns: list[str] | None, mdp: MDP) -> Any:
+    if path is None and columns:
+        raise InputError("--column chooses among the columns of --features, which is missing")
+    return path and read_features(path, mdp, columns=columns)
 
 
 def load_log(path: Path, every: str | None, **columns: str | None) -> Log:
     length: float | str | None = every
     with suppress(ValueError):
         length = every and float(every)
-    return read_log(path, every=length, **columns)
+    names = {role: False if name == "none" else name for role, name in columns.items()}
+    return read_log(path, every=length, **names)
 
 
 def choose(text: str, known: Mapping[str, T], kind: str) -> dict[str, T]:

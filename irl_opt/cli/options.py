@@ -12,6 +12,10 @@ Policy = Annotated[Path | None, Option("--policy", help="Table: state,action[,pr
 Features = Annotated[
     Path | None, Option("--features", help="Table: state[,action] and a column per feature.")
 ]
+FeatureColumns = Annotated[
+    list[str] | None,
+    Option("--column", help="A column of --features to use; may be repeated. By default all."),
+]
 Discount = Annotated[float | None, Option("--discount", help="Strictly between 0 and 1.")]
 ExampleName = Annotated[
     str | None,
@@ -35,8 +39,12 @@ Plot = Annotated[Path | None, Option("--plot", help="Write the plot: .png, .svg 
 ReportPath = Annotated[Path | None, Option("--report", help="Write the report: .html or .md.")]
 Json = Annotated[bool, Option("--json", help="Print JSON in place of the summary.")]
 Log = Annotated[Path | None, Option("--log", help="Table: one row for each observed step.")]
-EpisodeColumn = Annotated[str | None, Option("--episode", help="The log's column of episodes.")]
-StepColumn = Annotated[str | None, Option("--step", help="The log's column of steps or dates.")]
+EpisodeColumn = Annotated[
+    str | None, Option("--episode", help="The log's column of episodes, or none.")
+]
+StepColumn = Annotated[
+    str | None, Option("--step", help="The log's column of steps or dates, or none.")
+]
 StateColumn = Annotated[str | None, Option("--state", help="The log's column of states.")]
 ActionColumn = Annotated[str | None, Option("--action", help="The log's column of actions.")]
 NextStateColumn = Annotated[

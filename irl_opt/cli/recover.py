@@ -17,6 +17,7 @@ def recover_command(
     policy: options.Policy = None,
     discount: options.Discount = None,
     features: options.Features = None,
+    column: options.FeatureColumns = None,
     example: options.ExampleName = None,
     l1: options.L1Weight = "auto",
     r_max: options.RMax = 1.0,
@@ -31,7 +32,7 @@ def recover_command(
     """Find a reward under which a policy is optimal."""
     destination = Destination([transitions, policy, features], out, plot, report, json)
     with progress_bar() as progress:
-        inputs = load(example, transitions, policy, features, discount)
+        inputs = load(example, transitions, policy, features, discount, column)
         solution = recover(
             inputs.mdp,
             inputs.policy,

@@ -17,6 +17,7 @@ def sweep_command(
     policy: options.Policy = None,
     discount: options.Discount = None,
     features: options.Features = None,
+    column: options.FeatureColumns = None,
     example: options.ExampleName = None,
     points: Annotated[int, Option(min=2, help="How many values of λ, from 0 to past λ₀.")] = 15,
     l1: Annotated[list[float] | None, Option(help="A λ to solve at instead; repeat it.")] = None,
@@ -31,7 +32,7 @@ def sweep_command(
     """Show the reward, its sparsity and its margin along λ."""
     destination = Destination([transitions, policy, features], out, plot, report, json)
     with progress_bar() as progress:
-        inputs = load(example, transitions, policy, features, discount)
+        inputs = load(example, transitions, policy, features, discount, column)
         result = sweep(
             inputs.mdp,
             inputs.policy,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
@@ -15,7 +15,7 @@ from irl_opt.arrays import Ints, Mask
 from irl_opt.errors import InputError
 from irl_opt.model.labels import Labels
 from irl_opt.model.log import ABSENT
-from irl_opt.tables.text import likeness, tidy, unguarded
+from irl_opt.tables.text import is_plain, likeness, tidy, unguarded
 
 Row: TypeAlias = int | np.integer[Any]
 
@@ -26,7 +26,7 @@ class Column:
 
     title: Hashable
     cells: Any
-    """An array of pandas or NumPy. Bytes of a fixed width are UTF-8 text."""
+    """An array of pandas or NumPy. From a text file, bytes and integers stand for text."""
     line: Ints
     source: str
     """What `line` counts, such as "policy.csv, line"."""
@@ -49,11 +49,18 @@ class Column:
             return InputError(f"{self.where(row)} is empty")
         return InputError(f"{self.where(row)}: {values[codes[row]]!r} {problem}")
 
+    @property
+    def whole(self) -> bool:
+        """Whether all cells are integers, which need no tidying."""
+        return bool(self.cells.dtype.name == "int64")
+
     @cached_property
     def distinct(self) -> tuple[Ints, Column]:
         """Each row's position among the distinct cells, and the first row that holds each."""
         if self.cells.dtype.kind == "S":
             codes = _byte_codes(self.cells)
+        elif self.whole:
+            codes = pd.factorize(np.asarray(self.cells), size_hint=1024)[0]
         else:
             try:
                 cells = pd.Series(self.cells, copy=False)  # pandas 2 warns of a bare array.
@@ -68,15 +75,16 @@ class Column:
 
     def values(self) -> list[Any]:
         """The cells as Python values: text is tidied, and an empty cell is ""."""
+        if self.whole:
+            return list(map(str if self.separator else int, np.asarray(self.cells).tolist()))
         cells = self.cells.tolist()
-        if self.cells.dtype.kind == "S":
-            cells = list(map(bytes.decode, cells))
         if self.separator:
-            return [unguarded(x) if "'" in x else x for x in map(tidy, cells)]
+            texts = list(map(bytes.decode, cells)) if self.cells.dtype.kind == "S" else cells
+            return texts if is_plain(texts) else [unguarded(tidy(text)) for text in texts]
         missing = np.asarray(pd.isna(self.cells))
         # pandas turns whole numbers into floats to make room for a missing one.
-        whole = self.cells.dtype.kind == "f" and missing.any()
-        if whole and all(x.is_integer() for x in self.cells[~missing].tolist()):
+        padded = self.cells.dtype.kind == "f" and missing.any()
+        if padded and all(x.is_integer() for x in self.cells[~missing].tolist()):
             cells = [0 if gone else int(x) for x, gone in zip(cells, missing, strict=True)]
         return ["" if gone else _label(x) for x, gone in zip(cells, missing, strict=True)]
 
@@ -85,6 +93,8 @@ class Column:
         """Each row's position among the distinct values, or ABSENT, and those values in order."""
         codes, distinct = self.distinct
         values = distinct.values()
+        if self.whole:
+            return codes, values
         merged = dict.fromkeys(values)
         merged.pop("", None)
         if len(merged) < len(values):
@@ -92,13 +102,16 @@ class Column:
             codes = recode(codes, [position.get(value, ABSENT) for value in values])
         return codes, list(merged)
 
-    @property
-    def empty(self) -> Mask:
-        return np.asarray(self.coded[0] == ABSENT)
+    def holds(self, value: Hashable) -> Mask:
+        """Which rows hold `value`, which is "" for an empty cell."""
+        codes, values = self.coded
+        if value == "":
+            return np.asarray(codes == ABSENT)
+        return np.asarray(codes == (values.index(value) if value in values else len(values)))
 
     def filled(self) -> Column:
         """This column, which must have no empty cell."""
-        for row in np.flatnonzero(self.empty)[:1]:
+        for row in np.flatnonzero(self.holds(""))[:1]:
             raise InputError(f"{self.where(row)} is empty")
         return self
 
@@ -122,6 +135,12 @@ class Column:
 
 def labels_of(kind: str, *columns: Column) -> tuple[Labels, list[Ints]]:
     """The labels in some columns, in order of first appearance, and each column's codes."""
+    if len(columns) == 1 and is_plain(list(map(str, columns[0].coded[1]))):
+        codes, values = columns[0].coded
+        if len(set(map(type, values))) == 1:
+            return as_labels(kind, values), [codes]
+    if len(columns) == 2:
+        _check_spelling(*columns)
     values = list(dict.fromkeys(chain.from_iterable(column.coded[1] for column in columns)))
     texts = list(map(str, values))
     codes = pd.factorize(np.array(list(map(likeness, texts)), dtype=object))[0]
@@ -137,18 +156,18 @@ def labels_of(kind: str, *columns: Column) -> tuple[Labels, list[Ints]]:
             )
     position = dict(zip(values, codes.tolist(), strict=True))
     recoded = [recode(c.coded[0], [position[x] for x in c.coded[1]]) for c in columns]
-    return reordered(kind, values, firsts), recoded
+    return as_labels(kind, [values[i] for i in firsts.tolist()]), recoded
 
 
 def recode(codes: Ints, new: Any) -> Ints:
     """new[codes], in which ABSENT stays."""
     table = np.append(np.asarray(new, np.intp), ABSENT)
-    return codes if (table[:-1] == np.arange(len(new))).all() else table[codes]
+    return codes if (table[:-1] == np.arange(len(new))).all() else table.take(codes)
 
 
-def reordered(kind: str, labels: Sequence[Any], order: Ints) -> Labels:
-    """Some labels that are known to be distinct, without the cost of checking them again."""
-    result = Labels([labels[i] for i in order.tolist()])
+def as_labels(kind: str, labels: Iterable[Any]) -> Labels:
+    """Labels that are known to be distinct, without the cost of checking them again."""
+    result = Labels(labels)
     result.kind = kind
     return result
 
@@ -157,6 +176,18 @@ def repeats(keys: Ints) -> list[tuple[int, int]]:
     """The first row whose key stood before, with that earlier row; empty if there is none."""
     again = np.flatnonzero(pd.Index(keys).duplicated())[:1]
     return [(int(row), int(np.argmax(keys == keys[row]))) for row in again]
+
+
+def _check_spelling(here: Column, there: Column) -> None:
+    """Refuse next states that a program wrote as floats: all would become new states."""
+    known, reached = (set(map(str, column.coded[1])) for column in (here, there))
+    if set(here.coded[1]).isdisjoint(there.coded[1]) and known.isdisjoint(reached):
+        for code, value in enumerate(there.coded[1]):
+            for twin in known & {str(value).removesuffix(".0"), f"{value}.0"}:
+                raise there.error(
+                    there.first(code),
+                    f"is spelled {twin!r} in column {here.title!r}; spell both columns alike",
+                )
 
 
 def _first(columns: Sequence[Column], value: Any) -> tuple[Column, int]:

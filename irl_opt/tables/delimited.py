@@ -3,6 +3,9 @@
 import csv
 import io
 import re
+import warnings
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -32,24 +35,26 @@ def text_columns(path: Path, layout: Layout) -> list[Column]:
     ]
     header, separator, above = max(rows, key=lambda row: layout.fit(row[0]))
     header = [unguarded(tidy(title)) for title in header]
-    wanted = layout.columns(header, str(path)).values()
+    roles = layout.columns(header, str(path))
+    wanted = [*roles.values(), *layout.others(roles, len(header))]
     sample = [row for row, used, number in rows if used == separator and number > above]
-    # Bytes of a fixed width are the fastest way for pandas to keep cells as typed. A column
-    # that we ignore is cut to one byte, since `usecols` would let rows pass that are too long.
-    types = {
-        i: _type(sample, i) if layout.rest or i in wanted else "S1" for i in range(len(header))
-    }
-    types[len(header)] = "S1"  # A spare column, which shows cells beyond the header.
     body = text[sum(map(len, lines[:above])) + above :]
-    cells = _parse(path, body, above, separator, types)
-    if cut := {i: "O" for i, kind in types.items() if kind != "S1" and _is_full(cells[i])}:
-        cells = _parse(path, body, above, separator, types | cut)
+    parse = partial(_parse, path, body, above, separator)
+    cells = None
+    if sample and all(len(row) == len(header) and "".join(row).isdecimal() for row in sample):
+        cells = _whole_numbers(parse, body, len(header))
+    if cells is None:
+        # Bytes of a fixed width are the fastest way for pandas to keep cells as typed. A column
+        # that we ignore is cut to one byte, since `usecols` would let rows pass that are too long.
+        types = {i: _type(sample, i) if i in wanted else "S1" for i in range(len(header))}
+        cells = _texts(parse, types | {len(header): "S1"})
     line = _lines(body, separator, len(cells[0])) + above
-    for row in np.flatnonzero(cells.pop().view(np.uint8))[:1]:
-        raise InputError(f"{path}, line {line[row]} {_TOO_LONG}")
+    for spare in cells[len(header) :]:
+        for row in np.flatnonzero(spare.view(np.uint8))[:1]:
+            raise InputError(f"{path}, line {line[row]} {_TOO_LONG}")
     return [
         Column(title, column, line, f"{path}, line", separator)
-        for title, column in zip(header, cells, strict=True)
+        for title, column in zip(header, cells, strict=False)
     ]
 
 
@@ -77,25 +82,41 @@ def _type(sample: list[list[str]], column: int) -> str:
     return f"S{width}" if width <= _WIDEST else "O"
 
 
-def _is_full(cells: Any) -> bool:
-    """Whether a cell fills its width, and so may have been cut short."""
-    width = cells.itemsize
-    return bool(cells.dtype.kind == "S" and cells.view(np.uint8)[width - 1 :: width].any())
+def _texts(parse: Callable[..., pd.DataFrame], types: dict[int, str]) -> list[Any]:
+    """The cells as typed. A column in which one may have been cut short is read again."""
+    frame = parse(header=None, names=list(types), dtype=types)
+    cells = [np.ascontiguousarray(frame[i].to_numpy(), kind)[1:] for i, kind in types.items()]
+    widths = {i: cells[i].itemsize for i, kind in types.items() if kind not in ("S1", "O")}
+    cut = {i: "O" for i, n in widths.items() if cells[i].view(np.uint8)[n - 1 :: n].any()}
+    return _texts(parse, types | cut) if cut else cells
 
 
-def _parse(path: Path, body: str, above: int, separator: str, types: dict[int, str]) -> list[Any]:
+def _whole_numbers(parse: Callable[..., pd.DataFrame], body: str, width: int) -> list[Any] | None:
+    """The cells as integers, which is faster, if none is spelled like 007 or +7."""
+    with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+        cells = [column.to_numpy() for _, column in parse(header=0).items()]
+    if len(cells) != width or any(column.dtype != np.int64 for column in cells):
+        return None
+    # Every other spelling is longer, so the length of the text proves it.
+    length = 2 * width * len(cells[0]) + sum(
+        np.count_nonzero(column >= 10**power)
+        for column in cells
+        for power in range(1, len(str(column.max())))
+    )
+    return cells if length == len(body) - body.index("\n") - body.endswith("\n") else None
+
+
+def _parse(path: Path, body: str, above: int, separator: str, **options: Any) -> pd.DataFrame:
     try:
-        frame = pd.read_csv(
+        frame: pd.DataFrame = pd.read_csv(
             # pandas uses several cores only for a file that it opens itself.
             path.resolve() if path.is_file() and not above else io.BytesIO(body.encode()),
             sep=separator,
-            header=None,
-            names=list(types),
-            dtype=types,
             compression=None,
             na_filter=False,
             skip_blank_lines=False,
             skipinitialspace=True,
+            **options,
         )
     except pd.errors.ParserError as error:
         if found := re.search(r"fields in line (\d+)", str(error)):
@@ -104,7 +125,7 @@ def _parse(path: Path, body: str, above: int, separator: str, types: dict[int, s
             line = above + int(found[1]) + 1
             raise InputError(f"{path}, line {line} leaves a quotation mark open") from None
         raise InputError(f"cannot read {path}: {error}") from None
-    return [np.ascontiguousarray(frame[i].to_numpy(), kind)[1:] for i, kind in types.items()]
+    return frame
 
 
 def _lines(body: str, separator: str, rows: int) -> Ints:

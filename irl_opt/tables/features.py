@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Hashable, Iterable
+from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
@@ -11,17 +11,16 @@ import pandas as pd
 
 from irl_opt.arrays import Floats, Ints
 from irl_opt.errors import InputError
+from irl_opt.model.estimation import EstimatedMDP
 from irl_opt.model.labels import Labels
 from irl_opt.model.mdp import MDP
-from irl_opt.tables.column import Column, repeats
-from irl_opt.tables.header import Layout
+from irl_opt.tables.column import Column, labels_of, repeats
+from irl_opt.tables.header import NOTES, UNNAMED, Layout
 from irl_opt.tables.numbers import numbers, readings
 from irl_opt.tables.reader import Source, Table, read_table
 from irl_opt.tables.text import heading
 
-_NOTES = re.compile(r"(note|comment|remark|description|name|label)s?")
-_UNNAMED = re.compile(r"(Unnamed: \d+)?")
-_CHOOSE = "remove the column if it is no feature, or list the features with columns="
+_CHOOSE = "remove the column if it is no feature, or list the features with columns= (--column)"
 
 
 def read_features(
@@ -30,6 +29,7 @@ def read_features(
     """Features from the table `state[,action],<one column each>`, by state or (state, action).
 
     Every other column is a feature, except notes and row numbers, unless `columns` lists them.
+    An estimated MDP has only the states of its log, so there the rows of others are ignored.
     """
     names = [] if columns is None else Labels.of("feature", columns)
     named = {f"feature {name!r}": name for name in names}
@@ -40,9 +40,8 @@ def read_features(
     titles = [column.title for column in chosen]
     for i in np.flatnonzero(pd.Index(map(str, titles)).duplicated())[:1]:
         raise InputError(f"{table.name} has two columns called {titles[i]!r}; rename one")
-    keys, values = _by_key(
-        table, mdp, chosen, f"; give each category a column of 0 and 1, {_CHOOSE}"
-    )
+    advice = f"; give each category a column of 0 and 1, {_CHOOSE}"
+    keys, values = _by_key(table, mdp, chosen, advice)
     index = mdp.states.pandas
     if "action" in table.columns:
         state, action = np.divmod(keys, mdp.n_actions)
@@ -60,9 +59,10 @@ def read_reward(source: Source, mdp: MDP) -> Floats:
 
 
 def _is_feature(column: Column) -> bool:
-    if _NOTES.fullmatch(heading(column.title)):
-        return bool(not column.empty.any() and not np.isnan(np.fmin(*readings(column))).any())
-    if not _UNNAMED.fullmatch(str(column.title)):
+    title = heading(column.title)
+    if NOTES.fullmatch(title) or title in ("name", "names", "label", "labels"):
+        return not (column.holds("").any() or np.isnan(np.fmin(*readings(column))).any())
+    if not UNNAMED.fullmatch(str(column.title)):
         return True
     codes, values = column.coded
     counted = [str(values[code]) for code in codes[codes >= 0]]
@@ -74,12 +74,17 @@ def _is_feature(column: Column) -> bool:
 def _by_key(table: Table, mdp: MDP, columns: list[Column], advice: str = "") -> tuple[Ints, Floats]:
     """The states, or the allowed pairs s·A + a, in order, and a row of numbers for each."""
     here = table.columns["state"]
-    keys, needed = here.positions(mdp.states), np.ones(mdp.n_states, bool)
-    rows = np.arange(len(keys))
+    rows, unseen = np.arange(len(here.line)), []
+    if isinstance(mdp, EstimatedMDP):
+        # Every state of the model still needs its row, so a mistyped one does not go unnoticed.
+        labels, (codes,) = labels_of("state", here.filled())
+        seen = np.array([mdp.states.find(label) is not None for label in labels])
+        rows, unseen = rows[seen[codes]], list(map(str, labels.pick(np.flatnonzero(~seen))))
+    keys, needed = here.select(rows).positions(mdp.states), np.ones(mdp.n_states, bool)
     if per_action := "action" in table.columns:
-        rows = rows[~mdp.terminal[keys]]
+        rows, keys = rows[~mdp.terminal[keys]], keys[~mdp.terminal[keys]]
         action = table.columns["action"].select(rows).positions(mdp.actions)
-        keys, needed = keys[rows] * mdp.n_actions + action, mdp.allowed.ravel()
+        keys, needed = keys * mdp.n_actions + action, mdp.allowed.ravel()
         rows, keys = rows[needed[keys]], keys[needed[keys]]
 
     def describe(key: Any) -> str:
@@ -89,9 +94,14 @@ def _by_key(table: Table, mdp: MDP, columns: list[Column], advice: str = "") -> 
         raise InputError(
             f"{here.place(rows[row])} repeats {describe(keys[row])} of "
             f"{here.place(rows[earlier])}; remove one row"
+            + ("" if per_action else ", or call the column of actions 'action'")
         )
     if (absent := np.setdiff1d(np.flatnonzero(needed), keys)).size:
         more = f" and {len(absent) - 1:,} more" if len(absent) > 1 else ""
+        state = str(mdp.states[absent[0] // (mdp.n_actions if per_action else 1)])
+        alike = [x for x in unseen if heading(x) == heading(state)]
+        for other in (alike or get_close_matches(state, unseen[:5000]))[:1]:
+            more += f"; it has {other!r}, which the log does not"
         raise InputError(f"{table.name} has no row for {describe(absent[0])}{more}")
     values = np.column_stack(numbers(*(column.select(rows) for column in columns), advice=advice))
     order = np.argsort(keys)

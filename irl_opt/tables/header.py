@@ -1,5 +1,6 @@
 """Which row of a table is its header, and which column is which."""
 
+import re
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -19,7 +20,10 @@ NAMES = {
     "probability": ("probability", "prob"),
     "episode": ("episode", "episode_id", "trajectory", "trajectory_id"),
     "step": ("step", "timestep", "t", "period", "date", "timestamp", "time", "month"),
+    "terminated": ("terminated", "is_terminal", "terminal"),
 }
+NOTES = re.compile(r"(note|comment|remark|description)s?")
+UNNAMED = re.compile(r"(Unnamed: \d+)?")
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,13 @@ class Layout:
     """The user's own names for some roles. Those columns are required."""
     rest: bool = False
     """Whether the other columns are data too. A role is then found by its own name alone."""
+    sought: tuple[str, ...] = ()
+    """Roles that may go by an unusual name. Without one of them, the other columns are kept."""
+
+    def others(self, roles: Mapping[str, int], width: int) -> list[int]:
+        """The columns that have no role and are read all the same."""
+        kept = self.rest or any(role not in roles for role in self.sought)
+        return [i for i in range(width) if kept and i not in roles.values()]
 
     def candidates(self, header: Sequence[Any]) -> dict[str, list[int]]:
         """For each role that the header has, the columns that answer to its name."""
@@ -75,5 +86,9 @@ class Layout:
                 raise InputError(
                     f"{name} has more than one {role} column: "
                     f"{listing(header[i] for i in columns)}; rename all but one"
+                )
+            if twins := [other for other in found if other != role and found[other] == columns]:
+                raise InputError(
+                    f"{name} has one column, {header[columns[0]]!r}, for both {role} and {twins[0]}"
                 )
         return {role: columns[0] for role, columns in found.items()}

@@ -5,17 +5,18 @@ from collections.abc import Hashable
 import numpy as np
 import pandas as pd
 
-from irl_opt.arrays import Ints, Mask
+from irl_opt.arrays import Ints, Mask, number
 from irl_opt.errors import InputError
 from irl_opt.model.labels import Labels
 from irl_opt.model.log import ABSENT, Log, elapsed, last_rows, successors
-from irl_opt.tables.column import Column, labels_of, recode, reordered
+from irl_opt.tables.column import Column, as_labels, labels_of, recode
 from irl_opt.tables.header import Layout
+from irl_opt.tables.lookalikes import check_episodes, check_steps, check_years
 from irl_opt.tables.numbers import flags
 from irl_opt.tables.reader import Source, Table, read_table
 from irl_opt.tables.steps import ordered, sorting
 
-_OPTIONAL = ("episode", "step", "action", "next_state", "terminated", "truncated", "done")
+_OPTIONAL = ("episode", "step", "action", "next_state", "terminated", "truncated", "done", "year")
 
 
 def read_log(
@@ -31,45 +32,57 @@ def read_log(
 ) -> Log:
     """A log from a table with one row for each step. The order of the rows does not matter.
 
-    The keywords name columns. One that is left out is found by its usual name, and only the state
-    is required. Without steps the rows are in order. An unmarked ending is a truncation.
+    The keywords name columns. One that is left out is found by its usual name, and False says that
+    there is none. Only the state is required. Without steps the rows are in order. An unmarked
+    ending is a truncation.
 
     A step is a number or a date, and a gap makes no transition. Where the table leaves the length
     of a step open, `every` gives it (for dates, in days), or is "row" for a log without gaps.
     """
-    given = (state, episode, step, action, next_state, terminated)
-    roles = zip(("state", *_OPTIONAL), given, strict=False)
-    named = {role: name for role, name in roles if name is not None}
-    table = read_table(source, Layout("log", ("state",), _OPTIONAL, named))
+    if every is not None and every != "row":
+        if isinstance(every, str):
+            raise InputError(f"every must be 'row' or a number, not {every!r}")
+        number(every, "every", above=0)
+    names = (state, episode, step, action, next_state, terminated)
+    given = dict(zip(("state", *_OPTIONAL), names, strict=False))
+    named = {role: name for role, name in given.items() if name is not None and name is not False}
+    optional = tuple(role for role in _OPTIONAL if given.get(role) is not False)
+    sought = tuple(role for role in ("episode", "step") if role in optional)
+    table = read_table(source, Layout("log", ("state",), optional, named, sought=sought))
     columns = table.columns
     here = columns["state"].filled()
     states, (visited, reached) = _coded("state", table, "state", "next_state")
     actions, (taken,) = _coded("action", table, "action")
     episodes, run = _episodes(table)
 
+    if "episode" not in columns and episode is None:
+        check_episodes(table)
     if "step" in columns:
         hint = " in the same episode" if "episode" in columns else "; name the episode column"
-        order, clock = ordered(columns["step"], run, every, hint)
+        order, run, clock = ordered(columns["step"], run, every, hint)
+        check_years(table, order, run)
     else:
-        order, clock = sorting(run), np.arange(len(run))
-    line = here.line[order]
-    run, visited, taken, reached = run[order], visited[order], taken[order], reached[order]
+        if step is None:
+            check_steps(table, run)
+        (order, run), clock = sorting(run), np.arange(len(run))
+    line, (ended, cut) = here.line, _endings(table)
     if not isinstance(order, slice):
-        states, (visited, reached) = _by_appearance(states, visited, reached)
-        actions, (taken,) = _by_appearance(actions, taken)
-    ended, cut = (mask[order] for mask in _endings(table))
+        line = order + line[0] if line[-1] - line[0] == len(line) - 1 else line.take(order)
+        ended, cut = ended.take(order), cut.take(order)
+        states, (visited, reached) = _by_appearance(states, order, visited, reached)
+        actions, (taken,) = _by_appearance(actions, order, taken)
     # The flag may stand beside the last action, with the state that it led to in a row below.
     closing = np.append((taken[1:] == ABSENT) & (taken[:-1] != ABSENT), False)
     if "episode" not in columns:
         run = _split(ended | cut, closing, visited, reached)
         episodes = Labels.of("episode", None, int(run[-1]) + 1)
     last = last_rows(run)
-    moved = ended & ~last & closing & np.roll(last, -1)
-    ended = (ended & ~moved) | np.roll(moved, 1)
-    for i in np.flatnonzero(ended & ~last)[:1]:
+    moved = ~last & closing & np.roll(last, -1)
+    ended = (ended & ~moved) | np.roll(ended & moved, 1)
+    for i in np.flatnonzero((ended | (cut & ~moved)) & ~last)[:1]:
         raise InputError(
             f"{here.source} {line[i + 1]} goes on with episode {episodes[run[i]]!r}, which "
-            f"terminated at {here.source} {line[i]}"
+            f"{'terminated' if ended[i] else 'was cut off'} at {here.source} {line[i]}"
         )
 
     time = elapsed(run, clock)
@@ -77,15 +90,9 @@ def read_log(
     if "next_state" in columns:
         stated = reached != ABSENT
         for i in np.flatnonzero(stated & (following != ABSENT) & (following != reached))[:1]:
-            raise (
-                columns["next_state"]
-                .select(order)
-                .error(
-                    i,
-                    f"is not the state of the next step, {states[following[i]]!r} "
-                    f"({here.source} {line[i + 1]})",
-                )
-            )
+            then = f"{states[following[i]]!r} ({here.source} {line[i + 1]})"
+            column = columns["next_state"].select(order)
+            raise column.error(i, f"is not the state of the next step, {then}")
         following = np.where(stated, reached, following)
     return Log(
         episodes,
@@ -115,6 +122,11 @@ def _episodes(table: Table) -> tuple[Labels, Ints]:
     column: Column | None = table.columns.get("episode")
     if column is None:
         return Labels.of("episode", None, 1), np.zeros(len(table.columns["state"].line), np.intp)
+    codes, distinct = column.distinct
+    if column.whole:  # The same order as below, without sorting text.
+        order = np.argsort(np.asarray(distinct.cells))
+        if distinct.cells[order[0]] >= 0:
+            return as_labels("episode", distinct.select(order).values()), _ranks(codes, order)
     labels, (codes,) = labels_of("episode", column.filled())
     texts = list(map(str, labels))
     if texts[codes[-1]].lower() in ("total", "totals", "sum") and (codes == codes[-1]).sum() == 1:
@@ -122,7 +134,14 @@ def _episodes(table: Table) -> tuple[Labels, Ints]:
     # Shorter first, so that 9 comes before 10.
     order = np.array(sorted(range(len(texts)), key=texts.__getitem__))
     order = order[np.argsort(np.array(list(map(len, texts)))[order], kind="stable")]
-    return reordered("episode", labels, order), recode(codes, np.argsort(order))
+    return as_labels("episode", labels.pick(order.tolist())), _ranks(codes, order)
+
+
+def _ranks(codes: Ints, order: Ints) -> Ints:
+    """The codes after the labels have been put in `order`."""
+    rank = np.empty_like(order)
+    rank[order] = np.arange(len(order))
+    return recode(codes, rank)
 
 
 def _endings(table: Table) -> tuple[Mask, Mask]:
@@ -148,11 +167,13 @@ def _split(marked: Mask, closing: Mask, visited: Ints, reached: Ints) -> Ints:
     return np.asarray(np.cumsum(last) - last)
 
 
-def _by_appearance(labels: Labels, *columns: Ints) -> tuple[Labels, list[Ints]]:
-    """Renumber in the order of the sorted rows, so that shuffling a table changes nothing."""
+def _by_appearance(labels: Labels, order: Ints, *unsorted: Ints) -> tuple[Labels, list[Ints]]:
+    """Sort, and renumber in the new order, so that shuffling a table changes nothing."""
+    small = np.min_scalar_type(-len(labels) - 1)  # To stay in the processor's cache.
+    columns = [codes.astype(small).take(order).astype(codes.dtype) for codes in unsorted]
     seen = np.empty(0, np.intp)
-    for codes in columns:
+    for codes in (columns[0][:50_000], *columns):  # The first rows nearly always show them all.
         if len(seen) < len(labels):
             seen = pd.unique(np.append(seen, pd.factorize(codes, size_hint=len(labels))[1]))
             seen = seen[seen != ABSENT]
-    return reordered(labels.kind, labels, seen), [recode(x, np.argsort(seen)) for x in columns]
+    return as_labels(labels.kind, labels.pick(seen)), [_ranks(x, seen) for x in columns]

@@ -38,7 +38,6 @@ def read_mdp(source: Source, discount: float, *, start: Any = None, terminal: An
     probability = probabilities(table.columns["probability"])
     states, (state, successor) = labels_of("state", here, there)
     actions, (action,) = labels_of("action", taken)
-    _check_spelling(here, there)
     n_states, n_actions = len(states), len(actions)
     if n_states * n_actions > MOST_PAIRS:
         raise InputError(
@@ -91,18 +90,6 @@ def _named(states: Labels, labels: Any, what: str) -> Ints:
             f"{what} must name states by their labels; a table has no order for a mask"
         )
     return states.positions(labels, what)
-
-
-def _check_spelling(here: Column, there: Column) -> None:
-    """Refuse next states that a program wrote as floats: all would become new, terminal states."""
-    known, reached = (set(map(str, column.coded[1])) for column in (here, there))
-    if set(here.coded[1]).isdisjoint(there.coded[1]) and known.isdisjoint(reached):
-        for code, value in enumerate(there.coded[1]):
-            for twin in known & {str(value).removesuffix(".0"), f"{value}.0"}:
-                raise there.error(
-                    there.first(code),
-                    f"is spelled {twin!r} in column {here.title!r}; spell both columns alike",
-                )
 
 
 def _check_repeats(

@@ -3,6 +3,7 @@
 import csv
 import os
 import warnings
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from itertools import islice, zip_longest
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
+from irl_opt.arrays import Ints
 from irl_opt.errors import InputError
 from irl_opt.files import PathLike
 from irl_opt.model.labels import listing
@@ -24,7 +26,7 @@ Source: TypeAlias = PathLike | pd.DataFrame
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """The rows of a table that are not empty."""
+    """The rows of a table, without empty ones and repeats of the header."""
 
     name: str
     columns: dict[str, Column]
@@ -71,9 +73,7 @@ def _from_workbook(path: Path, layout: Layout) -> Table:
             for sheet in book.worksheets:
                 sheet.reset_dimensions()  # Some programs state them wrongly.
                 if sheet.sheet_state == "visible":
-                    tops[sheet.title] = [_cells(row) for row in islice(sheet.values, SEARCHED)] or [
-                        []
-                    ]
+                    tops[sheet.title] = [*map(_cells, islice(sheet.values, SEARCHED))] or [[]]
             title = _sheet(path, tops, layout)
             above = tops[title].index(max(tops[title], key=layout.fit))
             rows = [_cells(row) for row in islice(book[title].values, above, None)]
@@ -110,13 +110,22 @@ def _sheet(path: Path, tops: dict[str, list[list[str]]], layout: Layout) -> str:
 
 def _table(name: str, columns: list[Column], layout: Layout) -> Table:
     roles = layout.columns([column.title for column in columns], name)
-    rest = [i for i in range(len(columns)) if layout.rest and i not in roles.values()]
-    empty = np.flatnonzero(columns[roles["state"]].empty)
-    for i in [*roles.values(), *rest]:
-        empty = empty[columns[i].select(empty).empty]
-    if len(empty) == len(columns[0].line):
+    rest = layout.others(roles, len(columns))
+    used = [columns[roles["state"]], *(columns[i] for r, i in roles.items() if r != "state")]
+    idle = _rows_of(used + [columns[i] for i in rest if layout.rest], lambda _: "")
+    if len(used) > 1:  # Files that were joined end to end repeat their header.
+        idle = np.append(idle, _rows_of(used, lambda column: column.title))
+    if len(idle) == len(columns[0].line):
         raise InputError(f"{name} has a header but no rows")
-    if len(empty):
-        kept = np.delete(np.arange(len(columns[0].line)), empty)
+    if len(idle):
+        kept = np.delete(np.arange(len(columns[0].line)), idle)
         columns = [column.select(kept) for column in columns]
     return Table(name, {role: columns[i] for role, i in roles.items()}, [columns[i] for i in rest])
+
+
+def _rows_of(columns: list[Column], value: Callable[[Column], Hashable]) -> Ints:
+    """The rows in which each column holds its `value`."""
+    rows = np.flatnonzero(columns[0].holds(value(columns[0])))
+    for column in columns[1:]:
+        rows = rows[column.select(rows).holds(value(column))]
+    return rows

@@ -7,9 +7,7 @@ import numpy as np
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
-from irl_opt.arrays import Floats, Ints, number
-from irl_opt.errors import InputError
-from irl_opt.model.log import last_rows
+from irl_opt.arrays import Floats, Ints
 from irl_opt.tables.column import Column, recode
 from irl_opt.tables.numbers import numbers, readings
 
@@ -25,17 +23,20 @@ _EVERY = (
 
 
 def ordered(
-    column: Column, episode: Ints, every: float | str | None, hint: str
-) -> tuple[Order, Ints]:
-    """The order of the rows by episode and step, and a clock of whole steps in that order."""
+    column: Column, episode: Ints, every: float | str | None, hint: str = ""
+) -> tuple[Order, Ints, Ints]:
+    """The order of the rows by episode and step and, in it, the episodes and a clock of steps."""
     codes, distinct = column.distinct
     values, dated = _values(distinct)
     moments, rank = np.unique(values, return_inverse=True)
-    keys = episode * len(moments)
-    keys += recode(codes, rank)
-    order = sorting(keys)
-    within = ~last_rows(episode[order])[:-1]
-    gaps = np.diff(values[codes[order]])[within]
+    bits = len(moments).bit_length()
+    keys = episode << bits
+    keys |= recode(codes, rank)
+    order, keys = sorting(keys)
+    episode = episode if isinstance(order, slice) else keys >> bits
+    within = episode[1:] == episode[:-1]
+    keys &= (1 << bits) - 1
+    gaps = np.diff(moments.take(keys))[within]
 
     def rows(gap: Any) -> Ints:
         """The rows before and after a gap."""
@@ -45,7 +46,7 @@ def ordered(
         earlier, row = rows(gap)
         raise column.error(row, f"repeats the step of {column.place(earlier)}{hint}")
     if every == "row" or not len(gaps) or (every is None and not dated and (gaps == 1).all()):
-        return order, np.arange(len(keys))
+        return order, episode, np.arange(len(keys))
     steps, doubtful = _steps(gaps, dated, every)
     for gap in np.flatnonzero(doubtful)[:1]:
         before = column.select(rows(gap)).values()[0]
@@ -54,26 +55,27 @@ def ordered(
         )
     strides = np.zeros(len(keys), np.intp)
     strides[1:][within] = steps
-    return order, np.cumsum(strides)
+    return order, episode, np.cumsum(strides)
 
 
-def sorting(keys: Ints) -> Order:
-    """The stable order of keys that are not negative."""
+def sorting(keys: Ints) -> tuple[Order, Ints]:
+    """The stable order of keys that are not negative, and the keys in that order."""
     if (keys[1:] >= keys[:-1]).all():
-        return slice(None)
+        return slice(None), keys
     bits = len(keys).bit_length()
     if int(keys.max()).bit_length() + bits > 63:
-        return np.argsort(keys, kind="stable")
+        return np.argsort(keys, kind="stable"), np.sort(keys)
     # Sorting the keys with the row in their low bits is several times faster than argsort.
-    return np.sort(keys << bits | np.arange(len(keys))) & ((1 << bits) - 1)
+    packed = keys << bits
+    packed |= np.arange(len(keys))
+    packed.sort()
+    return packed & ((1 << bits) - 1), np.right_shift(packed, bits, out=packed)
 
 
 def _steps(gaps: Floats, dated: bool, every: float | str | None) -> tuple[Floats, Any]:
     """How many steps each gap spans, and where that is in doubt."""
     if every is not None:
-        if isinstance(every, str):
-            raise InputError(f"every must be 'row' or a number, not {every!r}")
-        return _multiples(gaps, number(every, "every", above=0) * (_DAY if dated else 1))
+        return _multiples(gaps, float(every) * (_DAY if dated else 1))
     least = gaps.min()
     if not dated and least >= 1 and (gaps == np.rint(gaps)).all():
         # 0, 10, 20 may be three steps in a row, or a log of every tenth step.

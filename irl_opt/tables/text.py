@@ -29,6 +29,13 @@ def likeness(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".")
 
 
+def is_plain(texts: list[str]) -> bool:
+    """A quick proof, for many labels at once, that `tidy` and `likeness` would merge none."""
+    joined = "".join(texts)
+    odd = not joined.isascii() or not joined.isprintable() or any(x in joined for x in " '.")
+    return not odd and joined in (joined.lower(), joined.upper())
+
+
 @lru_cache(maxsize=1024, typed=True)
 def heading(text: Hashable) -> str:
     """The same for `next_state`, `Next State` and `next-state`."""

@@ -7,7 +7,7 @@ import pytest
 
 MODEL = ["--transitions", "t.csv", "--features", "f.csv", "--discount", 0.9]
 LOG = ["--log", "log.csv", "--episode", "unit", "--step", "day", "--state", "s", "--action", "did"]
-QUICK = ["--l1", 0, "--bootstrap", 4]
+QUICK = ["--l1", 0, "--resamples", 4]
 NAME = "<script>$x^$[bold]"
 
 
@@ -70,9 +70,23 @@ def test_bus_engines_with_an_estimated_model(cli, data):
     arguments = [
         *("--log", folder / "decisions.csv", "--features", folder / "features.csv"),
         *("--episode", "bus", "--step", "month", "--state", "mileage_bin", "--action", "decision"),
-        *("--discount", 0.9999, "--l1", 0, "--bootstrap", 0),
+        *("--discount", 0.9999, "--l1", 0, "--resamples", 0),
     ]
     code, _, err = cli("fit", *arguments)
     assert code == 2 and "no outcome for 40" in err
     found = weights(cli, *arguments, "--pool", "replace", "--pool", "keep=shift")
     assert (np.abs(np.subtract(found, [-9.7558, -2.6275])) < [1.227, 0.618]).all()
+
+
+def test_every_option_that_an_error_suggests_is_there(cli):
+    Path("f.csv").write_text("state,action,x,owner\nhere,wait,0,Al\nhere,act,1,Bo\n")
+    Path("p.csv").write_text("state,action\nhere,act\n")
+    for command in ("recover", "--policy", "p.csv"), ("fit", *LOG, *QUICK):
+        code, _, err = cli(*command, *MODEL)
+        assert code == 2 and "--column" in err
+        assert cli(*command, *MODEL, "--column", "x")[0] == 0
+    arguments = ["--log", "log.csv", "--state", "s", "--action", "did", "--column", "x", *MODEL]
+    code, _, err = cli("fit", *arguments)
+    assert code == 2 and "--episode none" in err
+    found = weights(cli, *arguments, *QUICK, "--episode", "none", "--step", "none")
+    assert found == pytest.approx([np.log(3)], abs=1e-4)

@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from irl_opt import InputError
+from irl_opt import InputError, estimate_mdp, read_log
 from irl_opt.model.features import as_features
 from irl_opt.tables import read_features, read_reward
 
@@ -74,3 +74,18 @@ def test_pairs_that_are_not_allowed_need_no_row_and_may_have_one(save, mdp):
         expected = [[1, 2], [3, 0], [0, 0]]
         assert read_reward(path, mdp).tolist() == expected
         assert as_features(mdp, read_features(path, mdp)).reward([1.0]).tolist() == expected
+
+
+def test_an_estimated_model_ignores_other_states_but_no_mistyped_one(save, mdp):
+    estimate = estimate_mdp(read_log(save("state,action\nnew,go\nworn,go\nnew,go")), 0.9)
+    for text in "state,x\nold,?\nworn,2\nnew,1", "state,action,x\nold,fly,3\nworn,go,2\nnew,go,1":
+        assert read_features(save(text), estimate)["x"].tolist() == [1, 2]
+    for text, model, message in [
+        ("state,x\nnew,1\nwron,2", estimate, "no row for state 'worn'; it has 'wron'"),
+        ("state,x\nNEW,1\nWORN,2", estimate, "no row for state 'new'.*it has 'NEW'"),
+        ("state,x\nnew,1\nworn,2\nWorn,3", estimate, "differs from the state 'worn'"),
+        ("state,action,x\nnew,go,1\nworn,go,2\nnew,fly,3", estimate, "unknown action 'fly'"),
+        ("state,x\na,1\nb,2\nend,3\nold,4", mdp, "unknown state 'old'"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            read_features(save(text), model)

@@ -81,6 +81,15 @@ def test_every_gives_the_length_of_a_step(save):
         ("episode,state,action,terminated\n1,a,go,1\n1,b,,0", [0, 0], [1, -1], [0, 1]),
         ("state,action,terminated\na,go,1\nb,,1\na,go,0", [0, 0, 1], [1, -1, -1], [0, 1, 0]),
         ("obs,next_obs,terminated\na,b,0\nb,c,1\na,b,0", [0, 0, 1], [1, 2, 1], [0, 1, 0]),
+        ("episode,state,is_terminal\n1,a,0\n1,b,1", [0, 0], [1, -1], [0, 1]),
+        ("episode,state\n1,a\nepisode,state\n2,a", [0, 1], [-1, -1], [0, 0]),
+        (
+            "state,miles,site,reward,note\na,5,x,0,p\nb,9,x,1,q\na,2,x,0,q",
+            [0] * 3,
+            [1, 0, -1],
+            [0] * 3,
+        ),
+        ("episode,week,state\n1,1,a\n1,2,b", [0, 0], [1, -1], [0, 0]),
         ("state,next_state\na,b\na,b\nb,a", [0, 1, 1], [1, 1, 0], [0, 0, 0]),
         ("state,done,truncated\na,1,1\na,1,0\na,0,0", [0, 1, 2], [-1, -1, -1], [0, 1, 0]),
     ],
@@ -111,6 +120,19 @@ def test_episodes_and_endings(save, text, episode, next_state, terminated):
         ("state,done\na,1", "'done', which may mark real ends or time limits"),
         ("episode,state,next_state\n1,a,b\n1,c,a", "line 2.*'b' is not the state of the next step"),
         ("episode,state\n1,4\n1,5\nTotal,9", "line 4.*row of totals"),
+        ("truck,state\nA,a\nA,b\nB,a\nB,b", "'truck' could be one.*episode=False"),
+        ("truck,t,state\nA,0,a\nB,1,b\nA,2,a", "'truck' could be one"),
+        ("truck,state\nA,a\n,b\nB,a\n,b", "'truck' could be one"),
+        (",state\n0,a\n1,b\n0,a\n1,b", "a column with no name could be one"),
+        ("episode,week,state\n1,3,c\n1,1,a\n1,2,b", "'week' looks like one.*step=False"),
+        ("episode,week,state\n1,1,a\n1,2,b\n1,4,c", "'week' looks like one"),
+        ("episode,year,state\n1,2024,a\n1,2023,b", "'year' looks like one"),
+        (
+            "episode,year,month,state\n1,2023,12,a\n1,2024,1,b\n1,2024,2,c",
+            "line 2.*after a later year",
+        ),
+        ("episode,state,truncated\n1,a,1\n1,b,0", "line 3 goes on .* was cut off at .*line 2"),
+        ("episode,state,next_state\n1,1,2.0\n2,2,", "'2.0' is spelled '2'"),
         ("state\nhome\nHome", "line 3.*differs from the state 'home'"),
     ],
 )
@@ -122,3 +144,30 @@ def test_bad_logs(save, text, message):
 def test_a_column_that_is_named_must_be_there(save):
     with pytest.raises(InputError, match="no column 'choice'"):
         read_log(save("state,action\na,go"), action="choice")
+
+
+def test_false_says_that_there_is_no_such_column(save):
+    path = save("shift,week,state,terminal\nA,3,a,T1\nA,1,b,T2\nB,2,c,T1")
+    log = read_log(path, episode=False, step=False, terminated=False)
+    assert (log.states, log.next_state.tolist()) == ((*"abc",), [1, 2, -1])
+
+
+def test_keywords_that_make_no_sense(save):
+    path = save("x,y\na,b")
+    with pytest.raises(InputError, match="one column, 'x', for both state and action"):
+        read_log(path, state="x", action="x")
+    with pytest.raises(InputError, match="every must be"):
+        read_log(path, state="x", every="week")
+
+
+@pytest.mark.parametrize("last", ["7", "007", "+7", "-7", "7.0", "1e3", "x", "9" * 30])
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_a_long_table_of_integers_keeps_its_labels(save, last, shuffled):
+    rows = [(str(i // 10), str(i % 10), str(i % 140), "1") for i in range(300)]
+    rows = [rows[i] for i in (np.random.default_rng(0).permutation if shuffled else range)(300)]
+    frame = pd.DataFrame([*rows, ("30", "0", last, "0")], columns=["episode", "t", "obs", "action"])
+    log, expected = read_log(save(frame.to_csv(index=False))), read_log(frame)
+    assert log.episodes == tuple(map(str, range(31)))
+    assert log.states == expected.states and log.states[log.state[-1]] == last
+    assert log.next_state.tolist() == expected.next_state.tolist()
+    assert [frame["obs"][line - 2] for line in log.line] == list(log.states.pick(log.state))
