@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,11 @@ class Decisions:
     @property
     def n_groups(self) -> int:
         return self.groups.shape[0]
+
+    def where(self, row: int | np.integer[Any]) -> str:
+        """The origin of a row of the log, without its folder, since reports are passed around."""
+        assert self.log is not None
+        return replace(self.log, source=PurePath(self.log.source).name).where(row)
 
     def counts(self, times: Any = 1.0) -> Floats:
         """S×A, with each group taken so many times."""

@@ -64,7 +64,7 @@ def estimate_mdp(
     A pair that still has no transition is an error, unless `unseen` disallows it or makes it stay.
     """
     as_discount(discount)
-    if unseen not in UNSEEN:
+    if unseen not in list(UNSEEN):
         raise InputError(f"unseen must be one of {', '.join(map(repr, UNSEEN))}, not {unseen!r}")
     tally = _tally(log, pool)
     table, n_states, n_actions = tally.table, len(tally.states), len(tally.actions)

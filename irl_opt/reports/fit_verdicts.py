@@ -2,9 +2,13 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from irl_opt.algorithms.fitting.assessment import Assessment
 from irl_opt.algorithms.fitting.validation import MODELS
+from irl_opt.model.decisions import Decisions
 from irl_opt.model.estimation import EstimatedMDP
+from irl_opt.model.log import ABSENT
 from irl_opt.reports.document import Verdict, counted, some
 
 LITTLE = 0.05
@@ -26,6 +30,7 @@ def verdicts(assessment: Assessment) -> Iterator[Verdict]:
             f"larger one does better still. The penalty (λ = {fit.l1:.3g}) or a constraint sets "
             "the size of the weights, so trust neither that nor the intervals."
         )
+    yield from _impossible(fit.decisions)
     yield from _prediction(assessment)
     yield from _weights(assessment)
     if isinstance(mdp := fit.decisions.mdp, EstimatedMDP):
@@ -37,6 +42,23 @@ def verdicts(assessment: Assessment) -> Iterator[Verdict]:
         if (none := weak[weak["evidence"] == 0]["source"]).size:
             text += f" Those with none, {none.size:,} in all, are {none.iloc[0]}."
         yield Verdict(text)
+
+
+def _impossible(decisions: Decisions) -> Iterator[Verdict]:
+    """The fit counts decisions alone, so nothing else would show a log of another world."""
+    mdp, log = decisions.mdp, decisions.log
+    if log is None:
+        return
+    rows = np.flatnonzero((log.action != ABSENT) & (log.next_state != ABSENT))
+    if not len(rows) or isinstance(mdp, EstimatedMDP):
+        return
+    pairs = log.state[rows] * mdp.n_actions + log.action[rows]
+    if len(wrong := rows[mdp.matrix[pairs, log.next_state[rows]] == 0]):
+        yield Verdict(
+            f"The model rules out {len(wrong):,} of the log's {counted(len(rows), 'transition')}, "
+            f"first after {decisions.where(wrong[0])}. Check the transitions, and the log's "
+            "episodes and steps."
+        )
 
 
 def _prediction(assessment: Assessment) -> Iterator[Verdict]:

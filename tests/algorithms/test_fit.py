@@ -100,6 +100,31 @@ def test_side_constraints_on_every_backend(case, solver):
     assert again.objective == pytest.approx(result.objective, abs=1e-7)
 
 
+def test_the_last_program_is_compared_exported_and_embedded(case, tmp_path):
+    import cvxpy
+    import highspy
+
+    mdp, log, features, _, _ = case
+    result = irl.fit(mdp, log, features=features, l1=0.01, subject_to=irl.Weight("c") <= 0)
+    assert irl.compare(result.problem, ["highs", "piqp"]).agree
+    result.problem.compile().write(tmp_path / "fit.mps")
+    reader = highspy.Highs()
+    reader.silent()
+    reader.readModel(str(tmp_path / "fit.mps"))
+    reader.run()
+    assert reader.getObjectiveValue() == pytest.approx(result.objective, abs=1e-7)
+    part = result.problem.embed("cvxpy")
+    cvxpy.Problem(cvxpy.Minimize(part.objective), part.constraints).solve()
+    assert part.solution().weights.tolist() == pytest.approx(result.weights.tolist(), abs=1e-3)
+
+
+def test_the_report_names_transitions_that_the_model_rules_out(tmp_path):
+    for last, said in (1, False), (0, True):
+        irl.fit(switch(), [[(1, 1), (0, 1), (last, 0)]], l1=0.1).assess(0).save(tmp_path / "a.md")
+        text = (tmp_path / "a.md").read_text()
+        assert ("rules out 1 of" in text) == ("after episode 0, step 1" in text) == said
+
+
 def test_a_huge_box_costs_no_accuracy():
     mdp, log, features = coin(30, 10)
     result = irl.fit(mdp, log, features=features, l1=0, subject_to=irl.Box(1e9))

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from concurrent.futures import Executor
-from dataclasses import dataclass, replace
-from pathlib import PurePath
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -92,9 +91,8 @@ class Assessment:
             for s, a in zip(worst["state"], worst["action"], strict=True)
         ]
         times = (worst["observed"] * worst["visits"]).round().astype(int)
-        # Reports are passed around, and the folder is nobody else's business.
-        where = replace(log, source=PurePath(log.source).name).where
-        worst = worst.assign(times=times, first=list(map(where, rows))).reset_index()
+        first = list(map(self.fit.decisions.where, rows))
+        worst = worst.assign(times=times, first=first).reset_index()
         return worst[["state", "action", "fitted", "times", "visits", "first"]]
 
     def plot(self, path: PathLike | None = None) -> Figure:
@@ -132,8 +130,9 @@ def assess(
     folds = fit.folds or refit(
         fit.fitter, decisions, new_folds(decisions, fit.fitter.start()), fit.l1
     )
+    left = deadline.remaining()
     drawn = bootstrap(
-        fit.fitter, decisions, fit.descent, resamples, fit.seed, executor, deadline, progress
+        fit.fitter, decisions, fit.descent, resamples, fit.seed, executor, left, progress
     )
     samples = pd.DataFrame(drawn, columns=fit.weights.index)
     return Assessment(fit, samples, resamples, held_out_scores(decisions, folds), _confounded(fit))

@@ -1,7 +1,8 @@
 """The same fit on episodes drawn with replacement."""
 
+import time
 from concurrent.futures import Executor
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -13,10 +14,12 @@ from irl_opt.errors import SolverError
 from irl_opt.lp.session import Deadline
 from irl_opt.model.decisions import Decisions
 from irl_opt.model.likelihood import Logit
-from irl_opt.progress import Progress, Step
+from irl_opt.progress import Progress, spread
 
 BATCH = 5
 """Resamples to a task, each of which carries the model to its worker."""
+MOST_ROUNDS = 50
+"""A resample starts at the fitted weights, and nearly always settles in under ten rounds."""
 
 
 def bootstrap(
@@ -26,40 +29,33 @@ def bootstrap(
     resamples: int,
     seed: int,
     executor: Executor | None,
-    deadline: Deadline,
+    time_limit: float | None,
     progress: Progress,
 ) -> Floats:
     """A row of weights for each resample whose fit settled. λ and the MDP stay as they are."""
     n, rng = decisions.n_groups, np.random.default_rng([seed, 1])
     times = rng.multinomial(n, np.full(n, 1 / n), resamples)
     batches = [times[i : i + BATCH] for i in range(0, resamples, BATCH)]
-    # Workers get the counts and not the rows.
-    work = partial(_refit, fitter, replace(decisions, log=None), best.logit, best.l1)
-    found: list[Floats] = []
-    with ExitStack() as stack:
-        if executor is None:
-            results = [partial(work, batch) for batch in batches]
-        else:
-            futures = [executor.submit(work, batch) for batch in batches]
-            for future in futures:
-                stack.callback(future.cancel)
-            results = [partial(future.result) for future in futures]
-        for done, result in enumerate(results):
-            if deadline.remaining() == 0:
-                break
-            progress(Step("resampling episodes", done * BATCH, resamples))
-            found += result()
-    return np.reshape(found, (-1, len(best.logit.weights)))
+    # By the wall clock, which workers on other machines share. They get the counts, not the rows.
+    end = None if time_limit is None else time.time() + time_limit
+    work = partial(_refit, fitter, replace(decisions, log=None), best.logit, best.l1, end)
+    found = spread(work, batches, executor, progress, "resampling episodes")
+    return np.reshape([row for rows in found for row in rows], (-1, len(best.logit.weights)))
 
 
 def _refit(
-    fitter: Fitter, decisions: Decisions, start: Logit, l1: float, batch: Floats
+    fitter: Fitter, decisions: Decisions, start: Logit, l1: float, end: float | None, batch: Floats
 ) -> list[Floats]:
+    if end is not None:
+        if (left := end - time.time()) <= 0:
+            return []
+        fitter = replace(fitter, deadline=Deadline.after(left))
     found = []
     for times in batch:
         # The report counts the resamples that are missing.
         with suppress(SolverError):
-            descent = fitter.fit(decisions.counts(times), l1, start, rough=True)
+            counts = decisions.counts(times)
+            descent = fitter.fit(counts, l1, start, rough=True, max_rounds=MOST_ROUNDS)
             if descent.converged:
                 found.append(descent.logit.weights)
     return found

@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from irl_opt.algorithms.recover import feature_scale
 from irl_opt.arrays import Floats, csr, largest
 from irl_opt.builder.loss import LocalLoss
 from irl_opt.builder.problem import Problem
@@ -142,8 +143,7 @@ class Fitter:
 
     @property
     def _norm(self) -> L1:
-        sizes = self.features.sizes
-        return L1(scale=sizes[0] if (sizes == sizes[0]).all() else sizes)
+        return L1(scale=feature_scale(self.problem))
 
     def _solve(self, problem: Problem) -> Solution:
         remaining = self.deadline.remaining()

@@ -122,7 +122,7 @@ class Fit:
         """Intervals from a bootstrap over episodes, held-out scores, and what is left unexplained.
 
         By default there are 200 resamples, and fewer with many weights. The executor, such as a
-        process pool, does not change the result. No resample is awaited after `time_limit`.
+        process pool, does not change the result. Resampling stops at `time_limit`.
         """
         return assess(self, resamples, executor, Deadline.after(time_limit), progress)
 
