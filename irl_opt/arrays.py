@@ -18,8 +18,10 @@ Sparse: TypeAlias = "sparse.csr_array[np.float64]"
 
 def floats(values: Any, what: str) -> Floats:
     """A private copy of `values` as floats."""
+    if callable(values):
+        raise InputError(f"{what} must be numbers here, not a function")
     try:
-        return np.array(values.toarray() if sparse.issparse(values) else values, dtype=np.float64)
+        return np.array(csr(values).toarray() if sparse.issparse(values) else values, np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"{what} must be a regular array of numbers: {error}") from None
 

@@ -63,7 +63,8 @@ def dense_arrays(example: Example) -> Arrays:
     margins = csr(np.where(np.abs(margins) < 1e-12, 0, margins))
     k, t = phi.shape[1], owner.shape[1]
     eye = sparse.eye_array(k)
-    rows = [[margins, None, -owner], [margins, None, None], [eye, eye, None], [-eye, eye, None]]
+    rows: Any = [[margins, None, -owner], [margins, None, None]]
+    rows += [[eye, eye, None], [-eye, eye, None]]
     return Arrays(
         np.repeat([0.0, example.l1, -1.0], [k, k, t]),
         csr(sparse.block_array(rows, format="csr")),

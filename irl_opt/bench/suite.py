@@ -97,7 +97,9 @@ def benchmark(
     short = runs["verified"] & (
         best.transform("max") - runs["objective"] > TOLERANCE * runs["size"]
     )
-    runs.loc[short, ["verified", "outcome", "message"]] = [False, "refused", "below the optimum"]
+    runs.loc[short, "verified"] = False
+    runs.loc[short, "outcome"] = Outcome.REFUSED.value
+    runs.loc[short, "message"] = "its objective is below the optimum"
     return Benchmark(runs.drop(columns="size"), time_limit)
 
 

@@ -66,7 +66,7 @@ class Affine:
 
     def mapped(self, matrix: Sparse) -> Affine:
         """matrix @ self."""
-        return Affine(matrix @ self.matrix, matrix @ self.constant)
+        return Affine(matrix @ self.matrix, np.asarray(matrix @ self.constant))
 
     def dot(self, coefficients: Floats | float) -> Affine:
         """The weighted sum of the entries."""
@@ -77,4 +77,4 @@ class Affine:
         return Affine(row, np.array([weights @ self.constant]))
 
     def at(self, x: Floats) -> Floats:
-        return self.matrix @ x[: self.matrix.shape[1]] + self.constant
+        return np.asarray(self.matrix @ x[: self.matrix.shape[1]] + self.constant)

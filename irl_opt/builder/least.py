@@ -27,7 +27,7 @@ class Least:
     @cached_property
     def member_of(self) -> Ints:
         """For each deviation its group, counted from 0."""
-        return np.cumsum(np.diff(self.groups, prepend=-1) != 0) - 1
+        return np.asarray(np.cumsum(np.diff(self.groups, prepend=-1) != 0) - 1)
 
     @property
     def n_groups(self) -> int:

@@ -141,7 +141,7 @@ def compare(
     program = Compilation(problem, whole).program
     size = f"{program.n_rows:,} rows, {program.n_columns:,} columns, {program.matrix.nnz:,} entries"
     del program
-    trials = []
+    trials: list[Trial] = []
     for solver in chosen:
         progress(Step(f"solving with {solver}", len(trials), len(chosen)))
         trials.append(run_trial(problem, solver, form, time_limit))

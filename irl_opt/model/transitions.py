@@ -77,7 +77,7 @@ def _from_matrices(
     if states is None and isinstance(matrices[0], pd.DataFrame):
         states = matrices[0].index
     names = [f"the transition matrix of action {action!r}" for action in action_labels]
-    arrays = [
+    arrays: list[Any] = [
         matrix if sparse.issparse(matrix) else floats(matrix, name)
         for matrix, name in zip(matrices, names, strict=True)
     ]
