@@ -70,13 +70,16 @@ def _prediction(assessment: Assessment) -> Iterator[Verdict]:
     share = overall["gain"] / max(-overall["log_likelihood"], 1e-12)
     agreement = (
         f"Its likeliest action is the one taken {fitted['agreement']:.1%} of the time, against "
-        f"{overall['agreement']:.1%}."
+        f"{overall['agreement']:.1%} for those rates."
     )
     if overall["gain"] <= 2 * overall["std_error"]:
+        worse = overall["gain"] < -2 * overall["std_error"]
         text = (
-            "These data determine little: on held-out decisions the reward is not clearly better "
-            "than the overall action rates, which ignore the state."
+            "These data determine little: on held-out decisions the reward is "
+            f"{'clearly worse' if worse else 'not clearly better'} than the overall action rates, "
+            "which ignore the state."
         )
+        text += " A feature for each action would let it match them." * worse
         yield Verdict(f"{text} {agreement}")
     else:
         text = (
@@ -122,6 +125,11 @@ def _weights(assessment: Assessment) -> Iterator[Verdict]:
             )
         sure = signed == len(table) and not (few or assessment.fit.separated)
         yield Verdict(text, sure or None)
+    elif not assessment.resamples and len(assessment.held_out):
+        yield Verdict(
+            "There are no intervals, so nothing here shows that a weight differs from zero. Ask "
+            "for them with assess(resamples) or --resamples; each costs about one fit at this λ."
+        )
     if lost := assessment.resamples - len(assessment.samples):
         yield Verdict(
             f"{lost:,} of {counted(assessment.resamples, 'resample')} are left out: they had no "

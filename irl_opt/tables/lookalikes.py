@@ -19,11 +19,8 @@ _PARTS_OF_A_YEAR = ("quarter", "month", "week", "day", "period")
 
 def check_episodes(table: Table) -> None:
     """Refuse to join all rows into one episode if some column puts them into groups."""
-    columns = table.columns
-    if "truncated" in columns:
+    if "truncated" in table.columns:
         return  # Every ending is marked.
-    if "next_state" in columns and not columns["next_state"].holds("").any():
-        return  # Every transition is stated.
     if titles := [column.title for column in _others(table) if _groups(column)]:
         which = "a column with no name" if titles == [""] else listing(titles)
         raise InputError(

@@ -30,7 +30,7 @@ def ordered(
     values, dated = _values(distinct)
     moments, rank = np.unique(values, return_inverse=True)
     bits = len(moments).bit_length()
-    keys = episode << bits
+    keys: Ints = episode << bits
     keys |= recode(codes, rank)
     order, keys = sorting(keys)
     episode = episode if isinstance(order, slice) else keys >> bits

@@ -204,6 +204,15 @@ def test_a_time_limit_cuts_the_bootstrap_short_and_the_report_says_so(tmp_path):
     assert "200 of 200 resamples are left out" in (tmp_path / "fit.md").read_text()
 
 
+def test_many_active_weights_get_resamples_only_on_request(case, monkeypatch, tmp_path):
+    monkeypatch.setattr("irl_opt.algorithms.fitting.assessment.MOST_ACTIVE", 2)
+    mdp, log, features, _, _ = case
+    result = irl.fit(mdp, log, features=features, l1=0)
+    result.save(tmp_path / "fit.md")
+    assert "There are no intervals" in (tmp_path / "fit.md").read_text()
+    assert len(result.assess(2).samples) == 2
+
+
 def test_weights_that_the_data_cannot_tell_apart(case):
     mdp, log, features, _, _ = case
     more = {**features, "twin": -3 * features["b"], "constant": np.ones(mdp.shape)}
@@ -225,6 +234,12 @@ def test_held_out_scores_and_worst_decisions_by_hand():
     assert scores["agreement"].tolist() == [0.75, 0.75, 0.75, 0.5]
     worst = assessment.worst.iloc[0]
     assert worst[["action", "times", "first"]].tolist() == [0, 10, "episode 0, step 2"]
+
+
+def test_a_reward_that_loses_to_the_baseline_is_called_worse(tmp_path):
+    mdp, log, _ = coin(90, 10)
+    irl.fit(mdp, log, l1=0.1).assess(0).save(tmp_path / "fit.md")
+    assert "clearly worse than the overall" in (tmp_path / "fit.md").read_text()
 
 
 def test_held_out_episodes_are_not_fitted():

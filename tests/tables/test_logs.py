@@ -121,6 +121,7 @@ def test_episodes_and_endings(save, text, episode, next_state, terminated):
         ("episode,state,next_state\n1,a,b\n1,c,a", "line 2.*'b' is not the state of the next step"),
         ("episode,state\n1,4\n1,5\nTotal,9", "line 4.*row of totals"),
         ("truck,state\nA,a\nA,b\nB,a\nB,b", "'truck' could be one.*episode=False"),
+        ("truck,state,next_state\nA,a,b\nB,b,a\nA,b,a", "'truck' could be one"),
         ("truck,t,state\nA,0,a\nB,1,b\nA,2,a", "'truck' could be one"),
         ("truck,state\nA,a\n,b\nB,a\n,b", "'truck' could be one"),
         (",state\n0,a\n1,b\n0,a\n1,b", "a column with no name could be one"),

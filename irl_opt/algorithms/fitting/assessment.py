@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 RESAMPLES = {20: 200, 100: 50, np.inf: 20}
 """The default, by the most weights for which it holds."""
+MOST_ACTIVE = 100
+"""Weights that are not zero. With more, a round takes seconds, so resamples must be asked for."""
 LEVEL = 0.95
 FLAT = 1e-5
 """An eigenvalue of the information's correlation matrix that counts as zero."""
@@ -121,6 +123,7 @@ def assess(
     decisions, logit = fit.decisions, fit.descent.logit
     if resamples is None:
         resamples = next(n for most, n in RESAMPLES.items() if len(logit.weights) <= most)
+        resamples = resamples if np.count_nonzero(logit.weights) <= MOST_ACTIVE else 0
     if count(resamples, "the number of resamples", least=0) == 1:
         raise InputError("one resample gives no interval; ask for more, or for 0")
     if executor is not None and not hasattr(executor, "submit"):

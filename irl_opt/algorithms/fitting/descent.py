@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from irl_opt.algorithms.recover import feature_scale
+from irl_opt.algorithms.critical import feature_scale
 from irl_opt.arrays import Floats, csr, largest
 from irl_opt.builder.loss import LocalLoss
 from irl_opt.builder.problem import Problem

@@ -121,8 +121,8 @@ class Fit:
     ) -> Assessment:
         """Intervals from a bootstrap over episodes, held-out scores, and what is left unexplained.
 
-        By default there are 200 resamples, and fewer with many weights. The executor, such as a
-        process pool, does not change the result. Resampling stops at `time_limit`.
+        By default there are 200 resamples, and fewer or none with many weights. The executor, such
+        as a process pool, does not change the result. Resampling stops at `time_limit`.
         """
         return assess(self, resamples, executor, Deadline.after(time_limit), progress)
 
