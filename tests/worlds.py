@@ -24,6 +24,17 @@ def paper_lp(mdp, policy, l1, r_max=1.0, features=None):
     )
 
 
+def answers(solve):
+    """Auto must answer. A named solver may give a clear error instead."""
+    found = [solve("auto")]
+    for solver in SOLVERS:
+        try:
+            found.append(solve(solver))
+        except irl.SolverError as error:
+            assert solver in str(error)
+    return found
+
+
 def mdp_of(world):
     return irl.MDP(list(world.p), world.discount, allowed=world.allowed, terminal=world.terminal)
 

@@ -55,7 +55,7 @@ def engine_options(program: LinearProgram, settings: Settings) -> Options:
         from irl_opt_backends.ortools import parameters
 
         # CVXPY passes these two a message, and ignores a keyword that it does not know.
-        return {"parameters_proto": parameters(settings)}
+        return {"parameters_proto": parameters(program, settings)}
     return {**ours, **given}
 
 

@@ -36,7 +36,7 @@ STATUSES = {
 }
 
 
-def parameters(settings: Settings) -> Any:
+def parameters(program: LinearProgram, settings: Settings) -> Any:
     """The engine's parameter message: our settings, then the user's."""
     if settings.engine == "pdlp":
         message = PrimalDualHybridGradientParams()
@@ -51,6 +51,8 @@ def parameters(settings: Settings) -> Any:
         criteria.iteration_limit = 10_000_000 if settings.tight else 1_000_000
     else:
         message = GlopParameters()
+        # With entries near 1e-12 it can cycle for ever. A sound solve takes far fewer pivots.
+        message.max_number_of_iterations = 1000 + 100 * (program.n_rows + program.n_columns)
         if settings.tight:
             message.primal_feasibility_tolerance = message.dual_feasibility_tolerance = 1e-10
             message.use_preprocessing = False
@@ -82,7 +84,7 @@ class OrtoolsHandle:
 
     def __init__(self, program: LinearProgram, settings: Settings) -> None:
         self._program, self._settings = program, settings
-        self._parameters = parameters(settings)
+        self._parameters = parameters(program, settings)
         self._model = _model(program)
 
     def solve(self, time_limit: float | None) -> RawResult:

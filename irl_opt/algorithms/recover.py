@@ -1,7 +1,7 @@
 """The one call: Ng and Russell's LP, with λ chosen and ties broken.
 
 1. λ₀, above which the answer is R = 0, is the most margin that a reward with ‖w‖₁ ≤ 1 can give.
-   We use 0.9·λ₀, which finds sparse true rewards well.
+   We use 0.9·λ₀.
 2. A floor under the margins makes the expert's policy the only optimal one. A fixed floor nearly
    always serves. Where it does not, we find the ties that can be broken at all, then the largest
    margin β that all of those can have at once, and take the floor from β.
@@ -11,30 +11,29 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable
-from copy import copy
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
 
-from irl_opt.arrays import Floats, Mask, number
+from irl_opt.algorithms.critical import L1_SHARE, critical_problem, feature_scale
+from irl_opt.arrays import Mask, largest, number
 from irl_opt.builder.attempt import attempt, first_attempt
-from irl_opt.builder.constraint import Bound, Constraint
+from irl_opt.builder.constraint import Constraint
 from irl_opt.builder.expert import Expert
-from irl_opt.builder.expressions import as_expression
 from irl_opt.builder.problem import Problem
 from irl_opt.builder.routes import routes
 from irl_opt.builder.scope import TOLERANCE
 from irl_opt.builder.solution import Solution
 from irl_opt.builder.solving import solve
 from irl_opt.builder.terms import L1, Box, CappedMargin, LeastMargin, Margin, Optimal
+from irl_opt.builder.units import bound_sizes
 from irl_opt.errors import InfeasibleError, InputError
 from irl_opt.lp.registry import SolverLike
 from irl_opt.lp.session import Deadline
 from irl_opt.model.mdp import MDP
 from irl_opt.progress import Progress, Step, silent
 
-L1_SHARE = 0.9
 # Margins, as shares of r_max:
 FIXED_FLOOR = 1e-4
 BROKEN = 10 * TOLERANCE
@@ -75,9 +74,10 @@ def recover(
     problem = Problem(mdp, policy, features=features).subject_to(Optimal(), subject_to)
     r_max = number(r_max, "r_max", above=0)
     steps = _Steps(problem, r_max, solver, Deadline.after(time_limit), progress)
-    floor = FIXED_FLOOR * r_max if break_ties else 0.0
-
     critical = steps.critical(None)
+    if break_ties and critical > BROKEN:
+        r_max = steps.fit_box(L1_SHARE * critical)
+    floor = FIXED_FLOOR * r_max if break_ties else 0.0
     solution = None
     if critical > BROKEN and not _too_large(chosen, critical):
         l1 = L1_SHARE * critical if chosen is None else chosen
@@ -94,6 +94,7 @@ def recover(
         if break_ties:
             beta = steps.largest_floor(where)
             floor = min(beta / 2, max(0.01 * beta, BROKEN * r_max))
+            floor = floor if floor > TOLERANCE * r_max / 10 else 0.0
         solution = steps.final(l1, floor, where)
     if solution.certificate.trivial:
         raise InfeasibleError(
@@ -103,33 +104,6 @@ def recover(
     timings = {**steps.timings, "total": time.perf_counter() - start}
     fields: dict[str, Any] = vars(solution) | {"timings": timings}
     return Recovery(**fields, l1=float(l1), critical_l1=critical, floor=floor)
-
-
-def critical_l1(problem: Problem, *, solver: SolverLike = "auto") -> float:
-    """λ₀: above it, `Margin() - λ * L1()` under `Optimal()` is best at the zero reward."""
-    return max(critical_problem(problem, Margin(), L1()).solve(solver).objective, 0.0)
-
-
-def critical_problem(problem: Problem, margin: Margin, norm: L1) -> Problem:
-    """The LP for λ₀. Of the problem's constraints it keeps what they say close to w = 0."""
-    cone: list[Constraint] = []
-    for constraint in problem.constraints:
-        if isinstance(constraint, Optimal):
-            cone.append(loose := copy(constraint))
-            loose.margin = 0.0
-        elif isinstance(constraint, Bound):
-            excess = constraint.excess
-            through_zero = np.flatnonzero(excess.value(problem.scope.origin) == 0)
-            if len(through_zero):
-                cone.append(Bound(excess[through_zero], constraint.sense, as_expression(0)))
-    bare = problem.without(*problem.constraints)
-    return bare.maximize(margin).subject_to(Optimal(), cone, norm <= 1)
-
-
-def feature_scale(problem: Problem) -> Floats | float:
-    """The largest size of each feature, as one number where all have the same."""
-    sizes = problem.scope.sizes
-    return float(sizes[0]) if (sizes == sizes[0]).all() else sizes
 
 
 def _too_large(l1: float | None, critical: float) -> bool:
@@ -151,9 +125,20 @@ class _Steps:
         if self.problem.expert is None:
             raise InputError("recover needs the expert's policy")
         self.expert: Expert = self.problem.expert
-        scale = feature_scale(self.problem)
-        self.norm = L1(scale=scale)
-        self.boxed = self.problem.subject_to(Box(self.r_max / scale))
+        self.norm = L1(scale=feature_scale(self.problem))
+        self._set_box()
+
+    def _set_box(self) -> None:
+        self.box = Box(self.r_max / feature_scale(self.problem))
+        self.boxed = self.problem.subject_to(self.box)
+
+    def fit_box(self, l1: float) -> float:
+        """Where side constraints set the reward's size, shrink r_max to it, for floors' sake."""
+        if bound_sizes(self.problem) or any(isinstance(c, Box) for c in self.problem.constraints):
+            point = self._solve("sizing the reward", self._declare(l1, 0.0, None)).point
+            self.r_max = min(2 * largest(point.weights * point.scope.sizes) or np.inf, self.r_max)
+            self._set_box()
+        return self.r_max
 
     def critical(self, where: Mask | None) -> float:
         problem = critical_problem(self.problem, Margin(where=where), self.norm)
@@ -225,7 +210,13 @@ class _Steps:
 
     def _solve(self, message: str, problem: Problem) -> Solution:
         self.progress(Step(message))
-        solution = solve(problem, routes(problem, self.solver, "auto"), self.deadline)
+        try:
+            solution = solve(problem, routes(problem, self.solver, "auto"), self.deadline)
+        except InfeasibleError as error:
+            if str(self.box) not in error.conflict:
+                raise
+            advice = f"That box is r_max = {self.r_max:g} over each feature's size; raise r_max."
+            raise InfeasibleError(f"{error}\n{advice}", error.conflict) from None
         self._count(solution.timings)
         return solution
 

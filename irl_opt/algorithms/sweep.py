@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from irl_opt.algorithms.recover import critical_problem, feature_scale
+from irl_opt.algorithms.critical import critical_problem, feature_scale
 from irl_opt.arrays import Floats, count, number
 from irl_opt.builder.constraint import Constraint
 from irl_opt.builder.problem import Problem
@@ -74,7 +74,7 @@ def sweep(
     λ and `r_max` mean what they mean in `recover`, and ties are left unbroken. `time_limit` is for
     each LP. With an `executor` the LPs run on it.
     """
-    values = None if isinstance(l1, int | float) else [number(x, "l1", least=0) for x in l1]
+    values = [number(x, "l1", least=0) for x in l1] if isinstance(l1, Iterable) else None
     if values == []:
         raise InputError("l1 holds no value to solve at")
     points = count(l1, "l1, as a number of points,", least=2) if values is None else len(values)

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import minimize
 
 from irl_opt.algorithms.fitting.fit import fit
 from irl_opt.arrays import Floats
@@ -68,6 +67,8 @@ def gain(world: Example, reward: Floats) -> float:
 
 def gradient_fit(world: Example, log: Log, l1: float) -> float:
     """The least penalised loss that L-BFGS-B finds, with exact gradients and warm starts."""
+    from scipy.optimize import minimize
+
     features, counts = as_features(world.mdp, world.features), log.align(world.mdp).counts()
     shares, sizes, k = counts / counts.sum(), features.sizes, len(features.names)
     logit = None

@@ -11,12 +11,13 @@ import numpy as np
 
 from irl_opt.arrays import Floats
 from irl_opt.builder.certificate import Certificate, certify_point
+from irl_opt.builder.claims import objective_at, violations
 from irl_opt.builder.compilation import Compilation
 from irl_opt.builder.duals import decode_duals
 from irl_opt.builder.expressions import Expression
 from irl_opt.builder.scope import TOLERANCE, Point
-from irl_opt.builder.solution import Solution, objective_at, violations
-from irl_opt.builder.units import finer_unit
+from irl_opt.builder.solution import Solution
+from irl_opt.builder.units import SMALL, finer_unit
 from irl_opt.errors import SolverError
 from irl_opt.lp.registry import Solver
 from irl_opt.lp.residuals import Residuals, residuals
@@ -60,10 +61,18 @@ class Attempt:
 
 def attempt(problem: Problem, route: Route, deadline: Deadline) -> Attempt:
     """Compile, solve and check, at a finer scale again if the answer turns out tiny."""
-    result = Run(problem, route).solve(deadline)
-    while result.point is not None and (unit := finer_unit(problem, result.point)):
-        spent = result.timings
-        result = Run(problem, route, unit).solve(deadline)
+    run = Run(problem, route)
+    result = run.solve(deadline)
+    while result.point is not None:
+        size = objective_at(problem.objective, result.point)[1] if result.failure else np.inf
+        if unit := finer_unit(problem, result.point):
+            run = Run(problem, route, unit)
+        elif size < SMALL * run.cost_unit:
+            # One huge cost, on a column that stays at 0, hid the others from the solver.
+            run = Run(problem, route, result.point.unit, cost_unit=size)
+        else:
+            break
+        spent, result = result.timings, run.solve(deadline)
         for stage in spent:
             result.timings[stage] += spent[stage]
     return result
@@ -81,13 +90,19 @@ def first_attempt(problem: Problem, routes: Iterable[Route], deadline: Deadline)
 class Run:
     """A problem loaded into a solver, which can then be asked for other linear objectives."""
 
-    def __init__(self, problem: Problem, route: Route, unit: float | None = None) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        route: Route,
+        unit: float | None = None,
+        cost_unit: float | None = None,
+    ) -> None:
         start = time.perf_counter()
         self.problem, self._route = problem, route
         self._compilation = compilation = Compilation(problem, route.form, unit)
-        self._cost_unit = compilation.cost_unit(compilation.program.cost)
+        self.cost_unit = cost_unit or compilation.cost_unit(compilation.program.cost)
         self._session = Session(
-            compilation.scaled(), route.solver, route.options, tight=route.tight
+            compilation.scaled(self.cost_unit), route.solver, route.options, tight=route.tight
         )
         self._seconds = {"compile": time.perf_counter() - start}
 
@@ -97,7 +112,7 @@ class Run:
         self.problem = compilation.problem = self.problem.aiming(objective, maximize=maximize)
         affine = compilation.existing(objective) * (-1.0 if maximize else 1.0)
         cost = affine.padded(compilation.layout.n_columns).toarray()[0]
-        self._cost_unit = unit = compilation.cost_unit(cost)
+        self.cost_unit = unit = compilation.cost_unit(cost)
         self._session.set_cost(
             cost * compilation.layout.column_units / unit, affine.constant[0] / unit
         )
@@ -143,7 +158,7 @@ class Run:
 
         # The lazy form's program is a relaxation, so its bound holds for the whole problem too.
         objective, size = objective_at(problem.objective, point)
-        bound = measured.bound * self._cost_unit * (-1.0 if problem.maximizing else 1.0)
+        bound = measured.bound * self.cost_unit * (-1.0 if problem.maximizing else 1.0)
         gap = 0.0 if problem.objective is None else abs(objective - bound) / size
         certificate = replace(certify_point(point), gap=gap)
         result = replace(
@@ -156,8 +171,8 @@ class Run:
             return replace(result, failure=f"its answer failed the check: {'; '.join(failures)}")
         prices = decode_duals(
             compilation,
-            duals * self._cost_unit / layout.row_units(),
-            program.reduced_costs(duals) * self._cost_unit / layout.column_units,
+            duals * self.cost_unit / layout.row_units(),
+            program.reduced_costs(duals) * self.cost_unit / layout.column_units,
         )
         name = self._route.solver.name
         solution = Solution(problem, objective, name, certificate, result.timings, prices, point)

@@ -48,10 +48,18 @@ class Certificate:
 
 
 def certify(mdp: MDP, policy: Any, reward: Any, *, r_max: float | None = None) -> Certificate:
-    """Check any reward, of shape S or S×A. `r_max`, by default its largest size, sets the scale."""
-    reward = as_reward(mdp, reward)
-    unit = (largest(reward) or 1.0) if r_max is None else number(r_max, "r_max", above=0)
-    return _certify(Expert(mdp, policy), reward, TOLERANCE * unit, free=reward.ndim == 2)
+    """Check any reward, of shape S or S×A, at the scale `r_max` or else at the reward's own."""
+    expert, reward = Expert(mdp, policy), as_reward(mdp, reward)
+    unit = _scale_of(expert, reward) if r_max is None else number(r_max, "r_max", above=0)
+    return _certify(expert, reward, TOLERANCE * unit, free=reward.ndim == 2)
+
+
+def _scale_of(expert: Expert, reward: Floats) -> float:
+    """Neither a large offset nor a large penalty that the expert avoids may loosen the check."""
+    if reward.ndim == 2:
+        reward = np.append(reward[expert.policy > 0], reward.max())
+    size = largest(reward)
+    return float(np.clip(np.ptp(reward), 1e-3 * size, size)) or 1.0
 
 
 def certify_point(point: Point) -> Certificate:

@@ -106,10 +106,11 @@ class Compilation:
     def cost_unit(self, cost: Floats) -> float:
         return largest(cost * self.layout.column_units) or 1.0
 
-    def scaled(self) -> LinearProgram:
+    def scaled(self, cost_unit: float | None = None) -> LinearProgram:
         """At unit scale, for a solver."""
         program, layout = self.program, self.layout
-        return program.scaled(layout.column_units, layout.row_units(), self.cost_unit(program.cost))
+        cost_unit = cost_unit or self.cost_unit(program.cost)
+        return program.scaled(layout.column_units, layout.row_units(), cost_unit)
 
     def refine(self, x: Floats) -> LinearProgram | None:
         """The rows, at unit scale, that the lazy form needs next. None if x meets them all."""

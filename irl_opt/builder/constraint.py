@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, NoReturn
 
 import numpy as np
@@ -62,7 +63,7 @@ class Bound(Constraint):
                 "and L1 only from above"
             )
 
-    @property
+    @cached_property
     def excess(self) -> Expression:
         return self.left - self.right
 

@@ -11,9 +11,10 @@ import numpy as np
 
 from irl_opt.arrays import largest
 from irl_opt.builder.certificate import certify_point
+from irl_opt.builder.claims import objective_at, violations
 from irl_opt.builder.compilation import Compilation
 from irl_opt.builder.expressions import Expression
-from irl_opt.builder.solution import Solution, objective_at, violations
+from irl_opt.builder.solution import Solution
 from irl_opt.builder.units import finer_unit
 from irl_opt.errors import InputError, SolverError
 from irl_opt.lp.embedding import Embedded, embed_program
@@ -63,15 +64,17 @@ class Embedding:
         start = time.perf_counter()
         compilation, problem = self._compilation, self._compilation.problem
         x = self._embedded.values(result)
-        unit = compilation.unit
-        if not np.isfinite(compilation.weights.box).any():
-            # Then it is the host that sets the scale.
-            unit = largest(compilation.weights.affine.at(x) * problem.scope.sizes) or unit
+        # The host may set another scale than the box does, and its solver's errors are absolute.
+        size = largest(compilation.weights.affine.at(x) * problem.scope.sizes)
+        unit = max(size, min(compilation.unit, 1.0))
         point = compilation.decode(x, unit)
         while finer := finer_unit(problem, point):
             point = compilation.decode(x, finer)
         if failures := violations(problem, point):
-            raise SolverError(f"the host's answer failed the check: {'; '.join(failures)}")
+            raise SolverError(
+                f"the host's answer failed the check: {'; '.join(failures)}. Solve the host to "
+                "1e-7 or better; in CVXPY, OSQP and SCS stop short of that, and CLARABEL does not"
+            )
         objective, certificate = objective_at(problem.objective, point)[0], certify_point(point)
         timings = dict.fromkeys(("check", "total"), time.perf_counter() - start)
         return Solution(problem, objective, "host", certificate, timings, None, point)

@@ -82,6 +82,12 @@ class Expression(ABC):
     def __neg__(self) -> Expression:
         return self * -1.0
 
+    def __pos__(self) -> Expression:
+        return self
+
+    def __abs__(self) -> NoReturn:
+        raise InputError(f"abs({self}) is not linear; use L1(), Box() or two bounds")
+
     def __mul__(self, factor: Any) -> Expression:
         return Scaled(self, Constant.of(factor))
 
@@ -135,7 +141,7 @@ def as_expression(value: Any) -> Expression:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Constant(Expression):
-    """A number, a vector, or numbers by weight name (0 for a weight that is left out)."""
+    """A number, a vector, or numbers by weight name."""
 
     numbers: Floats
     labels: tuple[Any, ...] | None = None
@@ -150,11 +156,11 @@ class Constant(Expression):
             raise InputError(f"{what} must be a finite number or vector, not {value!r}")
         return cls(np.atleast_1d(numbers), labels)
 
-    def resolve(self, scope: Scope, missing: float | None = 0.0) -> Floats:
+    def resolve(self, scope: Scope, missing: float | None = None) -> Floats:
         if self.labels is None:
             return self.numbers
         by_name = dict(zip(self.labels, self.numbers, strict=True))
-        return scope.names.vector(by_name, str(self), missing=missing)
+        return scope.names.vector(by_name, "a mapping of weights to numbers", missing=missing)
 
     def for_weights(self, scope: Scope, missing: float | None, what: str) -> Floats:
         """One number for each weight."""
@@ -257,12 +263,14 @@ class Scaled(Unary):
     def __post_init__(self) -> None:
         super().__post_init__()
         vars(self).update(per_weight=self.inner.per_weight)
+        if self.factor.labels is not None and not self.per_weight:
+            raise InputError(f"numbers by name multiply Weights(), and not {self.inner}")
 
     def _signs(self) -> Floats:
         return self.factor.numbers
 
     def _factor(self, size: int, scope: Scope) -> Floats:
-        factor = self.factor.resolve(scope)
+        factor = self.factor.resolve(scope, 0.0)
         if size != len(factor) and 1 not in (size, len(factor)):
             raise InputError(f"{self} multiplies vectors of sizes {len(factor)} and {size}")
         return factor
@@ -280,10 +288,10 @@ class Scaled(Unary):
         return self._factor(len(inner), point.scope) * inner
 
     def grain(self, point: Point) -> Floats:
-        return np.abs(self.factor.resolve(point.scope)) * self.inner.grain(point)
+        return np.abs(self.factor.resolve(point.scope, 0.0)) * self.inner.grain(point)
 
     def bulk(self, point: Point) -> Floats:
-        return np.abs(self.factor.resolve(point.scope)) * self.inner.bulk(point)
+        return np.abs(self.factor.resolve(point.scope, 0.0)) * self.inner.bulk(point)
 
     def __neg__(self) -> Expression:
         return Scaled(self.inner, Constant(-self.factor.numbers, self.factor.labels))
@@ -346,7 +354,7 @@ class Item(Mapped):
     def matrix(self, size: int, scope: Scope) -> Sparse:
         try:
             return selector(np.arange(size)[self.index].ravel(), size)
-        except IndexError:
+        except (IndexError, TypeError):
             raise InputError(
                 f"{self} is no position among {size}; for a weight by name, use Weight(name)"
             ) from None

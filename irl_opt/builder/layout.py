@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from irl_opt.arrays import Floats, Ints, Mask, Sparse, csr, entry_rows, row_grain
+from irl_opt.arrays import Floats, Ints, Mask, Sparse, csr, entry_rows, largest, row_grain
 from irl_opt.builder.affine import Affine
 from irl_opt.lp.program import Block, LinearProgram
 
@@ -117,14 +117,16 @@ class Layout:
         return np.divide(rest, own, out=np.zeros(self.n_columns), where=unknown)
 
     def row_units(self, first: int = 0) -> Floats:
-        parts = [
-            np.full(r.block.size, r.unit)
-            if r.unit
-            else row_grain(r.affine.matrix, self.column_units)
-            for r in self.rows[first:]
-        ]
-        units = np.concatenate([[], *parts])
+        units = np.concatenate([[], *map(self._row_units, self.rows[first:])])
         return np.where(units > 0, units, 1.0)
+
+    def _row_units(self, rows: Rows) -> Floats:
+        if rows.unit:
+            return np.full(rows.block.size, rows.unit)
+        grain = row_grain(rows.affine.matrix, self.column_units)
+        # The user's constant must stay well above the solver's tolerance.
+        constant = largest(rows.affine.constant) if rows.claim else 0.0
+        return np.clip(100 * constant, 1e-9 * grain, grain) if constant else grain
 
     def claims(self) -> Mask:
         return np.repeat([r.claim for r in self.rows], [r.block.size for r in self.rows]) > 0

@@ -83,6 +83,9 @@ class Problem:
 
     def without(self, *constraints: Constraint) -> Problem:
         """The same weights and experts, with fewer constraints."""
+        for constraint in constraints:
+            if constraint not in self.constraints:
+                raise InputError(f"that {constraint} is not one of the problem's `.constraints`")
         kept = tuple(c for c in self.constraints if c not in constraints)
         return self._with(constraints=kept, scope=self.scope)
 
@@ -204,7 +207,8 @@ def as_constraints(given: Any) -> list[Constraint]:
     return [constraint for item in given for constraint in as_constraints(item)]
 
 
-def paper_problem(problem: Problem, l1: float, r_max: float = 1.0) -> Problem:
-    """Ng and Russell's LP for the problem's expert."""
-    objective = Margin() - number(l1, "l1", least=0) * L1()
-    return problem.maximize(objective).subject_to(Optimal(), Box(r_max))
+def paper_problem(problem: Problem, l1: float, r_max: float = 1.0, scale: Any = 1.0) -> Problem:
+    """Ng and Russell's LP for the problem's expert, with each weight counted `scale` times."""
+    objective = Margin() - number(l1, "l1", least=0) * L1(scale=scale)
+    box = Box(number(r_max, "r_max", above=0) / scale)
+    return problem.maximize(objective).subject_to(Optimal(), box)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -12,11 +12,12 @@ from scipy.sparse.linalg import lsqr
 
 from irl_opt.arrays import Floats, largest, number
 from irl_opt.builder.attempt import Route, Run
+from irl_opt.builder.claims import objective_at, violations
 from irl_opt.builder.constraint import Bound
 from irl_opt.builder.expressions import Expression
 from irl_opt.builder.routes import WARM, is_auto, routes
 from irl_opt.builder.scope import TOLERANCE, Point
-from irl_opt.builder.solution import Solution, objective_at, violations
+from irl_opt.builder.solution import Solution
 from irl_opt.builder.solving import solve
 from irl_opt.builder.units import finer_unit
 from irl_opt.builder.variables import Weight
@@ -100,9 +101,7 @@ def ranges(
             run.aim(expression, maximize=end == "high")
             found = run.solve(deadline).solution
             try:
-                if found is None or (
-                    found.point.weights.any() and finer_unit(problem, found.point)
-                ):
+                if found is None or finer_unit(problem, found.point):
                     found = solve(run.problem, routes(run.problem, solver, "auto"), deadline)
             except UnboundedError:
                 found = None
@@ -113,9 +112,13 @@ def ranges(
 def _expressions(problem: Problem, of: Any) -> tuple[Labels, list[Expression]]:
     scope = problem.scope
     if not isinstance(of, Mapping):
-        items = scope.names if of is None else of if isinstance(of, list | tuple) else [of]
+        single = isinstance(of, Expression | str) or not isinstance(of, Iterable)
+        items = scope.names if of is None else [of] if single else of
         terms = [item if isinstance(item, Expression) else Weight(item) for item in items]
-        of = {term.name if isinstance(term, Weight) else str(term): term for term in terms}
+        keys = [term.name if isinstance(term, Weight) else str(term) for term in terms]
+        if len(set(keys)) < len(keys):
+            keys = [f"{i}: {key}" for i, key in enumerate(keys)]
+        of = dict(zip(keys, terms, strict=True))
     found: dict[Hashable, Expression] = {}
     for name, expression in of.items():
         if not isinstance(expression, Expression) or not (expression.convex and expression.concave):

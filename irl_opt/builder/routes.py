@@ -47,6 +47,8 @@ def routes(
 ) -> Iterator[Route]:
     """The routes to try, in order. A named solver is never swapped, only tightened."""
     whole = choose_form(form, problem.scope.sources)
+    if not isinstance(options, Mapping | None):
+        raise InputError(f"options must be a mapping of names to values, not {options!r}")
     if is_auto(solver) and options:
         raise InputError("options are in one solver's own terms, so name that solver")
     tried = []

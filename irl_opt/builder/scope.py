@@ -100,7 +100,7 @@ class Point:
     def variable(self, key: Hashable, size: int, what: str) -> tuple[Floats, Floats]:
         """The values and the units of a variable."""
         if self.variables is None:
-            return np.zeros(size), np.zeros(size)
+            return np.zeros(size), np.ones(size)
         if key not in self.variables or len(self.variables[key][0]) != size:
             raise InputError(f"{what} is not part of the problem that was solved")
         return self.variables[key]

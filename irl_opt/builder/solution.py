@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from irl_opt.arrays import Floats, largest
+from irl_opt.arrays import Floats
 from irl_opt.builder.certificate import Certificate
 from irl_opt.builder.duals import Duals
 from irl_opt.builder.expressions import Expression
@@ -103,17 +103,3 @@ class Solution:
         return (
             f"Solution(objective={self.objective:.9g}, solver={self.solver!r}, {self.certificate})"
         )
-
-
-def violations(problem: Problem, point: Point) -> list[str]:
-    """Every claim of the declaration that the answer breaks."""
-    claims = dict.fromkeys([*problem.constraints, *problem.leaves()])
-    return [text for claim in claims if (text := claim.violation(point))]
-
-
-def objective_at(objective: Expression | None, point: Point) -> tuple[float, float]:
-    """The objective's value, and the size of its parts, against which its errors are judged."""
-    if objective is None:
-        return 0.0, 1.0
-    size = max(largest(objective.grain(point)), largest(objective.bulk(point)))
-    return float(objective.value(point)[0]), size or 1.0

@@ -60,7 +60,9 @@ class Optimal(OnDeviations, Constraint):
     def violation(self, point: Point) -> str | None:
         source, deviations = self.deviations(point.scope)
         margins = point.margins(source)[deviations]
-        if margins.min(initial=np.inf) < self.margin - point.tolerance:
+        # A margin that is small beside the box must still come out positive.
+        allowance = min(point.tolerance, self.margin / 2 or np.inf)
+        if margins.min(initial=np.inf) < self.margin - allowance:
             worst = Block(str(self), 1, source.axes(deviations[[margins.argmin()]]))
             return f"{worst.label(0)} has the margin {margins.min():.3g}"
         if isinstance(source, Expert) and len(source.alternatives.pairs) and point.weights.any():
@@ -190,7 +192,9 @@ class L1(Expression):
         return np.array([self._scales(point.scope) @ distance])
 
     def grain(self, point: Point) -> Floats:
-        return np.array([largest(self._scales(point.scope) * point.weight_units)])
+        # The least, or one tiny feature with its huge unit would excuse errors in all others.
+        parts = self._scales(point.scope) * point.weight_units
+        return np.array([parts[parts > 0].min() if parts.any() else 0.0])
 
     def __str__(self) -> str:
         center = f"center={self.center}" if self.center.numbers.any() else ""

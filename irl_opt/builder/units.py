@@ -41,11 +41,17 @@ def natural_units(problem: Problem) -> list[float]:
             sizes.add(leaf.margin)
         elif isinstance(leaf, L1):
             sizes.add(largest(leaf.centers(scope) * scope.sizes))
-    for bound in problem.constraints:
-        if isinstance(bound, Bound) and (grain := largest(bound.excess.grain(scope.origin))):
-            sizes.add(largest(bound.excess.value(scope.origin)) / grain)
+    sizes.update(bound_sizes(problem))
     most = box.max() if len(box) else np.inf
     return sorted((size for size in sizes if 0 < size <= most), reverse=True) or [1.0]
+
+
+def bound_sizes(problem: Problem) -> list[float]:
+    """For each side constraint with a constant, the reward that would balance it."""
+    origin = problem.scope.origin
+    excesses = [c.excess for c in problem.constraints if isinstance(c, Bound)]
+    pairs = [(largest(excess.value(origin)), largest(excess.grain(origin))) for excess in excesses]
+    return [constant / grain for constant, grain in pairs if constant and grain]
 
 
 def finer_unit(problem: Problem, point: Point) -> float | None:
@@ -54,7 +60,7 @@ def finer_unit(problem: Problem, point: Point) -> float | None:
     `Box(1e9)` beside `Optimal(margin=1)` would otherwise let the zero reward pass.
     """
     size = largest(point.weights * point.scope.sizes)
-    if size >= SMALL * point.unit:
+    if size >= SMALL * point.unit or not problem.scope.names:
         return None
     smaller = [unit for unit in natural_units(problem) if unit < SMALL * point.unit]
     return max(size, smaller[0]) if smaller else None

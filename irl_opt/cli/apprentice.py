@@ -7,12 +7,12 @@ from typer import Option
 
 from irl_opt.algorithms.apprenticeship.apprentice import METHODS, apprentice
 from irl_opt.cli import options
-from irl_opt.cli.inputs import load, load_log
+from irl_opt.cli.inputs import load, load_features, load_log
 from irl_opt.cli.results import Destination
 from irl_opt.errors import InputError
 from irl_opt.reports.apprentice import apprentice_outputs
 from irl_opt.reports.terminal import progress_bar
-from irl_opt.tables import read_features, read_mdp, read_policy
+from irl_opt.tables import read_mdp, read_policy
 
 
 def apprentice_command(
@@ -21,6 +21,7 @@ def apprentice_command(
     log: options.Log = None,
     discount: options.Discount = None,
     features: options.Features = None,
+    column: options.FeatureColumns = None,
     example: options.ExampleName = None,
     episode: options.EpisodeColumn = None,
     step: options.StepColumn = None,
@@ -38,8 +39,8 @@ def apprentice_command(
         float | None, Option(help="The gap to reach, in the features' own units.")
     ] = None,
     continue_episodes: Annotated[
-        bool, Option("--continue-episodes", help="Let episodes that were cut off go on.")
-    ] = False,
+        bool, Option(help="Let episodes that were cut off go on in the model.")
+    ] = True,
     nonnegative: Annotated[
         bool, Option("--nonnegative", help="For lp: more of each feature is better.")
     ] = False,
@@ -58,7 +59,7 @@ def apprentice_command(
         if example is not None:
             if log is not None or start:
                 raise InputError("an example brings its own expert, so leave out --log and --start")
-            inputs = load(example, transitions, policy, features, discount)
+            inputs = load(example, transitions, policy, features, discount, column)
             mdp, expert, table = inputs.mdp, inputs.policy, inputs.features
         elif transitions is None or discount is None or (log is None) == (policy is None):
             raise InputError(
@@ -76,7 +77,7 @@ def apprentice_command(
                     mdp = read_mdp(transitions, discount, start=first.value_counts(normalize=True))
             elif policy is not None:
                 expert = read_policy(policy, mdp)
-            table = features and read_features(features, mdp)
+            table = load_features(features, column, mdp)
         result = apprentice(
             mdp,
             expert,

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from irl_opt import examples
-from irl_opt.algorithms.recover import L1_SHARE, critical_l1
+from irl_opt.algorithms.critical import L1_SHARE, critical_problem, feature_scale
 from irl_opt.builder.problem import Problem, paper_problem
+from irl_opt.builder.terms import L1, Margin
 from irl_opt.errors import InputError
 from irl_opt.examples import Example
 from irl_opt.model.log import Log
@@ -84,9 +85,10 @@ def parse_l1(text: str) -> float | Literal["auto"]:
 
 
 def declare(inputs: Example, l1: str, r_max: float) -> Problem:
-    """The paper's LP."""
+    """The paper's LP, with features scaled as in `recover`, so that options mean the same."""
     problem = Problem(inputs.mdp, inputs.policy, features=inputs.features)
-    weight = parse_l1(l1)
-    return paper_problem(
-        problem, L1_SHARE * critical_l1(problem) if weight == "auto" else weight, r_max
-    )
+    weight, scale = parse_l1(l1), feature_scale(problem)
+    if weight == "auto":
+        densest = critical_problem(problem, Margin(), L1(scale=scale)).solve()
+        weight = L1_SHARE * max(densest.objective, 0.0)
+    return paper_problem(problem, weight, r_max, scale)

@@ -8,6 +8,7 @@ from irl_opt.algorithms.recover import recover
 from irl_opt.cli import options
 from irl_opt.cli.inputs import load, parse_l1
 from irl_opt.cli.results import Destination
+from irl_opt.errors import InputError
 from irl_opt.reports.solution import solution_outputs
 from irl_opt.reports.terminal import progress_bar
 
@@ -28,8 +29,11 @@ def recover_command(
     plot: options.Plot = None,
     report: options.ReportPath = None,
     json: options.Json = False,
+    log: Annotated[str | None, Option(hidden=True)] = None,
 ) -> None:
     """Find a reward under which a policy is optimal."""
+    if log is not None:
+        raise InputError("recover needs a whole policy; for a log of decisions, use irl-opt fit")
     destination = Destination([transitions, policy, features], out, plot, report, json)
     with progress_bar() as progress:
         inputs = load(example, transitions, policy, features, discount, column)

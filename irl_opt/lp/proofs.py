@@ -9,7 +9,7 @@ Unbounded: find a direction that no row or bound stops, along which the cost fal
 import numpy as np
 from scipy import sparse
 
-from irl_opt.arrays import Floats, Mask, csr
+from irl_opt.arrays import Floats, Mask, csr, entry_rows
 from irl_opt.errors import SolverError
 from irl_opt.lp.program import LinearProgram
 from irl_opt.lp.registry import find_solver
@@ -43,11 +43,18 @@ def conflict(
 def improving_ray(program: LinearProgram, deadline: Deadline, *, local: bool) -> Floats | None:
     """A direction that proves a feasible program unbounded, or None."""
     large = "piqp" if local else "highs:ipm"
-    found = _optimum(program.rays(), large if program.n_rows > LARGE else "highs", deadline)
+    rays = program.rays()
+    found = _optimum(rays, large if program.n_rows > LARGE else "highs", deadline)
     if found is None:
         return None
     ray, _, measured = found
-    return ray if measured.objective < -max(100 * CLEAR, 1e4 * measured.primal) else None
+    # A row of tiny entries stops a ray just as well, however little it is violated.
+    sizes, moved = abs(program.matrix), program.matrix @ ray
+    least = np.full(program.n_rows, np.inf)
+    np.minimum.at(least, entry_rows(sizes), sizes.data)
+    excess = np.abs(moved - np.clip(moved, rays.row_lower, rays.row_upper))
+    stopped = (excess > 1e-6 * np.maximum(sizes @ np.abs(ray), least)).any()
+    return None if stopped or measured.objective > -100 * CLEAR else ray
 
 
 def _prices(

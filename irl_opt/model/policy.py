@@ -52,6 +52,8 @@ def _holds_probabilities(mdp: MDP, policy: Any) -> bool:
     if isinstance(policy, list | tuple):
         first = policy[0] if policy else None
         return isinstance(first, list | tuple | np.ndarray) and mdp.actions.find(first) is None
+    if hasattr(policy, "policy"):
+        raise InputError(f"a {type(policy).__name__} is no policy; pass its .policy")
     if not hasattr(policy, "ndim") or policy.ndim == 0:
         raise InputError(
             "a policy is one action per state, a mapping of state to action, or S×A "

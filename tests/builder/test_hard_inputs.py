@@ -12,17 +12,7 @@ from scipy import sparse
 import irl_opt as irl
 from irl_opt import L1, Box, Optimal, Weight
 from tests.judge import World
-from tests.worlds import SOLVERS, experts, mdp_of, paper_lp, seeds, switch
-
-
-def answers(solve):
-    found = [solve("auto")]
-    for solver in SOLVERS:
-        try:
-            found.append(solve(solver))
-        except irl.SolverError as error:
-            assert solver in str(error)
-    return found
+from tests.worlds import SOLVERS, answers, experts, mdp_of, paper_lp, seeds, switch
 
 
 def assert_right(world, policy, l1):

@@ -60,6 +60,11 @@ def test_an_end_that_does_not_exist():
     assert len(ranges.plot().axes) == 1
 
 
+def test_expressions_that_print_alike_are_all_kept():
+    ranges = PROBLEM.ranges([Weights() @ [1, 0], Weights() @ [-1, 1]])
+    assert ends(ranges) == np.array([[-1, 1], [0, 2]])
+
+
 def test_bad_requests():
     for of in (L1(), Margin(), irl.Variable("x"), "gym", []):
         with pytest.raises(irl.InputError):

@@ -55,6 +55,7 @@ def test_taxi(cli, data, solver):
         (["--solver", "[bold]"], "unknown solver '[bold]'"),
         (["--l1", "lots"], "--l1 must be"),
         (["--l1", 5], "λ₀ = 2"),
+        (["--log", "p.csv"], "irl-opt fit"),
         (["--r-max", "nan"], "r_max"),
         (["--policy", "nowhere.csv"], "nowhere.csv"),
         (["--out", "./p.csv"], "also an input"),
