@@ -14,7 +14,10 @@ STATUSES = {
     "PIQP_PRIMAL_INFEASIBLE": Status.INFEASIBLE,
     "PIQP_DUAL_INFEASIBLE": Status.UNBOUNDED,
 }
+# With its own 1e-4, PIQP takes a long chain or a discount near 1 for unbounded.
+DEFAULT = {"eps_dual_inf": 1e-10}
 TIGHT = {
+    **DEFAULT,
     "eps_abs": 1e-10,
     "eps_rel": 1e-12,
     "eps_duality_gap_abs": 1e-9,
@@ -39,7 +42,7 @@ class PiqpHandle:
     def __init__(self, program: LinearProgram, settings: Settings) -> None:
         self._program, self._settings = program, settings
         self._solver = piqp.SparseSolver()
-        for name, value in {**(TIGHT if settings.tight else {}), **settings.options}.items():
+        for name, value in {**(TIGHT if settings.tight else DEFAULT), **settings.options}.items():
             try:
                 setattr(self._solver.settings, name, value)
             except (AttributeError, TypeError):

@@ -29,7 +29,8 @@ if TYPE_CHECKING:
 SMALL = 50
 """States."""
 MEDIUM = 600
-"""Up to this many states, fill costs PIQP less than handing over to Clarabel would."""
+"""Up to this many states, fill costs PIQP less than handing over to Clarabel would.
+An occupancy has a column for each action too, and gets there sooner."""
 WARM = {"presolve": "off"}
 """Presolve finds nothing in dense rows, and takes longer than the solve."""
 LARGE_PIQP = {"eps_duality_gap_rel": 1e-7}
@@ -84,7 +85,7 @@ def _automatic(problem: Problem, form: str, whole: str) -> Iterator[Route]:
             yield Route(find_solver("highs"), "lazy", budget, tentative=True)
         if whole == "dense" or any(map(_has_dense_dynamics, mdps)):
             yield Route(find_solver("highs:ipm"), whole)
-        elif n_states <= MEDIUM or not any(mdp.entangled for mdp in mdps):
+        elif n_states <= MEDIUM / (1 if experts else 3) or not any(mdp.entangled for mdp in mdps):
             yield Route(find_solver("piqp"), whole, LARGE_PIQP if n_states > 2000 else {})
         else:
             yield Route(find_solver("cvxpy:clarabel"), whole)

@@ -94,11 +94,12 @@ def chain(n, discount):
     return irl.MDP([sparse.eye_array(n, format="csr")[to] for to in steps], discount)
 
 
-def test_a_chain_of_50000_states():
-    mdp, right = chain(50_000, 0.9), np.ones(50_000, int)
-    solution = paper_lp(mdp, right, 0.5).solve()
+@pytest.mark.parametrize("discount", [0.9, 0.99999])
+def test_a_chain_of_50000_states(discount):
+    solution = paper_lp(chain(50_000, discount), np.ones(50_000, int), 0.5).solve()
     assert solution.certificate.policy_optimal and not solution.certificate.trivial
     assert solution.reward[-1] == pytest.approx(1, abs=1e-4)
+    assert solution.solver == "piqp"  # A simplex method would take minutes.
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it caps memory with setrlimit")

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import irl_opt as irl
 from irl_opt.model.policy import as_policy
-from tests.worlds import SOLVERS, mdp_of, seeds, switch, worlds
+from tests.worlds import SOLVERS, answers, mdp_of, seeds, switch, worlds
 
 SWITCHING = np.array([[0.0, 1.0], [0.0, 1.0]])
 
@@ -44,8 +44,8 @@ def test_every_backend_agrees_with_the_judge(world, rng, scale):
     reward = scale * rng.normal(size=mdp.shape[: rng.integers(1, 3)])
     best = mdp.start @ world.values(world.best_policy(reward), reward)
     x = irl.Occupancy(mdp)
-    for solver in SOLVERS:
-        solution = irl.Problem().maximize(x.of(reward)).solve(solver)
+    solve = irl.Problem().maximize(x.of(reward)).solve
+    for solution in answers(solve) if world.discount > 0.999 else map(solve, SOLVERS):
         earned = mdp.start @ world.values(x.policy(solution), reward)
         assert [solution.objective, earned] == pytest.approx([best] * 2, rel=1e-5, abs=1e-5 * scale)
 
