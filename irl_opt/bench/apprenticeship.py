@@ -137,7 +137,7 @@ def _round_costs(grid: Example, progress: Progress) -> list[Target]:
 
 
 def _race(grid: Example, progress: Progress) -> Target:
-    """Each method gets 1.5 times the default's time to reach the default's accuracy."""
+    """Each loop gets 1.5 times the default's time to reach the default's accuracy."""
     run = partial(apprentice, grid.mdp, grid.policy, features=grid.features)
     progress(Step("apprenticeship: timing the default method"))
     first = timed(run)
@@ -145,7 +145,8 @@ def _race(grid: Example, progress: Progress) -> Target:
     for method in METHODS:
         if method not in results:
             progress(Step(f"apprenticeship: timing {method}"))
-            results[method] = timed(partial(run, method=method, time_limit=1.5 * first[0]))
+            limit = 1.5 * first[0] if method in LOOPS else None
+            results[method] = timed(partial(run, method=method, time_limit=limit))
     detail = "; ".join(
         f"{method} {seconds(time)} to a scaled gap of {result.scaled_gap:.1e}"
         for method, (time, result) in results.items()

@@ -47,7 +47,7 @@ def test_a_coin_by_hand(l1, odds):
     assert result.converged and not result.separated
 
 
-@settings(max_examples=15)
+@settings(max_examples=settings().max_examples // 2)
 @given(worlds(discounts=(0.3, 0.6)), seeds)
 def test_no_nearby_weights_are_likelier(world, rng):
     world.allowed[0] = True

@@ -39,6 +39,7 @@ FINEST = 1e-6
 MUCH_UNSEEN = 0.01
 MANY_FEATURES = 200
 MANY_ENTANGLED_STATES = 300
+MANY_STATES = 10_000
 
 
 def apprentice(
@@ -93,7 +94,7 @@ def _fastest(goal: Goal, epsilon: float | None) -> str:
     if epsilon is not None and epsilon < FINEST * goal.units.max():
         return "lp"
     rough = epsilon is not None or goal.episodes is not None
-    fills_in = mdp.n_states > MANY_ENTANGLED_STATES and mdp.entangled
+    fills_in = mdp.n_states > (MANY_ENTANGLED_STATES if mdp.entangled else MANY_STATES)
     return "max-margin" if (rough or fills_in) and len(goal.units) <= MANY_FEATURES else "lp"
 
 
