@@ -49,7 +49,7 @@ def improving_ray(program: LinearProgram, deadline: Deadline, *, local: bool) ->
         return None
     ray, _, measured = found
     # A row of tiny entries stops a ray just as well, however little it is violated.
-    sizes, moved = abs(program.matrix), program.matrix @ ray
+    sizes, moved = abs(program.matrix), np.asarray(program.matrix @ ray)
     least = np.full(program.n_rows, np.inf)
     np.minimum.at(least, entry_rows(sizes), sizes.data)
     excess = np.abs(moved - np.clip(moved, rays.row_lower, rays.row_upper))
