@@ -21,8 +21,9 @@ def factorise(matrix: Sparse) -> Solve:
     if n > ALWAYS_DENSE and not fills_in(matrix):
         return _sparse_solver(matrix)
     if n <= DENSE_UP_TO:
-        factors = lu_factor(matrix.toarray(), overwrite_a=True, check_finite=False)
-        return lambda b, transposed: lu_solve(factors, b, 1 if transposed else 0)
+        lu, pivots = lu_factor(matrix.toarray(), overwrite_a=True, check_finite=False)
+        # SciPy shifts the pivots in place while it solves, so threads cannot share them.
+        return lambda b, transposed: lu_solve((lu, pivots.copy()), b, 1 if transposed else 0)
     return _iterative_solver(matrix)
 
 

@@ -109,11 +109,9 @@ def test_the_hosts_objective_is_left_alone():
 
 
 def test_a_wrong_host_answer_is_refused():
-    host = Pulp()
-    embedding = paper_lp(MDP, [1, 0], 0).embed(host.model)
-    host.maximize(embedding.objective, [embedding])
-    for variable in embedding.weights.values():
-        variable.varValue = -variable.varValue
+    embedding = irl.Problem(MDP, [1, 0]).subject_to(irl.Optimal(), irl.Box(1)).embed("cvxpy")
+    # The user forgets to add the embedding's constraints.
+    Cvxpy().maximize(0, [], [embedding.weights["home"] == 1, embedding.weights["work"] == 0])
     with pytest.raises(irl.SolverError, match="has the margin"):
         embedding.solution()
 

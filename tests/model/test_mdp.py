@@ -1,4 +1,5 @@
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -164,3 +165,12 @@ def test_values_solve_the_bellman_equation_by_every_method(make, entangled):
     values, visits = chain.values(example.reward), chain.visits()
     np.testing.assert_allclose(chain.bellman @ values, example.reward, atol=1e-12)
     assert visits @ example.reward == pytest.approx(example.mdp.start @ values, rel=1e-10)
+
+
+def test_threads_can_share_a_factorisation():
+    example = irl.examples.garnet(100)
+    chain = Chain(example.mdp, as_policy(example.mdp, example.policy))
+    expected = chain.values(example.reward)
+    with ThreadPoolExecutor(4) as executor:
+        found = executor.map(chain.values, [example.reward] * 2000)
+        assert all(np.allclose(values, expected) for values in found)
