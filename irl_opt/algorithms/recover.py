@@ -18,7 +18,7 @@ import numpy as np
 
 from irl_opt.algorithms.critical import L1_SHARE, critical_problem, feature_scale
 from irl_opt.arrays import Mask, largest, number
-from irl_opt.builder.attempt import attempt, first_attempt
+from irl_opt.builder.attempt import attempt, first_attempt, summed
 from irl_opt.builder.constraint import Constraint
 from irl_opt.builder.expert import Expert
 from irl_opt.builder.problem import Problem
@@ -221,4 +221,4 @@ class _Steps:
         return solution
 
     def _count(self, timings: Any) -> None:
-        self.timings = {stage: self.timings.get(stage, 0.0) + t for stage, t in timings.items()}
+        self.timings = summed(self.timings, timings)

@@ -73,9 +73,13 @@ def attempt(problem: Problem, route: Route, deadline: Deadline) -> Attempt:
         else:
             break
         spent, result = result.timings, run.solve(deadline)
-        for stage in spent:
-            result.timings[stage] += spent[stage]
+        result.timings.update(summed(spent, result.timings))
     return result
+
+
+def summed(*timings: Mapping[str, float]) -> dict[str, float]:
+    """Seconds by stage, over several solves."""
+    return {stage: sum(each.get(stage, 0.0) for each in timings) for stage in timings[-1]}
 
 
 def first_attempt(problem: Problem, routes: Iterable[Route], deadline: Deadline) -> Attempt:

@@ -80,10 +80,11 @@ def _automatic(problem: Problem, form: str, whole: str) -> Iterator[Route]:
     if may_be_lazy and all(map(has_few_weights, sources)):
         yield Route(find_solver("highs"), "lazy", WARM)
     elif n_states > SMALL:
-        if may_be_lazy and (whole == "dense" or any(map(_has_dense_dynamics, mdps))):
+        dense = whole == "dense" or any(map(_has_dense_dynamics, mdps))
+        if dense and may_be_lazy:
             budget = {**WARM, "simplex_iteration_limit": PIVOTS * n_states}
             yield Route(find_solver("highs"), "lazy", budget, tentative=True)
-        if whole == "dense" or any(map(_has_dense_dynamics, mdps)):
+        if dense:
             yield Route(find_solver("highs:ipm"), whole)
         elif n_states <= MEDIUM / (1 if experts else 3) or not any(mdp.entangled for mdp in mdps):
             yield Route(find_solver("piqp"), whole, LARGE_PIQP if n_states > 2000 else {})

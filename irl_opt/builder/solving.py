@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from irl_opt.builder.attempt import Attempt, Route, attempt
+from irl_opt.builder.attempt import Attempt, Route, attempt, summed
 from irl_opt.builder.diagnosis import diagnose
 from irl_opt.builder.solution import Solution
 from irl_opt.errors import SolverError
@@ -31,7 +31,7 @@ def solve(
     for route in routes:
         result = attempt(problem, route, deadline)
         observe(result)
-        timings = {stage: timings.get(stage, 0.0) + t for stage, t in result.timings.items()}
+        timings = summed(timings, result.timings)
         if result.solution is not None:
             return replace(result.solution, timings=timings)
         if result.status is Status.TIME_LIMIT:

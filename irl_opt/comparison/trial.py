@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from irl_opt.builder.attempt import Attempt, Route, attempt
+from irl_opt.builder.attempt import Attempt, Route, attempt, summed
 from irl_opt.builder.certificate import Certificate
 from irl_opt.builder.problem import Problem
 from irl_opt.builder.routes import routes
@@ -94,10 +94,11 @@ def _trial(
         first = next(routes(problem, solver, form))
     except IrlError as error:
         return Trial(name, Outcome.MISSING, str(error))
+    about = _about(name, first)
     # Libraries finish importing on their first solve, which must not be timed.
-    start_clock(_about(name, first))
+    start_clock(about)
     attempt(Problem(features=["w"]).minimize(L1()).subject_to(Weights() >= 1), first, Deadline())
-    start_clock(_about(name, first))
+    start_clock(about)
 
     attempts: list[Attempt] = []
     outcome, message = Outcome.VERIFIED, ""
@@ -120,7 +121,7 @@ def _trial(
         residuals=last.residuals,
         # The parent has the MDP already.
         point=last.point and replace(last.point, scope=Problem().scope, _margins={}),
-        timings={stage: sum(a.timings[stage] for a in attempts) for stage in last.timings},
+        timings=summed(*(a.timings for a in attempts)),
         peak_megabytes=peak_megabytes(),
     )
 
