@@ -9,9 +9,9 @@ from irl_opt.algorithms.apprenticeship.bounds import (
     trajectories_needed,
 )
 from irl_opt.algorithms.apprenticeship.result import Apprentice
-from irl_opt.algorithms.critical import critical_l1
 from irl_opt.algorithms.fitting.assessment import Assessment
 from irl_opt.algorithms.fitting.fit import Fit, fit
+from irl_opt.algorithms.paper import critical_l1
 from irl_opt.algorithms.recover import recover
 from irl_opt.algorithms.sampled.simulator import recover_from_simulator
 from irl_opt.algorithms.sampled.trajectories import recover_from_trajectories

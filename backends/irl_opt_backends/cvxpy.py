@@ -114,7 +114,7 @@ class CvxpyHandle:
             raise InputError(
                 f"{engine} does not accept the options {dict(given)}: {error}"
             ) from None
-        late = deadline.remaining() == 0
+        late = deadline.passed
         solution = self._chain.invert(answer, self._inverse)
         word = solution.status
         # CVXPY has no word for a time limit: SCS's comes back as an inaccurate optimum.

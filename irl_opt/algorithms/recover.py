@@ -10,27 +10,26 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
 
-from irl_opt.algorithms.critical import L1_SHARE, critical_problem, feature_scale
+from irl_opt.algorithms.paper import L1_SHARE, find_critical_l1
 from irl_opt.arrays import Mask, largest, number
-from irl_opt.builder.attempt import attempt, first_attempt, summed
+from irl_opt.builder.attempt import first_attempt, summed
 from irl_opt.builder.constraint import Constraint
 from irl_opt.builder.expert import Expert
 from irl_opt.builder.problem import Problem
 from irl_opt.builder.routes import routes
 from irl_opt.builder.scope import TOLERANCE
 from irl_opt.builder.solution import Solution
-from irl_opt.builder.solving import solve
 from irl_opt.builder.terms import L1, Box, CappedMargin, LeastMargin, Margin, Optimal
 from irl_opt.builder.units import bound_sizes
+from irl_opt.deadline import Deadline, TimeLimit
 from irl_opt.errors import InfeasibleError, InputError
 from irl_opt.lp.registry import SolverLike
-from irl_opt.lp.session import Deadline
 from irl_opt.model.mdp import MDP
 from irl_opt.progress import Progress, Step, silent
 
@@ -61,7 +60,7 @@ def recover(
     break_ties: bool = True,
     subject_to: Constraint | Iterable[Constraint] = (),
     solver: SolverLike = "auto",
-    time_limit: float | None = None,
+    time_limit: TimeLimit = None,
     progress: Progress = silent,
 ) -> Recovery:
     """A sparse reward under which the policy is optimal and, as far as can be, nothing else is.
@@ -125,11 +124,11 @@ class _Steps:
         if self.problem.expert is None:
             raise InputError("recover needs the expert's policy")
         self.expert: Expert = self.problem.expert
-        self.norm = L1(scale=feature_scale(self.problem))
+        self.norm = L1(scale=self.problem.scope.sizes)
         self._set_box()
 
     def _set_box(self) -> None:
-        self.box = Box(self.r_max / feature_scale(self.problem))
+        self.box = Box(self.r_max / self.problem.scope.sizes)
         self.boxed = self.problem.subject_to(self.box)
 
     def fit_box(self, l1: float) -> float:
@@ -141,19 +140,12 @@ class _Steps:
         return self.r_max
 
     def critical(self, where: Mask | None) -> float:
-        problem = critical_problem(self.problem, Margin(where=where), self.norm)
-        route = next(routes(problem, self.solver, "auto"))
-        if route.tentative:
-            # Turned round, the same LP lets the dual simplex start from w = 0 and stay sparse.
-            *cone, _ = problem.constraints
-            turned = problem.without(*problem.constraints).minimize(self.norm)
-            result = attempt(
-                turned.subject_to(cone, Margin(where=where) >= 1), route, self.deadline
-            )
-            self._count(result.timings)
-            if result.solution:
-                return 1 / result.solution.objective
-        return max(self._solve("choosing λ", problem).objective, 0.0)
+        self.progress(Step("choosing λ"))
+        critical, timings = find_critical_l1(
+            self.problem, Margin(where=where), self.norm, self.solver, self.deadline
+        )
+        self._count(timings)
+        return critical
 
     def hopeful(self, l1: float, floor: float) -> Solution | None:
         """The answer under a fixed floor, unless that is infeasible or shapes the answer."""
@@ -211,7 +203,7 @@ class _Steps:
     def _solve(self, message: str, problem: Problem) -> Solution:
         self.progress(Step(message))
         try:
-            solution = solve(problem, routes(problem, self.solver, "auto"), self.deadline)
+            solution = problem.solve(self.solver, time_limit=self.deadline)
         except InfeasibleError as error:
             if str(self.box) not in error.conflict:
                 raise
@@ -220,5 +212,5 @@ class _Steps:
         self._count(solution.timings)
         return solution
 
-    def _count(self, timings: Any) -> None:
+    def _count(self, timings: Mapping[str, float]) -> None:
         self.timings = summed(self.timings, timings)

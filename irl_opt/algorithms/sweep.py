@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from irl_opt.algorithms.critical import critical_problem, feature_scale
+from irl_opt.algorithms.paper import critical_l1, paper_problem
 from irl_opt.arrays import Floats, count, number
 from irl_opt.builder.constraint import Constraint
 from irl_opt.builder.problem import Problem
-from irl_opt.builder.terms import L1, Box, LeastMargin, Margin, Optimal
+from irl_opt.builder.terms import L1, LeastMargin, Margin
+from irl_opt.deadline import Deadline, TimeLimit
 from irl_opt.errors import InfeasibleError, InputError
 from irl_opt.files import PathLike
 from irl_opt.lp.registry import SolverLike
@@ -65,32 +66,30 @@ def sweep(
     r_max: float = 1.0,
     subject_to: Constraint | Iterable[Constraint] = (),
     solver: SolverLike = "auto",
-    time_limit: float | None = None,
+    time_limit: TimeLimit = None,
     executor: Executor | None = None,
     progress: Progress = silent,
 ) -> Sweep:
     """Solve at each λ in `l1`, or at that many from 0 to just past λ₀.
 
-    λ and `r_max` mean what they mean in `recover`, and ties are left unbroken. `time_limit` is for
-    each LP. With an `executor` the LPs run on it.
+    λ and `r_max` mean what they mean in `recover`, and ties are left unbroken. With an `executor`
+    the LPs run on it.
     """
     values = [number(x, "l1", least=0) for x in l1] if isinstance(l1, Iterable) else None
     if values == []:
         raise InputError("l1 holds no value to solve at")
     points = count(l1, "l1, as a number of points,", least=2) if values is None else len(values)
-    problem = Problem(mdp, policy, features=features).subject_to(Optimal(), subject_to)
-    scale = feature_scale(problem)
-    norm, box = L1(scale=scale), Box(number(r_max, "r_max", above=0) / scale)
+    problem = Problem(mdp, policy, features=features).subject_to(subject_to)
+    r_max, deadline = number(r_max, "r_max", above=0), Deadline.after(time_limit)
     progress(Step("finding λ₀"))
-    densest = critical_problem(problem, Margin(), norm).solve(solver, time_limit=time_limit)
-    critical = 0.0 if densest.certificate.trivial else max(densest.objective, 0.0)
+    critical = critical_l1(problem, scale=problem.scope.sizes, solver=solver, time_limit=deadline)
     if values is None:
         if not critical:
             raise InfeasibleError(
                 "no reward gives this policy a margin, so every λ gives zero; recover says more"
             )
         values = np.linspace(0, BEYOND * critical, points).tolist()
-    work = partial(_solve_at, problem.subject_to(box), norm, solver, time_limit)
+    work = partial(_solve_at, problem, r_max, solver, deadline)
     rows, weights = zip(*spread(work, values, executor, progress, "solving along λ"), strict=True)
     names = problem.scope.names.pandas.rename("name")
     frame = pd.DataFrame(np.array(weights), pd.Index(values, name="l1"), names)
@@ -98,17 +97,18 @@ def sweep(
 
 
 def _solve_at(
-    problem: Problem, norm: L1, solver: SolverLike, time_limit: float | None, l1: float
+    problem: Problem, r_max: float, solver: SolverLike, deadline: Deadline, l1: float
 ) -> tuple[dict[str, Any], Floats]:
-    solution = problem.maximize(Margin() - l1 * norm).solve(solver, time_limit=time_limit)
+    sizes = problem.scope.sizes
+    solution = paper_problem(problem, l1, r_max, sizes).solve(solver, time_limit=deadline)
     point, certificate = solution.point, solution.certificate
     row = {
         "l1": l1,
         "objective": solution.objective,
         "margin": solution.value(Margin()),
         "least_margin": solution.value(LeastMargin()),
-        "norm": solution.value(norm),
-        "nonzero": int(np.sum(np.abs(point.weights * point.scope.sizes) > point.tolerance)),
+        "norm": solution.value(L1(scale=sizes)),
+        "nonzero": int(np.sum(np.abs(point.weights * sizes) > point.tolerance)),
         "ties": len(certificate.ties or ()),
         "trivial": certificate.trivial,
         "policy_optimal": certificate.policy_optimal,

@@ -18,11 +18,12 @@ from irl_opt.builder.expressions import Expression
 from irl_opt.builder.scope import TOLERANCE, Point
 from irl_opt.builder.solution import Solution
 from irl_opt.builder.units import SMALL, finer_unit
+from irl_opt.deadline import Deadline
 from irl_opt.errors import SolverError
 from irl_opt.lp.registry import Solver
 from irl_opt.lp.residuals import Residuals, residuals
 from irl_opt.lp.result import RawResult, Status
-from irl_opt.lp.session import Deadline, Session
+from irl_opt.lp.session import Session
 
 if TYPE_CHECKING:
     from irl_opt.builder.problem import Problem

@@ -13,9 +13,9 @@ from irl_opt.builder.routes import models
 from irl_opt.builder.scope import TOLERANCE
 from irl_opt.builder.terms import Box
 from irl_opt.builder.units import natural_units
+from irl_opt.deadline import Deadline
 from irl_opt.errors import InfeasibleError, UnboundedError
 from irl_opt.lp.proofs import conflict, improving_ray
-from irl_opt.lp.session import Deadline
 
 if TYPE_CHECKING:
     from irl_opt.builder.problem import Problem

@@ -169,6 +169,12 @@ class Constant(Expression):
             raise InputError(f"{what} has {len(numbers)} values for {len(scope.names)} weights")
         return np.broadcast_to(numbers, len(scope.names))
 
+    @property
+    def brief(self) -> str:
+        """As a setting for each weight: one number where all have the same."""
+        alike = self.labels is None and (self.numbers == self.numbers[:1]).all()
+        return str(Constant(self.numbers[:1]) if alike else self)
+
     def linear(self, compilation: Compilation) -> Affine:
         return Affine.fixed(self.resolve(compilation.scope))
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from irl_opt.arrays import number
 from irl_opt.builder.compilation import Compilation
 from irl_opt.builder.constraint import Bound, Constraint
 from irl_opt.builder.embedding import Embedding, embed
@@ -19,11 +18,11 @@ from irl_opt.builder.routes import routes
 from irl_opt.builder.scope import Scope
 from irl_opt.builder.solution import Solution
 from irl_opt.builder.solving import solve
-from irl_opt.builder.terms import L1, Box, Margin, OnDeviations, Optimal
+from irl_opt.builder.terms import OnDeviations
+from irl_opt.deadline import Deadline, TimeLimit
 from irl_opt.errors import InputError
 from irl_opt.lp.program import LinearProgram
 from irl_opt.lp.registry import SolverLike
-from irl_opt.lp.session import Deadline
 from irl_opt.model.features import Features, as_features
 from irl_opt.model.labels import Labels
 from irl_opt.model.mdp import MDP
@@ -98,7 +97,7 @@ class Problem:
         solver: SolverLike = "auto",
         *,
         form: str = "auto",
-        time_limit: float | None = None,
+        time_limit: TimeLimit = None,
         options: Mapping[str, Any] | None = None,
     ) -> Solution:
         """A verified answer, or else InfeasibleError, UnboundedError or SolverError.
@@ -123,7 +122,7 @@ class Problem:
         *,
         within: float | None = None,
         solver: SolverLike = "auto",
-        time_limit: float | None = None,
+        time_limit: TimeLimit = None,
         progress: Progress = silent,
     ) -> Ranges:
         """The lowest and highest value of each weight among the rewards that meet the constraints.
@@ -205,10 +204,3 @@ def as_constraints(given: Any) -> list[Constraint]:
             f"{given!r} is no constraint; use Optimal(), Box(1) or a comparison such as L1() <= 1"
         )
     return [constraint for item in given for constraint in as_constraints(item)]
-
-
-def paper_problem(problem: Problem, l1: float, r_max: float = 1.0, scale: Any = 1.0) -> Problem:
-    """Ng and Russell's LP for the problem's expert, with each weight counted `scale` times."""
-    objective = Margin() - number(l1, "l1", least=0) * L1(scale=scale)
-    box = Box(number(r_max, "r_max", above=0) / scale)
-    return problem.maximize(objective).subject_to(Optimal(), box)

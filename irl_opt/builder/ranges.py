@@ -18,13 +18,12 @@ from irl_opt.builder.expressions import Expression
 from irl_opt.builder.routes import WARM, is_auto, routes
 from irl_opt.builder.scope import TOLERANCE, Point
 from irl_opt.builder.solution import Solution
-from irl_opt.builder.solving import solve
 from irl_opt.builder.units import finer_unit
 from irl_opt.builder.variables import Weight
+from irl_opt.deadline import Deadline
 from irl_opt.errors import InputError, UnboundedError
 from irl_opt.files import PathLike
 from irl_opt.lp.registry import SolverLike, find_solver
-from irl_opt.lp.session import Deadline
 from irl_opt.model.labels import Labels
 from irl_opt.progress import Progress, Step
 
@@ -102,7 +101,7 @@ def ranges(
             found = run.solve(deadline).solution
             try:
                 if found is None or finer_unit(problem, found.point):
-                    found = solve(run.problem, routes(run.problem, solver, "auto"), deadline)
+                    found = run.problem.solve(solver, time_limit=deadline)
             except UnboundedError:
                 found = None
             witnesses[i, end] = found
@@ -138,7 +137,7 @@ def _near_optimal(problem: Problem, within: float, solver: SolverLike, deadline:
     objective, within = problem.objective, number(within, "within", least=0)
     if objective is None:
         raise InputError("within= is a distance from the optimum, and the problem has no objective")
-    best = solve(problem, routes(problem, solver, "auto"), deadline)
+    best = problem.solve(solver, time_limit=deadline)
     # The optimum is known only so well, and a bound beyond it would be infeasible.
     error = max(2 * (best.certificate.gap or 0.0), TOLERANCE / 1000)
     within = max(within, error * objective_at(objective, best.point)[1])

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 from irl_opt.builder.attempt import Attempt, Route, attempt, summed
 from irl_opt.builder.diagnosis import diagnose
 from irl_opt.builder.solution import Solution
+from irl_opt.deadline import Deadline
 from irl_opt.errors import SolverError
 from irl_opt.lp.result import Status
-from irl_opt.lp.session import Deadline
 
 if TYPE_CHECKING:
     from irl_opt.builder.problem import Problem

@@ -163,7 +163,7 @@ class Box(Constraint):
         return None
 
     def __str__(self) -> str:
-        return f"Box({self.r_max})"
+        return f"Box({self.r_max.brief})"
 
 
 class L1(Expression):
@@ -197,6 +197,6 @@ class L1(Expression):
         return np.array([parts[parts > 0].min() if parts.any() else 0.0])
 
     def __str__(self) -> str:
-        center = f"center={self.center}" if self.center.numbers.any() else ""
-        scale = f"scale={self.scale}" if (self.scale.numbers != 1).any() else ""
+        center = f"center={self.center.brief}" if self.center.numbers.any() else ""
+        scale = f"scale={self.scale.brief}" if (self.scale.numbers != 1).any() else ""
         return f"L1({', '.join(filter(None, [center, scale]))})"

@@ -32,7 +32,8 @@ def compare_command(
     """Give the paper's LP to several solvers, and say whether they agree."""
     destination = Destination([transitions, policy, features], out, plot, report, json)
     with progress_bar() as progress:
-        problem = declare(load(example, transitions, policy, features, discount, column), l1, r_max)
+        inputs = load(example, transitions, policy, features, discount, column)
+        problem = declare(inputs, l1, r_max, time_limit)
         comparison = compare(problem, solvers, form=form, time_limit=time_limit, progress=progress)
     destination.deliver(comparison_outputs(comparison))
     if not comparison.agree:

@@ -18,8 +18,8 @@ from irl_opt.builder.variables import Weight, Weights
 from irl_opt.cli import options
 from irl_opt.cli.inputs import load_features, load_log, parse_l1
 from irl_opt.cli.results import Destination
+from irl_opt.deadline import Deadline
 from irl_opt.errors import InputError
-from irl_opt.lp.session import Deadline
 from irl_opt.model.estimation import estimate_mdp
 from irl_opt.model.mdp import MDP
 from irl_opt.model.policy import USE_FIT
@@ -108,15 +108,14 @@ def fit_command(
             solver=solver,
             seed=seed,
             max_rounds=max_rounds,
-            time_limit=time_limit,
+            time_limit=deadline,
             progress=progress,
         )
         # The solvers run threads, which a forked process would lose.
         workers = ProcessPoolExecutor(jobs, get_context("spawn")) if jobs > 1 else nullcontext()
         with workers as executor:
-            left = None if time_limit is None else deadline.remaining() or 1e-9
             assessment = result.assess(
-                resamples, executor=executor, time_limit=left, progress=progress
+                resamples, executor=executor, time_limit=deadline, progress=progress
             )
     destination.deliver(fit_outputs(result, lambda: assessment))
 

@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from irl_opt import examples
-from irl_opt.algorithms.critical import L1_SHARE, critical_problem, feature_scale
-from irl_opt.builder.problem import Problem, paper_problem
-from irl_opt.builder.terms import L1, Margin
+from irl_opt.algorithms.paper import L1_SHARE, critical_l1, paper_problem
+from irl_opt.builder.problem import Problem
 from irl_opt.errors import InputError
 from irl_opt.examples import Example
 from irl_opt.model.log import Log
@@ -84,11 +83,10 @@ def parse_l1(text: str) -> float | Literal["auto"]:
         raise InputError(f"--l1 must be a number such as 0.5, or auto, not {text!r}") from None
 
 
-def declare(inputs: Example, l1: str, r_max: float) -> Problem:
+def declare(inputs: Example, l1: str, r_max: float, time_limit: float | None = None) -> Problem:
     """The paper's LP, with features scaled as in `recover`, so that options mean the same."""
     problem = Problem(inputs.mdp, inputs.policy, features=inputs.features)
-    weight, scale = parse_l1(l1), feature_scale(problem)
+    weight, scale = parse_l1(l1), problem.scope.sizes
     if weight == "auto":
-        densest = critical_problem(problem, Margin(), L1(scale=scale)).solve()
-        weight = L1_SHARE * max(densest.objective, 0.0)
+        weight = L1_SHARE * critical_l1(problem, scale=scale, time_limit=time_limit)
     return paper_problem(problem, weight, r_max, scale)

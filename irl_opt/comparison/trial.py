@@ -19,11 +19,11 @@ from irl_opt.builder.solving import solve
 from irl_opt.builder.terms import L1
 from irl_opt.builder.variables import Weights
 from irl_opt.comparison.isolation import LostChildError, StartClock, isolated
+from irl_opt.deadline import Deadline
 from irl_opt.errors import InfeasibleError, IrlError, UnboundedError
 from irl_opt.lp.registry import SolverLike
 from irl_opt.lp.residuals import Residuals
 from irl_opt.lp.result import Status
-from irl_opt.lp.session import Deadline
 
 
 class Outcome(StrEnum):

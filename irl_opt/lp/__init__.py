@@ -4,6 +4,7 @@ A backend imports this module and nothing else of irl-opt.
 """
 
 from irl_opt.arrays import Floats, Ints, Sparse
+from irl_opt.deadline import Deadline
 from irl_opt.errors import InputError, SolverError
 from irl_opt.lp.adapting import diagnose, split_rows
 from irl_opt.lp.backend import Backend, Handle, Settings, WarmHandle
@@ -18,7 +19,6 @@ from irl_opt.lp.embedding import (
 )
 from irl_opt.lp.program import Block, LinearProgram
 from irl_opt.lp.result import RawResult, Status
-from irl_opt.lp.session import Deadline
 
 __all__ = [
     "UNSOLVED",

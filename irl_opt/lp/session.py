@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
 
-from irl_opt.arrays import Floats, Sparse, number
+from irl_opt.arrays import Floats, Sparse
+from irl_opt.deadline import Deadline
 from irl_opt.errors import IrlError, SolverError
 from irl_opt.lp.backend import Handle, Settings, WarmHandle
 from irl_opt.lp.program import LinearProgram
@@ -17,23 +18,6 @@ from irl_opt.lp.registry import Solver
 from irl_opt.lp.result import RawResult, Status
 
 T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class Deadline:
-    """A time limit that several solves share."""
-
-    end: float | None = None
-
-    @classmethod
-    def after(cls, time_limit: float | None) -> Deadline:
-        if time_limit is None:
-            return cls()
-        return cls(time.monotonic() + number(time_limit, "time_limit", above=0))
-
-    def remaining(self) -> float | None:
-        """Seconds left, or None without a limit."""
-        return None if self.end is None else max(self.end - time.monotonic(), 0.0)
 
 
 class Session:

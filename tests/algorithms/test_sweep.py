@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -29,3 +31,26 @@ def test_bad_requests():
             irl.sweep(switch(), [1, 0], l1=l1)
     with pytest.raises(irl.InfeasibleError):
         irl.sweep(switch(), [0, 0])
+
+
+def test_the_time_limit_is_for_the_whole_sweep(monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr("irl_opt.deadline.time", SimpleNamespace(monotonic=lambda: now[0]))
+
+    def a_minute_passes(step):
+        now[0] += 60
+
+    irl.sweep(switch(), [1, 0], l1=3, time_limit=400, progress=a_minute_passes)
+    with pytest.raises(irl.SolverError, match="time limit"):
+        irl.sweep(switch(), [1, 0], l1=9, time_limit=400, progress=a_minute_passes)
+
+
+def test_every_way_to_the_critical_l1_agrees():
+    shop = irl.examples.maintenance()
+    given = {"features": shop.features, "subject_to": irl.Weights() <= 0}
+    problem = shop.problem().subject_to(given["subject_to"])
+    critical = irl.critical_l1(problem, scale={"wear": 4})
+    assert irl.recover(shop.mdp, shop.policy, **given).critical_l1 == pytest.approx(critical)
+    assert irl.sweep(shop.mdp, shop.policy, l1=2, **given).critical_l1 == pytest.approx(critical)
+    assert irl.critical_l1(problem) > 1.01 * critical
+    assert irl.critical_l1(irl.Problem(switch(), [0, 0]), solver="piqp") == 0

@@ -23,9 +23,9 @@ from irl_opt.builder.constraint import Constraint
 from irl_opt.builder.occupancy import Occupancy
 from irl_opt.builder.problem import Problem, as_constraints
 from irl_opt.builder.routes import is_auto
+from irl_opt.deadline import Deadline, TimeLimit
 from irl_opt.errors import InputError
 from irl_opt.lp.registry import SolverLike, find_solver
-from irl_opt.lp.session import Deadline
 from irl_opt.model.chain import Chain
 from irl_opt.model.expectations import by_name, expectations, policy_of
 from irl_opt.model.mdp import MDP, as_mdp
@@ -54,7 +54,7 @@ def apprentice(
     subject_to: Constraint | Iterable[Constraint] = (),
     solver: SolverLike = "auto",
     max_rounds: int = 10_000,
-    time_limit: float | None = None,
+    time_limit: TimeLimit = None,
     progress: Progress = silent,
 ) -> Apprentice:
     """One stationary policy that does as well as the expert, who is a policy or episodes.
@@ -83,7 +83,7 @@ def apprentice(
         )
     work = _Work(goal, method, epsilon, progress)
     if method == "lp":
-        return work.program(nonnegative, constraints, solver, time_limit)
+        return work.program(nonnegative, constraints, solver, deadline)
     return work.loop(solver, max_rounds, deadline)
 
 
@@ -124,7 +124,7 @@ class _Work:
                     0 < state.floor >= state.distance - wanted
                 ),
                 f"it reached max_rounds = {max_rounds:,}": i >= max_rounds,
-                "it reached the time limit": deadline.remaining() == 0,
+                "it reached the time limit": deadline.passed,
             }
             if reason := next((text for text, holds in reasons.items() if holds), ""):
                 break
@@ -136,11 +136,11 @@ class _Work:
         nonnegative: bool,
         constraints: list[Constraint],
         solver: SolverLike,
-        time_limit: float | None,
+        deadline: Deadline,
     ) -> Apprentice:
         self.progress(Step("solving for the occupancy"))
         goal, occupancy = self.goal, Occupancy(self.goal.features.mdp)
-        solution, weights = solve_program(goal, nonnegative, constraints, solver, time_limit)
+        solution, weights = solve_program(goal, nonnegative, constraints, solver, deadline)
         self._record(1, solution.value(occupancy.expectations(goal.features)))
         within = " within the constraints" if constraints else ""
         reason = f"no policy{within} has a smaller largest difference from the expert"

@@ -18,6 +18,7 @@ from irl_opt.builder.problem import Problem
 from irl_opt.builder.scope import TOLERANCE
 from irl_opt.builder.solution import Solution
 from irl_opt.builder.variables import Variable
+from irl_opt.deadline import Deadline
 from irl_opt.lp.registry import SolverLike
 
 
@@ -26,13 +27,13 @@ def solve_program(
     nonnegative: bool,
     constraints: list[Constraint],
     solver: SolverLike,
-    time_limit: float | None,
+    deadline: Deadline,
 ) -> tuple[Solution, Floats]:
     """The answer, and from its duals the weights under which the apprentice does worst."""
     gain, least = _gain(goal), Variable("least gain")
     sides = [least <= gain] if nonnegative else [least <= gain, least <= -gain]
     problem = Problem(goal.features.mdp).maximize(least).subject_to(sides, constraints)
-    solution = problem.solve(solver, time_limit=time_limit)
+    solution = problem.solve(solver, time_limit=deadline)
     assert solution.duals is not None
     prices = [np.atleast_1d(solution.duals[side]) for side in sides]
     weights = prices[0] - sum(prices[1:])

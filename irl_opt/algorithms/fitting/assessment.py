@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,9 +14,9 @@ from scipy.sparse.csgraph import connected_components
 from irl_opt.algorithms.fitting.bootstrap import bootstrap
 from irl_opt.algorithms.fitting.validation import held_out_scores, new_folds, refit
 from irl_opt.arrays import Floats, count
+from irl_opt.deadline import Deadline
 from irl_opt.errors import InputError
 from irl_opt.files import PathLike
-from irl_opt.lp.session import Deadline
 from irl_opt.progress import Progress, Step
 
 if TYPE_CHECKING:
@@ -133,10 +133,8 @@ def assess(
     folds = fit.folds or refit(
         fit.fitter, decisions, new_folds(decisions, fit.fitter.start()), fit.l1
     )
-    left = deadline.remaining()
-    drawn = bootstrap(
-        fit.fitter, decisions, fit.descent, resamples, fit.seed, executor, left, progress
-    )
+    fitter = replace(fit.fitter, deadline=deadline)
+    drawn = bootstrap(fitter, decisions, fit.descent, resamples, fit.seed, executor, progress)
     samples = pd.DataFrame(drawn, columns=fit.weights.index)
     return Assessment(fit, samples, resamples, held_out_scores(decisions, folds), _confounded(fit))
 

@@ -1,6 +1,5 @@
 """The same fit on episodes drawn with replacement."""
 
-import time
 from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import replace
@@ -11,7 +10,6 @@ import numpy as np
 from irl_opt.algorithms.fitting.descent import Descent, Fitter
 from irl_opt.arrays import Floats
 from irl_opt.errors import SolverError
-from irl_opt.lp.session import Deadline
 from irl_opt.model.decisions import Decisions
 from irl_opt.model.likelihood import Logit
 from irl_opt.progress import Progress, spread
@@ -29,30 +27,26 @@ def bootstrap(
     resamples: int,
     seed: int,
     executor: Executor | None,
-    time_limit: float | None,
     progress: Progress,
 ) -> Floats:
     """A row of weights for each resample whose fit settled. λ and the MDP stay as they are."""
     n, rng = decisions.n_groups, np.random.default_rng([seed, 1])
     times = rng.multinomial(n, np.full(n, 1 / n), resamples)
     batches = [times[i : i + BATCH] for i in range(0, resamples, BATCH)]
-    # By the wall clock, which workers on other machines share. They get the counts, not the rows.
-    end = None if time_limit is None else time.time() + time_limit
-    work = partial(_refit, fitter, replace(decisions, log=None), best.logit, best.l1, end)
+    # Workers get the counts, not the rows.
+    work = partial(_refit, fitter, replace(decisions, log=None), best.logit, best.l1)
     found = spread(work, batches, executor, progress, "resampling episodes")
     return np.reshape([row for rows in found for row in rows], (-1, len(best.logit.weights)))
 
 
 def _refit(
-    fitter: Fitter, decisions: Decisions, start: Logit, l1: float, end: float | None, batch: Floats
+    fitter: Fitter, decisions: Decisions, start: Logit, l1: float, batch: Floats
 ) -> list[Floats]:
-    if end is not None:
-        if (left := end - time.time()) <= 0:
-            return []
-        fitter = replace(fitter, deadline=Deadline.after(left))
+    # The report counts the resamples that are missing.
     found = []
     for times in batch:
-        # The report counts the resamples that are missing.
+        if fitter.deadline.passed:
+            break
         with suppress(SolverError):
             counts = decisions.counts(times)
             descent = fitter.fit(counts, l1, start, rough=True, max_rounds=MOST_ROUNDS)

@@ -13,15 +13,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from irl_opt.algorithms.critical import feature_scale
 from irl_opt.arrays import Floats, csr, largest
 from irl_opt.builder.loss import LocalLoss
 from irl_opt.builder.problem import Problem
 from irl_opt.builder.solution import Solution
 from irl_opt.builder.terms import L1
+from irl_opt.deadline import Deadline
 from irl_opt.errors import SolverError
 from irl_opt.lp.registry import SolverLike
-from irl_opt.lp.session import Deadline
 from irl_opt.model.features import Features
 from irl_opt.model.likelihood import Logit, favourite
 from irl_opt.progress import Progress, Step, silent
@@ -143,13 +142,12 @@ class Fitter:
 
     @property
     def _norm(self) -> L1:
-        return L1(scale=feature_scale(self.problem))
+        return L1(scale=self.problem.scope.sizes)
 
     def _solve(self, problem: Problem) -> Solution:
-        remaining = self.deadline.remaining()
-        if remaining == 0:
+        if self.deadline.passed:
             raise SolverError("the fit reached the time limit with no verified answer")
-        return problem.solve(self.solver, time_limit=remaining)
+        return problem.solve(self.solver, time_limit=self.deadline)
 
 
 def _local_loss(logit: Logit, shares: Floats, l1: float, span: float, trust: float) -> LocalLoss:

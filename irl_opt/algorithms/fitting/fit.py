@@ -18,10 +18,10 @@ from irl_opt.arrays import Floats, count, number
 from irl_opt.builder.constraint import Constraint
 from irl_opt.builder.problem import Problem
 from irl_opt.builder.solution import Solution
+from irl_opt.deadline import Deadline, TimeLimit
 from irl_opt.errors import InputError, SolverError
 from irl_opt.files import PathLike
 from irl_opt.lp.registry import SolverLike
-from irl_opt.lp.session import Deadline
 from irl_opt.model.decisions import Decisions, as_decisions
 from irl_opt.model.features import as_features
 from irl_opt.model.mdp import MDP
@@ -116,7 +116,7 @@ class Fit:
         resamples: int | None = None,
         *,
         executor: Executor | None = None,
-        time_limit: float | None = None,
+        time_limit: TimeLimit = None,
         progress: Progress = silent,
     ) -> Assessment:
         """Intervals from a bootstrap over episodes, held-out scores, and what is left unexplained.
@@ -161,7 +161,7 @@ def fit(
     solver: SolverLike = "auto",
     seed: int = 0,
     max_rounds: int | None = None,
-    time_limit: float | None = None,
+    time_limit: TimeLimit = None,
     progress: Progress = silent,
 ) -> Fit:
     """Fit a reward to a log, to a list of episodes, or to a policy that may be noisy or partial.

@@ -19,10 +19,9 @@ from irl_opt.builder.expressions import Expression
 from irl_opt.builder.problem import Problem
 from irl_opt.builder.routes import routes
 from irl_opt.builder.solution import Solution
-from irl_opt.builder.solving import solve
 from irl_opt.builder.terms import L1, Box, SoftMargin
+from irl_opt.deadline import Deadline
 from irl_opt.lp.registry import SolverLike
-from irl_opt.lp.session import Deadline
 
 PULL = 1e-3
 
@@ -54,10 +53,8 @@ class SoftProgram:
         if idle.any():
             # A solver would leave these at a corner of the box, where they look like a finding.
             objective -= L1(scale=PULL * idle * sizes)
-        limits = self._r_max / sizes
-        box = Box(limits[0] if (limits == limits[0]).all() else limits)
-        problem = self._problem.maximize(objective).subject_to(box)
-        solution = solve(problem, routes(problem, self._solver, "auto"), deadline)
+        problem = self._problem.maximize(objective).subject_to(Box(self._r_max / sizes))
+        solution = problem.solve(self._solver, time_limit=deadline)
         nothing = solution.certificate.tolerance * (samples.groups[-1] + 1)
         # Side constraints that exclude zero can make the objective negative, and that is an answer.
         empty = solution.certificate.trivial or abs(solution.objective) <= nothing

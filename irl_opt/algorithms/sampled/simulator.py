@@ -21,9 +21,9 @@ from irl_opt.arrays import count
 from irl_opt.builder.constraint import Constraint
 from irl_opt.builder.problem import Problem
 from irl_opt.builder.solution import Solution
+from irl_opt.deadline import Deadline, TimeLimit
 from irl_opt.errors import InfeasibleError, SolverError
 from irl_opt.lp.registry import SolverLike
-from irl_opt.lp.session import Deadline
 from irl_opt.model.sampling import generator
 from irl_opt.model.simulation.features import Basis
 from irl_opt.model.simulation.rollouts import Rollouts, SampledMargins
@@ -62,7 +62,7 @@ def recover_from_simulator(
     subject_to: Constraint | Iterable[Constraint] = (),
     seed: int = 0,
     solver: SolverLike = "auto",
-    time_limit: float | None = None,
+    time_limit: TimeLimit = None,
     progress: Progress = silent,
 ) -> SimulatorRecovery:
     """A reward, linear in the features, under which the policy beats other actions by the most.
@@ -80,7 +80,7 @@ def recover_from_simulator(
     unseen = _states(runs, held_out, "held_out", 0, testing)
 
     def in_time(step: Step) -> None:
-        if deadline.remaining() == 0:
+        if deadline.passed:
             raise SolverError("the time limit passed during the rollouts; use fewer samples")
         progress(step)
 

@@ -25,9 +25,9 @@ from irl_opt.algorithms.sampled.result import SampledRecovery
 from irl_opt.arrays import Floats, count, number
 from irl_opt.builder.constraint import Constraint
 from irl_opt.builder.solution import Solution
+from irl_opt.deadline import Deadline, TimeLimit
 from irl_opt.errors import InfeasibleError, InputError, SolverError
 from irl_opt.lp.registry import SolverLike
-from irl_opt.lp.session import Deadline
 from irl_opt.model.mdp import MDP
 from irl_opt.model.simulation.features import Basis
 from irl_opt.model.simulation.rollouts import ROUNDING
@@ -83,7 +83,7 @@ def recover_from_trajectories(
     subject_to: Constraint | Iterable[Constraint] = (),
     seed: int = 0,
     solver: SolverLike = "auto",
-    time_limit: float | None = None,
+    time_limit: TimeLimit = None,
     progress: Progress = silent,
 ) -> TrajectoryRecovery:
     """A reward, linear in the features, whose optimal policy behaves like the demonstrations.
@@ -121,7 +121,7 @@ def recover_from_trajectories(
         try:
             solution, idle = program.solve(np.array(gaps), np.arange(len(gaps)), sizes, deadline)
         except SolverError:
-            if not rounds or deadline.remaining() != 0:
+            if not rounds or not deadline.passed:
                 raise
             stop_reason = "it reached the time limit"
             break

@@ -1,0 +1,87 @@
+"""Ng and Russell's LP as the methods and commands declare it, and its λ₀.
+
+λ₀ is the most margin that a reward can earn for each unit of ‖w‖₁. At a larger λ no reward has a
+positive objective, so the answer is R = 0.
+"""
+
+from collections.abc import Mapping
+from copy import copy
+from typing import Any
+
+from irl_opt.arrays import number
+from irl_opt.builder.attempt import attempt, summed
+from irl_opt.builder.constraint import Bound, Constraint
+from irl_opt.builder.expressions import as_expression
+from irl_opt.builder.problem import Problem
+from irl_opt.builder.routes import routes
+from irl_opt.builder.terms import L1, Box, Margin, Optimal
+from irl_opt.builder.units import bound_sizes
+from irl_opt.builder.variables import Variable
+from irl_opt.deadline import Deadline, TimeLimit
+from irl_opt.errors import InputError
+from irl_opt.lp.registry import SolverLike
+
+L1_SHARE = 0.9
+"""Of λ₀. Close below it the reward is at its sparsest, which finds sparse true rewards well."""
+
+
+def paper_problem(problem: Problem, l1: float, r_max: float = 1.0, scale: Any = 1.0) -> Problem:
+    """For the problem's expert, with each weight counted `scale` times."""
+    objective = Margin() - number(l1, "l1", least=0) * L1(scale=scale)
+    box = Box(number(r_max, "r_max", above=0) / scale)
+    return problem.maximize(objective).subject_to(Optimal(), box)
+
+
+def critical_l1(
+    problem: Problem,
+    *,
+    scale: Any = 1.0,
+    where: Any = None,
+    solver: SolverLike = "auto",
+    time_limit: TimeLimit = None,
+) -> float:
+    """λ₀ of `Margin(where=where) - λ * L1(scale=scale)` under `Optimal()` and the problem's side
+    constraints. It is 0 where no reward gives the policy a margin."""
+    if not isinstance(problem, Problem):
+        raise InputError(f"critical_l1 takes a Problem, not a {type(problem).__name__}")
+    margin, norm, deadline = Margin(where=where), L1(scale=scale), Deadline.after(time_limit)
+    return find_critical_l1(problem, margin, norm, solver, deadline)[0]
+
+
+def find_critical_l1(
+    problem: Problem, margin: Margin, norm: L1, solver: SolverLike, deadline: Deadline
+) -> tuple[float, Mapping[str, float]]:
+    """λ₀, and the seconds that it took by stage."""
+    cone = _cone(problem)
+    densest = cone.maximize(margin).subject_to(norm <= 1)
+    spent: Mapping[str, float] = {}
+    if (route := next(routes(densest, solver, "auto"))).tentative:
+        # Turned round, the same LP lets the dual simplex start from w = 0 and stay sparse.
+        turned = attempt(cone.minimize(norm).subject_to(margin >= 1), route, deadline)
+        if turned.solution:
+            return 1 / turned.solution.objective, turned.timings
+        spent = turned.timings
+    solution = densest.solve(solver, time_limit=deadline)
+    critical = 0.0 if solution.certificate.trivial else max(solution.objective, 0.0)
+    return critical, summed(spent, solution.timings)
+
+
+def _cone(problem: Problem) -> Problem:
+    """All multiples of the rewards that explain the policy and meet the side constraints."""
+    origin, cone = problem.scope.origin, list[Constraint]()
+    size = max(bound_sizes(problem), default=1.0)
+    stretch = Variable("stretch of the side constraints")
+    for constraint in problem.constraints:
+        if isinstance(constraint, Optimal):
+            cone.append(loose := copy(constraint))
+            loose.margin = 0.0
+        elif isinstance(constraint, Bound):
+            excess = constraint.excess
+            if any(isinstance(x, L1) and x.center.numbers.any() for x in excess.leaves()):
+                continue
+            if (constant := excess.value(origin)).any():
+                # A multiple of a reward meets the same multiple of the constant.
+                excess = excess - constant + constant / size * stretch
+                cone.append(stretch >= 0)
+            cone.append(Bound(excess, constraint.sense, as_expression(0)))
+    return problem.aiming(None).without(*problem.constraints).subject_to(Optimal(), cone)

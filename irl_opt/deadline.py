@@ -1,0 +1,45 @@
+"""One time limit for all the work of a call, in whichever process it is done."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from irl_opt.arrays import number
+
+
+@dataclass(frozen=True)
+class Deadline:
+    end: float | None = None
+    """By the monotonic clock."""
+
+    @classmethod
+    def after(cls, time_limit: TimeLimit) -> Deadline:
+        if isinstance(time_limit, Deadline):
+            return time_limit
+        if time_limit is None:
+            return cls()
+        return cls(time.monotonic() + number(time_limit, "time_limit", above=0))
+
+    def remaining(self) -> float | None:
+        """Seconds left, or None without a limit."""
+        return None if self.end is None else max(self.end - time.monotonic(), 0.0)
+
+    @property
+    def passed(self) -> bool:
+        return self.remaining() == 0
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Only the wall clock is shared with a worker on another machine.
+        if self.end is None:
+            return Deadline, ()
+        return _at, (time.time() + self.end - time.monotonic(),)
+
+
+TimeLimit: TypeAlias = float | Deadline | None
+"""Seconds, or the deadline of the call that this one is a part of."""
+
+
+def _at(wall_clock: float) -> Deadline:
+    return Deadline(time.monotonic() + wall_clock - time.time())
