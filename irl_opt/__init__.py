@@ -10,7 +10,8 @@ from irl_opt.algorithms.apprenticeship.bounds import (
 )
 from irl_opt.algorithms.apprenticeship.result import Apprentice
 from irl_opt.algorithms.fitting.assessment import Assessment
-from irl_opt.algorithms.fitting.fit import Fit, fit
+from irl_opt.algorithms.fitting.fit import fit
+from irl_opt.algorithms.fitting.result import Fit
 from irl_opt.algorithms.paper import critical_l1
 from irl_opt.algorithms.recover import recover
 from irl_opt.algorithms.sampled.simulator import recover_from_simulator
@@ -42,7 +43,7 @@ from irl_opt.model.simulation.rollouts import sample_margins
 from irl_opt.model.simulation.simulator import MDPSimulator, Simulator
 from irl_opt.model.toy_text import from_gymnasium, gymnasium_reward
 from irl_opt.progress import Step
-from irl_opt.reports.terminal import progress_bar
+from irl_opt.reports.progress import progress_bar
 from irl_opt.tables import read_features, read_log, read_mdp, read_policy
 
 __all__ = [

@@ -5,6 +5,8 @@ from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import TypeVar
 
+from irl_opt.errors import InputError
+
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -22,7 +24,16 @@ Progress = Callable[[Step], None]
 
 
 def silent(step: Step) -> None:
-    """The default for `progress=`."""
+    """Shows nothing."""
+
+
+def as_progress(given: Progress | None) -> Progress:
+    if given is not None and not callable(given):
+        raise InputError(
+            f"progress takes a function of one Step, not {given!r}; for a bar, write "
+            "`with irl_opt.progress_bar() as progress:`"
+        )
+    return given or silent
 
 
 def spread(
@@ -33,6 +44,8 @@ def spread(
     message: str,
 ) -> list[R]:
     """work(item) for each item, in order: on the executor if there is one, and otherwise here."""
+    if executor is not None and not hasattr(executor, "submit"):
+        raise InputError(f"executor must be a concurrent.futures.Executor, not {executor!r}")
     results: list[R] = []
     progress(Step(message, 0, len(items)))
     for result in (executor.map if executor else map)(work, items):

@@ -31,7 +31,7 @@ from irl_opt.deadline import Deadline, TimeLimit
 from irl_opt.errors import InfeasibleError, InputError
 from irl_opt.lp.registry import SolverLike
 from irl_opt.model.mdp import MDP
-from irl_opt.progress import Progress, Step, silent
+from irl_opt.progress import Progress, Step, as_progress
 
 # Margins, as shares of r_max:
 FIXED_FLOOR = 1e-4
@@ -61,13 +61,14 @@ def recover(
     subject_to: Constraint | Iterable[Constraint] = (),
     solver: SolverLike = "auto",
     time_limit: TimeLimit = None,
-    progress: Progress = silent,
+    progress: Progress | None = None,
 ) -> Recovery:
     """A sparse reward under which the policy is optimal and, as far as can be, nothing else is.
 
     Each feature counts as if its largest size were 1, so units do not change the answer, and
     `r_max` bounds each feature's largest contribution. Weights come in the user's units.
     """
+    progress = as_progress(progress)
     start = time.perf_counter()
     chosen = None if isinstance(l1, str) and l1 == "auto" else number(l1, "l1", least=0)
     problem = Problem(mdp, policy, features=features).subject_to(Optimal(), subject_to)

@@ -18,20 +18,20 @@ from irl_opt.builder.problem import Problem
 from irl_opt.builder.terms import L1, LeastMargin, Margin
 from irl_opt.deadline import Deadline, TimeLimit
 from irl_opt.errors import InfeasibleError, InputError
-from irl_opt.files import PathLike
 from irl_opt.lp.registry import SolverLike
 from irl_opt.model.mdp import MDP
-from irl_opt.progress import Progress, Step, silent, spread
+from irl_opt.progress import Progress, Step, as_progress, spread
+from irl_opt.results import Result
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from irl_opt.reports.outputs import Outputs
 
 BEYOND = 1.05
 """The default sweep ends this far past λ₀, so that it shows the reward vanish."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Sweep:
+class Sweep(Result):
     critical_l1: float
     """λ₀."""
     weights: pd.DataFrame
@@ -42,16 +42,11 @@ class Sweep:
         """For each λ: the objective, the margin, the number of non-zero weights and the verdict."""
         return self._table.copy()
 
-    def plot(self, path: PathLike | None = None) -> Figure:
+    def outputs(self) -> Outputs:
+        """The saved table has a further column for each weight."""
         from irl_opt.reports.sweep import sweep_outputs
 
-        return sweep_outputs(self).plot(path)
-
-    def save(self, path: PathLike) -> None:
-        """As `Solution.save`. The table has a further column for each weight."""
-        from irl_opt.reports.sweep import sweep_outputs
-
-        sweep_outputs(self).save(path)
+        return sweep_outputs(self)
 
     def __repr__(self) -> str:
         return f"Sweep(critical_l1={self.critical_l1:.7g})\n{self._table.to_string(index=False)}"
@@ -68,13 +63,14 @@ def sweep(
     solver: SolverLike = "auto",
     time_limit: TimeLimit = None,
     executor: Executor | None = None,
-    progress: Progress = silent,
+    progress: Progress | None = None,
 ) -> Sweep:
     """Solve at each λ in `l1`, or at that many from 0 to just past λ₀.
 
     λ and `r_max` mean what they mean in `recover`, and ties are left unbroken. With an `executor`
     the LPs run on it.
     """
+    progress = as_progress(progress)
     values = [number(x, "l1", least=0) for x in l1] if isinstance(l1, Iterable) else None
     if values == []:
         raise InputError("l1 holds no value to solve at")

@@ -22,8 +22,9 @@ from irl_opt.comparison.isolation import StartClock
 from irl_opt.comparison.trial import Outcome, Trial, isolated_trial, peak_megabytes, run_trial
 from irl_opt.errors import InputError
 from irl_opt.examples import Example, gridworld
-from irl_opt.files import PathLike
-from irl_opt.progress import Progress, silent, spread
+from irl_opt.progress import Progress, as_progress, spread
+from irl_opt.reports.outputs import Outputs
+from irl_opt.results import Result
 
 BASELINE = "by-hand:"
 SOLVERS = ("auto", "cvxpy", "pulp", "glop", "highs", "highs:ipm", "piqp")
@@ -34,7 +35,7 @@ SHIFT = 0.1
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Benchmark:
+class Benchmark(Result):
     runs: pd.DataFrame
     time_limit: float
 
@@ -59,11 +60,11 @@ class Benchmark:
         }
         return pd.DataFrame(columns).sort_values("mean_seconds").rename_axis("solver").reset_index()
 
-    def save(self, path: PathLike) -> None:
-        """As `Solution.save`. The table holds the raw runs; the plot is the performance profile."""
+    def outputs(self) -> Outputs:
+        """The table holds the raw runs, and the plot is the performance profile."""
         from irl_opt.bench.report import benchmark_outputs
 
-        benchmark_outputs(self).save(path)
+        return benchmark_outputs(self)
 
     def __repr__(self) -> str:
         return self.summary().to_string(index=False)
@@ -79,12 +80,13 @@ def benchmark(
     *,
     time_limit: float = DEFAULT_TIME_LIMIT,
     executor: Executor | None = None,
-    progress: Progress = silent,
+    progress: Progress | None = None,
 ) -> Benchmark:
     """Solve the paper's LP on each case. A family maps names to functions that give an `Example`.
 
     Runs go one at a time unless there is an `executor`, which should have one worker a machine.
     """
+    progress = as_progress(progress)
     time_limit = number(time_limit, "time_limit", above=0)
     families = built_in() if families is None else families
     jobs = [(name, families[name], s) for name in families for s in dict.fromkeys(solvers)]

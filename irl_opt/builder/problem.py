@@ -26,7 +26,7 @@ from irl_opt.lp.registry import SolverLike
 from irl_opt.model.features import Features, as_features
 from irl_opt.model.labels import Labels
 from irl_opt.model.mdp import MDP
-from irl_opt.progress import Progress, silent
+from irl_opt.progress import Progress, as_progress
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -123,13 +123,14 @@ class Problem:
         within: float | None = None,
         solver: SolverLike = "auto",
         time_limit: TimeLimit = None,
-        progress: Progress = silent,
+        progress: Progress | None = None,
     ) -> Ranges:
         """The lowest and highest value of each weight among the rewards that meet the constraints.
 
         `of` gives other linear expressions: one, a list, or a mapping by name. `within` keeps to
         the rewards whose objective is at most that far from the optimum.
         """
+        progress = as_progress(progress)
         return ranges(self, of, within, solver, Deadline.after(time_limit), progress)
 
     def leaves(self) -> Iterator[Expression | Constraint]:

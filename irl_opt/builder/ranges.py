@@ -22,21 +22,20 @@ from irl_opt.builder.units import finer_unit
 from irl_opt.builder.variables import Weight
 from irl_opt.deadline import Deadline
 from irl_opt.errors import InputError, UnboundedError
-from irl_opt.files import PathLike
 from irl_opt.lp.registry import SolverLike, find_solver
 from irl_opt.model.labels import Labels
 from irl_opt.progress import Progress, Step
+from irl_opt.results import Result
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
     from irl_opt.builder.problem import Problem
+    from irl_opt.reports.outputs import Outputs
 
 ENDS = ("low", "high")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Ranges:
+class Ranges(Result):
     """A narrow range is determined by the constraints; a wide one is the objective's choice."""
 
     names: Labels
@@ -64,16 +63,11 @@ class Ranges:
             raise UnboundedError(f"{name!r} has no {end} end; add Box(r_max)")
         return found
 
-    def plot(self, path: PathLike | None = None) -> Figure:
+    def outputs(self) -> Outputs:
+        """The plot has a line for each range."""
         from irl_opt.reports.ranges import ranges_outputs
 
-        return ranges_outputs(self).plot(path)
-
-    def save(self, path: PathLike) -> None:
-        """As `Solution.save`."""
-        from irl_opt.reports.ranges import ranges_outputs
-
-        ranges_outputs(self).save(path)
+        return ranges_outputs(self)
 
     def __repr__(self) -> str:
         return "\n".join([repr(self.to_frame()), *(f"Note: {note}" for note in self.notes)])

@@ -16,17 +16,16 @@ from irl_opt.builder.expressions import Expression
 from irl_opt.builder.occupancy import Occupancy, plan_frame
 from irl_opt.builder.scope import Point
 from irl_opt.errors import InputError
-from irl_opt.files import PathLike
 from irl_opt.model.features import Features
+from irl_opt.results import Result
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
     from irl_opt.builder.problem import Problem
+    from irl_opt.reports.outputs import Outputs
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Solution:
+class Solution(Result):
     problem: Problem
     """The declaration that was solved."""
     objective: float
@@ -87,17 +86,11 @@ class Solution:
         labels = {"state": mdp.states.pandas[states], "action": mdp.actions.pandas[actions]}
         return pd.DataFrame({**labels, "reward": reward[states, actions]})
 
-    def plot(self, path: PathLike | None = None) -> Figure:
-        """A heat map with the policy's arrows where the states form a grid, and bars otherwise."""
+    def outputs(self) -> Outputs:
+        """The plot is a heat map with the policy's arrows on a grid, and otherwise bars."""
         from irl_opt.reports.solution import solution_outputs
 
-        return solution_outputs(self).plot(path)
-
-    def save(self, path: PathLike) -> None:
-        """By the suffix: the table (csv, tsv, xlsx), json, a plot (png, svg, pdf), html or md."""
-        from irl_opt.reports.solution import solution_outputs
-
-        solution_outputs(self).save(path)
+        return solution_outputs(self)
 
     def __repr__(self) -> str:
         return (

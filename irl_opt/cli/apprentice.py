@@ -7,11 +7,10 @@ from typer import Option
 
 from irl_opt.algorithms.apprenticeship.apprentice import METHODS, apprentice
 from irl_opt.cli import options
+from irl_opt.cli.destination import Destination
 from irl_opt.cli.inputs import load, load_features, load_log
-from irl_opt.cli.results import Destination
 from irl_opt.errors import InputError
-from irl_opt.reports.apprentice import apprentice_outputs
-from irl_opt.reports.terminal import progress_bar
+from irl_opt.reports.progress import progress_bar
 from irl_opt.tables import read_mdp, read_policy
 
 
@@ -91,4 +90,4 @@ def apprentice_command(
             time_limit=time_limit,
             progress=progress,
         )
-    destination.deliver(apprentice_outputs(result))
+    destination.deliver(result.outputs())

@@ -9,16 +9,16 @@ from typer import Exit, Option
 
 from irl_opt.bench import apprenticeship, finite, logs, simulation
 from irl_opt.bench.families import Family, built_in
-from irl_opt.bench.report import benchmark_outputs, targets_outputs
+from irl_opt.bench.report import targets_outputs
 from irl_opt.bench.suite import DEFAULT_SOLVERS, DEFAULT_TIME_LIMIT, benchmark
 from irl_opt.bench.target import Target
 from irl_opt.cli import options
+from irl_opt.cli.destination import Destination
 from irl_opt.cli.inputs import choose, load
-from irl_opt.cli.results import Destination
 from irl_opt.errors import InputError
 from irl_opt.examples import icu_sepsis
 from irl_opt.progress import Progress
-from irl_opt.reports.terminal import progress_bar
+from irl_opt.reports.progress import progress_bar
 
 TOPICS: dict[str, Callable[[bool, Progress], list[Target]]] = {
     "finite": finite.targets,
@@ -72,7 +72,7 @@ def bench_command(
     names = [name.strip() for name in solvers.split(",") if name.strip()]
     with progress_bar() as progress:
         result = benchmark(chosen, names, time_limit=time_limit, progress=progress)
-    destination.deliver(benchmark_outputs(result))
+    destination.deliver(result.outputs())
     if not result.runs["verified"].any():
         raise Exit(1)
 

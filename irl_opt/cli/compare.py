@@ -5,11 +5,10 @@ from typing import Annotated
 from typer import Exit, Option
 
 from irl_opt.cli import options
+from irl_opt.cli.destination import Destination
 from irl_opt.cli.inputs import declare, load
-from irl_opt.cli.results import Destination
 from irl_opt.comparison.compare import DEFAULT_SOLVERS, DEFAULT_TIME_LIMIT, compare
-from irl_opt.reports.comparison import comparison_outputs
-from irl_opt.reports.terminal import progress_bar
+from irl_opt.reports.progress import progress_bar
 
 
 def compare_command(
@@ -35,6 +34,6 @@ def compare_command(
         inputs = load(example, transitions, policy, features, discount, column)
         problem = declare(inputs, l1, r_max, time_limit)
         comparison = compare(problem, solvers, form=form, time_limit=time_limit, progress=progress)
-    destination.deliver(comparison_outputs(comparison))
+    destination.deliver(comparison.outputs())
     if not comparison.agree:
         raise Exit(1)

@@ -7,10 +7,10 @@ from typing import Annotated
 from typer import Option
 
 from irl_opt.cli import options
+from irl_opt.cli.destination import check_paths
 from irl_opt.cli.inputs import declare, load
-from irl_opt.cli.results import check_paths
 from irl_opt.files import suffix_of
-from irl_opt.lp.export import names_path
+from irl_opt.lp.export import ENDINGS, names_path
 from irl_opt.reports.document import Report, Section
 from irl_opt.reports.outputs import as_json
 from irl_opt.reports.terminal import show
@@ -30,7 +30,7 @@ def export_command(
     json: options.Json = False,
 ) -> None:
     """Write the paper's LP for another solver, with a map from its names to your labels."""
-    suffix = suffix_of(out, (".mps", ".lp"))
+    suffix = suffix_of(out, ENDINGS)
     check_paths([transitions, policy, features], [out, names_path(out)])
     problem = declare(load(example, transitions, policy, features, discount, column), l1, r_max)
     program = problem.compile(form)

@@ -16,15 +16,15 @@ from irl_opt.builder.constraint import Bound, Constraint
 from irl_opt.builder.expressions import Expression, as_expression
 from irl_opt.builder.variables import Weight, Weights
 from irl_opt.cli import options
+from irl_opt.cli.destination import Destination
 from irl_opt.cli.inputs import load_features, load_log, parse_l1
-from irl_opt.cli.results import Destination
 from irl_opt.deadline import Deadline
 from irl_opt.errors import InputError
 from irl_opt.model.estimation import estimate_mdp
 from irl_opt.model.mdp import MDP
 from irl_opt.model.policy import USE_FIT
 from irl_opt.reports.fit import fit_outputs
-from irl_opt.reports.terminal import progress_bar
+from irl_opt.reports.progress import progress_bar
 from irl_opt.tables import read_mdp, read_policy
 
 
@@ -117,7 +117,7 @@ def fit_command(
             assessment = result.assess(
                 resamples, executor=executor, time_limit=deadline, progress=progress
             )
-    destination.deliver(fit_outputs(result, lambda: assessment))
+    destination.deliver(fit_outputs(result.to_frame, lambda: assessment))
 
 
 def _number(text: str) -> float:

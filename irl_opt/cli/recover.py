@@ -6,11 +6,10 @@ from typer import Option
 
 from irl_opt.algorithms.recover import recover
 from irl_opt.cli import options
+from irl_opt.cli.destination import Destination
 from irl_opt.cli.inputs import load, parse_l1
-from irl_opt.cli.results import Destination
 from irl_opt.errors import InputError
-from irl_opt.reports.solution import solution_outputs
-from irl_opt.reports.terminal import progress_bar
+from irl_opt.reports.progress import progress_bar
 
 
 def recover_command(
@@ -48,4 +47,4 @@ def recover_command(
             time_limit=time_limit,
             progress=progress,
         )
-    destination.deliver(solution_outputs(solution))
+    destination.deliver(solution.outputs())

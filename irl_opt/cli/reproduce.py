@@ -9,11 +9,11 @@ from irl_opt.bench.apprenticeship import apprenticeship_outputs
 from irl_opt.bench.continuous_grid import continuous_grid_outputs
 from irl_opt.bench.mountain_car import mountain_car_outputs
 from irl_opt.cli import options
-from irl_opt.cli.results import Destination
+from irl_opt.cli.destination import Destination
 from irl_opt.errors import InputError
 from irl_opt.progress import Progress
 from irl_opt.reports.outputs import Outputs
-from irl_opt.reports.terminal import progress_bar
+from irl_opt.reports.progress import progress_bar
 
 EXPERIMENTS: dict[str, Callable[[int, bool, Progress], Outputs]] = {
     "mountain-car": mountain_car_outputs,

@@ -6,10 +6,9 @@ from typer import Option
 
 from irl_opt.algorithms.sweep import sweep
 from irl_opt.cli import options
+from irl_opt.cli.destination import Destination
 from irl_opt.cli.inputs import load
-from irl_opt.cli.results import Destination
-from irl_opt.reports.sweep import sweep_outputs
-from irl_opt.reports.terminal import progress_bar
+from irl_opt.reports.progress import progress_bar
 
 
 def sweep_command(
@@ -43,4 +42,4 @@ def sweep_command(
             time_limit=time_limit,
             progress=progress,
         )
-    destination.deliver(sweep_outputs(result))
+    destination.deliver(result.outputs())

@@ -17,12 +17,12 @@ from irl_opt.builder.problem import Problem
 from irl_opt.builder.scope import TOLERANCE, Point
 from irl_opt.comparison.trial import Outcome, Trial, run_trial
 from irl_opt.errors import InputError
-from irl_opt.files import PathLike
 from irl_opt.lp.registry import SolverLike
-from irl_opt.progress import Progress, Step, silent
+from irl_opt.progress import Progress, Step, as_progress
+from irl_opt.results import Result
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from irl_opt.reports.outputs import Outputs
 
 DEFAULT_SOLVERS = ("cvxpy", "pulp", "glop", "auto")
 DEFAULT_TIME_LIMIT = 300.0
@@ -32,7 +32,7 @@ STAGES = ("compile", "transfer", "solve", "check")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison:
+class Comparison(Result):
     """Three separate verdicts. Each is None where there are too few answers to give it."""
 
     problem: Problem
@@ -96,17 +96,11 @@ class Comparison:
         """One row per solver. Residuals and the gap are at unit scale, and times in seconds."""
         return pd.DataFrame(map(trial_row, self.trials))
 
-    def plot(self, path: PathLike | None = None) -> Figure:
-        """The timing bars."""
+    def outputs(self) -> Outputs:
+        """The plot has the timing bars. The HTML page is the full report."""
         from irl_opt.reports.comparison import comparison_outputs
 
-        return comparison_outputs(self).plot(path)
-
-    def save(self, path: PathLike) -> None:
-        """As `Solution.save`. The HTML page is the full report."""
-        from irl_opt.reports.comparison import comparison_outputs
-
-        comparison_outputs(self).save(path)
+        return comparison_outputs(self)
 
     def __repr__(self) -> str:
         table = self.to_frame()[["solver", "engine", "claimed", "outcome", "objective", "total"]]
@@ -121,16 +115,19 @@ def compare(
     *,
     form: str = "auto",
     time_limit: float | None = DEFAULT_TIME_LIMIT,
-    progress: Progress = silent,
+    progress: Progress | None = None,
 ) -> Comparison:
     """Run each solver in turn, in a process of its own and for at most `time_limit` seconds.
 
     Every named solver gets the same whole program. "auto" may build only the rows that it needs.
     """
+    progress = as_progress(progress)
     if not isinstance(problem, Problem):
         raise InputError(f"compare takes a Problem, not a {type(problem).__name__}")
     if isinstance(solvers, str):
         solvers = filter(None, (name.strip() for name in solvers.split(",")))
+    if not isinstance(solvers, Iterable | None):
+        raise InputError(f"solvers must be a list of names or backends, not {solvers!r}")
     chosen = list(dict.fromkeys(DEFAULT_SOLVERS if solvers is None else solvers))
     if not chosen:
         raise InputError("name at least one solver to compare")

@@ -134,18 +134,18 @@ def successors(time: Ints, state: Ints) -> Ints:
     return np.append(np.where(np.diff(time) == 1, state[1:], ABSENT), ABSENT)
 
 
-def as_log(mdp: MDP, trajectories: Any) -> Log:
+def as_log(mdp: MDP, episodes: Any) -> Log:
     """A user's demonstrations, aligned with the MDP.
 
     They are a `Log`, or a list of episodes of any lengths, each a sequence of state indices or of
     (state, action) index pairs, or an integer array of shape episodes×steps or episodes×steps×2.
     An action of None or -1 is absent.
     """
-    if isinstance(trajectories, Log):
-        if not len(trajectories):
+    if isinstance(episodes, Log):
+        if not len(episodes):
             raise InputError("the demonstrations are empty: the log has no rows")
-        return trajectories.align(mdp)
-    rows, lengths = _stacked(trajectories)
+        return episodes.align(mdp)
+    rows, lengths = _stacked(episodes)
     episode = np.repeat(np.arange(len(lengths)), lengths)
     time = elapsed(episode, np.arange(len(episode)))
     for column, labels, least in ((rows[:, 0], mdp.states, 0), (rows[:, 1], mdp.actions, ABSENT)):
@@ -171,18 +171,18 @@ def as_log(mdp: MDP, trajectories: Any) -> Log:
     ).align(mdp)
 
 
-def _stacked(trajectories: Any) -> tuple[Floats, list[int]]:
+def _stacked(episodes: Any) -> tuple[Floats, list[int]]:
     """All (state, action) rows, and the length of each episode."""
-    table = isinstance(trajectories, str | os.PathLike | pd.DataFrame | Mapping)
-    if table or not isinstance(trajectories, Iterable):
+    table = isinstance(episodes, str | os.PathLike | pd.DataFrame | Mapping)
+    if table or not isinstance(episodes, Iterable):
         raise InputError(
-            f"demonstrations are a Log or a list of episodes, not a {type(trajectories).__name__}; "
+            f"demonstrations are a Log or a list of episodes, not a {type(episodes).__name__}; "
             "read_log makes a Log from a file or a DataFrame"
         )
-    episodes = [_episode(steps, number) for number, steps in enumerate(trajectories)]
-    if not episodes:
+    parts = [_episode(steps, number) for number, steps in enumerate(episodes)]
+    if not parts:
         raise InputError("the demonstrations are empty: there is no episode")
-    return np.concatenate(episodes), [len(steps) for steps in episodes]
+    return np.concatenate(parts), [len(steps) for steps in parts]
 
 
 def _episode(steps: Any, number: int) -> Floats:

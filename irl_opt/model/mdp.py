@@ -95,6 +95,10 @@ class MDP:
         return self.n_states, self.n_actions
 
     @property
+    def terminal_states(self) -> tuple[Hashable, ...]:
+        return self.states.pick(np.flatnonzero(self.terminal))
+
+    @property
     def transitions(self) -> list[Sparse]:
         """One sparse S×S matrix per action."""
         return [self.matrix[a :: self.n_actions] for a in range(self.n_actions)]

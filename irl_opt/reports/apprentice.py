@@ -9,8 +9,12 @@ import pandas as pd
 
 from irl_opt.algorithms.apprenticeship.result import Apprentice
 from irl_opt.reports.document import Report, Section, Verdict, counted, seconds
+from irl_opt.reports.findings import (
+    SHOWN,
+    declaration,
+    model_facts,
+)
 from irl_opt.reports.outputs import Outputs
-from irl_opt.reports.solution import SHOWN, model_facts
 from irl_opt.tables.models import policy_frame
 
 if TYPE_CHECKING:
@@ -24,9 +28,10 @@ def apprentice_outputs(result: Apprentice) -> Outputs:
         return policy_frame(mdp, result.policy)
 
     def record() -> dict[str, Any]:
-        names = ("method", "solver", "gap", "scaled_gap", "reached", "stop_reason", "unseen")
+        names = ("method", "solver", "gap", "scaled_gap", "converged", "stop_reason", "unseen")
         return {name: getattr(result, name) for name in names} | {
-            "terminal": mdp.states.pick(np.flatnonzero(mdp.terminal)),
+            "problem": result.problem,
+            "terminal": mdp.terminal_states,
             "features": _features(result).assign(weight=result.weights.to_numpy()),
             "history": result.history,
             "policy": table(),
@@ -41,7 +46,7 @@ def apprentice_outputs(result: Apprentice) -> Outputs:
             Section("How it was found", facts=_facts(result)),
         ]
         if result.problem is not None:
-            sections.append(Section("Declaration", code=str(result.problem), detail=True))
+            sections.append(declaration(result.problem))
         return Report("Apprentice policy", _verdicts(result), sections)
 
     def figure() -> Figure:
@@ -58,7 +63,7 @@ def _verdicts(result: Apprentice) -> list[Verdict]:
         f"{result.gap:.3g}·‖w‖₂ of {whose}."
     )
     return [
-        Verdict(reason, result.reached or None),
+        Verdict(reason, result.converged or None),
         Verdict(bound),
         *(Verdict(doubt) for doubt in doubts),
     ]

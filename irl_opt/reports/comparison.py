@@ -14,9 +14,9 @@ from irl_opt.builder.scope import TOLERANCE
 from irl_opt.comparison.compare import STAGES, Comparison, trial_row
 from irl_opt.comparison.trial import Outcome, Trial
 from irl_opt.reports.document import Report, Section, Verdict, counted, seconds
+from irl_opt.reports.findings import model_facts
 from irl_opt.reports.machine import machine_facts
 from irl_opt.reports.outputs import Outputs
-from irl_opt.reports.solution import model_facts
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -165,7 +165,6 @@ def _record(comparison: Comparison) -> dict[str, Any]:
     verdicts = ("agree", "objectives_agree", "policy_optimal", "same_reward")
     return {
         **{name: getattr(comparison, name) for name in verdicts},
-        "verdicts": [verdict.text for verdict in _verdicts(comparison)],
         "problem": str(comparison.problem),
         "form": comparison.form,
         "time_limit": comparison.time_limit,

@@ -10,12 +10,15 @@ import numpy as np
 import pandas as pd
 
 from irl_opt.algorithms.fitting.assessment import Assessment
-from irl_opt.algorithms.fitting.fit import Fit
+from irl_opt.algorithms.fitting.result import Fit
 from irl_opt.model.estimation import EstimatedMDP
 from irl_opt.reports.document import Report, Section, counted
+from irl_opt.reports.findings import (
+    model_facts,
+    reward_record,
+)
 from irl_opt.reports.fit_verdicts import verdicts
 from irl_opt.reports.outputs import Outputs
-from irl_opt.reports.solution import model_facts
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -24,11 +27,11 @@ SHOWN = 20
 DRAWN_ACTIONS = 2
 
 
-def fit_outputs(fit: Fit, assessment: Callable[[], Assessment]) -> Outputs:
+def fit_outputs(table: Callable[[], pd.DataFrame], assessment: Callable[[], Assessment]) -> Outputs:
     """The table needs no assessment, which may take long."""
     return Outputs(
         "fit",
-        fit.to_frame,
+        table,
         lambda: _record(assessment()),
         lambda: _weights_figure(assessment()),
         lambda: _report(assessment()),
@@ -162,11 +165,10 @@ def _record(assessment: Assessment) -> dict[str, Any]:
         "l1",
         "log_likelihood",
         "objective",
-        "solver",
     )
-    return {name: getattr(fit, name) for name in fields} | {
-        "verdicts": [{"mark": v.mark, "text": v.text} for v in verdicts(assessment)],
-        "weights": assessment.intervals.reset_index(),
+    return reward_record(fit.solution) | {
+        **{name: getattr(fit, name) for name in fields},
+        "weights": assessment.to_frame(),
         "resamples": len(assessment.samples),
         "confounded": assessment.confounded,
         "held_out": assessment.held_out.reset_index(),
@@ -175,5 +177,4 @@ def _record(assessment: Assessment) -> dict[str, Any]:
         "rates": assessment.rates,
         "coverage": mdp.coverage if isinstance(mdp, EstimatedMDP) else None,
         "history": fit.history,
-        "reward": fit.to_frame(),
     }

@@ -72,8 +72,8 @@ def _prediction(assessment: Assessment) -> Iterator[Verdict]:
         f"Its likeliest action is the one taken {fitted['agreement']:.1%} of the time, against "
         f"{overall['agreement']:.1%} for those rates."
     )
-    if overall["gain"] <= 2 * overall["std_error"]:
-        worse = overall["gain"] < -2 * overall["std_error"]
+    if overall["gain"] <= 2 * overall["standard_error"]:
+        worse = overall["gain"] < -2 * overall["standard_error"]
         text = (
             "These data determine little: on held-out decisions the reward is "
             f"{'clearly worse' if worse else 'not clearly better'} than the overall action rates, "
@@ -90,7 +90,7 @@ def _prediction(assessment: Assessment) -> Iterator[Verdict]:
             yield Verdict(f"These data determine little. {text} {agreement}")
         else:
             yield Verdict(f"{text} {agreement}", True)
-    if by_state["gain"] < -2 * by_state["std_error"]:
+    if by_state["gain"] < -2 * by_state["standard_error"]:
         yield Verdict(
             "Each state's own action rates predict better than the reward does, so the decisions "
             "follow something that these features, or a logit choice, cannot express."

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,9 +10,16 @@ import pandas as pd
 from irl_opt.builder.constraint import Bound
 from irl_opt.builder.solution import Solution
 from irl_opt.model.chain import Chain
-from irl_opt.reports.document import Report, Section, Verdict, seconds
+from irl_opt.reports.document import Report, Section, Verdict
+from irl_opt.reports.findings import (
+    SHOWN,
+    declaration,
+    model_facts,
+    program_record,
+    solve_facts,
+    verdicts,
+)
 from irl_opt.reports.outputs import Outputs
-from irl_opt.reports.solution import SHOWN, model_facts, verdicts
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -21,11 +27,7 @@ if TYPE_CHECKING:
 
 def plan_outputs(solution: Solution) -> Outputs:
     def record() -> dict[str, Any]:
-        return {
-            "problem": str(solution.problem),
-            "objective": solution.objective,
-            "solver": solution.solver,
-            "certificate": asdict(solution.certificate),
+        return program_record(solution) | {
             "timings": solution.timings,
             "constraints": _constraints(solution),
             "policy": solution.to_frame(),
@@ -36,18 +38,14 @@ def plan_outputs(solution: Solution) -> Outputs:
 
     def report() -> Report:
         checked = Verdict("The policy was evaluated afresh, and meets every constraint.", True)
-        facts = model_facts(solution.plans[0].mdp) | {
-            "objective": f"{solution.objective:.9g}",
-            "solver": solution.solver,
-            "time": seconds(solution.timings["total"]),
-        }
+        facts = model_facts(solution.plans[0].mdp) | solve_facts(solution)
         constraints = _constraints(solution)
         sections = [
             Section("Commonest decisions", table=solution.to_frame().nlargest(SHOWN, "occupancy")),
             *([Section("Constraints", table=constraints)] if len(constraints) else []),
             Section("Plan", figures={"Where the plan spends its time": figure}, detail=True),
             Section("How it was found", facts=facts),
-            Section("Declaration", code=str(solution.problem), detail=True),
+            declaration(solution.problem),
         ]
         return Report("Plan", [checked, *verdicts(solution.certificate)], sections)
 

@@ -13,13 +13,12 @@ import pandas as pd
 from irl_opt.files import PathLike, replacing, suffix_of
 from irl_opt.reports.document import Report
 from irl_opt.reports.terminal import markdown
-from irl_opt.tables.writer import write_table
+from irl_opt.tables.writer import TABLES, write_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 JSON_VERSION = 1
-TABLES = (".csv", ".tsv", ".xlsx")
 PLOTS = (".png", ".svg", ".pdf")
 SUFFIXES = (*TABLES, ".json", *PLOTS, ".html", ".md")
 
@@ -35,12 +34,15 @@ class Outputs:
     report: Callable[[], Report]
 
     def json(self) -> str:
-        return as_json(self.kind, self.record())
+        verdicts = [{"mark": v.mark, "text": v.text} for v in self.report().verdicts]
+        return as_json(self.kind, {"verdicts": verdicts, **self.record()})
 
     def plot(self, path: PathLike | None = None) -> Figure:
         figure = self.figure()
         if path is not None:
-            save_figure(figure, path)
+            from irl_opt.reports.figures import rendered
+
+            _write(path, rendered(figure, suffix_of(path, PLOTS)[1:]))
         return figure
 
     def save(self, path: PathLike) -> None:
@@ -56,12 +58,6 @@ class Outputs:
             _write(path, html(self.report()).encode())
         else:
             _write(path, (markdown(self.report()) if suffix == ".md" else self.json()).encode())
-
-
-def save_figure(figure: Figure, path: PathLike) -> None:
-    from irl_opt.reports.figures import rendered
-
-    _write(path, rendered(figure, suffix_of(path, PLOTS)[1:]))
 
 
 def as_json(kind: str, record: Mapping[str, Any]) -> str:

@@ -38,10 +38,14 @@ def reward_figure(
             return figure
     shown = largest_weights(point.weights * point.scope.sizes) if shown is None else shown
     figure, (ax,) = new_figure(size=(width, 0.9 + 0.24 * len(shown)))
+    draw_weights(ax, point, shown)
+    return figure
+
+
+def draw_weights(ax: Axes, point: Point, shown: Ints) -> None:
     draw_bars(ax, point.scope.names.pick(shown), point.weights[shown])
     total = len(point.weights)
     ax.set_xlabel("weight" if len(shown) == total else f"weight ({len(shown)} of {total:,})")
-    return figure
 
 
 def side_by_side(point: Point, among: list[Point]) -> Figure:

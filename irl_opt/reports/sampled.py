@@ -12,8 +12,13 @@ from irl_opt.algorithms.sampled.result import Agreement, SampledRecovery
 from irl_opt.algorithms.sampled.simulator import SimulatorRecovery
 from irl_opt.algorithms.sampled.trajectories import TrajectoryRecovery
 from irl_opt.reports.document import Report, Section, Verdict, counted, some
+from irl_opt.reports.findings import (
+    SHOWN,
+    declaration,
+    reward_record,
+    verdicts,
+)
 from irl_opt.reports.outputs import Outputs
-from irl_opt.reports.solution import SHOWN, verdicts
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -47,7 +52,11 @@ def trajectory_outputs(result: TrajectoryRecovery) -> Outputs:
         f"because {result.stop_reason}.",
         False if distance >= 1 else None,
     )
-    facts = {"round": result.round, "stop_reason": result.stop_reason}
+    facts = {
+        "round": result.round,
+        "converged": result.converged,
+        "stop_reason": result.stop_reason,
+    }
     return _outputs("trajectories", result, "episode", figure, facts, [nearest], result.history)
 
 
@@ -72,14 +81,15 @@ def _outputs(
             "standard_error": agreement.standard_error,
             "interval": agreement.interval,
         }
-        return facts | {
-            "problem": str(result.problem),
-            "certificate": asdict(solution.certificate),
-            "agreement": held_out,
-            "undetermined": result.undetermined,
-            "weights": result.weights.reset_index(),
-            **({} if history is None else {"history": history}),
-        }
+        return (
+            facts
+            | reward_record(solution)
+            | {
+                "agreement": held_out,
+                "undetermined": result.undetermined,
+                **({} if history is None else {"history": history}),
+            }
+        )
 
     def report() -> Report:
         order = np.argsort(-np.abs(solution.point.weights * result.sizes).round(9), kind="stable")
@@ -89,7 +99,7 @@ def _outputs(
             Section("Reward", figures={"The recovered reward": figure}, detail=True),
             *([] if history is None else [Section("Rounds", table=history, detail=True)]),
             Section("How it was found", facts={k.replace("_", " "): x for k, x in facts.items()}),
-            Section("Declaration", code=str(result.problem), detail=True),
+            declaration(result.problem),
         ]
         found = [*verdicts(solution.certificate), *_claims(result, draw), *(findings or [])]
         return Report("Recovered reward", found, sections)

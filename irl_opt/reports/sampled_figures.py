@@ -13,8 +13,8 @@ from irl_opt.algorithms.sampled.simulator import SimulatorRecovery
 from irl_opt.algorithms.sampled.trajectories import TrajectoryRecovery
 from irl_opt.arrays import Floats, largest
 from irl_opt.model.simulation.simulator import States
-from irl_opt.reports.figures import ORANGE, draw_bars, new_figure
-from irl_opt.reports.reward import draw_heat_map, grid_cells, largest_weights
+from irl_opt.reports.figures import ORANGE, new_figure
+from irl_opt.reports.reward import draw_heat_map, draw_weights, grid_cells, largest_weights
 
 
 def simulator_figure(result: SimulatorRecovery) -> Figure:
@@ -69,6 +69,4 @@ def _draw_reward(ax: Axes, result: SampledRecovery, states: States | None) -> No
         if coordinates is not None and grid_cells(coordinates) is not None:
             draw_heat_map(ax, table.mdp, point.reward(table))
             return
-    shown, total = largest_weights(point.weights * result.sizes), len(result.sizes)
-    draw_bars(ax, point.scope.names.pick(shown), point.weights[shown])
-    ax.set_xlabel("weight" if len(shown) == total else f"weight ({len(shown)} of {total:,})")
+    draw_weights(ax, point, largest_weights(point.weights * result.sizes))

@@ -12,13 +12,13 @@ from irl_opt.errors import InputError
 from irl_opt.files import PathLike, replacing, suffix_of
 from irl_opt.tables.text import guarded
 
-SUFFIXES = (".csv", ".tsv", ".xlsx")
+TABLES = (".csv", ".tsv", ".xlsx")
 _ROWS, _COLUMNS, _CHARACTERS = 1_048_576, 16_384, 32_767  # The limits of a sheet.
 
 
 def write_table(frame: pd.DataFrame, path: PathLike) -> None:
     """Write the columns of `frame`, without its index, as .csv, .tsv or .xlsx."""
-    suffix = suffix_of(path, SUFFIXES)
+    suffix = suffix_of(path, TABLES)
     with replacing(path) as scratch:
         if suffix == ".xlsx":
             _write_workbook(frame, scratch, path)

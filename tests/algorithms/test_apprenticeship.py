@@ -54,7 +54,7 @@ def test_an_exact_expert_is_reached_at_the_promised_rate(method, expert, rng):
     result = irl.apprentice(
         mdp_of(world), policy, features=features, method=method, epsilon=epsilon
     )
-    assert result.reached
+    assert result.converged
     assert result.gap <= epsilon
     t = result.history["gap"].to_numpy()
     assert (t[1:] <= t[:-1] * np.sqrt(k / (k + (share * t[:-1]) ** 2)) * (1 + 1e-12)).all()
@@ -92,7 +92,7 @@ def test_an_estimate_out_of_reach_ends_with_an_honest_gap(method):
     # Every policy has μ₀ + μ₁ = 2, and the episode has (1, 0.75).
     result = irl.apprentice(switch(0.5), [[0, 1, 1]], method=method, continue_episodes=False)
     assert result.gap == pytest.approx(0.25 / np.sqrt(2), rel=1e-3)
-    assert not result.reached
+    assert not result.converged
     assert result.stop_reason.startswith("no policy")
     assert result.unseen == pytest.approx(0.125)
     assert "hide 12%" in result.stop_reason
@@ -110,7 +110,7 @@ def test_cut_off_episodes_do_not_make_the_apprentice_shun_the_goal(method, episo
     assert result.gap == pytest.approx(result.feature_expectations["goal"] - seen["goal"])
     assert "cuts hide 96%" in result.stop_reason
     result = irl.apprentice(mdp, [episode], features=features, method=method, epsilon=0.1)
-    assert not result.reached
+    assert not result.converged
     assert "only of the episodes as they were continued" in result.stop_reason
 
 
@@ -179,10 +179,10 @@ def test_known_signs_beat_the_expert_and_constraints_hold():
     mdp, features = switch(), {"good": [0, 1]}
     result = irl.apprentice(mdp, [0, 0], features=features, method="lp", nonnegative=True)
     assert (result.feature_expectations["good"], result.weights["good"]) == pytest.approx((9.5, 1))
-    assert result.reached
+    assert result.converged
     limit = irl.Occupancy(mdp).of([0, 1]) <= 3
     result = irl.apprentice(mdp, [0, 0], features=features, method="lp", subject_to=limit)
-    assert (result.gap, result.reached) == (pytest.approx(2), False)
+    assert (result.gap, result.converged) == (pytest.approx(2), False)
 
 
 @pytest.mark.parametrize(
@@ -206,7 +206,7 @@ def test_the_default_method_suits_the_problem():
     assert irl.apprentice(grid.mdp, grid.policy).method == "lp"
     assert irl.apprentice(grid.mdp, grid.policy, epsilon=1).method == "max-margin"
     result = irl.apprentice(tangle.mdp, tangle.policy, features={"r": tangle.reward})
-    assert (result.method, result.reached) == ("max-margin", True)
+    assert (result.method, result.converged) == ("max-margin", True)
 
 
 def test_the_limits_stop_a_loop():
@@ -250,7 +250,7 @@ def test_the_command_goes_from_tables_to_a_policy(cli, tmp_path):
 
     code, out, _ = cli(*model, "--log", "log.csv", "--state", "where", "--json")
     record = json.loads(out)
-    assert record["reached"]
+    assert record["converged"]
     assert [row["apprentice"] for row in record["features"]] == pytest.approx([1, 1], abs=1e-3)
     assert cli(*model)[0] == cli(*model, "--log", "log.csv", "--policy", "p.csv")[0] == 2
 

@@ -184,7 +184,7 @@ def test_the_bootstrap_draws_episodes_and_not_rows():
     mdp, log, features = coin(60, 40)
     # Ten copies of a decision within its episode are no more evidence than one.
     table = irl.fit(mdp, [e * 10 for e in log], features=features, l1=0).assess(80).intervals
-    assert table.loc["heads", "std_error"] == pytest.approx(np.sqrt(1 / 60 + 1 / 40), rel=0.25)
+    assert table.loc["heads", "standard_error"] == pytest.approx(np.sqrt(1 / 60 + 1 / 40), rel=0.25)
     assert table.loc["heads", "low"] < np.log(1.5) < table.loc["heads", "high"]
 
 

@@ -29,7 +29,7 @@ from irl_opt.lp.registry import SolverLike, find_solver
 from irl_opt.model.chain import Chain
 from irl_opt.model.expectations import by_name, expectations, policy_of
 from irl_opt.model.mdp import MDP, as_mdp
-from irl_opt.progress import Progress, Step, silent
+from irl_opt.progress import Progress, Step, as_progress
 
 METHODS = ("max-margin", "projection", "lp")
 SCALED_GAP = 1e-4
@@ -55,7 +55,7 @@ def apprentice(
     solver: SolverLike = "auto",
     max_rounds: int = 10_000,
     time_limit: TimeLimit = None,
-    progress: Progress = silent,
+    progress: Progress | None = None,
 ) -> Apprentice:
     """One stationary policy that does as well as the expert, who is a policy or episodes.
 
@@ -66,6 +66,7 @@ def apprentice(
     The method "lp" also takes constraints on `Occupancy(mdp)`. With `nonnegative` it assumes that
     more of each feature is better, and so may beat the expert.
     """
+    progress = as_progress(progress)
     mdp = as_mdp(mdp, "apprentice")
     if method not in ("auto", *METHODS):
         raise InputError(f"method must be 'auto', {', '.join(map(repr, METHODS))}, not {method!r}")
@@ -170,7 +171,7 @@ class _Work:
         measure, wanted = ("gap", self.epsilon) if self.epsilon else ("scaled_gap", SCALED_GAP)
         mark = goal.shown if self.epsilon else goal.expectations
         judged = goal.gaps(np.minimum(mu, mark) if nonnegative else mu)
-        if reached := judged[measure] <= wanted:
+        if converged := judged[measure] <= wanted:
             what = "shortfall" if nonnegative else measure.replace("_", " ")
             reason = f"the {what} is at most {wanted:g}"
         elif self.epsilon and goal.added and np.linalg.norm(mu - goal.expectations) <= wanted:
@@ -193,7 +194,7 @@ class _Work:
             **goal.gaps(mu),
             weights=by_name(features, weights / (np.linalg.norm(weights) or 1.0) + 0.0, "weight"),
             history=pd.DataFrame(self.history),
-            reached=reached,
+            converged=converged,
             stop_reason=reason,
             method=self.method,
             solver=solver,

@@ -10,17 +10,15 @@ import pandas as pd
 from irl_opt.algorithms.apprenticeship.goal import Goal
 from irl_opt.arrays import Floats
 from irl_opt.builder.problem import Problem
-from irl_opt.files import PathLike
 from irl_opt.model.expectations import by_name
+from irl_opt.results import Result
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
     from irl_opt.reports.outputs import Outputs
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Apprentice:
+class Apprentice(Result):
     policy: Floats
     """S×A probabilities. They are uniform in a state that the policy never reaches."""
     feature_expectations: pd.Series[float]
@@ -34,7 +32,7 @@ class Apprentice:
     direction of search, and no estimate of the true reward."""
     history: pd.DataFrame
     """`round`, `gap`, `scaled_gap` and `seconds` since the start."""
-    reached: bool
+    converged: bool
     """Whether the gap is within what was asked for."""
     stop_reason: str
     method: str
@@ -59,17 +57,10 @@ class Apprentice:
 
     def to_frame(self) -> pd.DataFrame:
         """The table `state,action[,probability]` that `read_policy` takes."""
-        return self._outputs().table()
+        return self.outputs().table()
 
-    def plot(self, path: PathLike | None = None) -> Figure:
-        """The gap by round, beside the apprentice's and the expert's feature expectations."""
-        return self._outputs().plot(path)
-
-    def save(self, path: PathLike) -> None:
-        """By the suffix: the policy (csv, tsv, xlsx), json, a plot (png, svg, pdf), html or md."""
-        self._outputs().save(path)
-
-    def _outputs(self) -> Outputs:
+    def outputs(self) -> Outputs:
+        """The plot has the gap by round, beside both policies' feature expectations."""
         from irl_opt.reports.apprentice import apprentice_outputs
 
         return apprentice_outputs(self)

@@ -16,13 +16,12 @@ from irl_opt.algorithms.fitting.validation import held_out_scores, new_folds, re
 from irl_opt.arrays import Floats, count
 from irl_opt.deadline import Deadline
 from irl_opt.errors import InputError
-from irl_opt.files import PathLike
 from irl_opt.progress import Progress, Step
+from irl_opt.results import Result
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-    from irl_opt.algorithms.fitting.fit import Fit
+    from irl_opt.algorithms.fitting.result import Fit
+    from irl_opt.reports.outputs import Outputs
 
 RESAMPLES = {20: 200, 100: 50, np.inf: 20}
 """The default, by the most weights for which it holds."""
@@ -35,29 +34,29 @@ WORST = 10
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Assessment:
+class Assessment(Result):
     fit: Fit
     samples: pd.DataFrame
     """The weights of each resample whose fit settled. Empty for a policy."""
     resamples: int
     """How many were drawn."""
     held_out: pd.DataFrame
-    """Per decision, by model: `log_likelihood`, the fit's `gain` over it with its `std_error`, and
-    `agreement`, the share of decisions that were its likeliest action. Empty for a policy."""
+    """Per decision, by model: `log_likelihood`, the fit's `gain` over it with its `standard_error`,
+    and `agreement`, the share of decisions that were its likeliest action. Empty for a policy."""
     confounded: tuple[tuple[Hashable, ...], ...]
     """Sets of weights that can change together without changing a choice in any observed state.
     A weight that stands alone has no effect."""
 
     @property
     def intervals(self) -> pd.DataFrame:
-        """By name: `weight`, `low` and `high` (95%), `std_error`, and `identified`."""
+        """By name: `weight`, `low` and `high` (95%), `standard_error`, and `identified`."""
         weights, samples = self.fit.weights, self.samples
         low, high = samples.quantile([(1 - LEVEL) / 2, (1 + LEVEL) / 2]).to_numpy()
         unclear = {name for group in self.confounded for name in group}
         return weights.to_frame().assign(
             low=low,
             high=high,
-            std_error=samples.std().to_numpy(),
+            standard_error=samples.std().to_numpy(),
             identified=[name not in unclear for name in weights.index],
         )
 
@@ -97,17 +96,15 @@ class Assessment:
         worst = worst.assign(times=times, first=first).reset_index()
         return worst[["state", "action", "fitted", "times", "visits", "first"]]
 
-    def plot(self, path: PathLike | None = None) -> Figure:
-        """The weights with their intervals."""
+    def to_frame(self) -> pd.DataFrame:
+        """The intervals, with the names as a column."""
+        return self.intervals.reset_index()
+
+    def outputs(self) -> Outputs:
+        """Those of the fit, with the intervals as the table."""
         from irl_opt.reports.fit import fit_outputs
 
-        return fit_outputs(self.fit, lambda: self).plot(path)
-
-    def save(self, path: PathLike) -> None:
-        """Like `Fit.save`."""
-        from irl_opt.reports.fit import fit_outputs
-
-        fit_outputs(self.fit, lambda: self).save(path)
+        return fit_outputs(self.to_frame, lambda: self)
 
     def __repr__(self) -> str:
         return f"Assessment({len(self.samples)} resamples)\n{self.intervals}"
@@ -126,8 +123,6 @@ def assess(
         resamples = resamples if np.count_nonzero(logit.weights) <= MOST_ACTIVE else 0
     if count(resamples, "the number of resamples", least=0) == 1:
         raise InputError("one resample gives no interval; ask for more, or for 0")
-    if executor is not None and not hasattr(executor, "submit"):
-        raise InputError(f"executor must be a concurrent.futures.Executor, not {executor!r}")
     resamples = resamples if decisions.n_groups > 1 else 0
     progress(Step("scoring on held-out episodes"))
     folds = fit.folds or refit(

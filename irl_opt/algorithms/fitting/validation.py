@@ -76,7 +76,7 @@ def choose_l1(
 
 def held_out_scores(decisions: Decisions, folds: Sequence[Fold]) -> pd.DataFrame:
     """The fit beside three rules that need no reward, each learnt from the same other episodes."""
-    columns = ["log_likelihood", "gain", "std_error", "agreement"]
+    columns = ["log_likelihood", "gain", "standard_error", "agreement"]
     if not folds:
         return pd.DataFrame(columns=columns, index=pd.Index([], name="model"), dtype=float)
     allowed, scored = decisions.mdp.allowed, []
@@ -95,8 +95,8 @@ def held_out_scores(decisions: Decisions, folds: Sequence[Fold]) -> pd.DataFrame
     n, means = by_group[:, -1:], by_group.sum(axis=0) / by_group[:, -1].sum()
     gain = means[0] - means[:4]
     errors = by_group[:, :1] - by_group[:, :4] - n * gain
-    std_error = np.sqrt((errors**2).sum(axis=0) * len(n) / max(len(n) - 1, 1)) / n.sum()
-    table = np.column_stack([means[:4], gain, std_error, means[4:8]])
+    standard_error = np.sqrt((errors**2).sum(axis=0) * len(n) / max(len(n) - 1, 1)) / n.sum()
+    table = np.column_stack([means[:4], gain, standard_error, means[4:8]])
     return pd.DataFrame(table, pd.Index(MODELS, name="model"), columns)
 
 

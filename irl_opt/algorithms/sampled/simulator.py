@@ -24,12 +24,13 @@ from irl_opt.builder.solution import Solution
 from irl_opt.deadline import Deadline, TimeLimit
 from irl_opt.errors import InfeasibleError, SolverError
 from irl_opt.lp.registry import SolverLike
+from irl_opt.model.mdp import MDP
 from irl_opt.model.sampling import generator
 from irl_opt.model.simulation.features import Basis
 from irl_opt.model.simulation.rollouts import Rollouts, SampledMargins
 from irl_opt.model.simulation.simulator import States
 from irl_opt.model.simulation.world import as_world
-from irl_opt.progress import Progress, Step, silent
+from irl_opt.progress import Progress, Step, as_progress
 
 if TYPE_CHECKING:
     from irl_opt.reports.outputs import Outputs
@@ -40,7 +41,7 @@ class SimulatorRecovery(SampledRecovery):
     margins: SampledMargins
     """What the LP was fitted to."""
 
-    def _outputs(self) -> Outputs:
+    def outputs(self) -> Outputs:
         from irl_opt.reports.sampled import simulator_outputs
 
         return simulator_outputs(self)
@@ -63,7 +64,7 @@ def recover_from_simulator(
     seed: int = 0,
     solver: SolverLike = "auto",
     time_limit: TimeLimit = None,
-    progress: Progress = silent,
+    progress: Progress | None = None,
 ) -> SimulatorRecovery:
     """A reward, linear in the features, under which the policy beats other actions by the most.
 
@@ -71,6 +72,7 @@ def recover_from_simulator(
     and the second measure the result. `r_max` bounds weight × `scale`, which is by default each
     feature's largest size, so units do not change the answer.
     """
+    progress = as_progress(progress)
     deadline, world = Deadline.after(time_limit), as_world(simulator)
     basis = Basis(world, features, scale)
     runs = Rollouts.of(world, policy, basis, discount, horizon)
@@ -103,7 +105,8 @@ def recover_from_simulator(
     agreement = None
     if len(unseen):
         agreement = _agreement(runs.margins(unseen, margins.rollouts, testing, in_time), solution)
-    return SimulatorRecovery(solution, agreement, idle, sizes, basis.reward, margins)
+    mdp = simulator if isinstance(simulator, MDP) else None
+    return SimulatorRecovery(solution, agreement, idle, sizes, mdp, basis.reward, margins)
 
 
 def _states(runs: Rollouts, given: Any, what: str, least: int, rng: Generator) -> States:

@@ -32,7 +32,7 @@ from irl_opt.model.mdp import MDP
 from irl_opt.model.simulation.features import Basis
 from irl_opt.model.simulation.rollouts import ROUNDING
 from irl_opt.model.simulation.world import as_world
-from irl_opt.progress import Progress, Step, silent
+from irl_opt.progress import Progress, Step, as_progress
 
 if TYPE_CHECKING:
     from irl_opt.reports.outputs import Outputs
@@ -51,15 +51,12 @@ class TrajectoryRecovery(SampledRecovery):
     """For each round the LP's `objective`, and the `distance` and `advantage` of its policy. The
     advantage is what that policy earns over the demonstrations under that round's reward, and the
     distance is a share of the random policy's."""
+    converged: bool
+    """Whether that policy came within `epsilon`."""
     stop_reason: str
     demonstrations: Demonstrations
 
-    @property
-    def reward(self) -> Any:
-        """As the planner gets it: an array for an MDP, and a function of states otherwise."""
-        return self.demonstrations.reward(self.solution.point.weights)
-
-    def _outputs(self) -> Outputs:
+    def outputs(self) -> Outputs:
         from irl_opt.reports.sampled import trajectory_outputs
 
         return trajectory_outputs(self)
@@ -84,7 +81,7 @@ def recover_from_trajectories(
     seed: int = 0,
     solver: SolverLike = "auto",
     time_limit: TimeLimit = None,
-    progress: Progress = silent,
+    progress: Progress | None = None,
 ) -> TrajectoryRecovery:
     """A reward, linear in the features, whose optimal policy behaves like the demonstrations.
 
@@ -92,6 +89,7 @@ def recover_from_trajectories(
     a policy's distance from the demonstrations is at most `epsilon` times the random policy's,
     when the LP finds nothing better than zero, at `max_rounds`, or at `time_limit`.
     """
+    progress = as_progress(progress)
     deadline, checked = Deadline.after(time_limit), as_world(world)
     discount = checked.discount(discount)
     max_rounds, epsilon = count(max_rounds, "max_rounds"), number(epsilon, "epsilon", least=0)
@@ -137,7 +135,7 @@ def recover_from_trajectories(
         gaps.append(gap(policy))
         rounds.append((solution, idle, sizes, policy))
         distances = (1 - discount) * np.abs(gaps) @ (1 / shown.sizes)
-        if distances[-1] <= epsilon * distances[0]:
+        if converged := bool(distances[-1] <= epsilon * distances[0]):
             stop_reason = "the planned policy matches the demonstrations"
             break
 
@@ -158,10 +156,12 @@ def recover_from_trajectories(
         agreement,
         idle,
         sizes,
+        shown.problem.mdp,
         shown.reward_at,
         best + 1,
         policy,
         history,
+        converged,
         stop_reason,
         shown,
     )

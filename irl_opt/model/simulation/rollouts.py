@@ -21,7 +21,7 @@ from irl_opt.model.sampling import generator
 from irl_opt.model.simulation.features import Basis
 from irl_opt.model.simulation.simulator import Policy, States
 from irl_opt.model.simulation.world import World, as_horizon, as_world
-from irl_opt.progress import Progress, Step, silent
+from irl_opt.progress import Progress, Step, as_progress
 
 ROLLOUTS = 32
 BATCH = 200_000
@@ -56,9 +56,10 @@ def sample_margins(
     rollouts: int | None = None,
     horizon: int | None = None,
     seed: int = 0,
-    progress: Progress = silent,
+    progress: Progress | None = None,
 ) -> SampledMargins:
     """The margins in some states. `rollouts` is 32 by default, or 1 where nothing is random."""
+    progress = as_progress(progress)
     world = as_world(simulator)
     runs = Rollouts.of(world, policy, Basis(world, features), discount, horizon)
     return runs.margins(world.states(states, "states"), rollouts, generator(seed), progress)

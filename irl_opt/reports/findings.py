@@ -1,0 +1,83 @@
+"""What the reports of several results say alike: of the model, the program and its certificate."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+from irl_opt.builder.certificate import Certificate
+from irl_opt.builder.problem import Problem
+from irl_opt.builder.solution import Solution
+from irl_opt.model.mdp import MDP
+from irl_opt.reports.document import Section, Verdict, counted, seconds, some
+
+if TYPE_CHECKING:
+    pass
+
+SHOWN = 10
+
+
+def verdicts(certificate: Certificate) -> list[Verdict]:
+    found = []
+    if certificate.policy_optimal is not None:
+        verb = "is" if certificate.policy_optimal else "is not"
+        text = (
+            f"The policy {verb} optimal under this reward (worst advantage "
+            f"{certificate.worst_advantage:.1e}, tolerance {certificate.tolerance:.1e})."
+        )
+        found.append(Verdict(text, certificate.policy_optimal))
+    if certificate.gap is not None:
+        text = f"The duals prove the objective optimal (gap {certificate.gap:.1e})."
+        found.append(Verdict(text, True))
+    if certificate.trivial:
+        found.append(Verdict("The reward is trivial: it prefers no action to any other."))
+    elif ties := certificate.ties:
+        text = f"Ties: another action is as good in {counted(len(ties), 'state')}: {some(ties)}."
+        found.append(Verdict(text))
+    elif ties is not None:
+        found.append(Verdict("No ties: the expert's action beats every distinct one.", True))
+    if pairs := certificate.indistinguishable:
+        text = (
+            f"No reward of this form can tell {counted(len(pairs), 'action')} from the expert's: "
+            f"{some((f'{action} in {state}' for state, action in pairs), 3)}."
+        )
+        found.append(Verdict(text))
+    return found
+
+
+def model_facts(mdp: MDP) -> dict[str, str]:
+    """The model in a line, and its terminal states, which a mistyped label can create."""
+    size = f"{counted(mdp.n_states, 'state')}, {counted(mdp.n_actions, 'action')}"
+    facts = {"model": f"{size}, discount {mdp.discount:.10g}"}
+    if mdp.terminal.any():
+        facts["terminal states"] = some(mdp.terminal_states, 20)
+    return facts
+
+
+def solve_facts(solution: Solution) -> dict[str, str]:
+    return {
+        "objective": f"{solution.objective:.9g}",
+        "solver": solution.solver,
+        "time": seconds(solution.timings["total"]),
+    }
+
+
+def declaration(problem: Problem) -> Section:
+    return Section("Declaration", code=str(problem), detail=True)
+
+
+def program_record(solution: Solution) -> dict[str, Any]:
+    return {
+        "problem": str(solution.problem),
+        "objective": solution.objective,
+        "solver": solution.solver,
+        "certificate": asdict(solution.certificate),
+    }
+
+
+def reward_record(solution: Solution) -> dict[str, Any]:
+    """The program and its weights and, on an MDP, the reward."""
+    record = program_record(solution) | {"weights": solution.weights.reset_index()}
+    if (features := solution.point.scope.features) is not None:
+        record |= {"terminal": features.mdp.terminal_states, "reward": solution.to_frame()}
+    return record

@@ -1,0 +1,52 @@
+"""The one display of progress."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich import progress
+from rich.console import Console
+from rich.text import Text
+
+from irl_opt.progress import Progress, Step
+from irl_opt.reports.document import cell
+
+PATIENCE = 2.0
+"""Seconds between lines of progress where standard error is no terminal."""
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress]:
+    """A callback for `progress=` that shows on standard error: a bar, or lines in a log."""
+    console = Console(stderr=True)
+    if not (console.is_terminal or console.is_jupyter):
+        yield _progress_lines(console)
+        return
+    columns = (
+        progress.SpinnerColumn(),
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeElapsedColumn(),
+    )
+    with progress.Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task("starting", total=None)
+
+        def report(step: Step) -> None:
+            bar.tasks[0].total = step.total
+            bar.update(task, description=cell(step.message), completed=step.done, refresh=True)
+
+        yield report
+
+
+def _progress_lines(console: Console) -> Progress:
+    last = time.monotonic()
+
+    def report(step: Step) -> None:
+        nonlocal last
+        if time.monotonic() - last > PATIENCE:
+            last = time.monotonic()
+            share = f" ({step.done}/{step.total})" if step.total else ""
+            console.print(Text(cell(step.message) + share), soft_wrap=True)
+
+    return report
