@@ -72,3 +72,7 @@ def count(value: Any, what: str, *, least: int = 1) -> int:
     if not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{what} must be a whole number of at least {least}, not {value!r}")
     return int(value)
+
+
+def generator(seed: int) -> np.random.Generator:
+    return np.random.default_rng(count(seed, "seed", least=0))

@@ -30,7 +30,7 @@ from irl_opt.builder.units import bound_sizes
 from irl_opt.deadline import Deadline, TimeLimit
 from irl_opt.errors import InfeasibleError, InputError
 from irl_opt.lp.registry import SolverLike
-from irl_opt.model.mdp import MDP
+from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.progress import Progress, Step, as_progress
 
 # Margins, as shares of r_max:
@@ -71,7 +71,9 @@ def recover(
     progress = as_progress(progress)
     start = time.perf_counter()
     chosen = None if isinstance(l1, str) and l1 == "auto" else number(l1, "l1", least=0)
-    problem = Problem(mdp, policy, features=features).subject_to(Optimal(), subject_to)
+    problem = Problem(as_mdp(mdp, "recover"), policy, features=features).subject_to(
+        Optimal(), subject_to
+    )
     r_max = number(r_max, "r_max", above=0)
     steps = _Steps(problem, r_max, solver, Deadline.after(time_limit), progress)
     critical = steps.critical(None)

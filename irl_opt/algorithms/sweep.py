@@ -19,7 +19,7 @@ from irl_opt.builder.terms import L1, LeastMargin, Margin
 from irl_opt.deadline import Deadline, TimeLimit
 from irl_opt.errors import InfeasibleError, InputError
 from irl_opt.lp.registry import SolverLike
-from irl_opt.model.mdp import MDP
+from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.progress import Progress, Step, as_progress, spread
 from irl_opt.results import Result
 
@@ -75,7 +75,7 @@ def sweep(
     if values == []:
         raise InputError("l1 holds no value to solve at")
     points = count(l1, "l1, as a number of points,", least=2) if values is None else len(values)
-    problem = Problem(mdp, policy, features=features).subject_to(subject_to)
+    problem = Problem(as_mdp(mdp, "sweep"), policy, features=features).subject_to(subject_to)
     r_max, deadline = number(r_max, "r_max", above=0), Deadline.after(time_limit)
     progress(Step("finding λ₀"))
     critical = critical_l1(problem, scale=problem.scope.sizes, solver=solver, time_limit=deadline)

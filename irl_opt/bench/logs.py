@@ -17,8 +17,8 @@ from irl_opt.model.chain import Chain
 from irl_opt.model.features import as_features
 from irl_opt.model.likelihood import Logit
 from irl_opt.model.log import Log
-from irl_opt.model.planning import plan, uniform_policy
-from irl_opt.model.policy import as_policy
+from irl_opt.model.planning import plan
+from irl_opt.model.policy import as_policy, uniform_policy
 from irl_opt.model.sampling import sample_log
 from irl_opt.progress import Progress, Step
 from irl_opt.tables import read_log

@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 
 from irl_opt.algorithms.sampled.simulator import SimulatorRecovery, recover_from_simulator
-from irl_opt.arrays import Floats
+from irl_opt.arrays import Floats, generator
 from irl_opt.examples.continuous import PARKING, mountain_car
-from irl_opt.model.sampling import generator
 from irl_opt.progress import Progress, Step
 from irl_opt.reports.document import Report, Section, Verdict
 from irl_opt.reports.outputs import Outputs

@@ -18,7 +18,7 @@ from irl_opt.builder.scope import TOLERANCE, Point
 from irl_opt.errors import SolverError
 from irl_opt.model.features import as_reward
 from irl_opt.model.labels import listing
-from irl_opt.model.mdp import MDP
+from irl_opt.model.mdp import MDP, as_mdp
 
 
 @dataclass(frozen=True, repr=False)
@@ -49,7 +49,7 @@ class Certificate:
 
 def certify(mdp: MDP, policy: Any, reward: Any, *, r_max: float | None = None) -> Certificate:
     """Check any reward, of shape S or S×A, at the scale `r_max` or else at the reward's own."""
-    expert, reward = Expert(mdp, policy), as_reward(mdp, reward)
+    expert, reward = Expert(as_mdp(mdp, "certify"), policy), as_reward(mdp, reward)
     unit = _scale_of(expert, reward) if r_max is None else number(r_max, "r_max", above=0)
     return _certify(expert, reward, TOLERANCE * unit, free=reward.ndim == 2)
 

@@ -23,7 +23,7 @@ from irl_opt.errors import InputError
 from irl_opt.model.chain import Chain, q_values
 from irl_opt.model.features import Features, as_features
 from irl_opt.model.labels import Labels
-from irl_opt.model.mdp import MDP
+from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.model.policy import as_policy
 
 Axes: TypeAlias = tuple[tuple[Labels, Ints], ...]
@@ -57,9 +57,7 @@ class Expert:
     """A policy in an MDP, with the features of the reward that is to explain it."""
 
     def __init__(self, mdp: MDP, policy: Any, features: Any = None) -> None:
-        if not isinstance(mdp, MDP):
-            raise InputError(f"an expert acts in an MDP, not in a {type(mdp).__name__}")
-        self.mdp = mdp
+        self.mdp = as_mdp(mdp, "Expert")
         self.policy = as_policy(mdp, policy)
         self.policy.flags.writeable = False
         self.features: Features = as_features(mdp, features)

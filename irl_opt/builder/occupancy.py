@@ -24,10 +24,11 @@ from irl_opt.builder.scope import TOLERANCE, Point
 from irl_opt.errors import InputError
 from irl_opt.lp.program import Block
 from irl_opt.model.chain import Chain
-from irl_opt.model.expectations import occupancy_of, policy_of
+from irl_opt.model.expectations import occupancy_of
 from irl_opt.model.features import as_features, as_reward
 from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.model.planning import plan
+from irl_opt.model.policy import policy_of
 
 if TYPE_CHECKING:
     from irl_opt.builder.compilation import Compilation
@@ -170,14 +171,10 @@ def plan_frame(solution: Solution) -> pd.DataFrame:
     frames = []
     for occupancy in solution.plans:
         mdp, policy = occupancy.mdp, occupancy.policy(solution)
-        states, actions = used = np.nonzero(policy)
-        columns = {
-            "state": mdp.states.pandas[states],
-            "action": mdp.actions.pandas[actions],
-            "probability": policy[used],
-            "occupancy": occupancy.value(solution.point).reshape(mdp.shape)[used],
-        }
-        frames.append(pd.DataFrame(columns))
+        used, visits = np.flatnonzero(policy), occupancy.value(solution.point)
+        frames.append(
+            mdp.pair_frame(used).assign(probability=policy.flat[used], occupancy=visits[used])
+        )
     if len(frames) == 1:
         return frames[0]
     return pd.concat(dict(enumerate(frames)), names=["mdp"]).reset_index(0).reset_index(drop=True)

@@ -25,7 +25,7 @@ from irl_opt.lp.program import LinearProgram
 from irl_opt.lp.registry import SolverLike
 from irl_opt.model.features import Features, as_features
 from irl_opt.model.labels import Labels
-from irl_opt.model.mdp import MDP
+from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.progress import Progress, as_progress
 
 
@@ -45,8 +45,8 @@ class Problem:
     _features: Features | Labels | None
 
     def __init__(self, mdp: MDP | None = None, policy: Any = None, *, features: Any = None) -> None:
-        if not isinstance(mdp, MDP) and (mdp is not None or policy is not None):
-            raise InputError(f"a problem's first argument is an MDP, not {type(mdp).__name__}")
+        if mdp is not None or policy is not None:
+            as_mdp(mdp, "Problem")
         expert = None if mdp is None or policy is None else Expert(mdp, policy, features)
         if expert is not None:
             features = expert.features

@@ -82,9 +82,7 @@ class Solution(Result):
         mdp, reward = self.features.mdp, self.reward
         if reward.ndim == 1:
             return pd.DataFrame({"state": mdp.states.pandas, "reward": reward})
-        states, actions = np.nonzero(mdp.allowed)
-        labels = {"state": mdp.states.pandas[states], "action": mdp.actions.pandas[actions]}
-        return pd.DataFrame({**labels, "reward": reward[states, actions]})
+        return mdp.pair_frame(np.flatnonzero(mdp.allowed)).assign(reward=reward[mdp.allowed])
 
     def outputs(self) -> Outputs:
         """The plot is a heat map with the policy's arrows on a grid, and otherwise bars."""

@@ -2,7 +2,6 @@
 
 from typing import Annotated, Any
 
-import pandas as pd
 from typer import Option
 
 from irl_opt.algorithms.apprenticeship.apprentice import METHODS, apprentice
@@ -72,8 +71,8 @@ def apprentice_command(
                 columns |= {"next_state": next_state, "terminated": terminated}
                 expert = load_log(log, every, **columns).align(mdp)
                 if not start:
-                    first = pd.Series(mdp.states.pick(expert.state[expert.time == 0]))
-                    mdp = read_mdp(transitions, discount, start=first.value_counts(normalize=True))
+                    first = dict(zip(mdp.states, expert.start(), strict=True))
+                    mdp = read_mdp(transitions, discount, start=first)
             elif policy is not None:
                 expert = read_policy(policy, mdp)
             table = load_features(features, column, mdp)

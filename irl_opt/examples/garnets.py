@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from irl_opt.arrays import count
+from irl_opt.arrays import count, generator
 from irl_opt.examples.example import Example, planned
 from irl_opt.model.mdp import MDP
 
@@ -17,7 +17,7 @@ def garnet(
     seed: int = 0,
 ) -> Example:
     """Each action leads to `branching` random states, and 2% of the states are rewarded."""
-    n, rng = count(n_states, "n_states"), np.random.default_rng(seed)
+    n, rng = count(n_states, "n_states"), generator(seed)
     rows = np.repeat(np.arange(n), branching)
     matrices = [
         sparse.csr_array(

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from irl_opt.arrays import Sparse, count, selector
+from irl_opt.arrays import Sparse, count, generator, selector
 from irl_opt.examples.example import Example, planned
 from irl_opt.model.mdp import MDP
 
@@ -56,11 +56,11 @@ def gridworld() -> Example:
 def noisy_grid(n_states: int = 1024, *, discount: float = 0.95, seed: int = 0) -> Example:
     """A square grid of about `n_states`, in which 2% of the states are rewarded."""
     mdp = grid_mdp(round(count(n_states, "n_states") ** 0.5), discount)
-    return planned(mdp, np.random.default_rng(seed), share=0.02)
+    return planned(mdp, generator(seed), share=0.02)
 
 
 def region_grid(n_states: int = 1024, *, discount: float = 0.99, seed: int = 0) -> Example:
     """A square grid of about `n_states` with 64 regions as features, a tenth of them rewarded."""
     side = round(count(n_states, "n_states", least=64) ** 0.5)
     mdp = grid_mdp(side, discount)
-    return planned(mdp, np.random.default_rng(seed), share=0.1, features=region_features(side, 8))
+    return planned(mdp, generator(seed), share=0.1, features=region_features(side, 8))

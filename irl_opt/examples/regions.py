@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from irl_opt.arrays import count
+from irl_opt.arrays import count, generator
 from irl_opt.examples.example import Example
 from irl_opt.examples.grids import grid_mdp, region_features
 from irl_opt.model.planning import plan
@@ -18,7 +18,7 @@ def apprenticeship_grid(side: int = 128, *, seed: int = 0) -> Example:
     """
     mdp = grid_mdp(count(side, "the side of the grid", least=REGIONS_PER_SIDE), 0.99)
     features = region_features(side, REGIONS_PER_SIDE)
-    rng, k = np.random.default_rng(count(seed, "the seed", least=0)), features.shape[1]
+    rng, k = generator(seed), features.shape[1]
     weights = np.zeros(k)
     while np.count_nonzero(weights) < 2:
         weights = rng.random(k) * (rng.random(k) >= 0.9)

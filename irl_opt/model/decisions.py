@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from irl_opt.arrays import Floats, Sparse, csr
 from irl_opt.errors import InputError
-from irl_opt.model.labels import is_labelled, split
-from irl_opt.model.log import ABSENT, Log, as_log
+from irl_opt.model.behaviour import shows_actions
+from irl_opt.model.log import Log, as_log
 from irl_opt.model.mdp import MDP
-from irl_opt.model.planning import uniform_policy
-from irl_opt.model.policy import as_policy
+from irl_opt.model.policy import as_partial_policy
 
 FEWEST_EPISODES = 5
 STRETCHES = 20
@@ -54,10 +51,12 @@ class Decisions:
 
 def as_decisions(mdp: MDP, given: Any, rng: np.random.Generator) -> Decisions:
     """From a log, a list of episodes, or a policy that may leave states out."""
-    if _is_log(mdp, given):
+    if shows_actions(mdp, given):
         decisions = _from_log(mdp, as_log(mdp, given), rng)
     else:
-        decisions = Decisions(mdp, csr(_partial_policy(mdp, given).reshape(1, -1)), "policy", None)
+        decisions = Decisions(
+            mdp, csr(as_partial_policy(mdp, given).reshape(1, -1)), "policy", None
+        )
     if not decisions.counts()[mdp.allowed.sum(axis=1) > 1].any():
         raise InputError(
             "there is no decision to fit: no action is given in a state that allows more than "
@@ -66,22 +65,9 @@ def as_decisions(mdp: MDP, given: Any, rng: np.random.Generator) -> Decisions:
     return decisions
 
 
-def _is_log(mdp: MDP, given: Any) -> bool:
-    if isinstance(given, pd.DataFrame):
-        return all(mdp.actions.find(column) is None for column in given)
-    if isinstance(given, list | tuple | np.ndarray):
-        # Only episodes of (state, action) pairs are nested three deep.
-        for _ in range(2):
-            if not np.iterable(given) or isinstance(given, str):
-                return False
-            given = next(iter(given), [])
-        return isinstance(given, list | tuple | np.ndarray)
-    return isinstance(given, Log | str | os.PathLike) or not is_labelled(given)
-
-
 def _from_log(mdp: MDP, log: Log, rng: np.random.Generator) -> Decisions:
-    acted = log.action != ABSENT
-    pairs, episode = (log.state * mdp.n_actions + log.action)[acted], log.episode[acted]
+    acted = log.acted
+    pairs, episode = log.pairs[acted], log.episode[acted]
     group, unit = np.cumsum(np.diff(episode, prepend=episode[:1]) != 0), "episodes"
     n = int(group.max(initial=0)) + 1
     if n < FEWEST_EPISODES:
@@ -94,16 +80,3 @@ def _from_log(mdp: MDP, log: Log, rng: np.random.Generator) -> Decisions:
     return Decisions(
         mdp, csr(sparse.coo_array((np.ones(len(pairs)), (group, pairs)), shape)), unit, log
     )
-
-
-def _partial_policy(mdp: MDP, policy: Any) -> Floats:
-    if is_labelled(policy):
-        keys, values = split(policy)
-        by_pair = any(isinstance(k, tuple) and mdp.states.find(k) is None for k in keys)
-        if not by_pair and not any(map(is_labelled, values)):
-            policy = {(s, a): 1.0 for s, a in zip(keys, values, strict=True) if a is not None}
-    elif not isinstance(policy, pd.DataFrame) and np.array(policy, object).ndim < 2:
-        return as_policy(mdp, policy)
-    table = mdp.table(policy, "the policy", missing=0.0)
-    given = np.nansum(np.abs(table), axis=1, keepdims=True) > 0
-    return np.asarray(as_policy(mdp, np.where(given, table, uniform_policy(mdp))) * given)

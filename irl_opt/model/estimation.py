@@ -15,6 +15,7 @@ from irl_opt.errors import InputError
 from irl_opt.model.labels import Labels, listing
 from irl_opt.model.log import ABSENT, Log
 from irl_opt.model.mdp import MDP, as_discount
+from irl_opt.model.transitions import unstack
 
 Pool: TypeAlias = (
     Mapping[Any, str] | Callable[[Any, Any], Hashable] | Iterable[Hashable] | Hashable | None
@@ -82,15 +83,14 @@ def estimate_mdp(
     )
     matrix = csr(tally.outcomes + staying)
     matrix.data /= matrix.sum(axis=1)[entry_rows(matrix)]
-    first = np.bincount(log.state[np.diff(log.episode, prepend=-1) != 0], minlength=n_states)
     mdp = EstimatedMDP(
-        [matrix[a::n_actions] for a in range(n_actions)],
+        unstack(matrix),
         discount,
         states=tally.states,
         actions=tally.actions,
         allowed=allowed,
         terminal=tally.terminal,
-        start=first / first.sum(),
+        start=np.pad(log.start(), (0, n_states - len(log.states))),
     )
     table.loc[empty, "source"] = UNSEEN[unseen]
     mdp._set(coverage=table.reset_index(drop=True))
@@ -117,8 +117,8 @@ def _tally(log: Log, pool: Pool) -> _Tally:
     states, terminal, reached = _endings(log, taken.sum(axis=1) > 0)
     n_states, n_actions = len(states), len(log.actions)
     n_pairs = n_states * n_actions
-    known = (log.action != ABSENT) & (reached != ABSENT)
-    pair, reached = (log.state * n_actions + log.action)[known], reached[known]
+    known = log.acted & (reached != ABSENT)
+    pair, reached = log.pairs[known], reached[known]
     seen = csr(sparse.coo_array((np.ones(len(pair)), (pair, reached)), (n_pairs, n_states)))
 
     acting = np.flatnonzero(np.repeat(~terminal, n_actions))
@@ -144,7 +144,7 @@ def _tally(log: Log, pool: Pool) -> _Tally:
 
 def _endings(log: Log, acted: Mask) -> tuple[Labels, Mask, Ints]:
     """The states, which of them are terminal, and each row's next state."""
-    closing = log.terminated & (log.action == ABSENT)
+    closing = log.terminated & ~log.acted
     ending = (log.terminated & ~closing) | (
         np.roll(closing, -1) & (np.roll(log.time, -1) == log.time + 1)
     )

@@ -6,8 +6,6 @@ in s. A policy has one occupancy, and an occupancy has the policy π(a | s) = x(
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,13 +13,11 @@ import pandas as pd
 
 from irl_opt.arrays import Floats, Mask, csr
 from irl_opt.errors import InputError
+from irl_opt.model.behaviour import as_behaviour
 from irl_opt.model.chain import Chain
 from irl_opt.model.features import Features, as_features
-from irl_opt.model.log import ABSENT, Log, as_log, last_rows
+from irl_opt.model.log import ABSENT, Log, last_rows
 from irl_opt.model.mdp import MDP, as_mdp
-from irl_opt.model.planning import uniform_policy
-from irl_opt.model.policy import as_policy
-from irl_opt.model.simulation.episodes import Episodes
 
 
 def feature_expectations(mdp: MDP, expert: Any, *, features: Any = None) -> pd.Series[float]:
@@ -56,56 +52,6 @@ def occupancy_of(chain: Chain) -> Floats:
     return np.maximum(chain.visits(), 0.0)[:, None] * chain.policy
 
 
-def policy_of(mdp: MDP, occupancy: Floats) -> Floats:
-    """The stationary policy with this S×A occupancy. It is uniform where it never comes."""
-    visits = occupancy.sum(axis=1, keepdims=True)
-    return np.asarray(np.divide(occupancy, visits, out=uniform_policy(mdp), where=visits > 0))
-
-
-def as_behaviour(mdp: MDP, expert: Any) -> Chain | Log:
-    """A policy as its chain, or episodes as a log. What could be either is refused.
-
-    A flat list is a policy, and so is a table of floats. Lists of whole numbers are episodes.
-    """
-    if isinstance(expert, Log | Episodes | str | os.PathLike):
-        return as_log(mdp, expert)
-    if isinstance(expert, Iterable) and not isinstance(expert, Mapping):
-        expert = expert if hasattr(expert, "ndim") else list(expert)
-    if not _may_be_episodes(expert):
-        return Chain(mdp, as_policy(mdp, expert))
-    try:
-        chain = Chain(mdp, as_policy(mdp, expert))
-    except InputError:
-        if len(expert) and all(isinstance(x, tuple) and np.shape(x) == (2,) for x in expert):
-            raise InputError(
-                "a list of pairs could be one episode of (state, action) or many episodes of two "
-                "states; put one episode in a list of its own, or write each episode as a list"
-            ) from None
-        return as_log(mdp, expert)
-    try:
-        as_log(mdp, expert)
-    except InputError:
-        return chain
-    raise InputError(
-        f"the expert could be a policy or {len(expert)} episodes; write a policy's probabilities "
-        "as floats or give it as a mapping, and pass episodes as irl_opt.as_log(mdp, episodes)"
-    )
-
-
-def _may_be_episodes(expert: Any) -> bool:
-    if isinstance(expert, np.ndarray) and expert.dtype.kind != "O":
-        return expert.ndim > 2 or (expert.ndim == 2 and expert.dtype.kind in "iu")
-    if not isinstance(expert, list) and not (isinstance(expert, np.ndarray) and expert.ndim):
-        return False
-    if not all(isinstance(row, list | tuple | range | np.ndarray | pd.Series) for row in expert):
-        return False
-    try:
-        table = np.array(list(expert))
-    except ValueError:  # Rows of different lengths.
-        return True
-    return table.ndim != 2 or not table.size or table.dtype.kind not in "fb"
-
-
 def stated_rows(log: Log) -> Mask:
     """The rows whose next state is known, and has no row of its own."""
     return np.asarray((log.next_state != ABSENT) & np.append(np.diff(log.time) != 1, True))
@@ -116,17 +62,17 @@ def _state_counts(mdp: MDP, log: Log) -> Floats:
     counts = np.bincount(log.state, weight, mdp.n_states)
     counts += np.bincount(log.next_state[stated], mdp.discount * weight[stated], mdp.n_states)
     # Where the log says only that an action ended the episode, the model says where it led.
-    blind = log.terminated & (log.action != ABSENT) & (log.next_state == ABSENT)
-    endings = csr(mdp.matrix[(log.state * mdp.n_actions + log.action)[blind]] * mdp.terminal)
+    blind = log.terminated & log.acted & (log.next_state == ABSENT)
+    endings = csr(mdp.matrix[log.pairs[blind]] * mdp.terminal)
     chance: Floats = np.asarray(endings.sum(axis=1))
     share = np.divide(weight[blind], chance, out=np.zeros(len(chance)), where=chance > 0)
     return np.asarray(counts + mdp.discount * (share @ endings))
 
 
 def _pair_counts(mdp: MDP, log: Log) -> Floats:
-    acted = log.action != ABSENT
+    acted = log.acted
     excused = last_rows(log.episode) & (acted.any() | log.terminated)
     for row in np.flatnonzero(~acted & ~excused)[:1]:
         raise InputError(f"the features depend on the action, but {log.where(row)} has none")
-    pairs = (log.state * mdp.n_actions + log.action)[acted]
+    pairs = log.pairs[acted]
     return np.asarray(np.bincount(pairs, mdp.discount ** log.time[acted], mdp.allowed.size), float)

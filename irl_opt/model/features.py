@@ -52,8 +52,7 @@ def as_features(mdp: MDP, features: Any) -> Features:
     if isinstance(features, Features) and features.mdp is mdp:
         return features
     if features is None:
-        names = Labels(mdp.states)
-        names.kind = "weight"
+        names = Labels.distinct("weight", mdp.states)
         return Features(mdp, csr(sparse.eye_array(mdp.n_states)), names, per_action=False)
     if isinstance(features, pd.Series):
         features = features.to_frame()
@@ -85,10 +84,7 @@ def as_features(mdp: MDP, features: Any) -> Features:
 def as_reward(mdp: MDP, reward: Any, what: str = "the reward") -> Floats:
     """A finite array of shape S, or S×A with zeros for pairs that are not allowed."""
     if is_labelled(reward):
-        per_action = any(
-            is_labelled(value) or (isinstance(key, tuple) and mdp.states.find(key) is None)
-            for key, value in reward.items()
-        )
+        per_action = any(is_labelled(value) or mdp.is_pair(key) for key, value in reward.items())
     else:
         per_action = isinstance(reward, pd.DataFrame) or floats(reward, what).ndim > 1
     if not per_action:

@@ -20,16 +20,20 @@ class Labels(tuple[Hashable, ...]):
     kind: str
 
     @classmethod
+    def distinct(cls, kind: str, labels: Iterable[Hashable]) -> Labels:
+        """Labels that are known to be distinct, without the cost of checking them."""
+        result = cls(labels)
+        result.kind = kind
+        return result
+
+    @classmethod
     def of(cls, kind: str, labels: Iterable[Any] | None, size: int | None = None) -> Labels:
         """Check a user's labels. Without any, the positions are the labels."""
         if labels is None:
-            result = cls(range(size or 0))
-            result.kind = kind
-            return result
+            return cls.distinct(kind, range(size or 0))
         if isinstance(labels, str) or not isinstance(labels, Iterable):
             raise InputError(f"the {kind} labels must be a list, not {labels!r}")
-        result = cls(map(_plain, labels))
-        result.kind = kind
+        result = cls.distinct(kind, map(_plain, labels))
         if size is not None and len(result) != size:
             raise InputError(f"there are {size} {kind}s but {len(result)} {kind} labels")
         if len(result._by_text) < len(result):

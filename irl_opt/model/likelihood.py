@@ -20,7 +20,7 @@ from irl_opt.arrays import Floats, Ints, largest
 from irl_opt.errors import SolverError
 from irl_opt.model.chain import Chain, q_values
 from irl_opt.model.features import Features
-from irl_opt.model.planning import uniform_policy
+from irl_opt.model.policy import uniform_policy
 
 MOST_SWEEPS = 200
 

@@ -13,7 +13,7 @@ import pandas as pd
 from irl_opt.arrays import Floats, Ints, Mask
 from irl_opt.errors import InputError
 from irl_opt.model.labels import Labels
-from irl_opt.model.mdp import MDP
+from irl_opt.model.mdp import MDP, as_mdp
 
 ABSENT = -1
 """The code of an action or a next state that is not known."""
@@ -61,11 +61,29 @@ class Log:
             return f"{self.source} {self.line[row]}"
         return f"episode {self.episodes[self.episode[row]]!r}, step {self.time[row]}"
 
+    @property
+    def acted(self) -> Mask:
+        return np.asarray(self.action != ABSENT)
+
+    @property
+    def pairs(self) -> Ints:
+        """s·A + a, which means nothing in a row with no action."""
+        return self.state * len(self.actions) + self.action
+
+    @property
+    def first_states(self) -> Ints:
+        """One for each episode that has rows."""
+        return self.state[np.roll(last_rows(self.episode), 1)]
+
+    def start(self) -> Floats:
+        """The share of the episodes that begin in each state."""
+        counts = np.bincount(self.first_states, minlength=len(self.states))
+        return np.asarray(counts / counts.sum())
+
     def counts(self) -> Ints:
         """How often each action was taken in each state, S×A."""
         shape = len(self.states), len(self.actions)
-        pairs = (self.state * shape[1] + self.action)[self.action != ABSENT]
-        return np.bincount(pairs, minlength=shape[0] * shape[1]).reshape(shape)
+        return np.bincount(self.pairs[self.acted], minlength=shape[0] * shape[1]).reshape(shape)
 
     def select(self, rows: Mask) -> Log:
         """Some of the rows, with the same label tables."""
@@ -141,6 +159,7 @@ def as_log(mdp: MDP, episodes: Any) -> Log:
     (state, action) index pairs, or an integer array of shape episodes×steps or episodes×steps×2.
     An action of None or -1 is absent.
     """
+    mdp = as_mdp(mdp, "as_log")
     if isinstance(episodes, Log):
         if not len(episodes):
             raise InputError("the demonstrations are empty: the log has no rows")

@@ -12,12 +12,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from irl_opt.arrays import Floats, Mask, Sparse, csr, floats
+from irl_opt.arrays import Floats, Ints, Mask, Sparse, csr, floats
 from irl_opt.errors import InputError
 from irl_opt.model.labels import Labels, is_labelled, split
 from irl_opt.model.linear import fills_in
 from irl_opt.model.probability import normalised
-from irl_opt.model.transitions import stack
+from irl_opt.model.transitions import stack, unstack
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -101,7 +101,7 @@ class MDP:
     @property
     def transitions(self) -> list[Sparse]:
         """One sparse S×S matrix per action."""
-        return [self.matrix[a :: self.n_actions] for a in range(self.n_actions)]
+        return unstack(self.matrix)
 
     @cached_property
     def entangled(self) -> bool:
@@ -117,6 +117,15 @@ class MDP:
         """The state and action of a row of `matrix`, for a message."""
         s, a = divmod(row, self.n_actions)
         return f"state {self.states[s]!r}, action {self.actions[a]!r}"
+
+    def pair_frame(self, rows: Ints) -> pd.DataFrame:
+        """The columns `state` and `action` of some rows of `matrix`."""
+        s, a = np.divmod(rows, self.n_actions)
+        return pd.DataFrame({"state": self.states.pandas[s], "action": self.actions.pandas[a]})
+
+    def is_pair(self, key: Any) -> bool:
+        """Whether a mapping's key is a (state, action), and no state that is itself a tuple."""
+        return isinstance(key, tuple) and self.states.find(key) is None
 
     def table(self, values: Any, what: str, *, missing: float = np.nan) -> Floats:
         """An S×A array, from an array or by label.
@@ -228,6 +237,6 @@ def as_mdp(given: Any, caller: str) -> MDP:
     if not isinstance(given, MDP):
         raise InputError(
             f"{caller} takes an MDP, not a {type(given).__name__}; make one with "
-            "MDP(transitions, discount)"
+            "MDP(transitions, discount), read_mdp or, from a log, estimate_mdp"
         )
     return given

@@ -13,7 +13,7 @@ from irl_opt.arrays import Floats, Ints, Mask, Sparse, csr, largest, selector
 from irl_opt.model.chain import Chain, q_values
 from irl_opt.model.features import as_reward
 from irl_opt.model.mdp import MDP, as_mdp
-from irl_opt.model.policy import as_policy
+from irl_opt.model.policy import as_policy, uniform_policy
 
 SWEEPS = 30
 """Steps of value iteration between exact evaluations. Each carries news one state further, at a
@@ -83,11 +83,6 @@ def improvements(mdp: MDP, reward: Floats, values: Floats) -> Iterator[tuple[Cha
         if len(seen) % PATIENCE == 0:
             leap = _toward(mdp, np.where(gains, q.argmax(axis=1), policy), gains)
             values = np.maximum(values, _chain(mdp, leap).values(reward))
-
-
-def uniform_policy(mdp: MDP) -> Floats:
-    """Every allowed action with the same probability."""
-    return np.asarray(mdp.allowed / np.maximum(mdp.allowed.sum(axis=1, keepdims=True), 1))
 
 
 def _chain(mdp: MDP, policy: Ints) -> Chain:

@@ -1,4 +1,4 @@
-"""From the ways in which people state a policy to S×A probabilities."""
+"""Policies as S×A probabilities: from the ways in which people state them, and from counts."""
 
 from typing import Any
 
@@ -19,9 +19,7 @@ def as_policy(mdp: MDP, policy: Any) -> Floats:
 
     `policy` is one action per state, a mapping of state to action, or S×A probabilities.
     """
-    if isinstance(policy, pd.DataFrame) and not any(
-        mdp.actions.find(c) is not None for c in policy
-    ):
+    if isinstance(policy, pd.DataFrame) and not has_action_columns(mdp, policy):
         raise InputError(
             f"a policy's DataFrame has a column for each action, not {listing(policy)}; read a "
             f"long table with read_policy, and {USE_FIT}"
@@ -44,10 +42,40 @@ def as_policy(mdp: MDP, policy: Any) -> Floats:
     return table
 
 
+def uniform_policy(mdp: MDP) -> Floats:
+    """Every allowed action with the same probability."""
+    return np.asarray(mdp.allowed / np.maximum(mdp.allowed.sum(axis=1, keepdims=True), 1))
+
+
+def policy_of(mdp: MDP, occupancy: Floats) -> Floats:
+    """The policy with this S×A occupancy, or these counts. It is uniform where it never comes."""
+    visits = occupancy.sum(axis=1, keepdims=True)
+    return np.asarray(np.divide(occupancy, visits, out=uniform_policy(mdp), where=visits > 0))
+
+
+def as_partial_policy(mdp: MDP, policy: Any) -> Floats:
+    """Like `as_policy`, with a row of zeros for each state that is left out."""
+    if is_labelled(policy):
+        keys, values = split(policy)
+        by_pair = any(mdp.is_pair(k) for k in keys)
+        if not by_pair and not any(map(is_labelled, values)):
+            policy = {(s, a): 1.0 for s, a in zip(keys, values, strict=True) if a is not None}
+    elif not isinstance(policy, pd.DataFrame) and np.array(policy, object).ndim < 2:
+        return as_policy(mdp, policy)
+    table = mdp.table(policy, "the policy", missing=0.0)
+    given = np.nansum(np.abs(table), axis=1, keepdims=True) > 0
+    return np.asarray(as_policy(mdp, np.where(given, table, uniform_policy(mdp))) * given)
+
+
+def has_action_columns(mdp: MDP, frame: pd.DataFrame) -> bool:
+    """Whether it is a table of states by actions, and no long one."""
+    return any(mdp.actions.find(column) is not None for column in frame)
+
+
 def _holds_probabilities(mdp: MDP, policy: Any) -> bool:
     if is_labelled(policy):
         keys, values = split(policy)
-        keyed_by_pair = all(isinstance(k, tuple) and mdp.states.find(k) is None for k in keys)
+        keyed_by_pair = all(mdp.is_pair(k) for k in keys)
         return keyed_by_pair or all(map(is_labelled, values))
     if isinstance(policy, list | tuple):
         first = policy[0] if policy else None

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from irl_opt.arrays import Ints, Sparse, count, csr
+from irl_opt.arrays import Ints, Sparse, count, csr, generator
 from irl_opt.errors import InputError
 from irl_opt.model.labels import Labels
 from irl_opt.model.log import ABSENT, Log
@@ -73,10 +73,6 @@ class Lottery:
         marks = self._edges[first] + rng.random(len(rows))
         entries = np.minimum(np.searchsorted(self._edges, marks, side="right"), end) - 1
         return np.asarray(self._table.indices[entries], np.intp)
-
-
-def generator(seed: int) -> np.random.Generator:
-    return np.random.default_rng(count(seed, "seed", least=0))
 
 
 def _too_many(episodes: int, steps: int) -> InputError:

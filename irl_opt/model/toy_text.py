@@ -8,6 +8,7 @@ from scipy import sparse
 from irl_opt.arrays import Floats
 from irl_opt.errors import InputError
 from irl_opt.model.mdp import MDP
+from irl_opt.model.transitions import unstack
 
 
 def from_gymnasium(env: Any, discount: float) -> MDP:
@@ -28,7 +29,7 @@ def from_gymnasium(env: Any, discount: float) -> MDP:
         rows, columns = np.divmod(np.arange(n_states), grid[1])
         coordinates = np.column_stack([columns, grid[0] - 1 - rows])
     return MDP(
-        [matrix[a::n_actions] for a in range(n_actions)],
+        unstack(matrix),
         discount,
         terminal=np.isin(np.arange(n_states), successor[terminated > 0]),
         start=getattr(inner, "initial_state_distrib", None),

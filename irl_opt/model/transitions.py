@@ -49,6 +49,12 @@ def stack(
     )
 
 
+def unstack(matrix: Sparse) -> list[Sparse]:
+    """One S×S matrix per action, from the stacked one."""
+    n_actions = matrix.shape[0] // matrix.shape[1]
+    return [matrix[a::n_actions] for a in range(n_actions)]
+
+
 def _axes(shape: tuple[int, ...], layout: str | None) -> tuple[int, int, int]:
     fits = [
         axes

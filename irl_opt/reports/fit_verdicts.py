@@ -49,11 +49,10 @@ def _impossible(decisions: Decisions) -> Iterator[Verdict]:
     mdp, log = decisions.mdp, decisions.log
     if log is None:
         return
-    rows = np.flatnonzero((log.action != ABSENT) & (log.next_state != ABSENT))
+    rows = np.flatnonzero(log.acted & (log.next_state != ABSENT))
     if not len(rows) or isinstance(mdp, EstimatedMDP):
         return
-    pairs = log.state[rows] * mdp.n_actions + log.action[rows]
-    if len(wrong := rows[mdp.matrix[pairs, log.next_state[rows]] == 0]):
+    if len(wrong := rows[mdp.matrix[log.pairs[rows], log.next_state[rows]] == 0]):
         yield Verdict(
             f"The model rules out {len(wrong):,} of the log's {counted(len(rows), 'transition')}, "
             f"first after {decisions.where(wrong[0])}. Check the transitions, and the log's "

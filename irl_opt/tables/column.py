@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
@@ -138,7 +138,7 @@ def labels_of(kind: str, *columns: Column) -> tuple[Labels, list[Ints]]:
     if len(columns) == 1 and is_plain(list(map(str, columns[0].coded[1]))):
         codes, values = columns[0].coded
         if len(set(map(type, values))) == 1:
-            return as_labels(kind, values), [codes]
+            return Labels.distinct(kind, values), [codes]
     if len(columns) == 2:
         _check_spelling(*columns)
     values = list(dict.fromkeys(chain.from_iterable(column.coded[1] for column in columns)))
@@ -156,20 +156,13 @@ def labels_of(kind: str, *columns: Column) -> tuple[Labels, list[Ints]]:
             )
     position = dict(zip(values, codes.tolist(), strict=True))
     recoded = [recode(c.coded[0], [position[x] for x in c.coded[1]]) for c in columns]
-    return as_labels(kind, [values[i] for i in firsts.tolist()]), recoded
+    return Labels.distinct(kind, [values[i] for i in firsts.tolist()]), recoded
 
 
 def recode(codes: Ints, new: Any) -> Ints:
     """new[codes], in which ABSENT stays."""
     table = np.append(np.asarray(new, np.intp), ABSENT)
     return codes if (table[:-1] == np.arange(len(new))).all() else table.take(codes)
-
-
-def as_labels(kind: str, labels: Iterable[Any]) -> Labels:
-    """Labels that are known to be distinct, without the cost of checking them again."""
-    result = Labels(labels)
-    result.kind = kind
-    return result
 
 
 def repeats(keys: Ints) -> list[tuple[int, int]]:

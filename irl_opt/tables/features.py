@@ -13,7 +13,7 @@ from irl_opt.arrays import Floats, Ints
 from irl_opt.errors import InputError
 from irl_opt.model.estimation import EstimatedMDP
 from irl_opt.model.labels import Labels
-from irl_opt.model.mdp import MDP
+from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.tables.column import Column, labels_of, repeats
 from irl_opt.tables.header import NOTES, UNNAMED, Layout
 from irl_opt.tables.numbers import numbers, readings
@@ -31,6 +31,7 @@ def read_features(
     Every other column is a feature, except notes and row numbers, unless `columns` lists them.
     An estimated MDP has only the states of its log, so there the rows of others are ignored.
     """
+    mdp = as_mdp(mdp, "read_features")
     names = [] if columns is None else Labels.of("feature", columns)
     named = {f"feature {name!r}": name for name in names}
     table = read_table(source, Layout("features", ("state",), ("action",), named, columns is None))
@@ -51,6 +52,7 @@ def read_features(
 
 def read_reward(source: Source, mdp: MDP) -> Floats:
     """The table `state[,action],reward` as an array of shape S or S×A, in the MDP's order."""
+    mdp = as_mdp(mdp, "read_reward")
     table = read_table(source, Layout("reward", ("state", "reward"), ("action",)))
     keys, values = _by_key(table, mdp, [table.columns["reward"]])
     reward = np.zeros(mdp.shape if "action" in table.columns else mdp.n_states)

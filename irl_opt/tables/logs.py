@@ -9,7 +9,7 @@ from irl_opt.arrays import Ints, Mask, number
 from irl_opt.errors import InputError
 from irl_opt.model.labels import Labels
 from irl_opt.model.log import ABSENT, Log, elapsed, last_rows, successors
-from irl_opt.tables.column import Column, as_labels, labels_of, recode
+from irl_opt.tables.column import Column, labels_of, recode
 from irl_opt.tables.header import Layout
 from irl_opt.tables.lookalikes import check_episodes, check_steps, check_years
 from irl_opt.tables.numbers import flags
@@ -126,7 +126,7 @@ def _episodes(table: Table) -> tuple[Labels, Ints]:
     if column.whole:  # The same order as below, without sorting text.
         order = np.argsort(np.asarray(distinct.cells))
         if distinct.cells[order[0]] >= 0:
-            return as_labels("episode", distinct.select(order).values()), _ranks(codes, order)
+            return Labels.distinct("episode", distinct.select(order).values()), _ranks(codes, order)
     labels, (codes,) = labels_of("episode", column.filled())
     texts = list(map(str, labels))
     if texts[codes[-1]].lower() in ("total", "totals", "sum") and (codes == codes[-1]).sum() == 1:
@@ -134,7 +134,7 @@ def _episodes(table: Table) -> tuple[Labels, Ints]:
     # Shorter first, so that 9 comes before 10.
     order = np.array(sorted(range(len(texts)), key=texts.__getitem__))
     order = order[np.argsort(np.array(list(map(len, texts)))[order], kind="stable")]
-    return as_labels("episode", labels.pick(order.tolist())), _ranks(codes, order)
+    return Labels.distinct("episode", labels.pick(order.tolist())), _ranks(codes, order)
 
 
 def _ranks(codes: Ints, order: Ints) -> Ints:
@@ -176,4 +176,4 @@ def _by_appearance(labels: Labels, order: Ints, *unsorted: Ints) -> tuple[Labels
         if len(seen) < len(labels):
             seen = pd.unique(np.append(seen, pd.factorize(codes, size_hint=len(labels))[1]))
             seen = seen[seen != ABSENT]
-    return as_labels(labels.kind, labels.pick(seen)), [_ranks(x, seen) for x in columns]
+    return Labels.distinct(labels.kind, labels.pick(seen)), [_ranks(x, seen) for x in columns]

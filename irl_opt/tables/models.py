@@ -12,9 +12,10 @@ from scipy import sparse
 from irl_opt.arrays import Floats, Ints, Mask, csr, entry_rows
 from irl_opt.errors import InputError
 from irl_opt.model.labels import Labels, is_labelled, listing
-from irl_opt.model.mdp import MDP, as_discount
+from irl_opt.model.mdp import MDP, as_discount, as_mdp
 from irl_opt.model.policy import USE_FIT, as_policy
 from irl_opt.model.probability import ROUNDING, normalised
+from irl_opt.model.transitions import unstack
 from irl_opt.tables.column import Column, labels_of, repeats
 from irl_opt.tables.header import Layout
 from irl_opt.tables.numbers import probabilities
@@ -65,7 +66,7 @@ def read_mdp(source: Source, discount: float, *, start: Any = None, terminal: An
         chosen = np.unique(_named(states, start, "start"))
         start = {states[s]: 1 / len(chosen) for s in chosen}
     return MDP(
-        [matrix[a::n_actions] for a in range(n_actions)],
+        unstack(matrix),
         discount,
         states=states,
         actions=actions,
@@ -113,6 +114,7 @@ def read_policy(source: Source, mdp: MDP) -> pd.Series[Any] | pd.DataFrame:
 
     It is a Series of actions by state or, with probabilities, a DataFrame of states by actions.
     """
+    mdp = as_mdp(mdp, "read_policy")
     table = read_table(source, Layout("policy", ("state", "action"), ("probability",)))
     state = table.columns["state"].positions(mdp.states)
     acting = ~mdp.terminal[state]
@@ -148,7 +150,7 @@ def read_policy(source: Source, mdp: MDP) -> pd.Series[Any] | pd.DataFrame:
 
 def transitions_frame(mdp: MDP) -> pd.DataFrame:
     """The table that `read_mdp` takes. It omits a terminal state that nothing leads to."""
-    frame = _pairs(mdp, entry_rows(mdp.matrix))
+    frame = mdp.pair_frame(entry_rows(mdp.matrix))
     return frame.assign(
         next_state=mdp.states.pandas[mdp.matrix.indices], probability=mdp.matrix.data
     )
@@ -158,10 +160,5 @@ def policy_frame(mdp: MDP, probabilities: Any) -> pd.DataFrame:
     """The table that `read_policy` takes. It has probabilities only if some are below 1."""
     policy = as_policy(mdp, probabilities).ravel()
     used = np.flatnonzero(policy)
-    frame = _pairs(mdp, used)
+    frame = mdp.pair_frame(used)
     return frame if (policy[used] == 1).all() else frame.assign(probability=policy[used])
-
-
-def _pairs(mdp: MDP, pairs: Ints) -> pd.DataFrame:
-    state, action = np.divmod(pairs, mdp.n_actions)
-    return pd.DataFrame({"state": mdp.states.pandas[state], "action": mdp.actions.pandas[action]})

@@ -27,8 +27,9 @@ from irl_opt.deadline import Deadline, TimeLimit
 from irl_opt.errors import InputError
 from irl_opt.lp.registry import SolverLike, find_solver
 from irl_opt.model.chain import Chain
-from irl_opt.model.expectations import by_name, expectations, policy_of
+from irl_opt.model.expectations import by_name, expectations
 from irl_opt.model.mdp import MDP, as_mdp
+from irl_opt.model.policy import policy_of
 from irl_opt.progress import Progress, Step, as_progress
 
 METHODS = ("max-margin", "projection", "lp")

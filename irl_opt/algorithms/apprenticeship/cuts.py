@@ -8,11 +8,11 @@ import numpy as np
 
 from irl_opt.arrays import Floats
 from irl_opt.model.chain import Chain
-from irl_opt.model.expectations import policy_of, stated_rows
+from irl_opt.model.expectations import stated_rows
 from irl_opt.model.features import Features
 from irl_opt.model.log import ABSENT, Log, last_rows
 from irl_opt.model.mdp import MDP
-from irl_opt.model.planning import uniform_policy
+from irl_opt.model.policy import policy_of, uniform_policy
 
 GUESSES = 30
 """Steps of expectation-maximisation toward the likeliest policy."""
@@ -29,14 +29,14 @@ def unseen_share(mdp: MDP, log: Log, *, continued: bool = False) -> float:
 
 def later_visits(features: Features, log: Log) -> Floats:
     """What the cut-off episodes would add to `seen_visits`, had they gone on as the log behaves."""
-    mdp, acted = features.mdp, log.action != ABSENT
+    mdp, acted = features.mdp, log.acted
     cut, weight = last_rows(log.episode) & ~log.terminated, mdp.discount**log.time
     stated = log.next_state != ABSENT
     # An episode goes on from its last known state, whose own features have been counted.
     known, blind = cut & (stated | ~acted), cut & acted & ~stated
     last = np.where(stated, log.next_state, log.state)[known]
     resumed = np.bincount(last, (weight * mdp.discount**stated)[known], mdp.n_states)
-    moved = weight[blind] @ mdp.matrix[(log.state * mdp.n_actions + log.action)[blind]]
+    moved = weight[blind] @ mdp.matrix[log.pairs[blind]]
     chain = Chain(mdp, _likeliest_policy(mdp, log))
     visits = chain.solve(resumed + mdp.discount * moved, transposed=True)
     added = visits @ chain.mixer if features.per_action else visits - resumed
@@ -45,7 +45,7 @@ def later_visits(features: Features, log: Log) -> Floats:
 
 def _likeliest_policy(mdp: MDP, log: Log) -> Floats:
     """The log's action frequencies. A move with no action is shared among those that explain it."""
-    counts, blind = log.counts().astype(float), (log.action == ABSENT) & (log.next_state != ABSENT)
+    counts, blind = log.counts().astype(float), ~log.acted & (log.next_state != ABSENT)
     if not blind.any():
         return policy_of(mdp, counts)
     moves = log.state[blind].astype(np.int64) * mdp.n_states + log.next_state[blind]

@@ -10,8 +10,9 @@ from scipy.special import rel_entr
 
 from irl_opt.algorithms.apprenticeship.cuts import later_visits, unseen_share
 from irl_opt.arrays import Floats, csr
+from irl_opt.model.behaviour import as_behaviour
 from irl_opt.model.chain import Chain
-from irl_opt.model.expectations import as_behaviour, expectations, seen_visits
+from irl_opt.model.expectations import expectations, seen_visits
 from irl_opt.model.features import Features, as_features
 from irl_opt.model.log import Log, last_rows
 from irl_opt.model.mdp import MDP
@@ -79,8 +80,7 @@ class Goal:
 
 def _misplaced(mdp: MDP, log: Log) -> bool:
     """By Chernoff's bound on each state's count, chance says so less than once in a million."""
-    starts = log.state[np.roll(last_rows(log.episode), 1)]
-    seen = np.bincount(starts, minlength=mdp.n_states) / len(starts)
+    starts, seen = log.first_states, log.start()
     divergence = rel_entr(seen, mdp.start) + rel_entr(1 - seen, 1 - mdp.start)
     return bool(len(starts) * divergence.max() > np.log(2e6 * mdp.n_states))
 

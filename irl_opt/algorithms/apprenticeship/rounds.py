@@ -26,7 +26,8 @@ from irl_opt.arrays import Floats, Sparse, csr
 from irl_opt.errors import InputError
 from irl_opt.model.chain import Chain
 from irl_opt.model.expectations import expectations, occupancy_of
-from irl_opt.model.planning import improvements, uniform_policy
+from irl_opt.model.planning import improvements
+from irl_opt.model.policy import uniform_policy
 
 Mixer = Callable[[Floats], Floats]
 """From points, one in each row, to the shares of their mixture that is nearest to the origin."""

@@ -65,15 +65,11 @@ class Assessment(Result):
         """For each allowed action of each observed state: the `observed` and the `fitted` rate."""
         mdp, counts = self.fit.decisions.mdp, self.fit.decisions.counts()
         visits = counts.sum(axis=1)
-        s, a = np.nonzero(mdp.allowed & (visits > 0)[:, None])
-        return pd.DataFrame(
-            {
-                "state": mdp.states.pandas[s],
-                "action": mdp.actions.pandas[a],
-                "visits": visits[s].round().astype(int),
-                "observed": counts[s, a] / visits[s],
-                "fitted": self.fit.policy[s, a],
-            }
+        s, a = np.nonzero(shown := mdp.allowed & (visits > 0)[:, None])
+        return mdp.pair_frame(np.flatnonzero(shown)).assign(
+            visits=visits[s].round().astype(int),
+            observed=counts[s, a] / visits[s],
+            fitted=self.fit.policy[s, a],
         )
 
     @property

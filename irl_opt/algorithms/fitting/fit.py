@@ -6,12 +6,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, Literal
 
-import numpy as np
-
 from irl_opt.algorithms.fitting.descent import MOST_ROUNDS, Fitter
 from irl_opt.algorithms.fitting.result import Fit
 from irl_opt.algorithms.fitting.validation import Fold, choose_l1
-from irl_opt.arrays import count, number
+from irl_opt.arrays import count, generator, number
 from irl_opt.builder.constraint import Constraint
 from irl_opt.builder.problem import Problem
 from irl_opt.deadline import Deadline, TimeLimit
@@ -19,7 +17,7 @@ from irl_opt.errors import InputError, SolverError
 from irl_opt.lp.registry import SolverLike
 from irl_opt.model.decisions import as_decisions
 from irl_opt.model.features import as_features
-from irl_opt.model.mdp import MDP
+from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.progress import Progress, as_progress
 
 MOST_WEIGHTS = 1000
@@ -47,10 +45,7 @@ def fit(
     a fit that does not settle raises SolverError.
     """
     progress = as_progress(progress)
-    if not isinstance(mdp, MDP):
-        raise InputError(
-            f"fit's first argument is an MDP, not a {type(mdp).__name__}; estimate_mdp makes one"
-        )
+    mdp = as_mdp(mdp, "fit")
     chosen = None if isinstance(l1, str) and l1 == "auto" else number(l1, "l1", least=0)
     rounds = MOST_ROUNDS if max_rounds is None else count(max_rounds, "max_rounds")
     checked = as_features(mdp, features)
@@ -60,7 +55,7 @@ def fit(
             f"fit takes at most {most:,} weights on {mdp!r}, not {len(checked.names):,}; give it "
             "fewer features (without any, each state has a weight)"
         )
-    decisions = as_decisions(mdp, log, np.random.default_rng(count(seed, "seed", least=0)))
+    decisions = as_decisions(mdp, log, generator(seed))
     problem = Problem(mdp, features=checked).subject_to(subject_to)
     fitter = Fitter(checked, problem, solver, Deadline.after(time_limit))
     start, search = fitter.start(), None

@@ -12,7 +12,7 @@ from irl_opt.algorithms.fitting.descent import Fitter
 from irl_opt.arrays import Floats, Mask, largest
 from irl_opt.model.decisions import Decisions
 from irl_opt.model.likelihood import Logit, favourite
-from irl_opt.model.planning import uniform_policy
+from irl_opt.model.policy import policy_of, uniform_policy
 from irl_opt.progress import Progress, Step
 
 FOLDS = 5
@@ -83,8 +83,8 @@ def held_out_scores(decisions: Decisions, folds: Sequence[Fold]) -> pd.DataFrame
     for fold in folds:
         counts = decisions.counts(~fold.held_out)
         # One imagined decision keeps an action that was not seen from being impossible.
-        overall = _rates(allowed * (counts.sum(axis=0) + 1 / allowed.shape[1]))
-        rules = [overall, _rates(counts + overall), uniform_policy(decisions.mdp)]
+        overall = policy_of(decisions.mdp, allowed * (counts.sum(axis=0) + 1 / allowed.shape[1]))
+        rules = [overall, policy_of(decisions.mdp, counts + overall), uniform_policy(decisions.mdp)]
         logs = [fold.logit.log_policy, *(np.log(np.where(allowed, p, 1.0)) for p in rules)]
         hits = map(favourite, [fold.logit.chain.policy, *rules])
         per_pair = np.stack([*logs, *hits, np.ones(allowed.shape)], axis=-1)
@@ -98,10 +98,6 @@ def held_out_scores(decisions: Decisions, folds: Sequence[Fold]) -> pd.DataFrame
     standard_error = np.sqrt((errors**2).sum(axis=0) * len(n) / max(len(n) - 1, 1)) / n.sum()
     table = np.column_stack([means[:4], gain, standard_error, means[4:8]])
     return pd.DataFrame(table, pd.Index(MODELS, name="model"), columns)
-
-
-def _rates(counts: Floats) -> Floats:
-    return np.asarray(counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300))
 
 
 def _critical_l1(start: Logit, shares: Floats) -> float:

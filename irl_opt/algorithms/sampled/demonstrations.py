@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from irl_opt.algorithms.sampled.result import Agreement
-from irl_opt.arrays import Floats, Ints, Mask, count, largest
+from irl_opt.arrays import Floats, Ints, Mask, count, generator, largest
 from irl_opt.builder.problem import Problem
 from irl_opt.builder.scope import TOLERANCE
 from irl_opt.errors import InputError
@@ -21,9 +21,8 @@ from irl_opt.model.expectations import expectations
 from irl_opt.model.features import as_features
 from irl_opt.model.log import ABSENT, as_log, last_rows
 from irl_opt.model.mdp import MDP
-from irl_opt.model.planning import Plan, plan, uniform_policy
-from irl_opt.model.policy import as_policy
-from irl_opt.model.sampling import generator
+from irl_opt.model.planning import Plan, plan
+from irl_opt.model.policy import as_policy, uniform_policy
 from irl_opt.model.simulation.episodes import as_episodes
 from irl_opt.model.simulation.exposure import Exposure
 from irl_opt.model.simulation.features import Basis, as_scale
@@ -58,14 +57,14 @@ class FiniteDemonstrations:
         self.sizes = self.features.sizes if stated is None else stated
         self.random = uniform_policy(mdp)
         episode = np.unique(log.episode, return_inverse=True)[1]
-        spared = _spared(episode[-1] + 1, held_out, (log.action != ABSENT).any(), seed)[episode]
-        self._unseen, log = log.select(spared & (log.action != ABSENT)), log.select(~spared)
+        spared = _spared(episode[-1] + 1, held_out, log.acted.any(), seed)[episode]
+        self._unseen, log = log.select(spared & log.acted), log.select(~spared)
         self.expert = expectations(self.features, log)
 
         episode, last = np.unique(log.episode, return_inverse=True)[1], last_rows(log.episode)
-        self._starts = log.state[np.roll(last, 1)]
+        self._starts = log.first_states
         if self.features.per_action:
-            seen = episode[log.action != ABSENT], log.time[log.action != ABSENT]
+            seen = episode[log.acted], log.time[log.acted]
         else:
             ahead = log.next_state != ABSENT
             seen = np.append(episode, episode[ahead]), np.append(log.time, log.time[ahead] + 1)

@@ -17,7 +17,7 @@ from numpy.random import Generator
 
 from irl_opt.algorithms.sampled.program import SoftProgram
 from irl_opt.algorithms.sampled.result import Agreement, SampledRecovery
-from irl_opt.arrays import count
+from irl_opt.arrays import count, generator
 from irl_opt.builder.constraint import Constraint
 from irl_opt.builder.problem import Problem
 from irl_opt.builder.solution import Solution
@@ -25,7 +25,6 @@ from irl_opt.deadline import Deadline, TimeLimit
 from irl_opt.errors import InfeasibleError, SolverError
 from irl_opt.lp.registry import SolverLike
 from irl_opt.model.mdp import MDP
-from irl_opt.model.sampling import generator
 from irl_opt.model.simulation.features import Basis
 from irl_opt.model.simulation.rollouts import Rollouts, SampledMargins
 from irl_opt.model.simulation.simulator import States

@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from irl_opt.arrays import Ints, Mask, count, floats
+from irl_opt.arrays import Ints, Mask, count, floats, generator
 from irl_opt.errors import InputError
-from irl_opt.model.sampling import generator
 from irl_opt.model.simulation.rollouts import MOST_ENTRIES, walk
 from irl_opt.model.simulation.simulator import States
 from irl_opt.model.simulation.world import World, as_world

@@ -13,11 +13,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from irl_opt.arrays import Floats, Ints, Sparse, csr, selector
+from irl_opt.arrays import Floats, Ints, Sparse, csr, generator, selector
 from irl_opt.errors import InputError
 from irl_opt.model.mdp import MDP
 from irl_opt.model.planning import relative_q_values
-from irl_opt.model.sampling import generator
 from irl_opt.model.simulation.bases import as_box
 from irl_opt.model.simulation.simulator import States
 from irl_opt.model.simulation.world import World, as_world

@@ -15,9 +15,8 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from irl_opt.arrays import Floats, Ints, Mask, count
+from irl_opt.arrays import Floats, Ints, Mask, count, generator
 from irl_opt.errors import InputError
-from irl_opt.model.sampling import generator
 from irl_opt.model.simulation.features import Basis
 from irl_opt.model.simulation.simulator import Policy, States
 from irl_opt.model.simulation.world import World, as_horizon, as_world
