@@ -19,10 +19,11 @@ from irl_opt.algorithms.sampled.trajectories import recover_from_trajectories
 from irl_opt.algorithms.sweep import Sweep, sweep
 from irl_opt.builder.certificate import Certificate, certify
 from irl_opt.builder.embedding import Embedding
-from irl_opt.builder.expert import Expert, Samples
+from irl_opt.builder.expert import Expert
 from irl_opt.builder.occupancy import Occupancy
 from irl_opt.builder.problem import Problem
 from irl_opt.builder.ranges import Ranges
+from irl_opt.builder.samples import Samples
 from irl_opt.builder.solution import Solution
 from irl_opt.builder.terms import L1, Box, LeastMargin, Margin, Optimal, SoftMargin
 from irl_opt.builder.variables import Variable, Weight, Weights

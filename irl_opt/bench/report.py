@@ -1,17 +1,13 @@
-"""What the benchmark and the targets show."""
+"""The report on the benchmark suite."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from irl_opt.bench.suite import BASELINE, SHIFT, Benchmark, shifted_geometric_mean
-from irl_opt.bench.target import Target
-from irl_opt.errors import InputError
 from irl_opt.reports.document import Report, Section, Verdict
 from irl_opt.reports.machine import machine_facts
 from irl_opt.reports.outputs import Outputs
@@ -88,18 +84,3 @@ def _profile(benchmark: Benchmark) -> Figure:
     ax.set_xlabel("within this many times the fastest run")
     figure.legend(loc="outside right upper", frameon=False, fontsize=9)
     return figure
-
-
-def targets_outputs(targets: Sequence[Target]) -> Outputs:
-    frame = pd.DataFrame([asdict(target) | {"met": target.met} for target in targets])
-
-    def figure() -> Figure:
-        raise InputError("the targets have no plot; write a table or a report")
-
-    verdicts = [
-        Verdict(f"{t.what}: {t.measured:.3g} (goal {t.relation} {t.goal:g}). {t.detail}", t.met)
-        for t in targets
-    ]
-    report = Report("Targets", verdicts, [Section("Machine", facts=machine_facts())])
-    record = {"machine": machine_facts(), "targets": frame}
-    return Outputs("targets", lambda: frame, lambda: record, figure, lambda: report)

@@ -14,7 +14,7 @@ import pandas as pd
 from irl_opt.arrays import number
 from irl_opt.bench.baselines import LIBRARIES, dense_arrays
 from irl_opt.bench.families import Family, built_in
-from irl_opt.bench.target import timed
+from irl_opt.bench.timing import timed
 from irl_opt.builder.claims import objective_at, violations
 from irl_opt.builder.scope import TOLERANCE
 from irl_opt.comparison.compare import trial_row

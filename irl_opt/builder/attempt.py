@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,12 +15,12 @@ from irl_opt.builder.claims import objective_at, violations
 from irl_opt.builder.compilation import Compilation
 from irl_opt.builder.duals import decode_duals
 from irl_opt.builder.expressions import Expression
+from irl_opt.builder.routes import Route
 from irl_opt.builder.scope import TOLERANCE, Point
 from irl_opt.builder.solution import Solution
 from irl_opt.builder.units import SMALL, finer_unit
 from irl_opt.deadline import Deadline
 from irl_opt.errors import SolverError
-from irl_opt.lp.registry import Solver
 from irl_opt.lp.residuals import Residuals, residuals
 from irl_opt.lp.result import RawResult, Status
 from irl_opt.lp.session import Session
@@ -29,18 +29,6 @@ if TYPE_CHECKING:
     from irl_opt.builder.problem import Problem
 
 MOST_ROUNDS = 500
-
-
-@dataclass(frozen=True)
-class Route:
-    """A solver, and how to put a problem to it."""
-
-    solver: Solver
-    form: str
-    options: Mapping[str, Any] = field(default_factory=dict)
-    tight: bool = False
-    tentative: bool = False
-    """It is given up early by design, so its failure says nothing about the problem."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,11 +11,10 @@ import numpy as np
 from irl_opt.arrays import Floats, Ints, largest
 from irl_opt.builder.affine import Affine
 from irl_opt.builder.constraint import Bound
-from irl_opt.builder.expert import Source
 from irl_opt.builder.expressions import Expression
 from irl_opt.builder.layout import INFER, Layout
 from irl_opt.builder.margins import MarginBlock
-from irl_opt.builder.scope import TOLERANCE, Point
+from irl_opt.builder.scope import TOLERANCE, Point, Source
 from irl_opt.builder.terms import L1, Optimal
 from irl_opt.builder.units import box_of, natural_units
 from irl_opt.builder.weights import WeightColumns

@@ -1,6 +1,7 @@
 """Which form of a program to build, and how large the dense ones may be."""
 
-from irl_opt.builder.expert import Expert, Source
+from irl_opt.builder.expert import Expert
+from irl_opt.builder.scope import Source
 from irl_opt.errors import InputError
 
 FORMS = ("auto", "sparse", "dense")

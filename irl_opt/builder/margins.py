@@ -14,10 +14,11 @@ import numpy as np
 from irl_opt.arrays import Floats, Ints, Sparse, csr, selector
 from irl_opt.builder.affine import Affine
 from irl_opt.builder.bundles import BUNDLES, Bundles, worth_bundling
-from irl_opt.builder.expert import Contrast, Expert, Source
+from irl_opt.builder.expert import Contrast, Expert
 from irl_opt.builder.forms import check_dense_size
 from irl_opt.builder.layout import Layout
 from irl_opt.builder.least import Least
+from irl_opt.builder.scope import Source
 from irl_opt.lp.program import Block
 
 VIOLATED = 1e-9

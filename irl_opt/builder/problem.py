@@ -10,11 +10,12 @@ from typing import Any
 from irl_opt.builder.compilation import Compilation
 from irl_opt.builder.constraint import Bound, Constraint
 from irl_opt.builder.embedding import Embedding, embed
-from irl_opt.builder.expert import Expert, Samples
+from irl_opt.builder.expert import Expert
 from irl_opt.builder.expressions import Expression, as_expression
 from irl_opt.builder.forms import choose_form
 from irl_opt.builder.ranges import Ranges, ranges
 from irl_opt.builder.routes import routes
+from irl_opt.builder.samples import Samples
 from irl_opt.builder.scope import Scope
 from irl_opt.builder.solution import Solution
 from irl_opt.builder.solving import solve

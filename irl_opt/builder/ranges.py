@@ -11,11 +11,11 @@ import pandas as pd
 from scipy.sparse.linalg import lsqr
 
 from irl_opt.arrays import Floats, largest, number
-from irl_opt.builder.attempt import Route, Run
+from irl_opt.builder.attempt import Run
 from irl_opt.builder.claims import objective_at, violations
 from irl_opt.builder.constraint import Bound
 from irl_opt.builder.expressions import Expression
-from irl_opt.builder.routes import WARM, is_auto, routes
+from irl_opt.builder.routes import WARM, Route, is_auto, routes
 from irl_opt.builder.scope import TOLERANCE, Point
 from irl_opt.builder.solution import Solution
 from irl_opt.builder.units import finer_unit

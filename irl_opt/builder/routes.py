@@ -12,22 +12,20 @@ The other solvers and forms follow, for the rare problem on which these fail the
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from irl_opt.builder.attempt import Route
 from irl_opt.builder.expert import Expert
 from irl_opt.builder.forms import choose_form, fits, has_few_weights
 from irl_opt.builder.occupancy import Occupancy
 from irl_opt.errors import InputError
-from irl_opt.lp.registry import SolverLike, find_solver
+from irl_opt.lp.registry import Solver, SolverLike, find_solver
 from irl_opt.model.mdp import MDP
 
 if TYPE_CHECKING:
     from irl_opt.builder.problem import Problem
 
-SMALL = 50
-"""States."""
+FEW_STATES = 50
 MEDIUM = 600
 """Up to this many states, fill costs PIQP less than handing over to Clarabel would.
 An occupancy has a column for each action too, and gets there sooner."""
@@ -37,6 +35,18 @@ LARGE_PIQP = {"eps_duality_gap_rel": 1e-7}
 """A tenth of what the certificate allows. PIQP's default costs a tenth more factorisations."""
 PIVOTS = 2
 """For each state. A sparse answer needs about one. With a dense basis, interior point is faster."""
+
+
+@dataclass(frozen=True)
+class Route:
+    """A solver, and how to put a problem to it."""
+
+    solver: Solver
+    form: str
+    options: Mapping[str, Any] = field(default_factory=dict)
+    tight: bool = False
+    tentative: bool = False
+    """It is given up early by design, so its failure says nothing about the problem."""
 
 
 def is_auto(solver: SolverLike) -> bool:
@@ -79,7 +89,7 @@ def _automatic(problem: Problem, form: str, whole: str) -> Iterator[Route]:
     may_be_lazy = sources and form != "sparse" and all(fits(e, "lazy") for e in experts)
     if may_be_lazy and all(map(has_few_weights, sources)):
         yield Route(find_solver("highs"), "lazy", WARM)
-    elif n_states > SMALL:
+    elif n_states > FEW_STATES:
         dense = whole == "dense" or any(map(_has_dense_dynamics, mdps))
         if dense and may_be_lazy:
             budget = {**WARM, "simplex_iteration_limit": PIVOTS * n_states}

@@ -5,14 +5,19 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 
 from irl_opt.arrays import Floats, Ints
-from irl_opt.builder.expert import Expert, Samples, Source
+from irl_opt.builder.expert import Expert
+from irl_opt.builder.samples import Samples
 from irl_opt.errors import InputError
 from irl_opt.model.features import Features
 from irl_opt.model.labels import Labels, listing
+
+Source: TypeAlias = Expert | Samples
+"""Where margins come from."""
 
 TOLERANCE = 1e-6
 """At unit scale, whatever γ is. It decides optimality, ties, triviality and agreement."""

@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from irl_opt.builder.attempt import Attempt, Route, attempt, summed
+from irl_opt.builder.attempt import Attempt, attempt, summed
 from irl_opt.builder.diagnosis import diagnose
+from irl_opt.builder.routes import Route
 from irl_opt.builder.solution import Solution
 from irl_opt.deadline import Deadline
 from irl_opt.errors import SolverError

@@ -16,10 +16,11 @@ import numpy as np
 from irl_opt.arrays import Floats, Ints, largest, number
 from irl_opt.builder.affine import Affine
 from irl_opt.builder.constraint import Constraint
-from irl_opt.builder.expert import Expert, Samples, Source
+from irl_opt.builder.expert import Expert
 from irl_opt.builder.expressions import Constant, Expression
 from irl_opt.builder.least import Least
-from irl_opt.builder.scope import TOLERANCE, Point, Scope
+from irl_opt.builder.samples import Samples
+from irl_opt.builder.scope import TOLERANCE, Point, Scope, Source
 from irl_opt.errors import InputError
 from irl_opt.lp.program import Block
 

@@ -7,11 +7,10 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-from irl_opt.bench import apprenticeship, finite, logs, simulation
 from irl_opt.bench.families import Family, built_in
-from irl_opt.bench.report import targets_outputs
 from irl_opt.bench.suite import DEFAULT_SOLVERS, DEFAULT_TIME_LIMIT, benchmark
-from irl_opt.bench.target import Target
+from irl_opt.bench.targets import apprenticeship, finite, logs, simulation
+from irl_opt.bench.targets.target import Target, targets_outputs
 from irl_opt.cli import options
 from irl_opt.cli.destination import Destination
 from irl_opt.cli.inputs import choose, load

@@ -5,9 +5,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from irl_opt.bench.apprenticeship import apprenticeship_outputs
-from irl_opt.bench.continuous_grid import continuous_grid_outputs
-from irl_opt.bench.mountain_car import mountain_car_outputs
+from irl_opt.bench.experiments.apprenticeship import apprenticeship_outputs
+from irl_opt.bench.experiments.continuous_grid import continuous_grid_outputs
+from irl_opt.bench.experiments.mountain_car import mountain_car_outputs
 from irl_opt.cli import options
 from irl_opt.cli.destination import Destination
 from irl_opt.errors import InputError

@@ -10,10 +10,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from irl_opt.builder.attempt import Attempt, Route, attempt, summed
+from irl_opt.builder.attempt import Attempt, attempt, summed
 from irl_opt.builder.certificate import Certificate
 from irl_opt.builder.problem import Problem
-from irl_opt.builder.routes import routes
+from irl_opt.builder.routes import Route, routes
 from irl_opt.builder.scope import Point
 from irl_opt.builder.solving import solve
 from irl_opt.builder.terms import L1

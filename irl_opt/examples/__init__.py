@@ -3,9 +3,15 @@
 from irl_opt.examples.continuous import SimulatorExample, continuous_grid, mountain_car
 from irl_opt.examples.example import Example
 from irl_opt.examples.garnets import garnet
-from irl_opt.examples.grids import grid_mdp, gridworld, noisy_grid, region_features, region_grid
+from irl_opt.examples.grids import (
+    apprenticeship_grid,
+    grid_mdp,
+    gridworld,
+    noisy_grid,
+    region_features,
+    region_grid,
+)
 from irl_opt.examples.machines import maintenance
-from irl_opt.examples.regions import apprenticeship_grid
 from irl_opt.examples.sepsis import icu_sepsis
 
 __all__ = [

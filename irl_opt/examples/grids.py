@@ -7,8 +7,10 @@ import numpy as np
 from irl_opt.arrays import Sparse, count, generator, selector
 from irl_opt.examples.example import Example, planned
 from irl_opt.model.mdp import MDP
+from irl_opt.model.planning import plan
 
 MOVES = {"up": (-1, 0), "down": (1, 0), "left": (0, -1), "right": (0, 1)}
+REGIONS_PER_SIDE = 8
 PAPER_POLICY = ("RRRR*", "URRUU", "UUUUU", "UURUU", "URRRU")
 
 
@@ -63,4 +65,22 @@ def region_grid(n_states: int = 1024, *, discount: float = 0.99, seed: int = 0) 
     """A square grid of about `n_states` with 64 regions as features, a tenth of them rewarded."""
     side = round(count(n_states, "n_states", least=64) ** 0.5)
     mdp = grid_mdp(side, discount)
-    return planned(mdp, generator(seed), share=0.1, features=region_features(side, 8))
+    return planned(
+        mdp, generator(seed), share=0.1, features=region_features(side, REGIONS_PER_SIDE)
+    )
+
+
+def apprenticeship_grid(side: int = 128, *, seed: int = 0) -> Example:
+    """Abbeel and Ng's world: 64 square regions as features, 30% noise and γ = 0.99.
+
+    Each true weight is 0 with probability 0.9 and otherwise uniform, and they sum to 1. They
+    are drawn again until at least two are not 0.
+    """
+    mdp = grid_mdp(count(side, "the side of the grid", least=REGIONS_PER_SIDE), 0.99)
+    features = region_features(side, REGIONS_PER_SIDE)
+    rng, k = generator(seed), features.shape[1]
+    weights = np.zeros(k)
+    while np.count_nonzero(weights) < 2:
+        weights = rng.random(k) * (rng.random(k) >= 0.9)
+    reward = features @ (weights / weights.sum())
+    return Example(mdp, plan(mdp, reward).policy, features, reward)

@@ -15,7 +15,7 @@ from irl_opt.reports.findings import (
     model_facts,
 )
 from irl_opt.reports.outputs import Outputs
-from irl_opt.tables.models import policy_frame
+from irl_opt.tables.policies import policy_frame
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

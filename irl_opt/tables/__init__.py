@@ -2,7 +2,8 @@
 
 from irl_opt.tables.features import read_features, read_reward
 from irl_opt.tables.logs import read_log
-from irl_opt.tables.models import policy_frame, read_mdp, read_policy, transitions_frame
+from irl_opt.tables.policies import policy_frame, read_policy
+from irl_opt.tables.transitions import read_mdp, transitions_frame
 from irl_opt.tables.writer import write_table
 
 __all__ = [

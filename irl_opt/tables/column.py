@@ -1,11 +1,10 @@
-"""One column of a user's table, and its cells as labels."""
+"""One column of a user's table."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,7 +14,7 @@ from irl_opt.arrays import Ints, Mask
 from irl_opt.errors import InputError
 from irl_opt.model.labels import Labels
 from irl_opt.model.log import ABSENT
-from irl_opt.tables.text import is_plain, likeness, tidy, unguarded
+from irl_opt.tables.text import is_plain, tidy, unguarded
 
 Row: TypeAlias = int | np.integer[Any]
 
@@ -133,32 +132,6 @@ class Column:
         return recode(codes, found)
 
 
-def labels_of(kind: str, *columns: Column) -> tuple[Labels, list[Ints]]:
-    """The labels in some columns, in order of first appearance, and each column's codes."""
-    if len(columns) == 1 and is_plain(list(map(str, columns[0].coded[1]))):
-        codes, values = columns[0].coded
-        if len(set(map(type, values))) == 1:
-            return Labels.distinct(kind, values), [codes]
-    if len(columns) == 2:
-        _check_spelling(*columns)
-    values = list(dict.fromkeys(chain.from_iterable(column.coded[1] for column in columns)))
-    texts = list(map(str, values))
-    codes = pd.factorize(np.array(list(map(likeness, texts)), dtype=object))[0]
-    firsts = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
-    for i in np.flatnonzero(firsts[codes] != np.arange(len(codes))):
-        if texts[i] != texts[twin := firsts[codes[i]]]:  # 3 and "3" are one label.
-            (column, row), (other, earlier) = (_first(columns, values[j]) for j in (i, twin))
-            raise column.error(
-                row,
-                f"differs from the {kind} {values[twin]!r} ({other.place(earlier)}) only in letter "
-                f"case, width, spacing or a final period; spell them alike, or rename one if they "
-                f"are two {kind}s",
-            )
-    position = dict(zip(values, codes.tolist(), strict=True))
-    recoded = [recode(c.coded[0], [position[x] for x in c.coded[1]]) for c in columns]
-    return Labels.distinct(kind, [values[i] for i in firsts.tolist()]), recoded
-
-
 def recode(codes: Ints, new: Any) -> Ints:
     """new[codes], in which ABSENT stays."""
     table = np.append(np.asarray(new, np.intp), ABSENT)
@@ -169,23 +142,6 @@ def repeats(keys: Ints) -> list[tuple[int, int]]:
     """The first row whose key stood before, with that earlier row; empty if there is none."""
     again = np.flatnonzero(pd.Index(keys).duplicated())[:1]
     return [(int(row), int(np.argmax(keys == keys[row]))) for row in again]
-
-
-def _check_spelling(here: Column, there: Column) -> None:
-    """Refuse next states that a program wrote as floats: all would become new states."""
-    known, reached = (set(map(str, column.coded[1])) for column in (here, there))
-    if set(here.coded[1]).isdisjoint(there.coded[1]) and known.isdisjoint(reached):
-        for code, value in enumerate(there.coded[1]):
-            for twin in known & {str(value).removesuffix(".0"), f"{value}.0"}:
-                raise there.error(
-                    there.first(code),
-                    f"is spelled {twin!r} in column {here.title!r}; spell both columns alike",
-                )
-
-
-def _first(columns: Sequence[Column], value: Any) -> tuple[Column, int]:
-    column = next(column for column in columns if value in column.coded[1])
-    return column, column.first(column.coded[1].index(value))
 
 
 def _byte_codes(cells: Any) -> Ints:

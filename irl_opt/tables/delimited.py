@@ -15,7 +15,7 @@ import pandas as pd
 from irl_opt.arrays import Ints
 from irl_opt.errors import InputError
 from irl_opt.tables.column import Column
-from irl_opt.tables.header import SEARCHED, Layout
+from irl_opt.tables.header import SEARCHED, Schema
 from irl_opt.tables.text import tidy, unguarded
 
 _NOT_TEXT = 'is not UTF-8 text; save the table as "CSV UTF-8" or as .xlsx'
@@ -23,8 +23,8 @@ _TOO_LONG = "has more cells than the header; put a cell that holds the separator
 _WIDEST = 128
 
 
-def text_columns(path: Path, layout: Layout) -> list[Column]:
-    """The columns below the header. Those that `layout` does not ask for hold no usable cells."""
+def text_columns(path: Path, schema: Schema) -> list[Column]:
+    """The columns below the header. Those that `schema` does not ask for hold no usable cells."""
     text = _decode(path)
     lines = text.split("\n", SEARCHED)[:SEARCHED]
     rows = [
@@ -33,10 +33,10 @@ def text_columns(path: Path, layout: Layout) -> list[Column]:
         for separator in ",;\t|"
         if separator == "," or separator in line
     ]
-    header, separator, above = max(rows, key=lambda row: layout.fit(row[0]))
+    header, separator, above = max(rows, key=lambda row: schema.fit(row[0]))
     header = [unguarded(tidy(title)) for title in header]
-    roles = layout.columns(header, str(path))
-    wanted = [*roles.values(), *layout.others(roles, len(header))]
+    roles = schema.columns(header, str(path))
+    wanted = [*roles.values(), *schema.others(roles, len(header))]
     sample = [row for row, used, number in rows if used == separator and number > above]
     body = text[sum(map(len, lines[:above])) + above :]
     parse = partial(_parse, path, body, above, separator)

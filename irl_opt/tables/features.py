@@ -14,8 +14,9 @@ from irl_opt.errors import InputError
 from irl_opt.model.estimation import EstimatedMDP
 from irl_opt.model.labels import Labels
 from irl_opt.model.mdp import MDP, as_mdp
-from irl_opt.tables.column import Column, labels_of, repeats
-from irl_opt.tables.header import NOTES, UNNAMED, Layout
+from irl_opt.tables.column import Column, repeats
+from irl_opt.tables.header import NOTES, UNNAMED, Schema
+from irl_opt.tables.labels import labels_of
 from irl_opt.tables.numbers import numbers, readings
 from irl_opt.tables.reader import Source, Table, read_table
 from irl_opt.tables.text import heading
@@ -34,7 +35,7 @@ def read_features(
     mdp = as_mdp(mdp, "read_features")
     names = [] if columns is None else Labels.of("feature", columns)
     named = {f"feature {name!r}": name for name in names}
-    table = read_table(source, Layout("features", ("state",), ("action",), named, columns is None))
+    table = read_table(source, Schema("features", ("state",), ("action",), named, columns is None))
     chosen = [table.columns[role] for role in named] or list(filter(_is_feature, table.rest))
     if not chosen:
         raise InputError(f"{table.name} has no feature; add a column of numbers for each")
@@ -53,7 +54,7 @@ def read_features(
 def read_reward(source: Source, mdp: MDP) -> Floats:
     """The table `state[,action],reward` as an array of shape S or S×A, in the MDP's order."""
     mdp = as_mdp(mdp, "read_reward")
-    table = read_table(source, Layout("reward", ("state", "reward"), ("action",)))
+    table = read_table(source, Schema("reward", ("state", "reward"), ("action",)))
     keys, values = _by_key(table, mdp, [table.columns["reward"]])
     reward = np.zeros(mdp.shape if "action" in table.columns else mdp.n_states)
     reward.flat[keys] = values[:, 0]

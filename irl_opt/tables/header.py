@@ -27,7 +27,7 @@ UNNAMED = re.compile(r"(Unnamed: \d+)?")
 
 
 @dataclass(frozen=True)
-class Layout:
+class Schema:
     """The columns of one kind of table, by the role that each plays."""
 
     kind: str

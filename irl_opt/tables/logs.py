@@ -9,8 +9,9 @@ from irl_opt.arrays import Ints, Mask, number
 from irl_opt.errors import InputError
 from irl_opt.model.labels import Labels
 from irl_opt.model.log import ABSENT, Log, elapsed, last_rows, successors
-from irl_opt.tables.column import Column, labels_of, recode
-from irl_opt.tables.header import Layout
+from irl_opt.tables.column import Column, recode
+from irl_opt.tables.header import Schema
+from irl_opt.tables.labels import labels_of
 from irl_opt.tables.lookalikes import check_episodes, check_steps, check_years
 from irl_opt.tables.numbers import flags
 from irl_opt.tables.reader import Source, Table, read_table
@@ -48,7 +49,7 @@ def read_log(
     named = {role: name for role, name in given.items() if name is not None and name is not False}
     optional = tuple(role for role in _OPTIONAL if given.get(role) is not False)
     sought = tuple(role for role in ("episode", "step") if role in optional)
-    table = read_table(source, Layout("log", ("state",), optional, named, sought=sought))
+    table = read_table(source, Schema("log", ("state",), optional, named, sought=sought))
     columns = table.columns
     here = columns["state"].filled()
     states, (visited, reached) = _coded("state", table, "state", "next_state")

@@ -18,7 +18,7 @@ from irl_opt.files import PathLike
 from irl_opt.model.labels import listing
 from irl_opt.tables.column import Column
 from irl_opt.tables.delimited import text_columns
-from irl_opt.tables.header import SEARCHED, Layout
+from irl_opt.tables.header import SEARCHED, Schema
 from irl_opt.tables.text import heading, tidy
 
 Source: TypeAlias = PathLike | pd.DataFrame
@@ -32,38 +32,38 @@ class Table:
     columns: dict[str, Column]
     """By role."""
     rest: list[Column]
-    """The other columns, if the layout asks for them."""
+    """The other columns, if the schema asks for them."""
 
 
-def read_table(source: Source, layout: Layout) -> Table:
-    """The columns of `layout`, from a CSV, TSV or xlsx file or from a DataFrame."""
+def read_table(source: Source, schema: Schema) -> Table:
+    """The columns of `schema`, from a CSV, TSV or xlsx file or from a DataFrame."""
     if isinstance(source, pd.DataFrame):
-        return _from_frame(source, layout)
+        return _from_frame(source, schema)
     if not isinstance(source, str | os.PathLike):
         raise InputError(
-            f"the {layout.kind} table must be a path or a DataFrame, not a {type(source).__name__}"
+            f"the {schema.kind} table must be a path or a DataFrame, not a {type(source).__name__}"
         )
     path = Path(source)
     try:
         if path.suffix.lower() in (".xlsx", ".xlsm"):
-            return _from_workbook(path, layout)
-        return _table(str(path), text_columns(path, layout), layout)
+            return _from_workbook(path, schema)
+        return _table(str(path), text_columns(path, schema), schema)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from None
     except csv.Error as error:
         raise InputError(f"cannot read {path} as a table: {error}") from None
 
 
-def _from_frame(frame: pd.DataFrame, layout: Layout) -> Table:
-    name = f"the {layout.kind} DataFrame"
+def _from_frame(frame: pd.DataFrame, schema: Schema) -> Table:
+    name = f"the {schema.kind} DataFrame"
     levels = [level for level in frame.index.names if level is not None and level not in frame]
     frame = frame.reset_index(levels) if levels else frame
     line = np.arange(len(frame))
     columns = [Column(title, cells.array, line, f"{name}, row") for title, cells in frame.items()]
-    return _table(name, columns, layout)
+    return _table(name, columns, schema)
 
 
-def _from_workbook(path: Path, layout: Layout) -> Table:
+def _from_workbook(path: Path, schema: Schema) -> Table:
     import openpyxl
 
     with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
@@ -74,8 +74,8 @@ def _from_workbook(path: Path, layout: Layout) -> Table:
                 sheet.reset_dimensions()  # Some programs state them wrongly.
                 if sheet.sheet_state == "visible":
                     tops[sheet.title] = [*map(_cells, islice(sheet.values, SEARCHED))] or [[]]
-            title = _sheet(path, tops, layout)
-            above = tops[title].index(max(tops[title], key=layout.fit))
+            title = _sheet(path, tops, schema)
+            above = tops[title].index(max(tops[title], key=schema.fit))
             rows = [_cells(row) for row in islice(book[title].values, above, None)]
         except InputError:
             raise
@@ -87,7 +87,7 @@ def _from_workbook(path: Path, layout: Layout) -> Table:
         Column(tidy(cells[0]), np.array(cells[1:], dtype=object), line, f"{name}, row")
         for cells in zip_longest(*rows, fillvalue="")
     ]
-    return _table(name, columns, layout)
+    return _table(name, columns, schema)
 
 
 def _cells(row: tuple[Any, ...]) -> list[str]:
@@ -95,24 +95,24 @@ def _cells(row: tuple[Any, ...]) -> list[str]:
     return ["" if cell is None else str(cell) for cell in row]
 
 
-def _sheet(path: Path, tops: dict[str, list[list[str]]], layout: Layout) -> str:
+def _sheet(path: Path, tops: dict[str, list[list[str]]], schema: Schema) -> str:
     """The sheet that holds the table."""
-    fits = {title: max(map(layout.fit, rows)) for title, rows in tops.items()}
+    fits = {title: max(map(schema.fit, rows)) for title, rows in tops.items()}
     whole = [title for title, fit in fits.items() if fit[0]]
-    whole = [title for title in whole if heading(title) == layout.kind] or whole
+    whole = [title for title in whole if heading(title) == schema.kind] or whole
     if len(whole) > 1:
         raise InputError(
-            f"{path} has several sheets that could be the {layout.kind} table: {listing(whole)}; "
-            f"name the right one {layout.kind!r}"
+            f"{path} has several sheets that could be the {schema.kind} table: {listing(whole)}; "
+            f"name the right one {schema.kind!r}"
         )
     return whole[0] if whole else max(fits, key=fits.__getitem__)
 
 
-def _table(name: str, columns: list[Column], layout: Layout) -> Table:
-    roles = layout.columns([column.title for column in columns], name)
-    rest = layout.others(roles, len(columns))
+def _table(name: str, columns: list[Column], schema: Schema) -> Table:
+    roles = schema.columns([column.title for column in columns], name)
+    rest = schema.others(roles, len(columns))
     used = [columns[roles["state"]], *(columns[i] for r, i in roles.items() if r != "state")]
-    idle = _rows_of(used + [columns[i] for i in rest if layout.rest], lambda _: "")
+    idle = _rows_of(used + [columns[i] for i in rest if schema.rest], lambda _: "")
     if len(used) > 1:  # Files that were joined end to end repeat their header.
         idle = np.append(idle, _rows_of(used, lambda column: column.title))
     if len(idle) == len(columns[0].line):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import irl_opt as irl
 from irl_opt.algorithms.apprenticeship.apprentice import METHODS
-from irl_opt.bench.apprenticeship import targets
+from irl_opt.bench.targets.apprenticeship import targets
 from irl_opt.model.policy import as_policy
 from irl_opt.progress import silent
 from irl_opt.tables import policy_frame, transitions_frame

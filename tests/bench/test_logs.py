@@ -1,4 +1,4 @@
-from irl_opt.bench.logs import targets
+from irl_opt.bench.targets.logs import targets
 from irl_opt.progress import silent
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import irl_opt as irl
-from irl_opt.bench import simulation
+from irl_opt.bench.targets import simulation
 from irl_opt.progress import silent
 
 

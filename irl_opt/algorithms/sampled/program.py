@@ -14,10 +14,10 @@ import numpy as np
 
 from irl_opt.arrays import Floats, Ints, number
 from irl_opt.builder.constraint import Constraint
-from irl_opt.builder.expert import Samples
 from irl_opt.builder.expressions import Expression
 from irl_opt.builder.problem import Problem
 from irl_opt.builder.routes import routes
+from irl_opt.builder.samples import Samples
 from irl_opt.builder.solution import Solution
 from irl_opt.builder.terms import L1, Box, SoftMargin
 from irl_opt.deadline import Deadline

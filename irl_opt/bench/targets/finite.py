@@ -6,7 +6,8 @@ from functools import partial
 from irl_opt import examples
 from irl_opt.algorithms.recover import recover
 from irl_opt.bench.baselines import LIBRARIES, dense_arrays, in_piqp, in_scipy, sparse_arrays
-from irl_opt.bench.target import Target, alternately, timed
+from irl_opt.bench.targets.target import Target
+from irl_opt.bench.timing import alternately, timed
 from irl_opt.builder.compilation import Compilation
 from irl_opt.builder.terms import Box, Optimal
 from irl_opt.builder.variables import Weight

@@ -1,25 +1,10 @@
-"""A goal of the project's, with the figure that one run measured for it."""
+"""Timing work on a machine whose speed varies."""
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class Target:
-    what: str
-    measured: float
-    relation: Literal["<=", ">="]
-    goal: float
-    detail: str = ""
-    """The raw figures behind `measured`."""
-
-    @property
-    def met(self) -> bool:
-        return self.measured <= self.goal if self.relation == "<=" else self.measured >= self.goal
 
 
 def timed(work: Callable[[], T], repeats: int = 1) -> tuple[float, T]:

@@ -10,7 +10,8 @@ import pandas as pd
 
 from irl_opt.algorithms.fitting.fit import fit
 from irl_opt.arrays import Floats
-from irl_opt.bench.target import Target, alternately, timed
+from irl_opt.bench.targets.target import Target
+from irl_opt.bench.timing import alternately, timed
 from irl_opt.examples.example import Example, planned
 from irl_opt.examples.grids import grid_mdp, region_features
 from irl_opt.model.chain import Chain

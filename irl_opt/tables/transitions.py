@@ -1,4 +1,4 @@
-"""The long tables of transitions and policies, in and out."""
+"""The long table of transitions, in and out."""
 
 from __future__ import annotations
 
@@ -11,13 +11,13 @@ from scipy import sparse
 
 from irl_opt.arrays import Floats, Ints, Mask, csr, entry_rows
 from irl_opt.errors import InputError
-from irl_opt.model.labels import Labels, is_labelled, listing
-from irl_opt.model.mdp import MDP, as_discount, as_mdp
-from irl_opt.model.policy import USE_FIT, as_policy
+from irl_opt.model.labels import Labels, is_labelled
+from irl_opt.model.mdp import MDP, as_discount
 from irl_opt.model.probability import ROUNDING, normalised
 from irl_opt.model.transitions import unstack
-from irl_opt.tables.column import Column, labels_of, repeats
-from irl_opt.tables.header import Layout
+from irl_opt.tables.column import Column, repeats
+from irl_opt.tables.header import Schema
+from irl_opt.tables.labels import labels_of
 from irl_opt.tables.numbers import probabilities
 from irl_opt.tables.reader import Source, read_table
 
@@ -33,9 +33,9 @@ def read_mdp(source: Source, discount: float, *, start: Any = None, terminal: An
     states to probabilities.
     """
     as_discount(discount)
-    layout = Layout("transitions", ("state", "action", "next_state", "probability"))
-    table = read_table(source, layout)
-    here, taken, there = (table.columns[role].filled() for role in layout.required[:3])
+    schema = Schema("transitions", ("state", "action", "next_state", "probability"))
+    table = read_table(source, schema)
+    here, taken, there = (table.columns[role].filled() for role in schema.required[:3])
     probability = probabilities(table.columns["probability"])
     states, (state, successor) = labels_of("state", here, there)
     actions, (action,) = labels_of("action", taken)
@@ -109,56 +109,9 @@ def _check_repeats(
         )
 
 
-def read_policy(source: Source, mdp: MDP) -> pd.Series[Any] | pd.DataFrame:
-    """A policy from the table `state,action[,probability]`, without the terminal states.
-
-    It is a Series of actions by state or, with probabilities, a DataFrame of states by actions.
-    """
-    mdp = as_mdp(mdp, "read_policy")
-    table = read_table(source, Layout("policy", ("state", "action"), ("probability",)))
-    state = table.columns["state"].positions(mdp.states)
-    acting = ~mdp.terminal[state]
-    columns = {role: column.select(acting) for role, column in table.columns.items()}
-    here, state, action = columns["state"], state[acting], columns["action"].positions(mdp.actions)
-    stochastic = "probability" in columns
-    probability = probabilities(columns["probability"]) if stochastic else np.ones(len(state))
-    pair = state * mdp.n_actions + action
-    for row, earlier in repeats(pair if stochastic else state):
-        what = mdp.pair(int(pair[row])) if stochastic else f"state {mdp.states[state[row]]!r}"
-        raise InputError(
-            f"{here.place(row)} repeats {what} of {here.place(earlier)}; remove one row"
-            f"{'' if stochastic else ' or add a probability column'}; {USE_FIT}"
-        )
-    for i in np.flatnonzero((probability > 0) & ~mdp.allowed[state, action])[:1]:
-        raise InputError(f"{here.place(i)} uses {mdp.pair(int(pair[i]))}, which is not allowed")
-    if (absent := np.setdiff1d(np.flatnonzero(~mdp.terminal), state)).size:
-        raise InputError(
-            f"{table.name} has no action for state {listing(mdp.states.pick(absent))}; {USE_FIT}"
-        )
-    index = mdp.states.pandas[~mdp.terminal]
-    if not stochastic:
-        return pd.Series(mdp.actions.pandas[action[np.argsort(state)]], index, name="action")
-    matrix = normalised(
-        csr(sparse.coo_array((probability, (state, action)), mdp.shape)),
-        ~mdp.terminal,
-        lambda s: (
-            f"{here.place(np.argmax(state == s))}: the probabilities in state {mdp.states[s]!r}"
-        ),
-    )
-    return pd.DataFrame(matrix.toarray()[~mdp.terminal], index, mdp.actions.pandas)
-
-
 def transitions_frame(mdp: MDP) -> pd.DataFrame:
     """The table that `read_mdp` takes. It omits a terminal state that nothing leads to."""
     frame = mdp.pair_frame(entry_rows(mdp.matrix))
     return frame.assign(
         next_state=mdp.states.pandas[mdp.matrix.indices], probability=mdp.matrix.data
     )
-
-
-def policy_frame(mdp: MDP, probabilities: Any) -> pd.DataFrame:
-    """The table that `read_policy` takes. It has probabilities only if some are below 1."""
-    policy = as_policy(mdp, probabilities).ravel()
-    used = np.flatnonzero(policy)
-    frame = mdp.pair_frame(used)
-    return frame if (policy[used] == 1).all() else frame.assign(probability=policy[used])

@@ -1,24 +1,20 @@
-"""Abbeel and Ng's experiments on their grid world, and our targets for it."""
+"""Abbeel and Ng's experiments on their grid world."""
 
 from __future__ import annotations
 
-from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from irl_opt.algorithms.apprenticeship.apprentice import METHODS, apprentice
 from irl_opt.algorithms.apprenticeship.bounds import steps_needed
 from irl_opt.algorithms.apprenticeship.goal import Goal
 from irl_opt.algorithms.apprenticeship.rounds import Round, quadratic_mixer, rounds
-from irl_opt.bench.target import Target, timed
 from irl_opt.examples import Example, apprenticeship_grid
-from irl_opt.model.planning import plan
 from irl_opt.model.sampling import sample_log
 from irl_opt.progress import Progress, Step
-from irl_opt.reports.document import Report, Section, seconds
+from irl_opt.reports.document import Report, Section
 from irl_opt.reports.outputs import Outputs
 
 if TYPE_CHECKING:
@@ -35,12 +31,12 @@ AXES = {
 }
 
 
-def _grids(seed: int, quick: bool) -> list[Example]:
+def worlds(seed: int, quick: bool) -> list[Example]:
     side, runs = (16, 1) if quick else (128, 5)
     return [apprenticeship_grid(side, seed=each) for each in range(seed, seed + runs)]
 
 
-def _rounds(grid: Example, expert: Any, method: str, most: int) -> list[Round]:
+def first_rounds(grid: Example, expert: Any, method: str, most: int) -> list[Round]:
     goal = Goal.of(grid.mdp, expert, grid.features)
     mixer = quadratic_mixer("auto")[0] if method == "max-margin" else None
     units = np.full(len(goal.units), 1 / (1 - grid.mdp.discount))
@@ -49,7 +45,7 @@ def _rounds(grid: Example, expert: Any, method: str, most: int) -> list[Round]:
 
 def trials(seed: int, quick: bool, progress: Progress) -> pd.DataFrame:
     """One row for each point of each run: `figure`, `method`, `seed`, `x` and `y`."""
-    grids, rows = _grids(seed, quick), []
+    grids, rows = worlds(seed, quick), []
     for done, grid in enumerate(grids):
         assert grid.reward is not None
         weights = grid.reward @ grid.features / grid.features.sum(axis=0)
@@ -57,12 +53,12 @@ def trials(seed: int, quick: bool, progress: Progress) -> pd.DataFrame:
         steps, each = steps_needed(grid.mdp.discount, 0.1), seed + done
         for method in LOOPS:
             progress(Step(f"seed {each}, {method}", done, len(grids)))
-            found = _rounds(grid, grid.policy, method, ROUNDS)
+            found = first_rounds(grid, grid.policy, method, ROUNDS)
             rows += [(DISTANCE, method, each, i, r.distance) for i, r in enumerate(found)]
         for m in (1, 10, 100) if quick else (1, 3, 10, 30, 100):
             progress(Step(f"seed {each}, {m} trajectories", done, len(grids)))
             log = sample_log(grid.mdp, grid.policy, episodes=m, steps=steps, seed=each)
-            found = _rounds(grid, log, LOOPS[0], 8 if quick else 15)
+            found = first_rounds(grid, log, LOOPS[0], 8 if quick else 15)
             rows.append((VALUE, LOOPS[0], each, m, max(r.found @ weights for r in found) / best))
     return pd.DataFrame(rows, columns=["figure", "method", "seed", "x", "y"])
 
@@ -107,50 +103,3 @@ def _figure(table: pd.DataFrame) -> Figure:
     axes[1].set(xscale="log", ylim=(0, 1.03))
     axes[0].legend(frameon=False)
     return figure
-
-
-def targets(quick: bool, progress: Progress) -> list[Target]:
-    grids = _grids(0, quick)
-    distances = []
-    for done, grid in enumerate(grids):
-        progress(Step("apprenticeship: 15 rounds", done, len(grids)))
-        distances.append([_rounds(grid, grid.policy, method, 15)[-1].distance for method in LOOPS])
-    medians = dict(zip(LOOPS, np.median(distances, axis=0).tolist(), strict=True))
-    found = [
-        Target(f"{method}: scaled distance after 15 rounds, median", median, "<=", 0.01)
-        for method, median in medians.items()
-    ]
-    return [*found, *_round_costs(grids[0], progress), _race(grids[0], progress)]
-
-
-def _round_costs(grid: Example, progress: Progress) -> list[Target]:
-    found = []
-    for method in LOOPS:
-        progress(Step(f"apprenticeship: timing {method} and its plans"))
-        ours, states = timed(partial(_rounds, grid, grid.policy, method, ROUNDS))
-        rewards = [grid.features @ state.weights for state in states[1:]]
-        scratch = sum(timed(partial(plan, grid.mdp, reward))[0] for reward in rewards)
-        what = f"{method}: {ROUNDS} rounds ÷ planning their rewards from scratch"
-        detail = f"{seconds(ours)} against {seconds(scratch)}"
-        found.append(Target(what, ours / scratch, "<=", 0.5, detail))
-    return found
-
-
-def _race(grid: Example, progress: Progress) -> Target:
-    """Each loop gets 1.5 times the default's time to reach the default's accuracy."""
-    run = partial(apprentice, grid.mdp, grid.policy, features=grid.features)
-    progress(Step("apprenticeship: timing the default method"))
-    first = timed(run)
-    results = {first[1].method: first}
-    for method in METHODS:
-        if method not in results:
-            progress(Step(f"apprenticeship: timing {method}"))
-            limit = 1.5 * first[0] if method in LOOPS else None
-            results[method] = timed(partial(run, method=method, time_limit=limit))
-    detail = "; ".join(
-        f"{method} {seconds(time)} to a scaled gap of {result.scaled_gap:.1e}"
-        for method, (time, result) in results.items()
-    )
-    other = min(time for time, result in results.values() if result is not first[1])
-    what = f"the default method ({first[1].method}) ÷ the next fastest, to a scaled gap of 1e-4"
-    return Target(what, first[0] / other, "<=", 1.0, detail)

@@ -1,0 +1,1 @@
+"""The papers' experiments, which `irl-opt reproduce` runs."""

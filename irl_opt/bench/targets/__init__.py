@@ -1,0 +1,1 @@
+"""The project's goals for speed and quality, which `irl-opt bench --targets` measures."""
