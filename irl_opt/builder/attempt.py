@@ -23,7 +23,7 @@ from irl_opt.deadline import Deadline
 from irl_opt.errors import SolverError
 from irl_opt.lp.residuals import Residuals, residuals
 from irl_opt.lp.result import RawResult, Status
-from irl_opt.lp.session import Session
+from irl_opt.lp.session import CrashError, Session
 
 if TYPE_CHECKING:
     from irl_opt.builder.problem import Problem
@@ -39,6 +39,7 @@ class Attempt:
     timings: dict[str, float]
     failure: str = ""
     """Why there is no solution."""
+    crashed: bool = False
     solution: Solution | None = None
     # These describe a claimed optimum, whether or not it passed.
     point: Point | None = None
@@ -113,12 +114,13 @@ class Run:
         self._session.seconds = dict.fromkeys(self._session.seconds, 0.0)
 
     def solve(self, deadline: Deadline) -> Attempt:
+        crashed = False
         try:
             raw = self._solve_with_lazy_rows(deadline)
         except SolverError as error:
-            raw = RawResult(Status.FAILED, str(error))
+            raw, crashed = RawResult(Status.FAILED, str(error)), isinstance(error, CrashError)
         timings = {**self._seconds, **self._session.seconds, "check": 0.0}
-        result = Attempt(self._route, raw.status, raw.raw_status, timings)
+        result = Attempt(self._route, raw.status, raw.raw_status, timings, crashed=crashed)
         if raw.status is not Status.OPTIMAL or raw.x is None or raw.duals is None:
             result = replace(result, failure=f"{raw.status.value} ({raw.raw_status})")
         else:

@@ -24,6 +24,7 @@ class Constraint(ABC):
     """Something that an answer must satisfy."""
 
     uses_weights = True
+    fixed_unit: float | None = None
 
     def leaves(self) -> Iterator[Expression | Constraint]:
         yield self

@@ -26,7 +26,7 @@ SEARCH_UP_TO = 1000
 MOST_LEFT_OUT = 20
 
 
-def diagnose(problem: Problem, deadline: Deadline) -> None:
+def raise_if_unsolvable(problem: Problem, deadline: Deadline) -> None:
     """Raise InfeasibleError or UnboundedError where there is a proof, and return otherwise."""
     form = choose_form("auto", problem.scope.sources)
     local = form == "sparse" and not any(mdp.entangled for mdp in models(problem))
@@ -79,16 +79,10 @@ def _describe(compilation: Compilation, prices: Floats, reduced_costs: Floats) -
     for rows in compilation.layout.rows:
         block = rows.block
         for i in np.flatnonzero(prices[first : first + block.size]).tolist() if rows.claim else ():
-            kind, _, whose = block.title.partition(" of ")
-            if kind not in ("Optimal", "tie"):
+            if rows.wording:
+                decisions.append(rows.wording(i))
+            else:
                 side.append(block.label(i))
-                continue
-            state, action = block.key(i)
-            floor = rows.lower[i] + rows.affine.constant[i]
-            relation = f"better than {action!r} by a margin of {floor:.6g}"
-            if abs(floor) < 1e-12 * compilation.unit:
-                relation = f"{'exactly' if kind == 'tie' else 'at least'} as good as {action!r}"
-            decisions.append(f"in state {state!r} {whose or 'the expert'}'s choice is {relation}")
         first += block.size
     boxed = np.abs(compilation.weights.box_duals(reduced_costs)) > 1e-9
     scope = compilation.scope

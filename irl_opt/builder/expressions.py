@@ -34,6 +34,8 @@ class Expression(ABC):
     uses_weights = False
     per_weight = False
     """Whether it has one entry for each weight, so that the weights' names label it."""
+    fixed_unit: float | None = None
+    """The unit of reward, for a term that is accurate at no other."""
 
     # NumPy and pandas then leave `array * expression` to us.
     __array_ufunc__ = None

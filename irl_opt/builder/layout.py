@@ -6,6 +6,7 @@ these units, so that R_max = 1e-6 and 1e9 are the same problem to them.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,6 +28,8 @@ class Rows:
     upper: Floats
     unit: float
     claim: bool
+    wording: Callable[[int], str] | None
+    """For a claim on one of an expert's decisions: row i, as a conflict lists it."""
 
 
 class Layout:
@@ -63,10 +66,11 @@ class Layout:
         unit: float = INFER,
         *,
         claim: bool = False,
+        wording: Callable[[int], str] | None = None,
     ) -> Ints:
         """lower ≤ affine ≤ upper. A claim is the user's own demand; other rows define columns."""
         shift = affine.constant
-        self.rows.append(Rows(block, affine, lower - shift, upper - shift, unit, claim))
+        self.rows.append(Rows(block, affine, lower - shift, upper - shift, unit, claim, wording))
         self.n_rows += block.size
         return np.arange(self.n_rows - block.size, self.n_rows)
 

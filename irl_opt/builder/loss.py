@@ -44,6 +44,7 @@ class LocalLoss(Expression):
 
     concave = False
     uses_weights = True
+    fixed_unit = 1.0
 
     @property
     def coarseness(self) -> float:

@@ -8,6 +8,7 @@ lazy     The dense form, with each row built only once an answer violates it.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -128,7 +129,8 @@ class MarginBlock:
             every = np.arange(len(expert.alternatives.pairs))
             block = Block(f"tie{self._whose}", len(every), expert.axes(every, expert.alternatives))
             gaps = self._affine(selector(every, len(every)), expert.alternatives)
-            self._layout.add_rows(block, gaps, 0.0, 0.0, self._unit, claim=True)
+            wording = partial(self._demand, block, None)
+            self._layout.add_rows(block, gaps, 0.0, 0.0, self._unit, claim=True, wording=wording)
 
     def _add_family(self, title: str, least: Least, owners: Ints | None, lower: Floats) -> None:
         family = MarginRows(title, least, owners, lower, np.full(len(lower), -1))
@@ -146,13 +148,25 @@ class MarginBlock:
         margins = self._affine(selector(deviations, self._n))
         if family.owners is not None:
             margins -= Affine.of(family.owners[members])
+        block = Block(family.title + self._whose, len(members), self.source.axes(deviations))
+        floors = family.lower[members]
         family.rows[members] = self._layout.add_rows(
-            Block(family.title + self._whose, len(members), self.source.axes(deviations)),
+            block,
             margins,
-            family.lower[members],
+            floors,
             unit=self._unit,
             claim=family.owners is None,
+            wording=partial(self._demand, block, floors),
         )
+
+    def _demand(self, block: Block, floors: Floats | None, i: int) -> str:
+        """A row in words. Without floors it is a tie."""
+        state, action = block.key(i)
+        relation = f"{'exactly' if floors is None else 'at least'} as good as {action!r}"
+        if floors is not None and floors[i]:
+            relation = f"better than {action!r} by a margin of {floors[i]:.6g}"
+        expert = self._whose.removeprefix(" of ") or "the expert"
+        return f"in state {state!r} {expert}'s choice is {relation}"
 
     def refine(self, x: Floats) -> None:
         """Build the lazy rows that x violates most."""

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from irl_opt.builder.attempt import Attempt, attempt, summed
-from irl_opt.builder.diagnosis import diagnose
+from irl_opt.builder.diagnosis import raise_if_unsolvable
 from irl_opt.builder.routes import Route
 from irl_opt.builder.solution import Solution
 from irl_opt.deadline import Deadline
@@ -43,7 +43,7 @@ def solve(
         # A solver's word on infeasibility is not taken, nor is its silence.
         if not diagnosed and (route.tight or result.status is not Status.OPTIMAL):
             start = time.perf_counter()
-            diagnose(problem, deadline)
+            raise_if_unsolvable(problem, deadline)
             diagnosed = True
             for stage in ("check", "total"):
                 timings[stage] += time.perf_counter() - start

@@ -8,7 +8,6 @@ import numpy as np
 
 from irl_opt.arrays import Floats, largest
 from irl_opt.builder.constraint import Bound
-from irl_opt.builder.loss import LocalLoss
 from irl_opt.builder.scope import Point
 from irl_opt.builder.terms import L1, Box, Optimal
 
@@ -31,8 +30,8 @@ def natural_units(problem: Problem) -> list[float]:
 
     That is the box where there is one, and otherwise the largest constant.
     """
-    if any(isinstance(leaf, LocalLoss) for leaf in problem.leaves()):
-        return [1.0]
+    if fixed := [leaf.fixed_unit for leaf in problem.leaves() if leaf.fixed_unit]:
+        return fixed[:1]
     scope = problem.scope
     box = box_of(problem) * scope.sizes
     sizes = set(np.unique(box[np.isfinite(box)]).tolist())

@@ -11,7 +11,6 @@ import pandas as pd
 
 from irl_opt.arrays import largest, number
 from irl_opt.builder.claims import objective_at
-from irl_opt.builder.compilation import Compilation
 from irl_opt.builder.forms import choose_form
 from irl_opt.builder.problem import Problem
 from irl_opt.builder.scope import TOLERANCE, Point
@@ -135,9 +134,7 @@ def compare(
         time_limit = number(time_limit, "time_limit", above=0)
     whole = choose_form(form, problem.scope.sources)
     # A wrong declaration is the user's to mend, and no row of a report.
-    program = Compilation(problem, whole).program
-    size = f"{program.n_rows:,} rows, {program.n_columns:,} columns, {program.matrix.nnz:,} entries"
-    del program
+    size = problem.compile(whole).size
     trials: list[Trial] = []
     for solver in chosen:
         progress(Step(f"solving with {solver}", len(trials), len(chosen)))

@@ -139,7 +139,7 @@ def _outcome(error: IrlError, last: Attempt) -> tuple[Outcome, str]:
     if last.status is Status.TIME_LIMIT:
         return Outcome.TIME_LIMIT, "stopped at the time limit"
     if last.status is Status.FAILED:
-        return Outcome.CRASHED if " crashed: " in last.failure else Outcome.FAILED, last.raw_status
+        return Outcome.CRASHED if last.crashed else Outcome.FAILED, last.raw_status
     if last.status is Status.OPTIMAL:
         return Outcome.REFUSED, last.failure
     return Outcome.REFUSED, f"it calls the problem {last.status}, and no proof of that was found"

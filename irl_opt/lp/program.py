@@ -151,11 +151,12 @@ class LinearProgram:
 
         return write_program(self, path)
 
+    @property
+    def size(self) -> str:
+        return f"{self.n_rows:,} rows, {self.n_columns:,} columns, {self.matrix.nnz:,} non-zeros"
+
     def __repr__(self) -> str:
-        return (
-            f"LinearProgram({self.n_rows:,} rows, {self.n_columns:,} columns, "
-            f"{self.matrix.nnz:,} non-zeros)"
-        )
+        return f"LinearProgram({self.size})"
 
 
 def _labels(blocks: tuple[Block, ...]) -> list[str]:

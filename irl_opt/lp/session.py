@@ -20,6 +20,10 @@ from irl_opt.lp.result import RawResult, Status
 T = TypeVar("T")
 
 
+class CrashError(SolverError):
+    """A library raised an exception of its own."""
+
+
 class Session:
     """Keeps the library's state where the backend can, and loads afresh where it cannot."""
 
@@ -77,6 +81,6 @@ class Session:
             raise
         except Exception as error:
             message = f"{self.solver.name} crashed: {type(error).__name__}: {error}"
-            raise SolverError(message) from error
+            raise CrashError(message) from error
         finally:
             self.seconds[stage] += time.perf_counter() - start
