@@ -1,5 +1,6 @@
 """HiGHS, directly through highspy."""
 
+from collections.abc import Mapping
 from importlib.metadata import version
 from typing import Any
 
@@ -38,6 +39,12 @@ def highs_options(tight: bool) -> dict[str, Any]:
     return options
 
 
+def set_options(highs: Any, options: Mapping[str, Any]) -> None:
+    for name, value in options.items():
+        if highs.setOptionValue(name, value) == highspy.HighsStatus.kError:
+            raise InputError(f"HiGHS does not accept the option {name}={value!r}")
+
+
 class HighsBackend:
     """Simplex, which keeps its basis between solves, or interior point with crossover."""
 
@@ -54,10 +61,9 @@ class HighsBackend:
 class HighsHandle:
     def __init__(self, program: LinearProgram, settings: Settings) -> None:
         self._highs = highspy.Highs()
-        options = {"output_flag": False, "solver": settings.engine, **highs_options(settings.tight)}
-        for name, value in {**options, **settings.options}.items():
-            if self._highs.setOptionValue(name, value) == highspy.HighsStatus.kError:
-                raise InputError(f"HiGHS does not accept the option {name}={value!r}")
+        ours = {"output_flag": False, "solver": settings.engine, **highs_options(settings.tight)}
+        set_options(self._highs, {**ours, **settings.options})
+        self._own_limit = self._highs.getOptions().time_limit
         _check(self._highs.addVars(program.n_columns, program.lower, program.upper))
         self.set_cost(program.cost)
         self.add_rows(program.matrix, program.row_lower, program.row_upper)
@@ -72,8 +78,8 @@ class HighsHandle:
     def solve(self, time_limit: float | None) -> RawResult:
         highs = self._highs
         # The limit counts across the runs of one instance.
-        limit = np.inf if time_limit is None else highs.getRunTime() + time_limit
-        highs.setOptionValue("time_limit", limit)
+        limit = min(self._own_limit, np.inf if time_limit is None else time_limit)
+        highs.setOptionValue("time_limit", highs.getRunTime() + limit)
         highs.run()
         raw = highs.getModelStatus()
         status, word = STATUSES.get(raw, Status.FAILED), highs.modelStatusToString(raw)

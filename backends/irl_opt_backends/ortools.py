@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from google.protobuf import json_format, text_format
 from ortools.glop.parameters_pb2 import GlopParameters
-from ortools.linear_solver import linear_solver_pb2, pywraplp
+from ortools.linear_solver import pywraplp
 from ortools.linear_solver.python import model_builder_helper as builder
 from ortools.pdlp import solve_log_pb2
 from ortools.pdlp.solvers_pb2 import PrimalDualHybridGradientParams
@@ -26,7 +26,7 @@ from irl_opt.lp import (
     Status,
     diagnose,
 )
-from irl_opt_backends.ortools_hosts import add_solver_rows, embed
+from irl_opt_backends.ortools_hosts import add_solver_rows, embed, last_response
 
 STATUSES = {
     "OPTIMAL": Status.OPTIMAL,
@@ -156,10 +156,7 @@ class GlopHandle(OrtoolsHandle):
         # Whole milliseconds, and 0 for no limit.
         self._solver.SetTimeLimit(0 if time_limit is None else int(min(time_limit, 1e9) * 1000) + 1)
         self._solver.Solve()
-        response = linear_solver_pb2.MPSolutionResponse()
-        self._solver.FillSolutionResponseProto(response)
-        word = linear_solver_pb2.MPSolverResponseStatus.Name(response.status)
-        word = word.removeprefix("MPSOLVER_")
+        word, response = last_response(self._solver)
         status = STATUSES.get(word, Status.FAILED)
         if status is not Status.OPTIMAL:
             return RawResult(status, word)

@@ -50,6 +50,14 @@ def add_solver_rows(
     return rows
 
 
+def last_response(solver: Any) -> tuple[str, Any]:
+    """What a `pywraplp.Solver` says of its last solve, and its message with the values."""
+    response = linear_solver_pb2.MPSolutionResponse()
+    solver.FillSolutionResponseProto(response)
+    word = linear_solver_pb2.MPSolverResponseStatus.Name(response.status)
+    return word.removeprefix("MPSOLVER_"), response
+
+
 def _in_solver(
     program: LinearProgram, solver: Any, prefix: str, shared: Mapping[int, Any]
 ) -> Embedded:
@@ -76,13 +84,10 @@ def _in_solver(
     terms, constant = _objective(program, x)
 
     def read(result: Any) -> Floats:
-        response = linear_solver_pb2.MPSolutionResponse()
         # OR-Tools logs an error and answers 0 for each value that it does not have.
         with native_output():
-            solver.FillSolutionResponseProto(response)
+            word, response = last_response(solver)
             current = len(solver.ComputeConstraintActivities()) == solver.NumConstraints()
-        word = linear_solver_pb2.MPSolverResponseStatus.Name(response.status)
-        word = word.removeprefix("MPSOLVER_")
         if word not in ("OPTIMAL", "FEASIBLE", "NOT_SOLVED"):
             raise SolverError(f"the host model has no solution: OR-Tools says {word}")
         if word == "NOT_SOLVED" or not current:

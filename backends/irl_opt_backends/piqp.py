@@ -66,16 +66,21 @@ class PiqpHandle:
 
     def solve(self, time_limit: float | None) -> RawResult:
         deadline = Deadline.after(time_limit)
-        claim = self._run() if time_limit is None else self._run_until(deadline)
+        claim = self._run_until(deadline)
         if claim.status is not Status.UNBOUNDED:
             return claim
         # PIQP says that the dual is infeasible, which the primal may be too.
         return diagnose(
-            self._program, claim, lambda lp, _: PiqpHandle(lp, self._settings)._run(), deadline
+            self._program,
+            claim,
+            lambda lp, _: PiqpHandle(lp, self._settings)._run_until(deadline),
+            deadline,
         )
 
     def _run_until(self, deadline: Deadline) -> RawResult:
         """PIQP has no clock, so time its first steps, and allow as many as fit in what is left."""
+        if deadline.end is None:
+            return self._run()
         settings = self._solver.settings
         most, settings.max_iter = settings.max_iter, 1
         start = time.perf_counter()

@@ -23,7 +23,7 @@ from irl_opt.lp import (
     Status,
     diagnose,
 )
-from irl_opt_backends.highs import STATUSES, highs_options
+from irl_opt_backends.highs import STATUSES, highs_options, set_options
 from irl_opt_backends.pulp_model import PULP_4, Model, embed, expression
 
 CBC_STATUSES = {1: Status.OPTIMAL, -1: Status.INFEASIBLE, -2: Status.UNBOUNDED}
@@ -88,9 +88,8 @@ class PulpHandle:
 
     def _run(self, time_limit: float | None) -> RawResult:
         limit = time_limit or self._own_limit
-        status, word = (self._run_highs if self._settings.engine == "highs" else self._run_cbc)(
-            limit
-        )
+        run = self._run_highs if self._settings.engine == "highs" else self._run_cbc
+        status, word = run(limit)
         if status is not Status.OPTIMAL:
             return RawResult(status, word)
         return RawResult(status, word, self._model.values(), self._model.duals())
@@ -127,12 +126,9 @@ def _highs(settings: Settings) -> Any:
     options = {"msg": False, **highs_options(settings.tight), **settings.options}
     solver = pulp.HiGHS(**options)
     # PuLP 3 passes over an option that HiGHS refuses.
-    probe = highspy.Highs()
-    probe.setOptionValue("output_flag", False)
-    for name, value in settings.options.items():
-        native = name in solver.optionsDict and name not in ("logPath", "warmStart")
-        if native and probe.setOptionValue(name, value) == highspy.HighsStatus.kError:
-            raise InputError(f"HiGHS does not accept the option {name}={value!r}")
+    native = solver.optionsDict.keys() - {"logPath", "warmStart"}
+    given = {name: value for name, value in settings.options.items() if name in native}
+    set_options(highspy.Highs(), {"output_flag": False, **given})
     return solver
 
 

@@ -13,14 +13,8 @@ from matplotlib.figure import Figure
 from irl_opt.arrays import Floats
 from irl_opt.reports.document import cell
 
-BLUE, ORANGE, GREEN, RED, PURPLE, GREY = COLOURS = (
-    "#2166ac",
-    "#e08214",
-    "#1b9e77",
-    "#b2182b",
-    "#7b3294",
-    "#8a93a5",
-)
+BLUE, ORANGE, GREEN, RED, GREY = "#2166ac", "#e08214", "#1b9e77", "#b2182b", "#8a93a5"
+COLOURS = BLUE, ORANGE, GREEN, RED, "#7b3294", GREY
 LONGEST_LABEL = 40
 
 

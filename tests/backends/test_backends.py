@@ -56,6 +56,11 @@ def test_stops_at_the_time_limit(name):
     assert load(name, planted(3000).program).solve(1e-3).status is Status.TIME_LIMIT
 
 
+def test_a_time_limit_among_the_options_of_highs_holds():
+    handle = load("highs", planted(3000).program, time_limit=1e-3)
+    assert handle.solve(None).status is handle.solve(60.0).status is Status.TIME_LIMIT
+
+
 @pytest.mark.parametrize(
     ("name", "options"),
     [
