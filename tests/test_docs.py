@@ -1,5 +1,6 @@
 """The manual is true: every block of code in it runs."""
 
+import inspect
 import os
 import re
 import subprocess
@@ -53,3 +54,12 @@ def test_every_block_runs(page, tmp_path, monkeypatch):
 def test_the_api_page_names_everything():
     words = set(re.findall(r"\w+", (ROOT / "docs/api.md").read_text(encoding="utf-8")))
     assert set(irl.__all__) <= words
+
+
+def test_the_signatures_in_the_manual_are_true():
+    text = "".join(page.read_text(encoding="utf-8") for page in PAGES)
+    shown = re.findall(r"`(\w+)\(([^`()]*, \*, [^`()]*)\)`", text)
+    assert len(shown) >= 8
+    for name, arguments in shown:
+        real = inspect.signature(getattr(irl, name)).parameters
+        assert set(re.findall(r"(?:^|, )(\w+)", arguments)) <= set(real), name

@@ -38,7 +38,8 @@ def gone(pid_file):
 
 def summary(comparison, tmp_path):
     comparison.save(tmp_path / "report.json")
-    return " ".join(json.loads((tmp_path / "report.json").read_text())["verdicts"])
+    verdicts = json.loads((tmp_path / "report.json").read_text())["verdicts"]
+    return " ".join(verdict["text"] for verdict in verdicts)
 
 
 def test_the_default_solvers_agree():
