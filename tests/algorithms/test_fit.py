@@ -1,5 +1,6 @@
 import json
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 
 import numpy as np
@@ -309,3 +310,18 @@ def test_the_report_on_clinicians_says_how_little_is_determined(data, tmp_path):
     irl.fit(mdp, log, features=features, l1=0).assess(0).save(tmp_path / "fit.json")
     verdicts = json.loads((tmp_path / "fit.json").read_text())["verdicts"]
     assert any("These data determine little" in verdict["text"] for verdict in verdicts)
+
+
+@pytest.mark.parametrize("seed", [0, 2, 3])
+def test_a_loss_with_large_rounding_errors_settles(seed):
+    # Near γ = 1 the entropy to come all but rules out ending an episode, so endings cost much.
+    rng = np.random.default_rng(seed)
+    p = np.eye(70)[rng.integers(70, size=(4, 70))]
+    mdp = irl.MDP(list(p), 0.99999, terminal=rng.random(70) < 0.3)
+    log = irl.sample_log(mdp, np.full(mdp.shape, 0.25), episodes=10, steps=20)
+    fit = partial(irl.fit, mdp, log, features=rng.uniform(-1, 1, (70, 1)), l1=0.001)
+    result = fit()
+    assert result.converged and result.objective > 1e4
+    for move in (-0.01, 0.01):
+        moved = fit(subject_to=irl.Weight(0) == result.weights[0] + move)
+        assert moved.objective > result.objective

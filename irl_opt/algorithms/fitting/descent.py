@@ -27,7 +27,8 @@ from irl_opt.progress import Progress, Step, silent
 
 MOST_ROUNDS = 200
 SETTLED = 1e-8
-"""A gain in log-likelihood per decision that is not worth another round."""
+"""A gain in log-likelihood per decision that is not worth another round. Where the loss is above 1
+it is a share of that, since a discount near 1 can make a loss whose rounding errors are larger."""
 ROUGH = 0.01
 """The same for folds and resamples, in all and for each weight that is not zero. It is a step of a
 seventh of a standard error, and that step is still taken."""
@@ -111,13 +112,14 @@ class Fitter:
             target = np.where(np.abs(target * sizes) < ZERO, 0.0, target)
             before, previous = objective(here), here
             promised = max(before - solution.objective, 0.0)
-            tolerance = max(SETTLED, slack * np.count_nonzero(target))
+            settled = SETTLED * max(before, 1.0)
+            tolerance = max(settled, slack * np.count_nonzero(target))
             converged = bool(promised + model.coarseness <= tolerance)
-            for length in 0.4 ** np.arange(12 if promised > SETTLED else 1):
+            for length in 0.4 ** np.arange(12 if promised > settled else 1):
                 trial = Logit.of(
                     self.features, target + (1 - length) * (here.weights - target), here
                 )
-                if objective(trial) <= before - 0.1 * length * promised + SETTLED / 10:
+                if objective(trial) <= before - 0.1 * length * promised + settled / 10:
                     here = trial
                     break
             moved = largest(model.axes @ (here.weights - previous.weights))
