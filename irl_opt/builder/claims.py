@@ -12,6 +12,7 @@ from irl_opt.builder.constraint import Bound
 from irl_opt.builder.expressions import Expression
 from irl_opt.builder.scope import Point
 from irl_opt.builder.units import SMALL, bound_sizes
+from irl_opt.builder.variables import Weight
 
 if TYPE_CHECKING:
     from irl_opt.builder.problem import Problem
@@ -37,6 +38,8 @@ def objective_at(objective: Expression | None, point: Point) -> tuple[float, flo
         return 0.0, 1.0
     coarse, units = point, point.weight_units
     # The weight of a tiny feature has a huge unit, which counts only if the answer is as large.
+    if isinstance(objective, Weight) and not point.weights.any():
+        units = objective.grain(point)  # It stands alone, so it has no other weight to hide.
     if len(units) and units.max() > (most := max(largest(point.weights), units.min())):
         coarse = replace(point, weight_units=np.minimum(units, most))
     size = max(largest(objective.grain(coarse)), largest(objective.bulk(point)))

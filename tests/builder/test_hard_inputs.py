@@ -54,6 +54,15 @@ def test_features_of_very_different_scales(scales):
         assert solution.objective == pytest.approx(found[0].objective, rel=1e-5)
 
 
+@pytest.mark.parametrize("seed", [0, 1, 5])
+def test_a_tiny_feature_whose_weight_can_only_be_zero(seed):
+    rng, mdp = np.random.default_rng(seed), irl.examples.garnet(20, n_actions=2, seed=seed).mdp
+    policy, features = rng.integers(2, size=20), rng.uniform(-1, 1, (20, 3))
+    for scales in (1, [1e-5, 1e4, 1]):
+        ranges = paper_lp(mdp, policy, 0.3, features=features * scales).ranges([0], within=0.01)
+        assert ranges.to_frame().to_numpy().tolist() == [[0, 0]]
+
+
 def test_a_huge_box_does_not_hide_a_small_demand():
     problem = irl.Problem(switch(), [1, 0]).minimize(L1()).subject_to(Box(1e9))
     for solution in answers(problem.subject_to(Optimal(margin=1)).solve):
