@@ -12,12 +12,13 @@ from __future__ import annotations
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 
 from irl_opt.algorithms.paper import L1_SHARE, find_critical_l1
-from irl_opt.arrays import Mask, largest, number
+from irl_opt.arrays import Floats, Mask, largest, number
 from irl_opt.builder.attempt import first_attempt, summed
 from irl_opt.builder.constraint import Constraint
 from irl_opt.builder.expert import Expert
@@ -25,6 +26,7 @@ from irl_opt.builder.problem import Problem
 from irl_opt.builder.routes import routes
 from irl_opt.builder.scope import TOLERANCE
 from irl_opt.builder.solution import Solution
+from irl_opt.builder.solving import solve
 from irl_opt.builder.terms import L1, Box, CappedMargin, LeastMargin, Margin, Optimal
 from irl_opt.builder.units import bound_sizes
 from irl_opt.deadline import Deadline, TimeLimit
@@ -71,9 +73,8 @@ def recover(
     progress = as_progress(progress)
     start = time.perf_counter()
     chosen = None if isinstance(l1, str) and l1 == "auto" else number(l1, "l1", least=0)
-    problem = Problem(as_mdp(mdp, "recover"), policy, features=features).subject_to(
-        Optimal(), subject_to
-    )
+    mdp = as_mdp(mdp, "recover")
+    problem = Problem(mdp, policy, features=features).subject_to(Optimal(), subject_to)
     r_max = number(r_max, "r_max", above=0)
     steps = _Steps(problem, r_max, solver, Deadline.after(time_limit), progress)
     critical = steps.critical(None)
@@ -154,9 +155,15 @@ class _Steps:
         """The answer under a fixed floor, unless that is infeasible or shapes the answer."""
         self.progress(Step("solving for the reward"))
         problem = self._declare(l1, floor, None)
-        result = first_attempt(problem, routes(problem, self.solver, "auto"), self.deadline)
+        untried = routes(problem, self.solver, "auto")
+        result = first_attempt(problem, untried, self.deadline)
         self._count(result.timings)
         solution = result.solution
+        if solution is None and self._widest.min(initial=floor) >= floor:
+            # The floor can be met, so it was the solver that failed.
+            self.progress(Step("solving for the reward"))
+            solution = solve(problem, untried, self.deadline)
+            self._count(solution.timings)
         # With no floor, each unit of ‖w‖₁ earns at least λ of margin.
         if solution and solution.value(Margin()) >= l1 / 2 * solution.value(self.norm):
             return solution
@@ -172,8 +179,7 @@ class _Steps:
         broken = np.zeros_like(tied)
         # One answer may give up a breakable tie for the sake of others, so ask about the rest.
         while tied.any():
-            problem = self.boxed.maximize(CappedMargin(CAP * self.r_max, where=tied))
-            margins = self._solve("finding ties to break", problem).point.margins(self.expert)
+            margins = self._capped(tied) if broken.any() else self._widest
             newly = pairs[(margins > BROKEN * self.r_max) & tied.flat[pairs]]
             if not len(newly):
                 break
@@ -181,6 +187,15 @@ class _Steps:
         if not broken.any():
             raise InfeasibleError(self._why_none())
         return broken if tied.any() else None
+
+    @cached_property
+    def _widest(self) -> Floats:
+        return self._capped(None)
+
+    def _capped(self, where: Mask | None) -> Floats:
+        """The margins of a reward that makes as many of these positive as it can."""
+        problem = self.boxed.maximize(CappedMargin(CAP * self.r_max, where=where))
+        return self._solve("finding ties to break", problem).point.margins(self.expert)
 
     def largest_floor(self, where: Mask | None) -> float:
         problem = self.boxed.maximize(LeastMargin(where=where))

@@ -3,6 +3,7 @@ import pytest
 
 import irl_opt as irl
 from irl_opt import Weight, Weights
+from tests import liars
 from tests.worlds import SOLVERS, paper_lp, switch
 
 GRID = irl.examples.gridworld()
@@ -85,3 +86,10 @@ def test_icu_sepsis(data):
     solution = irl.recover(example.mdp, example.policy)
     assert solution.critical_l1 == pytest.approx(4.02, abs=0.005)
     assert solution.reward == pytest.approx(example.reward, abs=0.01)
+
+
+def test_a_failed_first_solve_does_not_change_the_floor():
+    honest = irl.recover(GRID.mdp, GRID.policy)
+    solution = irl.recover(GRID.mdp, GRID.policy, solver=liars.RightWhenTight())
+    assert solution.floor == honest.floor == 1e-4
+    assert solution.objective == pytest.approx(honest.objective)

@@ -46,6 +46,11 @@ def test_auto_moves_on_and_says_who_answered(monkeypatch):
     assert GRID.problem().solve().solver == "piqp"
 
 
+def test_on_a_large_model_another_interior_point_method_follows_the_first(monkeypatch):
+    monkeypatch.setattr("irl_opt_backends.piqp.PiqpHandle.solve", lambda *_: 1 / 0)
+    assert irl.examples.noisy_grid(625).problem().solve().solver == "cvxpy:clarabel"
+
+
 @pytest.mark.parametrize(
     ("example", "solver", "form"),
     [
