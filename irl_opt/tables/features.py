@@ -64,7 +64,9 @@ def read_reward(source: Source, mdp: MDP) -> Floats:
 def _is_feature(column: Column) -> bool:
     title = heading(column.title)
     if NOTES.fullmatch(title) or title in ("name", "names", "label", "labels"):
-        return not (column.holds("").any() or np.isnan(np.fmin(*readings(column))).any())
+        numeric = column.coded[1] and not np.isnan(np.fmin(*readings(column))).any()
+        # Notes have gaps. A gap among numbers called "label" is more likely a mistake.
+        return bool(numeric and not (NOTES.fullmatch(title) and column.holds("").any()))
     if not UNNAMED.fullmatch(str(column.title)):
         return True
     codes, values = column.coded

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from itertools import chain
 from typing import Any
@@ -33,8 +34,8 @@ def labels_of(kind: str, *columns: Column) -> tuple[Labels, list[Ints]]:
             raise column.error(
                 row,
                 f"differs from the {kind} {values[twin]!r} ({other.place(earlier)}) only in letter "
-                f"case, width, spacing or a final period; spell them alike, or rename one if they "
-                f"are two {kind}s",
+                f"case, width, spacing, hidden characters or a final period; spell them alike, or "
+                f"rename one if they are two {kind}s",
             )
     position = dict(zip(values, codes.tolist(), strict=True))
     recoded = [recode(c.coded[0], [position[x] for x in c.coded[1]]) for c in columns]
@@ -42,15 +43,22 @@ def labels_of(kind: str, *columns: Column) -> tuple[Labels, list[Ints]]:
 
 
 def _check_spelling(here: Column, there: Column) -> None:
-    """Refuse next states that a program wrote as floats: all would become new states."""
+    """Refuse whole numbers that a program respelled in one column: all would become new states."""
+    if set(there.coded[1]) <= set(here.coded[1]):
+        return
     known, reached = (set(map(str, column.coded[1])) for column in (here, there))
-    if set(here.coded[1]).isdisjoint(there.coded[1]) and known.isdisjoint(reached):
-        for code, value in enumerate(there.coded[1]):
-            for twin in known & {str(value).removesuffix(".0"), f"{value}.0"}:
-                raise there.error(
-                    there.first(code),
-                    f"is spelled {twin!r} in column {here.title!r}; spell both columns alike",
-                )
+    spellings = {_bare(text): text for text in sorted(known - reached)}
+    for code, value in enumerate(there.coded[1]):
+        if str(value) not in known and (twin := spellings.get(_bare(str(value)))):
+            raise there.error(
+                there.first(code),
+                f"is spelled {twin!r} in column {here.title!r}; spell both columns alike",
+            )
+
+
+def _bare(text: str) -> str:
+    """7 for 007 and for 7.0."""
+    return re.sub(r"\A0*(-?\d+?)(?:\.0+)?\Z", r"\1", text)
 
 
 def _first(columns: Sequence[Column], value: Any) -> tuple[Column, int]:

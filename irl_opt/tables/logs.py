@@ -12,7 +12,7 @@ from irl_opt.model.log import ABSENT, Log, elapsed, last_rows, successors
 from irl_opt.tables.column import Column, recode
 from irl_opt.tables.header import Schema
 from irl_opt.tables.labels import labels_of
-from irl_opt.tables.lookalikes import check_episodes, check_steps, check_years
+from irl_opt.tables.lookalikes import check_episodes, check_order, check_steps, check_years
 from irl_opt.tables.numbers import flags
 from irl_opt.tables.reader import Source, Table, read_table
 from irl_opt.tables.steps import ordered, sorting
@@ -62,6 +62,8 @@ def read_log(
         hint = " in the same episode" if "episode" in columns else "; name the episode column"
         order, run, clock = ordered(columns["step"], run, every, hint)
         check_years(table, order, run)
+        if step is None:
+            check_order(table, order, run)
     else:
         if step is None:
             check_steps(table, run)

@@ -11,10 +11,12 @@ from irl_opt.tables.column import Column
 from irl_opt.tables.header import NOTES, UNNAMED
 from irl_opt.tables.numbers import readings
 from irl_opt.tables.reader import Table
-from irl_opt.tables.steps import Order, ordered
+from irl_opt.tables.steps import Order, ordered, step_values
 from irl_opt.tables.text import heading
 
 _PARTS_OF_A_YEAR = ("quarter", "month", "week", "day", "period")
+_NOT_ONLY_STEPS = ("time", "month", "period")
+"""Numbers under these names may be durations, or start again each year."""
 
 
 def check_episodes(table: Table) -> None:
@@ -46,6 +48,21 @@ def check_steps(table: Table, episode: Ints) -> None:
         "one, with gaps or in another order than the rows; name it with step= (--step), or pass "
         "step=False (--step none) if each row follows the one before"
     )
+
+
+def check_order(table: Table, order: Order, episode: Ints) -> None:
+    """Refuse to reorder rows by a column that was not named, and whose name is no proof."""
+    column = table.columns["step"]
+    if isinstance(order, slice) or heading(column.title) not in _NOT_ONLY_STEPS:
+        return
+    moved = (np.diff(order) < 0) & (np.diff(episode) == 0)
+    if moved.any() and not step_values(column.distinct[1])[1]:
+        raise column.error(
+            order[moved.argmax()],
+            "is less than in an earlier row of its episode, so the column may not count steps; "
+            f"pass step={column.title!r} (--step) to sort the rows by it, or step=False "
+            "(--step none) if each row follows the one before",
+        )
 
 
 def check_years(table: Table, order: Order, episode: Ints) -> None:

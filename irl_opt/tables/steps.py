@@ -27,7 +27,7 @@ def ordered(
 ) -> tuple[Order, Ints, Ints]:
     """The order of the rows by episode and step and, in it, the episodes and a clock of steps."""
     codes, distinct = column.distinct
-    values, dated = _values(distinct)
+    values, dated = step_values(distinct)
     moments, rank = np.unique(values, return_inverse=True)
     bits = len(moments).bit_length()
     keys: Ints = episode << bits
@@ -95,7 +95,7 @@ def _multiples(gaps: Floats, unit: float) -> tuple[Floats, Any]:
     return steps, (np.abs(gaps / unit - steps) > 1e-3) | (steps < 1) | (steps > 2**53 / len(gaps))
 
 
-def _values(distinct: Column) -> tuple[Floats, bool]:
+def step_values(distinct: Column) -> tuple[Floats, bool]:
     """A number for each cell, and whether they are dates."""
     if np.isnan(np.fmin(*readings(distinct.select(np.arange(1))))).all():
         return _dates(distinct), True

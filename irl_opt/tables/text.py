@@ -21,12 +21,15 @@ def unguarded(text: str) -> str:
 
 def tidy(text: str) -> str:
     """`text` without what nobody sees: surrounding spaces, and how an accent is encoded."""
-    return unicodedata.normalize("NFC", text.strip())
+    return unicodedata.normalize("NFC", text.strip().strip("\ufeff\u200b").strip())
 
 
 def likeness(text: str) -> str:
-    """The same for two labels that differ only in letter case, width, spacing or a final period."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".")
+    """Without letter case, width, spacing, hidden characters and a final period."""
+    text = unicodedata.normalize("NFKC", text)
+    if not text.isascii():
+        text = "".join(c for c in text if unicodedata.category(c) != "Cf")
+    return " ".join(text.casefold().split()).removesuffix(".")
 
 
 def is_plain(texts: list[str]) -> bool:

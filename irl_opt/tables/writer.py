@@ -38,7 +38,7 @@ def _write_text(frame: pd.DataFrame, scratch: Path, separator: str) -> None:
 
 
 def _guard(cells: Any) -> Any:
-    if cells.dtype.kind != "O":
+    if cells.dtype.kind in "biuf":
         return cells.array
     codes, texts = pd.factorize(cells.astype(object).map(str, na_action="ignore"))
     return np.array([*map(guarded, texts), ""], dtype=object)[codes]
