@@ -206,6 +206,8 @@ class _Steps:
         return problem.subject_to(Optimal(floor, where=where)) if floor else problem
 
     def _why_none(self) -> str:
+        if self.expert.mdp.allowed.sum(axis=1).max() < 2:
+            return "no reward can prefer this policy: no state allows more than one action"
         if not len(self.expert.groups):
             return (
                 "no reward can prefer this policy: in every state the expert uses all the actions "

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -105,7 +105,7 @@ def ranges(
 def _expressions(problem: Problem, of: Any) -> tuple[Labels, list[Expression]]:
     scope = problem.scope
     if not isinstance(of, Mapping):
-        single = isinstance(of, Expression | str) or not isinstance(of, Iterable)
+        single = isinstance(of, Expression) or scope.names.is_one(of)
         items = scope.names if of is None else [of] if single else of
         terms = [item if isinstance(item, Expression) else Weight(item) for item in items]
         keys = [term.name if isinstance(term, Weight) else str(term) for term in terms]

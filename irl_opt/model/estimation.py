@@ -169,12 +169,7 @@ def _pools(pool: Pool, states: Labels, actions: Labels, acting: Ints) -> tuple[I
         group[acting[codes >= 0]] = n_pairs + codes[codes >= 0]
         return group, []
     if pool is None or not isinstance(pool, Mapping):
-        one = (
-            not isinstance(pool, Iterable)
-            or isinstance(pool, str)
-            or actions.find(pool) is not None
-        )
-        named: Any = [] if pool is None else [pool] if one else pool
+        named: Any = [] if pool is None else [pool] if actions.is_one(pool) else pool
         pool = {actions[i]: "anywhere" for i in actions.positions(named, "pool")}
     shifting = []
     for i, rule in zip(actions.positions(pool, "pool", distinct=True), pool.values(), strict=True):

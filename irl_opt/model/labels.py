@@ -55,6 +55,12 @@ class Labels(tuple[Hashable, ...]):
         found = self._by_value.get(label) if isinstance(label, Hashable) else None
         return self._by_text.get(str(label)) if found is None else found
 
+    def is_one(self, given: Any) -> bool:
+        """Whether it is a single label, known or not, and no collection of them."""
+        if isinstance(given, tuple):
+            return self.find(given) is not None
+        return isinstance(given, str) or not np.iterable(given)
+
     def position(self, label: Any, where: str) -> int:
         """The position of `label`. `where` says who named it, for the error."""
         found = self.find(label)

@@ -26,7 +26,7 @@ class MDP:
 
     `transitions` is a list of S×S matrices, one per action, dense or sparse, or a 3-D array;
     `layout` names the array's axes where its shape leaves them open. `allowed` is an S×A mask,
-    `terminal` a mask or a list of states, `start` a distribution or one state, and `coordinates`
+    `terminal` a mask, a list or one state, `start` a distribution or one state, and `coordinates`
     an (x, y) for each state, with y upwards, for plots.
 
     No action is taken in a terminal state: a state reward is collected once there, a state-action
@@ -194,7 +194,9 @@ def _terminal(terminal: Any, states: Labels) -> Mask:
         return mask
     if is_labelled(terminal):
         return np.asarray(states.vector(terminal, "terminal", missing=0.0) != 0)
-    items: list[Any] = [terminal] if np.isscalar(terminal) else list(terminal)
+    if states.is_one(terminal):
+        terminal = {terminal}
+    items = list(terminal)
     if items and all(isinstance(item, bool | np.bool_) for item in items):
         return np.asarray(states.vector(items, "the terminal mask") != 0)
     if isinstance(terminal, Set) or not all(isinstance(item, int | np.integer) for item in items):
@@ -213,7 +215,7 @@ def _start(start: Any, states: Labels, terminal: Mask) -> Floats:
     if start is None:
         chosen = terminal if terminal.all() else ~terminal
         return np.asarray(chosen / chosen.sum())
-    if np.isscalar(start) or (isinstance(start, tuple) and states.find(start) is not None):
+    if states.is_one(start):
         start = {start: 1.0}
     row = csr(states.vector(start, "start", missing=0.0)[None])
     return normalised(row, np.ones(1, bool), lambda _: "the start probabilities").toarray().ravel()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -82,10 +81,7 @@ def _named(states: Labels, labels: Any, what: str) -> Ints:
         return np.empty(0, np.intp)
     if is_labelled(labels) and all(isinstance(x, bool | np.bool_) for _, x in labels.items()):
         labels = [label for label, chosen in labels.items() if chosen]
-    one = isinstance(labels, tuple) and states.find(labels) is not None
-    if one or isinstance(labels, str) or not isinstance(labels, Iterable):
-        labels = [labels]
-    labels = list(labels)
+    labels = [labels] if states.is_one(labels) else list(labels)
     if any(isinstance(label, bool | np.bool_) for label in labels):
         raise InputError(
             f"{what} must name states by their labels; a table has no order for a mask"

@@ -71,3 +71,8 @@ def test_bad_requests():
             PROBLEM.ranges(of)
     with pytest.raises(irl.InfeasibleError):
         PROBLEM.subject_to(GAP <= -1).ranges()
+
+
+def test_a_tuple_that_names_a_weight_is_one_name():
+    problem = paper_lp(switch(states=[(0, 0), (0, 1)]), [1, 0], 0)
+    assert list(problem.ranges((0, 1)).to_frame().index) == [(0, 1)]

@@ -174,3 +174,14 @@ def test_threads_can_share_a_factorisation():
     with ThreadPoolExecutor(4) as executor:
         found = executor.map(chain.values, [example.reward] * 2000)
         assert all(np.allclose(values, expected) for values in found)
+
+
+@pytest.mark.parametrize("states", [[1, 2, 3], [(0, 0), (1, 0), (0, 1)], ["a", "bc", "d"]])
+def test_one_state_is_a_label_for_terminal_as_for_start(states):
+    mdp = irl.MDP([np.eye(3)], 0.9, states=states, terminal=states[1], start=states[1])
+    assert mdp.terminal.tolist() == (mdp.start == 1).tolist() == [False, True, False]
+
+
+def test_nothing_to_simulate():
+    with pytest.raises(irl.InputError, match="every state of the MDP is terminal"):
+        irl.simulate(irl.MDP([np.eye(2)], 0.9, terminal=[0, 1]), [0, 0], episodes=1, steps=1)

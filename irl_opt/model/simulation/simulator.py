@@ -10,6 +10,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from irl_opt.arrays import Ints, Mask
+from irl_opt.errors import InputError
 from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.model.sampling import Lottery
 
@@ -39,7 +40,8 @@ class MDPSimulator:
     """A finite MDP as a simulator, whose states are indices."""
 
     def __init__(self, mdp: MDP) -> None:
-        mdp = as_mdp(mdp, "MDPSimulator")
+        if as_mdp(mdp, "MDPSimulator").terminal.all():
+            raise InputError("every state of the MDP is terminal, so there is nothing to simulate")
         self.mdp, self.n_actions, self.discount = mdp, mdp.n_actions, mdp.discount
         self.low, self.high = 0, mdp.n_states - 1
         self._moves = Lottery(mdp.matrix)
