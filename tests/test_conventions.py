@@ -19,7 +19,7 @@ METHODS = {
     function.__name__: partial(function, GRID.mdp, expert, features=FEATURES, **quick)
     for function, expert, quick in [
         (irl.recover, BEST, {}),
-        (irl.sweep, BEST, {"l1": 2}),
+        (irl.sweep, BEST, {"points": 2}),
         (irl.fit, LOG, {"l1": 0.01}),
         (irl.apprentice, LOG, {}),
         (irl.recover_from_simulator, GRID.policy, {"samples": 30, "held_out": 10, "rollouts": 8}),

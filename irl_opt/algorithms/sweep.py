@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -26,6 +26,7 @@ from irl_opt.results import Result
 if TYPE_CHECKING:
     from irl_opt.reports.outputs import Outputs
 
+POINTS = 15
 BEYOND = 1.05
 """The default sweep ends this far past λ₀, so that it shows the reward vanish."""
 
@@ -57,7 +58,8 @@ def sweep(
     policy: Any,
     *,
     features: Any = None,
-    l1: int | Iterable[float] = 15,
+    l1: float | Iterable[float] | Literal["auto"] = "auto",
+    points: int = POINTS,
     r_max: float = 1.0,
     subject_to: Constraint | Iterable[Constraint] = (),
     solver: SolverLike = "auto",
@@ -65,17 +67,18 @@ def sweep(
     executor: Executor | None = None,
     progress: Progress | None = None,
 ) -> Sweep:
-    """Solve at each λ in `l1`, or at that many from 0 to just past λ₀.
+    """Solve at each λ in `l1`, or by default at `points` values from 0 to just past λ₀.
 
     λ and `r_max` mean what they mean in `recover`, and ties are left unbroken. With an `executor`
     the LPs run on it.
     """
     progress = as_progress(progress)
-    values = [number(x, "l1", least=0) for x in l1] if isinstance(l1, Iterable) else None
+    given = list(l1) if isinstance(l1, Iterable) and not isinstance(l1, str) else [l1]
+    values = None if given == ["auto"] else [number(x, "l1", least=0) for x in given]
     if values == []:
         raise InputError("l1 holds no value to solve at")
-    points = count(l1, "l1, as a number of points,", least=2) if values is None else len(values)
-    problem = Problem(as_mdp(mdp, "sweep"), policy, features=features).subject_to(subject_to)
+    mdp, points = as_mdp(mdp, "sweep"), count(points, "points", least=2)
+    problem = Problem(mdp, policy, features=features).subject_to(subject_to)
     r_max, deadline = number(r_max, "r_max", above=0), Deadline.after(time_limit)
     progress(Step("finding λ₀"))
     critical = critical_l1(problem, scale=problem.scope.sizes, solver=solver, time_limit=deadline)

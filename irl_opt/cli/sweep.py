@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
-from irl_opt.algorithms.sweep import sweep
+from irl_opt.algorithms.sweep import POINTS, sweep
 from irl_opt.cli import options
 from irl_opt.cli.destination import Destination
 from irl_opt.cli.inputs import load
@@ -18,7 +18,7 @@ def sweep_command(
     features: options.Features = None,
     column: options.FeatureColumns = None,
     example: options.ExampleName = None,
-    points: Annotated[int, Option(min=2, help="How many values of λ, from 0 to past λ₀.")] = 15,
+    points: Annotated[int, Option(help="How many values of λ, from 0 to past λ₀.")] = POINTS,
     l1: Annotated[list[float] | None, Option(help="A λ to solve at instead; repeat it.")] = None,
     r_max: options.RMax = 1.0,
     solver: options.Solver = "auto",
@@ -36,7 +36,8 @@ def sweep_command(
             inputs.mdp,
             inputs.policy,
             features=inputs.features,
-            l1=l1 or points,
+            l1=l1 or "auto",
+            points=points,
             r_max=r_max,
             solver=solver,
             time_limit=time_limit,

@@ -29,7 +29,7 @@ def results():
     return {
         "solution": solution,
         "ranges": solution.problem.ranges(),
-        "sweep": irl.sweep(RING, POLICY, l1=3),
+        "sweep": irl.sweep(RING, POLICY, points=3),
         "comparison": irl.compare(solution.problem, ["highs", "piqp"]),
     }
 
