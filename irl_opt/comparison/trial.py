@@ -13,8 +13,8 @@ from typing import Any
 from irl_opt.builder.attempt import Attempt, attempt, summed
 from irl_opt.builder.certificate import Certificate
 from irl_opt.builder.problem import Problem
-from irl_opt.builder.routes import Route, routes
-from irl_opt.builder.scope import Point
+from irl_opt.builder.routes import Route, models, routes
+from irl_opt.builder.scope import Point, Scope
 from irl_opt.builder.solving import solve
 from irl_opt.builder.terms import L1
 from irl_opt.builder.variables import Weights
@@ -66,7 +66,14 @@ def run_trial(problem: Problem, solver: SolverLike, form: str, time_limit: float
     """Solve in a process of its own. Whatever happens there becomes the row."""
     name = solver if isinstance(solver, str) else getattr(solver, "name", type(solver).__name__)
     trial = isolated_trial(partial(_trial, problem, solver, name, form), name, time_limit)
-    return replace(trial, point=trial.point and replace(trial.point, scope=problem.scope))
+    mdps = dict(enumerate(models(problem)))
+    return replace(trial, point=trial.point and _rehomed(trial.point, problem.scope, mdps))
+
+
+def _rehomed(point: Point, scope: Scope, keys: Mapping[Any, Any]) -> Point:
+    """A point crosses between processes with numbers for its MDPs, as a copy is another MDP."""
+    variables = {keys.get(key, key): x for key, x in (point.variables or {}).items()}
+    return Point(scope, point.weights, point.unit, point.weight_units, variables)
 
 
 def isolated_trial(
@@ -108,7 +115,7 @@ def _trial(
         if not attempts:
             raise
         outcome, message = _outcome(error, attempts[-1])
-    last = attempts[-1]
+    last, numbers = attempts[-1], {mdp: i for i, mdp in enumerate(models(problem))}
     return replace(
         _about(name, last.route),
         outcome=outcome,
@@ -119,8 +126,7 @@ def _trial(
         objective=last.objective,
         certificate=last.certificate,
         residuals=last.residuals,
-        # The parent has the MDP already.
-        point=last.point and replace(last.point, scope=Problem().scope, _margins={}),
+        point=last.point and _rehomed(last.point, Problem().scope, numbers),
         timings=summed(*(a.timings for a in attempts)),
         peak_megabytes=peak_megabytes(),
     )

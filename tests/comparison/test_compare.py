@@ -116,3 +116,14 @@ def test_a_wrong_declaration_is_an_error_and_no_row():
         irl.compare(irl.Problem(switch()).maximize(irl.Margin()))
     with pytest.raises(irl.InputError, match="at least one"):
         irl.compare(GRID, [])
+
+
+def test_a_forward_problem(tmp_path):
+    shop = irl.examples.maintenance()
+    x, slack = irl.Occupancy(shop.mdp), irl.Variable("slack")
+    problem = irl.Problem().maximize(x.of(shop.reward) - slack).subject_to(slack >= 1)
+    comparison = irl.compare(problem, ["highs", "glop"])
+    best = irl.plan(shop.mdp, shop.reward).values[0] - 1
+    assert comparison.agree and comparison.same_reward is None
+    assert comparison.to_frame()["objective"].tolist() == pytest.approx([best, best])
+    assert "The objectives agree" in summary(comparison, tmp_path)
