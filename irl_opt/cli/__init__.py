@@ -10,6 +10,7 @@ from irl_opt.cli.bench import bench_command
 from irl_opt.cli.compare import compare_command
 from irl_opt.cli.export import export_command
 from irl_opt.cli.fit import fit_command
+from irl_opt.cli.options import refuse_repeats
 from irl_opt.cli.recover import recover_command
 from irl_opt.cli.reproduce import reproduce_command
 from irl_opt.cli.solvers import solvers_command
@@ -40,6 +41,7 @@ def main(arguments: list[str] | None = None) -> None:
         # A label that the terminal's encoding lacks must not cost the result.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
+        refuse_repeats(sys.argv[1:] if arguments is None else arguments)
         app(arguments, prog_name="irl-opt")
     except IrlError as error:
         print("error:", "\n".join(map(cell, str(error).splitlines())), file=sys.stderr)

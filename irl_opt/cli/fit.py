@@ -140,6 +140,10 @@ def _requirement(text: str) -> Constraint:
             f"'wear <= 0' (in quotes), not {text!r}"
         )
     name, sense, other = parts
+    if re.fullmatch(r"[+-]?\d*,\d+", other):
+        raise InputError(
+            f"--require takes numbers such as 1.5 or 1500, with no comma, not {other!r}"
+        )
     left: Expression = Weights() if name == "*" else Weight(name)
     right = Weight(other) if np.isnan(value := _number(other)) else as_expression(value)
     return Bound(left, "==" if sense == "=" else sense, right)

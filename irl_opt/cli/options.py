@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
+from irl_opt.errors import InputError
+
 Transitions = Annotated[
     Path | None, Option("--transitions", help="Table: state,action,next_state,probability.")
 ]
@@ -27,7 +29,7 @@ ExampleName = Annotated[
 L1Weight = Annotated[
     str, Option("--l1", help="The weight of the L1 term, or auto: 0.9 of the one that gives zero.")
 ]
-RMax = Annotated[float, Option("--r-max", help="The bound on the size of each weight.")]
+RMax = Annotated[float, Option("--r-max", help="The most reward that any one feature gives.")]
 Solver = Annotated[
     str, Option("--solver", help="auto, cvxpy, pulp, glop, highs, piqp or interface:engine.")
 ]
@@ -54,3 +56,23 @@ TerminatedColumn = Annotated[
     str | None, Option("--terminated", help="The log's column of real endings.")
 ]
 Every = Annotated[str | None, Option("--every", help="A step's length (days for dates), or row.")]
+
+
+FILES = (
+    "--transitions",
+    "--policy",
+    "--features",
+    "--log",
+    "--sepsis",
+    "--out",
+    "--plot",
+    "--report",
+)
+
+
+def refuse_repeats(arguments: list[str]) -> None:
+    """Typer would keep the last file, and drop the others without a word."""
+    names = [argument.partition("=")[0] for argument in arguments]
+    for option in FILES:
+        if names.count(option) > 1:
+            raise InputError(f"{option} takes one file, but is given {names.count(option)} times")

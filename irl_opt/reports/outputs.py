@@ -13,6 +13,7 @@ import pandas as pd
 from irl_opt.files import PathLike, replacing, suffix_of
 from irl_opt.reports.document import Report
 from irl_opt.reports.terminal import markdown
+from irl_opt.tables import originals
 from irl_opt.tables.writer import TABLES, write_table
 
 if TYPE_CHECKING:
@@ -48,7 +49,9 @@ class Outputs:
     def save(self, path: PathLike) -> None:
         suffix = suffix_of(path, SUFFIXES)
         if suffix in TABLES:
+            originals.protect(path)
             write_table(self.table(), path)
+            originals.note(path, None)
         elif suffix in PLOTS:
             self.plot(path)
         elif suffix == ".html":

@@ -16,6 +16,7 @@ from irl_opt.arrays import Ints
 from irl_opt.errors import InputError
 from irl_opt.files import PathLike
 from irl_opt.model.labels import listing
+from irl_opt.tables import originals
 from irl_opt.tables.column import Column
 from irl_opt.tables.delimited import text_columns
 from irl_opt.tables.header import SEARCHED, Schema
@@ -44,6 +45,8 @@ def read_table(source: Source, schema: Schema) -> Table:
             f"the {schema.kind} table must be a path or a DataFrame, not a {type(source).__name__}"
         )
     path = Path(source)
+    if schema.kind != "reward":  # A reward is an earlier result, which a new one may replace.
+        originals.note(path, schema.kind)
     try:
         if path.suffix.lower() in (".xlsx", ".xlsm"):
             return _from_workbook(path, schema)

@@ -105,3 +105,10 @@ def test_help_loads_no_solver():
     assert "numpy" in loaded and "recover" in done.stdout
     solvers = {"cvxpy", "pulp", "ortools", "highspy", "piqp", "scipy.optimize", "matplotlib"}
     assert not loaded & solvers
+
+
+def test_a_file_option_is_given_once(cli, tmp_path):
+    (tmp_path / "jan.csv").write_text("kept")
+    code, _, error = cli("fit", "--log", "jan.csv", "--log=feb.csv", "--out", "jan.csv")
+    assert (code, error) == (2, "error: --log takes one file, but is given 2 times\n")
+    assert (tmp_path / "jan.csv").read_text() == "kept"

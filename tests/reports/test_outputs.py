@@ -14,7 +14,7 @@ from playwright.sync_api import sync_playwright
 import irl_opt as irl
 from irl_opt.reports.solution import solution_outputs
 from irl_opt.reports.terminal import show
-from irl_opt.tables import read_reward
+from irl_opt.tables import policy_frame, read_reward
 
 NASTY = ["<script>alert(1)</script>", "=1+1", "$x^$", "[bold]", "a|b", "_Zürich", "007", "NA"]
 RING = irl.MDP(
@@ -113,3 +113,18 @@ def test_the_report_in_a_browser(results, tmp_path):
             left, right = (image.bounding_box() for image in page.locator(".many img").all())
             assert (left["y"] == right["y"]) == (width > 1000)
         browser.close()
+
+
+def test_a_result_is_not_saved_over_a_table_that_was_read(tmp_path):
+    grid, path = irl.examples.gridworld(), tmp_path / "policy.csv"
+    policy_frame(grid.mdp, grid.policy).to_csv(path, index=False)
+    (tmp_path / "link.csv").symlink_to(path)
+    before = path.read_text()
+    result = irl.apprentice(grid.mdp, irl.read_policy(path, grid.mdp))
+    for name in ("policy.csv", "link.csv"):
+        with pytest.raises(irl.InputError, match="also an input, the policy table"):
+            result.save(tmp_path / name)
+    assert path.read_text() == before
+    for _ in range(2):  # Our own output may be read back and then replaced.
+        result.save(tmp_path / "found.csv")
+        irl.read_policy(tmp_path / "found.csv", grid.mdp)
