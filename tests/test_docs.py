@@ -29,7 +29,7 @@ def shell(script):
         ["bash", "-ec", script], env={**os.environ, "PATH": path}, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
-    assert "Warning" not in done.stderr
+    assert "warning" not in done.stderr.lower()
 
 
 @pytest.mark.parametrize(

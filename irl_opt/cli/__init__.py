@@ -2,6 +2,7 @@
 
 import io
 import sys
+import warnings
 
 import typer
 
@@ -42,7 +43,13 @@ def main(arguments: list[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         refuse_repeats(sys.argv[1:] if arguments is None else arguments)
-        app(arguments, prog_name="irl-opt")
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _tell("warning", message)
+            app(arguments, prog_name="irl-opt")
     except IrlError as error:
-        print("error:", "\n".join(map(cell, str(error).splitlines())), file=sys.stderr)
+        _tell("error", error)
         sys.exit(2 if isinstance(error, InputError) else 1)
+
+
+def _tell(kind: str, message: object) -> None:
+    print(f"{kind}:", "\n".join(map(cell, str(message).splitlines())), file=sys.stderr)

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 
 from irl_opt.arrays import Floats
 from irl_opt.reports.document import cell
+from irl_opt.reports.fonts import add_fonts
 
 BLUE, ORANGE, GREEN, RED, GREY = "#2166ac", "#e08214", "#1b9e77", "#b2182b", "#8a93a5"
 COLOURS = BLUE, ORANGE, GREEN, RED, "#7b3294", GREY
@@ -61,9 +62,9 @@ def draw_bars(ax: Axes, labels: Sequence[Any], values: Floats) -> None:
 def rendered(figure: Figure, kind: str) -> bytes:
     """The figure as "png", "svg" or "pdf"."""
     buffer = io.BytesIO()
+    if kind != "svg":  # There the viewer's fonts draw the labels.
+        add_fonts(figure)
     with matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
-        # In SVG the viewer's fonts draw the labels, so a glyph that ours lack is no loss.
-        if kind == "svg":
-            warnings.filterwarnings("ignore", "Glyph .* missing from")
+        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
         figure.savefig(buffer, format=kind, dpi=150)
     return buffer.getvalue()

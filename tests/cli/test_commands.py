@@ -57,7 +57,7 @@ def test_taxi(cli, data, solver):
         (["--l1", 5], "λ₀ = 2"),
         (["--log", "p.csv"], "irl-opt fit"),
         (["--r-max", "nan"], "r_max"),
-        (["--policy", "nowhere.csv"], "nowhere.csv"),
+        (["--features", "nowhere.csv"], "nowhere.csv"),
         (["--out", "./p.csv"], "also an input"),
         (["--out", "a.html", "--report", "a.html"], "another output"),
         (["--out", "no/r.csv"], "no folder"),

@@ -15,6 +15,7 @@ import irl_opt as irl
 from irl_opt.reports.solution import solution_outputs
 from irl_opt.reports.terminal import show
 from irl_opt.tables import policy_frame, read_reward
+from tests.worlds import switch
 
 NASTY = ["<script>alert(1)</script>", "=1+1", "$x^$", "[bold]", "a|b", "_Zürich", "007", "NA"]
 RING = irl.MDP(
@@ -128,3 +129,15 @@ def test_a_result_is_not_saved_over_a_table_that_was_read(tmp_path):
     for _ in range(2):  # Our own output may be read back and then replaced.
         result.save(tmp_path / "found.csv")
         irl.read_policy(tmp_path / "found.csv", grid.mdp)
+
+
+def test_a_label_in_another_script_finds_a_font_or_warns_once(tmp_path):
+    # Of the fonts that come with Matplotlib, STIX has this character and DejaVu does not.
+    figure = irl.recover(switch(states=["の", "b"]), [1, 0]).plot(tmp_path / "plot.png")
+    figure.savefig(tmp_path / "again.png")  # Matplotlib would warn of a missing glyph.
+    solution = irl.recover(switch(states=["\U00016f00", "\U00016f01"]), [1, 0])
+    solution.save(tmp_path / "plot.svg")
+    with pytest.MonkeyPatch.context() as patch, pytest.warns(match="no installed font") as caught:
+        patch.setattr("irl_opt.reports.fonts._regular_families", list)
+        solution.save(tmp_path / "plot.png")
+    assert len(caught) == 1
