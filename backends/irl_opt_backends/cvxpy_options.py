@@ -38,6 +38,9 @@ def engine_options(program: LinearProgram, settings: Settings) -> Options:
     if engine == "clarabel":
         accuracy = 1e-11 if tight else 1e-9
         ours = dict.fromkeys(("tol_feas", "tol_gap_abs", "tol_gap_rel"), accuracy)
+        if tight:
+            # Its own 1e-8 stalls the steps on a long chain with a discount near 1.
+            ours["static_regularization_constant"] = 1e-12
         if _local(program.matrix):
             ours["direct_solve_method"] = "qdldl"
     elif engine == "scs":
