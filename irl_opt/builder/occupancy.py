@@ -123,7 +123,8 @@ class Occupancy(Expression):
 
     def _claimed(self, point: Point) -> Floats:
         table = np.zeros(self.mdp.shape)
-        table[self.mdp.allowed] = point.variable(self.mdp, self.mdp.allowed.sum(), str(self))[0]
+        size = int(self.mdp.allowed.sum())
+        table[self.mdp.allowed] = point.variable(self.mdp, size, str(self))[0]
         return table
 
     def _evaluated(self, point: Point) -> tuple[Floats, Floats]:

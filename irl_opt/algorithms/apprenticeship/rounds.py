@@ -73,7 +73,7 @@ def rounds(goal: Goal, units: Floats, mixer: Mixer | None) -> Iterator[Round]:
             return
         weights = -offset / distance / units
         reward = features.reward(weights)
-        start = np.max([chain.values(reward) for chain in (uniform, *recent)], axis=0)
+        start = np.maximum.reduce([chain.values(reward) for chain in (uniform, *recent)])
         # Once the expert is known to be out of reach, half of the way that is left will do.
         enough = (distance + floor) / 2 if floor else 0.0
         for chain, values in improvements(mdp, reward, start):  # noqa: B007

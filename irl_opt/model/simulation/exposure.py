@@ -23,7 +23,7 @@ class Exposure:
         self.lengths = np.zeros(len(terminated), np.intp)
         np.maximum.at(self.lengths, episode, time + 1)
         # Later steps are lost in rounding.
-        longest = min(self.lengths.max(), int(np.log(1e-16) / np.log(discount)) + 1)
+        longest = min(int(self.lengths.max()), int(np.log(1e-16) / np.log(discount)) + 1)
         self.lengths = self.lengths.clip(0, longest + 1)
         kept = time < longest
         shape = longest, len(terminated)
