@@ -33,3 +33,5 @@ nav:
   - Contributing:
       - Adding a solver: plugins.md
       - Architecture: architecture.md
+extra_css:
+  - style.css
