@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 
 from rich import progress
 from rich.console import Console
@@ -19,7 +20,8 @@ PATIENCE = 2.0
 def progress_bar() -> Iterator[Progress]:
     """A callback for `progress=` that shows on standard error: a bar, or lines in a log."""
     console = Console(stderr=True)
-    if not (console.is_terminal or console.is_jupyter):
+    # In a notebook Rich can redraw only through ipywidgets, and warns without them.
+    if not (find_spec("ipywidgets") if console.is_jupyter else console.is_terminal):
         yield _progress_lines(console)
         return
     columns = (

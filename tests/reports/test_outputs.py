@@ -4,6 +4,7 @@ import base64
 import json
 import re
 import shutil
+import sys
 from xml.etree import ElementTree
 
 import numpy as np
@@ -141,3 +142,14 @@ def test_a_label_in_another_script_finds_a_font_or_warns_once(tmp_path):
         patch.setattr("irl_opt.reports.fonts._regular_families", list)
         solution.save(tmp_path / "plot.png")
     assert len(caught) == 1
+
+
+def test_progress_in_a_notebook_without_widgets_is_lines(monkeypatch):
+    shown = []
+    monkeypatch.setattr("rich.console._is_jupyter", lambda: True)
+    monkeypatch.setattr("rich.jupyter.display", lambda _, text: shown.append(text))
+    monkeypatch.setitem(sys.modules, "ipywidgets", None)
+    monkeypatch.setattr("irl_opt.reports.progress.PATIENCE", -1)
+    with irl.progress_bar() as progress:
+        progress(irl.Step("solving", 1, 3))
+    assert shown == ["solving (1/3)\n"]
