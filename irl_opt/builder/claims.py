@@ -37,9 +37,9 @@ def objective_at(objective: Expression | None, point: Point) -> tuple[float, flo
     if objective is None:
         return 0.0, 1.0
     coarse, units = point, point.weight_units
-    # The weight of a tiny feature has a huge unit, which counts only if the answer is as large.
     if isinstance(objective, Weight) and not point.weights.any():
         units = objective.grain(point)  # It stands alone, so it has no other weight to hide.
+    # The weight of a tiny feature has a huge unit, which counts only if the answer is as large.
     if len(units) and units.max() > (most := max(largest(point.weights), units.min())):
         coarse = replace(point, weight_units=np.minimum(units, most))
     size = max(largest(objective.grain(coarse)), largest(objective.bulk(point)))

@@ -96,10 +96,11 @@ def _automatic(problem: Problem, form: str, whole: str) -> Iterator[Route]:
             yield Route(find_solver("highs"), "lazy", budget, tentative=True)
         if dense:
             yield Route(find_solver("highs:ipm"), whole)
-        medium = n_states <= MEDIUM / (1 if experts else 3)
-        if not dense and (medium or not any(mdp.entangled for mdp in mdps)):
-            yield Route(find_solver("piqp"), whole, LARGE_PIQP if n_states > 2000 else {})
-        if not dense and not medium:
+        elif n_states <= MEDIUM / (1 if experts else 3):
+            yield Route(find_solver("piqp"), whole)
+        else:
+            if not any(mdp.entangled for mdp in mdps):
+                yield Route(find_solver("piqp"), whole, LARGE_PIQP if n_states > 2000 else {})
             # Also where PIQP has failed, since a simplex method could take hours at this size.
             yield Route(find_solver("cvxpy:clarabel"), whole)
     yield Route(find_solver("highs"), whole)

@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from irl_opt.builder.certificate import Certificate
 from irl_opt.builder.problem import Problem
 from irl_opt.builder.solution import Solution
 from irl_opt.model.mdp import MDP
 from irl_opt.reports.document import Section, Verdict, counted, seconds, some
-
-if TYPE_CHECKING:
-    pass
 
 SHOWN = 10
 

@@ -15,7 +15,9 @@ def add_fonts(figure: Figure) -> None:
     missing = {c for text in texts for c in text.get_text() if not c.isascii()}
     missing = _lacking(font_manager.FontProperties(), missing)
     families = []
-    for name in _regular_families() if missing else ():
+    for name in _regular_families():
+        if not missing:
+            break
         left = _lacking(font_manager.FontProperties(family=[name]), missing)
         if left != missing:
             families.append(name)

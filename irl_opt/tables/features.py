@@ -46,8 +46,7 @@ def read_features(
     keys, values = _by_key(table, mdp, chosen, advice)
     index = mdp.states.pandas
     if "action" in table.columns:
-        state, action = np.divmod(keys, mdp.n_actions)
-        index = pd.MultiIndex.from_arrays([index[state], mdp.actions.pandas[action]])
+        index = pd.MultiIndex.from_frame(mdp.pair_frame(keys))
     return pd.DataFrame(values, index, pd.Index(titles, tupleize_cols=False))
 
 
