@@ -15,6 +15,9 @@ Ints: TypeAlias = NDArray[np.integer[Any]]
 Mask: TypeAlias = NDArray[np.bool_]
 Sparse: TypeAlias = "sparse.csr_array[np.float64]"
 
+EPSILON = float(np.finfo(np.float64).eps)
+"""The distance from 1 to the next floating-point number."""
+
 
 def floats(values: Any, what: str) -> Floats:
     """A private copy of `values` as floats."""
@@ -33,7 +36,7 @@ def csr(matrix: Any) -> Sparse:
     return sparse.csr_array(matrix, dtype=np.float64)
 
 
-def selector(columns: Ints, width: int, values: Floats | float = 1.0) -> Sparse:
+def selector(columns: Ints, width: int, values: Floats | Mask | float = 1.0) -> Sparse:
     """The matrix whose row i holds values[i] in column columns[i]."""
     n = len(columns)
     return sparse.csr_array((np.full(n, values, float), columns, np.arange(n + 1)), (n, width))

@@ -22,11 +22,18 @@ class World:
         table = np.eye(len(self.p))[policy] if policy.ndim == 1 else policy
         return table * ~self.terminal[:, None]
 
+    def settled(self, amounts, by_action=True):
+        """Rewards or features by action, with one value throughout each terminal state."""
+        if by_action:
+            amounts[self.terminal] = amounts[self.terminal][:, :1]
+        return amounts
+
     def chain(self, policy):
         return np.einsum("sa,ast->st", self.probabilities(policy), self.p)
 
     def values(self, policy, reward):
-        collected = reward if reward.ndim == 1 else (self.probabilities(policy) * reward).sum(1)
+        table = reward.reshape(len(reward), -1)
+        collected = (self.probabilities(policy) * table).sum(1) + self.terminal * table[:, 0]
         system = np.eye(len(collected)) - self.discount * self.chain(policy)
         return np.linalg.solve(system, collected)
 

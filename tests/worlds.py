@@ -16,6 +16,14 @@ def switch(discount=0.9, **keywords):
     return irl.MDP([STAY, SWITCH], discount, **keywords)
 
 
+def treatment():
+    """An outcome, which is a state feature, beside the cost of an action."""
+    wait, treat = ([[0, p, 1 - p], [0, 1, 0], [0, 0, 1]] for p in (0.5, 0.9))
+    labels = {"states": ["ill", "alive", "dead"], "actions": ["wait", "treat"]}
+    mdp = irl.MDP([wait, treat], 0.99, terminal={"alive", "dead"}, **labels)
+    return mdp, {"alive": [0, 1, 0], "dose": [[0, 1], [0, 0], [0, 0]]}
+
+
 def paper_lp(mdp, policy, l1, r_max=1.0, features=None):
     return (
         irl.Problem(mdp, policy, features=features)

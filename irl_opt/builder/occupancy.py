@@ -25,7 +25,7 @@ from irl_opt.errors import InputError
 from irl_opt.lp.program import Block
 from irl_opt.model.chain import Chain
 from irl_opt.model.expectations import occupancy_of
-from irl_opt.model.features import as_features, as_reward
+from irl_opt.model.features import Features, as_features, reward_as_feature
 from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.model.planning import plan
 from irl_opt.model.policy import policy_of
@@ -52,22 +52,19 @@ class Occupancy(Expression):
 
     def of(self, reward: Any, name: str = "reward") -> Expression:
         """The expected discounted total of a reward of shape S or S×A, printed as `name`."""
-        table = as_reward(self.mdp, reward)
-        return self._total(csr(table.reshape(-1, 1)), table.ndim == 2, f"of({name})")
+        return self._total(reward_as_feature(self.mdp, reward), f"of({name})")
 
     def expectations(self, features: Any) -> Expression:
         """The vector of feature expectations."""
-        checked = as_features(self.mdp, features)
-        return self._total(checked.matrix, checked.per_action, "expectations(features)")
+        return self._total(as_features(self.mdp, features), "expectations(features)")
 
-    def _total(self, amounts: Sparse, per_action: bool, call: str) -> Total:
-        if per_action:
-            return Total(self, csr(amounts.T), np.zeros(amounts.shape[1]), call)
-        mdp = self.mdp
+    def _total(self, features: Features, call: str) -> Total:
+        mdp, (by_state, *by_action) = self.mdp, (p.matrix for p in features.centred.parts)
         # A terminal state has no column, so the step that reaches it collects its reward.
-        final = csr(amounts * mdp.terminal[:, None])
-        by_pair = _origins(mdp) @ amounts + mdp.discount * (mdp.matrix @ final)
-        return Total(self, csr(by_pair.T), np.asarray(mdp.start @ final), call)
+        final = csr(by_state * mdp.terminal[:, None])
+        by_pair = sum(by_action, _origins(mdp) @ by_state + mdp.discount * (mdp.matrix @ final))
+        constant = mdp.start @ final + features.offsets / (1 - mdp.discount)
+        return Total(self, csr(by_pair.T), np.asarray(constant), call)
 
     def policy(self, solution: Solution) -> Floats:
         """S×A probabilities. In a state that the plan never reaches they are uniform."""
@@ -141,7 +138,7 @@ class Occupancy(Expression):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Total(Expression):
-    """matrix @ x + constant, where the constant comes from starting in a terminal state."""
+    """matrix @ x + constant, where the constant comes from offsets and from terminal starts."""
 
     occupancy: Occupancy
     matrix: Sparse

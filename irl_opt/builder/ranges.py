@@ -23,6 +23,7 @@ from irl_opt.builder.variables import Weight
 from irl_opt.deadline import Deadline
 from irl_opt.errors import InputError, UnboundedError
 from irl_opt.lp.registry import SolverLike, find_solver
+from irl_opt.model.features import paying
 from irl_opt.model.labels import Labels
 from irl_opt.progress import Progress, Step
 from irl_opt.results import Result
@@ -187,7 +188,9 @@ def _shift(problem: Problem) -> Floats | None:
     if scope.features is None:
         return None
     features, mdp = scope.features, scope.features.mdp
-    target = mdp.allowed.ravel() if features.per_action else 1 - mdp.discount * ~mdp.terminal
+    target = 1 - mdp.discount * ~mdp.terminal
+    if features.per_action:
+        target = (target[:, None] * paying(mdp)).ravel()
     target = target / (largest(target) or 1.0)
     weights = np.zeros(len(scope.names))
     scaled = lsqr(features.matrix * (1 / features.sizes), target, atol=1e-12, btol=1e-12)[0]

@@ -82,7 +82,9 @@ class Solution(Result):
         mdp, reward = self.features.mdp, self.reward
         if reward.ndim == 1:
             return pd.DataFrame({"state": mdp.states.pandas, "reward": reward})
-        return mdp.pair_frame(np.flatnonzero(mdp.allowed)).assign(reward=reward[mdp.allowed])
+        # A terminal state that pays keeps its rows, so that the table reads back as this reward.
+        shown = mdp.allowed | (reward != 0)
+        return mdp.pair_frame(np.flatnonzero(shown)).assign(reward=reward[shown])
 
     def outputs(self) -> Outputs:
         """The plot is a heat map with the policy's arrows on a grid, and otherwise bars."""

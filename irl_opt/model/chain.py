@@ -2,7 +2,7 @@
 
     V = (I − γP_π)⁻¹ R_π          Q(s, a) = R(s, a) + γ P_a(s) V
 
-A terminal state has an empty row in P_π, so V there is its state reward, or 0.
+A terminal state has an empty row in P_π, so V there is its own reward.
 """
 
 from __future__ import annotations
@@ -29,12 +29,17 @@ class Chain:
 
     @cached_property
     def mixer(self) -> Sparse:
-        """The S×(S·A) matrix that averages over the policy's actions."""
+        """The S×(S·A) matrix that averages over the policy's actions.
+
+        For a terminal state it picks the first entry, which holds that state's own reward.
+        """
         n_states, n_actions = self.mdp.shape
-        pairs = np.flatnonzero(self.policy)
+        shares = self.policy.copy()
+        shares[self.mdp.terminal, 0] = 1.0
+        pairs = np.flatnonzero(shares)
         starts = np.searchsorted(pairs, np.arange(n_states + 1) * n_actions)
         return sparse.csr_array(
-            (self.policy.ravel()[pairs], pairs, starts), (n_states, n_states * n_actions)
+            (shares.ravel()[pairs], pairs, starts), (n_states, n_states * n_actions)
         )
 
     @cached_property
@@ -58,7 +63,7 @@ class Chain:
 
     def values(self, reward: Floats) -> Floats:
         """V under a reward of shape S or S×A."""
-        return self.solve(reward if reward.ndim == 1 else (self.policy * reward).sum(axis=1))
+        return self.solve(reward if reward.ndim == 1 else self.mixer @ reward.ravel())
 
     def collected(self, features: Features) -> Sparse:
         """Φ_π: the S×k features that the policy collects in each state."""

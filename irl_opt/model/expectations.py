@@ -38,11 +38,11 @@ def expectations(features: Features, behaviour: Chain | Log) -> Floats:
     """μ of a policy's chain, or its estimate from a log that is aligned with the MDP."""
     if isinstance(behaviour, Chain):
         return np.asarray(np.maximum(behaviour.visits(), 0.0) @ behaviour.collected(features))
-    return np.asarray(seen_visits(features, behaviour) @ features.matrix)
+    return np.asarray(sum(seen_visits(part, behaviour) @ part.matrix for part in features.parts))
 
 
 def seen_visits(features: Features, log: Log) -> Floats:
-    """The discounted visits per episode to each row of the features: a state, or a pair."""
+    """The discounted visits per episode to each row of one of `Features.parts`."""
     counts = (_pair_counts if features.per_action else _state_counts)(features.mdp, log)
     return np.asarray(counts / last_rows(log.episode).sum())
 

@@ -1,9 +1,14 @@
-"""Features, and the rewards that they span: R = Φw."""
+"""Features, and the rewards that they span: R = Φw.
+
+A feature or a reward is given by state, or by state and action. Either way a terminal state's
+value is collected once, on arrival. By state and action, that value stands in all of the state's
+entries, so a state feature means the same in both shapes.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,10 +16,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from irl_opt.arrays import Floats, Sparse, csr, entry_rows, floats
+from irl_opt.arrays import EPSILON, Floats, Mask, Sparse, csr, entry_rows, floats, selector
 from irl_opt.errors import InputError
 from irl_opt.model.labels import Labels, is_labelled
 from irl_opt.model.mdp import MDP
+from irl_opt.types import FeaturesLike, RewardLike
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -23,16 +29,82 @@ class Features:
 
     mdp: MDP
     matrix: Sparse
-    """S×k or, if `per_action`, (S·A)×k with empty rows for pairs that are not allowed."""
+    """S×k or, if `per_action`, (S·A)×k. The rows of actions that are not allowed are empty."""
     names: Labels
     per_action: bool
 
     @cached_property
-    def sizes(self) -> Floats:
+    def extremes(self) -> tuple[Floats, Floats]:
+        """The least and the greatest value that each feature can have in a step."""
+        matrix, k = self.matrix, len(self.names)
+        n_rows = paying(self.mdp).sum() if self.per_action else self.mdp.n_states
+        has_zeros = np.bincount(matrix.indices, minlength=k) < n_rows
+        low, high = np.where(has_zeros, 0.0, np.inf), np.where(has_zeros, 0.0, -np.inf)
+        np.minimum.at(low, matrix.indices, matrix.data)
+        np.maximum.at(high, matrix.indices, matrix.data)
+        return low, high
+
+    @cached_property
+    def magnitudes(self) -> Floats:
         """The largest absolute value of each feature, or 1 for one that is zero throughout."""
-        sizes = np.zeros(len(self.names))
-        np.maximum.at(sizes, self.matrix.indices, np.abs(self.matrix.data))
-        return np.where(sizes > 0, sizes, 1.0)
+        magnitudes = np.abs(self.extremes).max(axis=0)
+        return np.where(magnitudes > 0, magnitudes, 1.0)
+
+    @cached_property
+    def sizes(self) -> Floats:
+        """The most by which each feature can tell two steps apart.
+
+        Where episodes never end, that is its range, since a constant changes no decision.
+        Otherwise, and for a feature that is itself constant, it is its largest absolute value.
+        """
+        if self.mdp.terminal.any():
+            return self.magnitudes
+        low, high = self.extremes
+        return np.where(self._is_constant, self.magnitudes, high - low)
+
+    @cached_property
+    def offsets(self) -> Floats:
+        """The part of each feature that every policy collects alike, at every step."""
+        if self.mdp.terminal.any():
+            return np.zeros(len(self.names))
+        return np.asarray(np.clip(0.0, *self.extremes))
+
+    @cached_property
+    def centred(self) -> Features:
+        """The features less their offsets, which give the same margins with no digits lost."""
+        if not self.offsets.any():
+            return self
+        # A feature with an offset is never zero, so it is stored in every row that counts.
+        matrix = self.matrix.copy()
+        matrix.data -= self.offsets[matrix.indices]
+        matrix.data[self._is_constant[matrix.indices]] = 0.0
+        matrix.eliminate_zeros()
+        centred = replace(self, matrix=matrix)
+        object.__setattr__(centred, "sizes", self.sizes)
+        return centred
+
+    @cached_property
+    def parts(self) -> tuple[Features, ...]:
+        """Features that add up to these: what states pay and, if there is any, what actions pay.
+
+        Episodes show a last state without its action, so the two are counted apart.
+        """
+        if not self.per_action:
+            return (self,)
+        mdp, counted = self.mdp, paying(self.mdp)
+        first = np.arange(mdp.n_states) * mdp.n_actions + counted.argmax(axis=1)
+        by_state = self.matrix[first]
+        spread = selector(np.arange(counted.size) // mdp.n_actions, mdp.n_states, counted.ravel())
+        by_action = np.asarray(abs(self.matrix - spread @ by_state).sum(axis=0)) > 0
+        final = csr(by_state * mdp.terminal[:, None] * by_action)
+        states = Features(mdp, csr(by_state * ~by_action + final), self.names, per_action=False)
+        actions = replace(self, matrix=csr(self.matrix * mdp.allowed.reshape(-1, 1) * by_action))
+        return (states, actions) if by_action.any() else (states,)
+
+    @property
+    def _is_constant(self) -> Mask:
+        low, high = self.extremes
+        return np.asarray(high - low <= 4 * EPSILON * self.magnitudes)
 
     def reward(self, weights: Floats) -> Floats:
         """Φw, of shape S or S×A."""
@@ -43,7 +115,12 @@ class Features:
         return f"Features({len(self.names)} on {self.mdp!r})"
 
 
-def as_features(mdp: MDP, features: Any) -> Features:
+def paying(mdp: MDP) -> Mask:
+    """S×A: the entries of a reward that count, which are allowed actions and terminal states."""
+    return np.asarray(mdp.allowed | mdp.terminal[:, None])
+
+
+def as_features(mdp: MDP, features: FeaturesLike | Features | None) -> Features:
     """Check a user's features. Without any there is one per state, named after it.
 
     They are an S×k or S×A×k array, a DataFrame indexed by state or by (state, action), or a
@@ -72,24 +149,73 @@ def as_features(mdp: MDP, features: Any) -> Features:
         )
     per_action = array.ndim == 3
     if per_action:
-        array = np.where(mdp.allowed[:, :, None], array, 0.0).reshape(-1, len(names))
+        for i, name in enumerate(names):
+            array[..., i] = _by_action(mdp, array[..., i], f"the feature {name!r}")
+        array = array.reshape(-1, len(names))
     matrix = csr(array).copy()
-    for i in np.flatnonzero(~np.isfinite(matrix.data))[:1]:
-        row = int(entry_rows(matrix)[i])
+    matrix.sum_duplicates()
+    if (bad := np.flatnonzero(~np.isfinite(matrix.data))).size:
+        row, name = int(entry_rows(matrix)[bad[0]]), names[matrix.indices[bad[0]]]
         place = mdp.pair(row) if per_action else f"state {mdp.states[row]!r}"
-        raise InputError(f"the feature {names[matrix.indices[i]]!r} is {matrix.data[i]} in {place}")
+        raise InputError(f"the feature {name!r} is {matrix.data[bad[0]]} in {place}")
     return Features(mdp, matrix, names, per_action)
 
 
-def as_reward(mdp: MDP, reward: Any, what: str = "the reward") -> Floats:
-    """A finite array of shape S, or S×A with zeros for pairs that are not allowed."""
-    if is_labelled(reward):
+def as_reward(mdp: MDP, reward: RewardLike, what: str = "the reward") -> Floats:
+    """A finite array of shape S, or S×A with zeros for actions that are not allowed."""
+    if isinstance(reward, Mapping | pd.Series):
         per_action = any(is_labelled(value) or mdp.is_pair(key) for key, value in reward.items())
     else:
         per_action = isinstance(reward, pd.DataFrame) or floats(reward, what).ndim > 1
     if not per_action:
         return mdp.states.vector(reward, what)
-    table = np.where(mdp.allowed, mdp.table(reward, what), 0.0)
-    for row in np.flatnonzero(~np.isfinite(table))[:1]:
-        raise InputError(f"{what} is missing or {table.flat[row]} for {mdp.pair(int(row))}")
+    table = _by_action(mdp, _table(mdp, reward, what), what)
+    if (bad := np.flatnonzero(~np.isfinite(table))).size:
+        raise InputError(f"{what} is missing or {table.flat[bad[0]]} for {mdp.pair(int(bad[0]))}")
     return table
+
+
+def reward_as_feature(mdp: MDP, reward: RewardLike) -> Features:
+    """A reward as the only feature, whose weight is 1."""
+    table = as_reward(mdp, reward)
+    return Features(mdp, csr(table.reshape(-1, 1)), Labels.of("weight", None, 1), table.ndim == 2)
+
+
+def _table(mdp: MDP, reward: Any, what: str) -> Floats:
+    """S×A, with NaN where nothing is given. A terminal state needs no action beside it."""
+    if not isinstance(reward, Mapping | pd.Series) or not mdp.terminal.any():
+        return mdp.table(reward, what)
+    by_pair, final = {}, {}
+    for key, value in reward.items():
+        if mdp.is_pair(key) and len(key) == 2 and mdp.actions.find(key[1]) is None:
+            state, alone = key[0], key[1] == "" or pd.isna(key[1]) is True
+        else:
+            state, alone = key, not mdp.is_pair(key) and not is_labelled(value)
+        at = mdp.states.find(state) if alone else None
+        if at is not None and mdp.terminal[at]:
+            final[at] = value
+        elif key in by_pair:
+            return mdp.table(reward, what)  # It names the pair that stands twice.
+        else:
+            by_pair[key] = value
+    table = mdp.table(by_pair, what)
+    table[list(final)] = floats(list(final.values()), what)[:, None]
+    return table
+
+
+def _by_action(mdp: MDP, table: Floats, what: str) -> Floats:
+    """Zeros for actions that are not allowed, and one value throughout a terminal state's row."""
+    result = np.where(mdp.allowed, table, 0.0)
+    rows = table[mdp.terminal]
+    low, high = np.fmin.reduce(rows, axis=1), np.fmax.reduce(rows, axis=1)
+    if (differing := np.flatnonzero(low < high)).size:
+        given = np.where(paying(mdp), table, np.nan)
+        if (np.fmin.reduce(given) >= np.fmax.reduce(given))[~np.isnan(given).all(axis=0)].all():
+            return result  # It depends on the action alone, and none is taken there.
+        state = mdp.terminal_states[differing[0]]
+        raise InputError(
+            f"{what} differs by action in the terminal state {state!r}, where no action is taken; "
+            "give that state one value, which is collected once on arrival, or 0 for nothing"
+        )
+    result[mdp.terminal] = np.where(np.isnan(low), 0.0, low)[:, None]
+    return result

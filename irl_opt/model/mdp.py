@@ -29,8 +29,7 @@ class MDP:
     `terminal` a mask, a list or one state, `start` a distribution or one state, and `coordinates`
     an (x, y) for each state, with y upwards, for plots.
 
-    No action is taken in a terminal state: a state reward is collected once there, a state-action
-    reward not at all.
+    No action is taken in a terminal state: its reward is collected once, on arrival.
     """
 
     matrix: Sparse

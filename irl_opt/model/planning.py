@@ -53,7 +53,7 @@ def relative_q_values(mdp: MDP, reward: Any) -> Floats:
     Where noise makes the matrix costly to factor, it also makes the differences settle quickly.
     """
     reward = as_reward(mdp, reward)
-    values = np.where(mdp.terminal, reward, 0.0) if reward.ndim == 1 else np.zeros(mdp.n_states)
+    values = np.where(mdp.terminal, reward.reshape(mdp.n_states, -1)[:, 0], 0.0)
     for q in islice(_sweeps(mdp, reward, values), SETTLING):
         values, before = q.max(axis=0), values
         if np.ptp(values - before) <= 1e-8 * (1 - mdp.discount) * np.ptp(reward):

@@ -78,7 +78,7 @@ def _features(result: Apprentice) -> pd.DataFrame:
 
 def _furthest(result: Apprentice) -> pd.DataFrame:
     table = _features(result)
-    differences = np.abs(table["apprentice"] - result.goal.expectations) / result.goal.units
+    differences = np.abs(table["apprentice"] - result.aim.to_numpy()) / result.goal.units
     return table.loc[differences.nlargest(SHOWN).index] if len(table) > SHOWN else table
 
 
@@ -108,8 +108,10 @@ def _figure(result: Apprentice) -> Figure:
         axes[0].set(xlabel="round", ylabel="scaled gap" if goal.added else "gap to the expert")
         axes[0].set_yscale("log" if 0 < gaps.min() < gaps.max() / 20 else "linear")
         axes[0].xaxis.set_major_locator(MaxNLocator(integer=True))
-    table = _features(result).assign(expert=goal.expectations)
-    table[["expert", "apprentice"]] /= (goal.features.sizes * goal.horizon)[:, None]
+    table = _features(result).assign(expert=result.aim.to_numpy())
+    table[["expert", "apprentice"]] /= (
+        goal.features.magnitudes * goal.horizon + np.abs(goal.base)
+    )[:, None]
     table = table.loc[table[["expert", "apprentice"]].abs().max(axis=1).nlargest(SHOWN).index]
     for name, shift, colour in (("expert", -0.2, GREY), ("apprentice", 0.2, BLUE)):
         label = "expert, continued" if goal.added and name == "expert" else name

@@ -18,7 +18,8 @@ methods = pytest.mark.parametrize("method", METHODS)
 
 
 def random_features(world, rng):
-    return rng.random((*world.allowed.shape[: rng.integers(1, 3)], rng.integers(1, 5)))
+    features = rng.random((*world.allowed.shape[: rng.integers(1, 3)], rng.integers(1, 5)))
+    return world.settled(features, features.ndim == 3)
 
 
 def judged(world, policy, features):

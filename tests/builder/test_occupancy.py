@@ -42,6 +42,7 @@ def test_every_backend_agrees_with_the_judge(world, rng, scale):
         start=rng.dirichlet(np.ones(len(world.terminal))),
     )
     reward = scale * rng.normal(size=mdp.shape[: rng.integers(1, 3)])
+    reward = world.settled(reward, reward.ndim == 2)
     best = mdp.start @ world.values(world.best_policy(reward), reward)
     x = irl.Occupancy(mdp)
     solve = irl.Problem().maximize(x.of(reward)).solve
@@ -53,7 +54,7 @@ def test_every_backend_agrees_with_the_judge(world, rng, scale):
 @given(worlds(), seeds)
 def test_the_policy_keeps_its_budget(world, rng):
     mdp = mdp_of(world)
-    x, (reward, cost) = irl.Occupancy(mdp), rng.random((2, *mdp.shape))
+    x, (reward, cost) = irl.Occupancy(mdp), map(world.settled, rng.random((2, *mdp.shape)))
     ends = [mdp.start @ world.values(world.best_policy(r), cost) for r in (reward, -cost)]
     problem = irl.Problem().maximize(x.of(reward)).subject_to(x.of(cost) <= np.mean(ends))
     solutions = [problem.solve(solver) for solver in SOLVERS]

@@ -71,7 +71,7 @@ def test_a_stochastic_expert_is_optimal(expert, l1, rng):
 def test_features(expert, l1, rng, per_action):
     world, policy = expert
     shape = world.allowed.shape if per_action else world.terminal.shape
-    features = rng.uniform(-1, 1, (*shape, rng.integers(1, 4)))
+    features = world.settled(rng.uniform(-1, 1, (*shape, rng.integers(1, 4))), per_action)
     found = answers(paper_lp(mdp_of(world), policy, l1, features=features))
     for solution in found:
         assert world.regret(policy, features @ solution.weights.to_numpy()) <= 1e-6

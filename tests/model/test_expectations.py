@@ -73,7 +73,7 @@ def test_two_episodes_in_one_table_start_their_own_clocks():
 
 def test_features_of_actions_need_actions():
     with pytest.raises(irl.InputError, match="episode 0, step 0 has none"):
-        mu(switch(), [[0, 1]], np.ones((2, 2, 1)))
+        mu(switch(), [[0, 1]], np.eye(2, 2)[..., None])
 
 
 @pytest.mark.parametrize(
@@ -89,7 +89,7 @@ def test_an_ending_is_told_from_a_cut(columns, expected):
     assert mu(GAME, log) == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("features", [None, np.arange(6.0).reshape(3, 2, 1)])
+@pytest.mark.parametrize("features", [None, np.array([0.0, 1, 2, 2, 3, 3]).reshape(3, 2, 1)])
 def test_simulated_episodes_are_read_as_a_log_is(features):
     episodes = irl.simulate(GAME, [1, 0, 0], episodes=1, steps=3)
     pairs = [[(0, 1), (episodes.states[0][-1], None)]]
@@ -121,7 +121,7 @@ def test_exact_and_sampled_expectations_give_the_value(expert, rng):
     mixed /= mixed.sum(axis=1, keepdims=True)
     log = irl.sample_log(mdp, mixed, episodes=1000, steps=30, seed=rng)
     assert np.array_equal(log.align(mdp).terminated, log.terminated)
-    for reward in (rng.random(len(policy)), rng.random(world.allowed.shape)):
+    for reward in (rng.random(len(policy)), world.settled(rng.random(world.allowed.shape))):
         value = start @ world.values(mixed, reward)
         assert mu(mdp, mixed, {"r": reward}) == pytest.approx([value])
         # Hoeffding's bound at a chance of 1e-7.

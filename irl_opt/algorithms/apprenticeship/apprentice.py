@@ -191,7 +191,7 @@ class _Work:
             reason += "; the episodes do not start as the MDP does: give the MDP their start"
         return Apprentice(
             policy=policy,
-            feature_expectations=by_name(features, mu),
+            feature_expectations=by_name(features, mu + goal.base),
             **goal.gaps(mu),
             weights=by_name(features, weights / (np.linalg.norm(weights) or 1.0) + 0.0, "weight"),
             history=pd.DataFrame(self.history),

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import rel_entr
 
 from irl_opt.algorithms.apprenticeship.cuts import later_visits, unseen_share
-from irl_opt.arrays import Floats, csr
+from irl_opt.arrays import Floats
 from irl_opt.model.behaviour import as_behaviour
 from irl_opt.model.chain import Chain
 from irl_opt.model.expectations import expectations, seen_visits
@@ -21,8 +21,11 @@ from irl_opt.model.mdp import MDP
 @dataclass(frozen=True, eq=False)
 class Goal:
     features: Features
+    """Without their offsets, which would cost digits and tell no policies apart."""
+    base: Floats
+    """What those offsets add to every policy's μ. It is left out of the two fields below."""
     shown: Floats
-    """The expert's μ, as `feature_expectations` gives it."""
+    """The expert's μ, as far as it was seen."""
     expectations: Floats
     """The aim: `shown`, and what the episodes that were cut off would have added."""
     spreads: Floats
@@ -40,21 +43,29 @@ class Goal:
 
     @classmethod
     def of(cls, mdp: MDP, expert: Any, features: Any, *, continue_episodes: bool = False) -> Goal:
-        checked, behaviour = as_features(mdp, features), as_behaviour(mdp, expert)
+        given, behaviour = as_features(mdp, features), as_behaviour(mdp, expert)
+        centred, base = given.centred, given.offsets / (1 - mdp.discount)
         if isinstance(behaviour, Chain):
-            mu = expectations(checked, behaviour)
-            return cls(checked, mu, mu, _spreads(checked), float(behaviour.visits().sum()))
-        visits = seen = seen_visits(checked, behaviour)
+            mu = expectations(centred, behaviour)
+            return cls(centred, base, mu, mu, given.sizes, float(behaviour.visits().sum()))
+        visits = seen = [seen_visits(part, behaviour) for part in given.parts]
         if continue_episodes:
-            visits = seen + later_visits(checked, behaviour)
+            later = [later_visits(part, behaviour) for part in given.parts]
+            visits = [before + after for before, after in zip(seen, later, strict=True)]
         lacking = unseen_share(mdp, behaviour, continued=continue_episodes)
-        endless = lacking < 1e-12 and not behaviour.terminated.any()
+        whole = lacking < 1e-12 and not behaviour.terminated.any()
+
+        def total(features: Features, visits: list[Floats]) -> Floats:
+            parts = zip(visits, features.parts, strict=False)
+            return np.asarray(sum(times @ part.matrix for times, part in parts))
+
         return cls(
-            checked,
-            shown=np.asarray(seen @ checked.matrix),
-            expectations=np.asarray(visits @ checked.matrix),
-            spreads=_spreads(checked) if endless else checked.sizes,
-            horizon=max(float(visits.sum()), 1.0),
+            centred,
+            base,
+            shown=total(given, seen) - base,
+            expectations=total(centred, visits) if whole else total(given, visits) - base,
+            spreads=given.sizes if whole else given.magnitudes,
+            horizon=max(float(visits[-1].sum()), 1.0),
             episodes=int(last_rows(behaviour.episode).sum()),
             unseen=unseen_share(mdp, behaviour),
             lacking=lacking,
@@ -83,18 +94,3 @@ def _misplaced(mdp: MDP, log: Log) -> bool:
     starts, seen = log.first_states, log.start()
     divergence = rel_entr(seen, mdp.start) + rel_entr(1 - seen, 1 - mdp.start)
     return bool(len(starts) * divergence.max() > np.log(2e6 * mdp.n_states))
-
-
-def extremes(features: Features) -> tuple[Floats, Floats]:
-    """The least and the greatest value that each feature can have in a step."""
-    allowed = features.mdp.allowed.ravel()
-    used = csr(features.matrix[allowed]) if features.per_action else features.matrix
-    return used.min(axis=0).toarray().ravel(), used.max(axis=0).toarray().ravel()
-
-
-def _spreads(features: Features) -> Floats:
-    if features.mdp.terminal.any():
-        return features.sizes
-    # Where episodes never end, a constant that is added to a feature tells no policies apart.
-    low, high = extremes(features)
-    return np.where(high - low > 1e-8 * features.sizes, high - low, features.sizes)

@@ -5,14 +5,11 @@
 The paper has only the sign +, which assumes that no weight is negative.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
-from irl_opt.algorithms.apprenticeship.goal import Goal, extremes
+from irl_opt.algorithms.apprenticeship.goal import Goal
 from irl_opt.arrays import Floats
 from irl_opt.builder.constraint import Constraint
-from irl_opt.builder.expressions import Expression
 from irl_opt.builder.occupancy import Occupancy
 from irl_opt.builder.problem import Problem
 from irl_opt.builder.scope import TOLERANCE
@@ -30,7 +27,8 @@ def solve_program(
     deadline: Deadline,
 ) -> tuple[Solution, Floats]:
     """The answer, and from its duals the weights under which the apprentice does worst."""
-    gain, least = _gain(goal), Variable("least gain")
+    totals = Occupancy(goal.features.mdp).expectations(goal.features)
+    gain, least = (totals - goal.expectations) * (1 / goal.spreads), Variable("least gain")
     sides = [least <= gain] if nonnegative else [least <= gain, least <= -gain]
     problem = Problem(goal.features.mdp).maximize(least).subject_to(sides, constraints)
     solution = problem.solve(solver, time_limit=deadline)
@@ -38,14 +36,3 @@ def solve_program(
     prices = [np.atleast_1d(solution.duals[side]) for side in sides]
     weights = prices[0] - sum(prices[1:])
     return solution, np.where(np.abs(weights) > TOLERANCE, weights, 0.0) / goal.spreads
-
-
-def _gain(goal: Goal) -> Expression:
-    features, mdp, aim = goal.features, goal.features.mdp, goal.expectations
-    if not mdp.terminal.any():
-        # Every policy collects a feature's offset alike, and a large one would drown the rest in
-        # the solver's tolerance. A feature that has one is stored in every row.
-        offset, matrix = np.clip(0.0, *extremes(features)), features.matrix.copy()
-        matrix.data -= offset[matrix.indices]
-        features, aim = replace(features, matrix=matrix), aim - offset / (1 - mdp.discount)
-    return (Occupancy(mdp).expectations(features) - aim) * (1 / goal.spreads)

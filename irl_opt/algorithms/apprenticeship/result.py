@@ -43,12 +43,12 @@ class Apprentice(Result):
 
     @property
     def expert_expectations(self) -> pd.Series[float]:
-        return by_name(self.goal.features, self.goal.shown.copy())
+        return by_name(self.goal.features, self.goal.shown + self.goal.base)
 
     @property
     def aim(self) -> pd.Series[float]:
         """The expert's feature expectations, with the episodes that were cut off continued."""
-        return by_name(self.goal.features, self.goal.expectations.copy())
+        return by_name(self.goal.features, self.goal.expectations + self.goal.base)
 
     @property
     def unseen(self) -> float:

@@ -54,7 +54,7 @@ class FiniteDemonstrations:
         self.mdp, self.features, log = mdp, as_features(mdp, features), as_log(mdp, given)
         self.problem = Problem(mdp, features=self.features)
         stated = as_scale(self.features.names, scale)
-        self.sizes = self.features.sizes if stated is None else stated
+        self.sizes = self.features.magnitudes if stated is None else stated
         self.random = uniform_policy(mdp)
         episode = np.unique(log.episode, return_inverse=True)[1]
         spared = _spared(episode[-1] + 1, held_out, log.acted.any(), seed)[episode]
@@ -63,12 +63,14 @@ class FiniteDemonstrations:
 
         episode, last = np.unique(log.episode, return_inverse=True)[1], last_rows(log.episode)
         self._starts = log.first_states
-        if self.features.per_action:
-            seen = episode[log.acted], log.time[log.acted]
-        else:
-            ahead = log.next_state != ABSENT
-            seen = np.append(episode, episode[ahead]), np.append(log.time, log.time[ahead] + 1)
-        self.exposure = Exposure(*seen, log.terminated[last], mdp.discount, horizon)
+        ahead = log.next_state != ABSENT
+        states = np.append(episode, episode[ahead]), np.append(log.time, log.time[ahead] + 1)
+        actions = episode[log.acted], log.time[log.acted]
+        self._exposures = [
+            Exposure(*seen, log.terminated[last], mdp.discount, horizon)
+            for seen in (states, actions)[: len(self.features.parts)]
+        ]
+        self.exposure = self._exposures[-1]
 
     def reward(self, weights: Floats) -> Floats:
         return self.features.reward(weights)
@@ -84,13 +86,14 @@ class FiniteDemonstrations:
 
     def expectations(self, policy: Any) -> Floats:
         chain = Chain(self.mdp, as_policy(self.mdp, policy))
-        onward, visits = self.mdp.discount * chain.matrix.T, np.zeros(self.mdp.n_states)
-        # Horner's rule for Σₜ (γPᵀ)ᵗ bₜ, where bₜ holds the starts whose step t counts.
-        for time in reversed(range(self.exposure.steps)):
-            visits = onward @ visits + np.bincount(
-                self._starts, self.exposure.at(time), len(visits)
-            )
-        return np.asarray((visits / len(self._starts)) @ chain.collected(self.features))
+        onward, total = self.mdp.discount * chain.matrix.T, np.zeros(len(self.features.names))
+        for part, exposure in zip(self.features.parts, self._exposures, strict=True):
+            # Horner's rule for Σₜ (γPᵀ)ᵗ bₜ, where bₜ holds the starts whose step t counts.
+            visits = np.zeros(self.mdp.n_states)
+            for time in reversed(range(exposure.steps)):
+                visits = onward @ visits + np.bincount(self._starts, exposure.at(time), len(visits))
+            total += (visits / len(self._starts)) @ chain.collected(part)
+        return total
 
     def agreement(self, weights: Floats, policy: Any) -> Agreement | None:
         log, reward = self._unseen, self.reward(weights)

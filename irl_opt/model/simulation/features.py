@@ -29,7 +29,7 @@ class Basis:
             names, own = getattr(features, "names", None), getattr(features, "scale", None)
         elif world.mdp and not (table := as_features(world.mdp, features)).per_action:
             self._function = lambda states: table.matrix[states].toarray()
-            names, own = table.names, table.sizes
+            names, own = table.names, table.magnitudes
         else:
             raise InputError(
                 "a simulator's features are a function from n states to an n×k array, such as a "
