@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from irl_opt.arrays import Floats, largest, number
+from irl_opt.builder.exact import prove
 from irl_opt.builder.expert import RESIDUE, Expert
 from irl_opt.builder.scope import TOLERANCE, Point
 from irl_opt.errors import SolverError
@@ -38,20 +39,59 @@ class Certificate:
     """From the objective to the duals' bound on it, as a share of the size of its parts."""
     tolerance: float = TOLERANCE
     """The advantage or margin that counts as zero, in the reward's units."""
+    proved: bool | None = None
+    """With `exact=True`: whether the policy is proved strictly optimal, with no tolerance."""
+    exactly_optimal: bool | None = None
+    """With `exact=True`: whether no action gains anything at all; None if that was not decided."""
+    least_loss: float | None = None
+    """Where `proved`: a lower bound on what any other action loses, in the reward's units."""
+    best_deviation: tuple[Hashable, Hashable] | None = None
+    """Where `exactly_optimal` is false: the (state, action) that gains most."""
 
     def __repr__(self) -> str:
         fields = {
             name: f"({listing(value, 3)})" if isinstance(value, tuple) else repr(value)
             for name, value in vars(self).items()
+            if value is not None
         }
         return f"Certificate({', '.join(f'{name}={text}' for name, text in fields.items())})"
 
 
-def certify(mdp: MDP, policy: Any, reward: Any, *, r_max: float | None = None) -> Certificate:
-    """Check any reward, of shape S or S×A, at the scale `r_max` or else at the reward's own."""
+def certify(
+    mdp: MDP, policy: Any, reward: Any, *, r_max: float | None = None, exact: bool = False
+) -> Certificate:
+    """Check any reward, of shape S or S×A, at the scale `r_max` or else at the reward's own.
+
+    With `exact`, nothing is rounded: `worst_advantage` is a rigorous upper bound, `ties` and
+    `indistinguishable` use no tolerance, and `proved` says if the policy is strictly optimal.
+    """
     expert, reward = Expert(as_mdp(mdp, "certify"), policy), as_reward(mdp, reward)
     unit = _scale_of(expert, reward) if r_max is None else number(r_max, "r_max", above=0)
+    if exact:
+        return _certify_exactly(mdp, expert.policy, reward, TOLERANCE * unit)
     return _certify(expert, reward, TOLERANCE * unit, free=reward.ndim == 2)
+
+
+def _certify_exactly(mdp: MDP, policy: Floats, reward: Floats, tolerance: float) -> Certificate:
+    proof = prove(mdp, policy, reward)
+    gains, worse = proof.gains, proof.sign < 0
+    optimal = bool((gains <= tolerance).all())
+    s, a = np.unravel_index(np.argmax(np.where(proof.sign > 0, gains, 0.0)), mdp.shape)
+    has_loss = proof.strictly_optimal and proof.rivals.any()
+    return Certificate(
+        policy_optimal=optimal,
+        worst_advantage=float(gains.max()),
+        ties=mdp.states.pick(np.flatnonzero((proof.rivals & ~worse).any(axis=1))),
+        indistinguishable=tuple(
+            (mdp.states[s], mdp.actions[a]) for s, a in np.argwhere(proof.copies)
+        ),
+        trivial=optimal and not (proof.rivals & worse).any(),
+        tolerance=tolerance,
+        proved=proof.strictly_optimal,
+        exactly_optimal=proof.optimal,
+        least_loss=max(0.0, -float(proof.high[proof.rivals].max())) if has_loss else None,
+        best_deviation=(mdp.states[s], mdp.actions[a]) if proof.optimal is False else None,
+    )
 
 
 def _scale_of(expert: Expert, reward: Floats) -> float:
