@@ -16,6 +16,7 @@ nav:
   - First steps: index.md
   - The linear program:
       - The formulation: formulation.md
+      - The exact check: checking.md
       - Solvers: solvers.md
       - Prior knowledge: constraints.md
       - Embedding: embedding.md

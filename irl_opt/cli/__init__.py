@@ -16,6 +16,7 @@ from irl_opt.cli.recover import recover_command
 from irl_opt.cli.reproduce import reproduce_command
 from irl_opt.cli.solvers import solvers_command
 from irl_opt.cli.sweep import sweep_command
+from irl_opt.cli.verify import verify_command
 from irl_opt.errors import InputError, IrlError
 from irl_opt.reports.document import cell
 
@@ -27,6 +28,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command("recover")(recover_command)
+app.command("verify")(verify_command)
 app.command("compare")(compare_command)
 app.command("sweep")(sweep_command)
 app.command("export")(export_command)

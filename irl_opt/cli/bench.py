@@ -9,7 +9,7 @@ from typer import Exit, Option
 
 from irl_opt.bench.families import Family, built_in
 from irl_opt.bench.suite import DEFAULT_SOLVERS, DEFAULT_TIME_LIMIT, benchmark
-from irl_opt.bench.targets import apprenticeship, finite, logs, simulation
+from irl_opt.bench.targets import apprenticeship, finite, logs, proofs, simulation
 from irl_opt.bench.targets.target import Target, targets_outputs
 from irl_opt.cli import options
 from irl_opt.cli.destination import Destination
@@ -24,6 +24,7 @@ TOPICS: dict[str, Callable[[bool, Progress], list[Target]]] = {
     "simulation": simulation.targets,
     "apprenticeship": apprenticeship.targets,
     "logs": logs.targets,
+    "proofs": proofs.targets,
 }
 
 

@@ -1,0 +1,34 @@
+"""Targets for the exact check."""
+
+from functools import partial
+from importlib.util import find_spec
+
+from irl_opt import examples
+from irl_opt.algorithms.recover import recover
+from irl_opt.bench.families import built_in
+from irl_opt.bench.targets.target import Target
+from irl_opt.bench.timing import timed
+from irl_opt.builder.certificate import certify
+from irl_opt.progress import Progress, Step
+from irl_opt.reports.document import seconds
+
+
+def targets(quick: bool, progress: Progress) -> list[Target]:
+    """The time to prove a recovered reward, as a share of the time to recover it."""
+    size = 100 if quick else 10_000
+    cases = {f"grid {size}": partial(examples.noisy_grid, size)}
+    if find_spec("gymnasium"):
+        cases["Taxi-v4"] = built_in()["gymnasium"]["Taxi-v4"]
+    found = []
+    for name, make in cases.items():
+        progress(Step(f"proofs: {name}"))
+        case = make()
+        repeats = 1 if quick or case.mdp.n_states > 1000 else 5
+        recovering, solution = timed(partial(recover, case.mdp, case.policy), repeats)
+        check = partial(certify, case.mdp, case.policy, solution.reward, exact=True)
+        proving, certificate = timed(check, repeats)
+        outcome = "proved strictly optimal" if certificate.proved else "only a bound"
+        detail = f"{seconds(proving)} against {seconds(recovering)}; {outcome}"
+        what = f"{name}: the exact check ÷ recover"
+        found.append(Target(what, proving / recovering, "<=", 1.0, detail))
+    return found

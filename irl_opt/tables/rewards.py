@@ -1,0 +1,71 @@
+"""A saved reward, whether it is a table or the JSON record of a result."""
+
+import json
+import os
+from pathlib import Path
+
+import pandas as pd
+
+from irl_opt.arrays import Floats
+from irl_opt.errors import InputError
+from irl_opt.model.mdp import MDP, as_mdp
+from irl_opt.tables.features import read_reward as read_reward_table
+from irl_opt.tables.reader import Source
+
+JSON_VERSIONS = (1,)
+
+
+def read_reward(source: Source, mdp: MDP) -> Floats:
+    """A reward as `save` or `--out` wrote it, or any table `state[,action],reward`.
+
+    Parameters
+    ----------
+    source : path or DataFrame
+        A table, or the .json file of a result that has a reward.
+    mdp : MDP
+        The model whose states and actions it names.
+
+    Returns
+    -------
+    numpy.ndarray
+        Of shape S or S×A, in the MDP's order, with every digit that was saved.
+
+    Raises
+    ------
+    InputError
+        If the file holds no reward, or one that does not fit the model.
+    """
+    mdp = as_mdp(mdp, "read_reward")
+    if not isinstance(source, str | os.PathLike) or Path(source).suffix.lower() != ".json":
+        return read_reward_table(source, mdp)
+    table = _reward_in_record(Path(source))
+    try:
+        return read_reward_table(table, mdp)
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
+
+
+def _reward_in_record(path: Path) -> pd.DataFrame:
+    try:
+        record = json.loads(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror or error}") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"cannot read {path} as JSON: {error}") from None
+    if not isinstance(record, dict) or "version" not in record:
+        raise InputError(
+            f"{path} is no result that irl-opt saved; give any other reward as a table "
+            "state[,action],reward"
+        )
+    if record["version"] not in JSON_VERSIONS:
+        raise InputError(
+            f"{path} has version {record['version']!r}, which this irl-opt cannot read; upgrade it"
+        )
+    rows = record.get("reward")
+    if not isinstance(rows, list) or not rows or not all(isinstance(row, dict) for row in rows):
+        raise InputError(
+            f"{path} holds a result of the kind {record.get('kind')!r}, with no reward by state; "
+            "those of recover, solve and fit have one"
+        )
+    # As objects, whole-numbered labels stay whole beside a missing one.
+    return pd.DataFrame(rows, dtype=object)
