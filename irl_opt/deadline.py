@@ -8,19 +8,31 @@ from typing import Any, TypeAlias
 
 from irl_opt.arrays import number
 
+FOREVER = 1e9
+"""Seconds, about 30 years. A longer limit is none, and would overflow the clocks of libraries."""
+
 
 @dataclass(frozen=True)
 class Deadline:
+    """The moment at which work must stop.
+
+    Attributes
+    ----------
+    end : float or None
+        By the monotonic clock. None is no limit.
+    """
+
     end: float | None = None
-    """By the monotonic clock."""
 
     @classmethod
     def after(cls, time_limit: TimeLimit) -> Deadline:
+        """The deadline `time_limit` seconds from now. One that is a deadline already is kept."""
         if isinstance(time_limit, Deadline):
             return time_limit
         if time_limit is None:
             return cls()
-        return cls(time.monotonic() + number(time_limit, "time_limit", above=0))
+        seconds = number(time_limit, "time_limit", above=0)
+        return cls(time.monotonic() + seconds) if seconds < FOREVER else cls()
 
     def remaining(self) -> float | None:
         """Seconds left, or None without a limit."""
@@ -28,6 +40,7 @@ class Deadline:
 
     @property
     def passed(self) -> bool:
+        """Whether no time is left."""
         return self.remaining() == 0
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -9,8 +9,18 @@ class InputError(IrlError, ValueError):
     """A model, policy, file or declaration is wrong. The message names the cause."""
 
 
+class TooLargeError(InputError):
+    """The work needs more memory than the process may have. The message gives the way out."""
+
+
 class InfeasibleError(IrlError):
-    """No reward meets the constraints. `conflict` lists a few that cannot hold together."""
+    """No reward meets the constraints.
+
+    Attributes
+    ----------
+    conflict : tuple of str
+        A few constraints that cannot hold together.
+    """
 
     def __init__(self, message: str, conflict: tuple[str, ...] = ()) -> None:
         super().__init__(message)
@@ -22,4 +32,18 @@ class UnboundedError(IrlError):
 
 
 class SolverError(IrlError):
-    """The solver is missing, failed, ran out of time, or gave an answer that failed its check."""
+    """The solver is missing, failed, ran out of time, or gave an answer that failed its check.
+
+    Attributes
+    ----------
+    partial : Ranges or None
+        From `ranges`, the ends that were finished and verified before the error.
+    """
+
+    def __init__(self, message: str = "", partial: object = None) -> None:
+        super().__init__(message)
+        self.partial = partial
+
+
+class WriteError(IrlError, OSError):
+    """A file could not be written, as on a full disk. One that was there before is unchanged."""

@@ -13,6 +13,7 @@ from cvxpy.reductions.solvers import defines
 from irl_opt.lp import (
     Deadline,
     Embedded,
+    Footprint,
     InputError,
     LinearProgram,
     RawResult,
@@ -21,11 +22,14 @@ from irl_opt.lp import (
     diagnose,
 )
 from irl_opt_backends.cvxpy_model import CvxpyEmbedded, Model
-from irl_opt_backends.cvxpy_options import CLOCKS, engine_options
+from irl_opt_backends.cvxpy_options import CLOCKS, engine_footprint, engine_options
+from irl_opt_backends.highs import own_threads
 
 FIRST = ("clarabel", "scs", "highs")
-# These give no duals, or are no solvers in their own right. OSQP stalls short of our accuracy.
-UNFIT = {"glpk_mi", "ecos_bb", "cbc", "diffcp", "osqp"}
+# These give no duals, or are no solvers in their own right. OSQP stalls short of our accuracy,
+# and CVXOPT refuses a program whose rows or columns are not independent.
+UNFIT = {"glpk_mi", "ecos_bb", "cbc", "diffcp", "osqp", "cvxopt"}
+SCS_INTERRUPTED = -5
 PACKAGES = {
     "highs": "highspy",
     "glop": "ortools",
@@ -48,6 +52,8 @@ logging.getLogger("cvxpy.reductions.solvers.conic_solvers.glop_conif").addHandle
 
 
 class CvxpyBackend:
+    """CVXPY, with Clarabel as its default engine."""
+
     def engines(self) -> tuple[str, ...]:
         linear = {*defines.CONIC_SOLVERS, *defines.QP_SOLVERS}
         names = {name.lower() for name in defines.INSTALLED_SOLVERS if name in linear} - UNFIT
@@ -59,6 +65,9 @@ class CvxpyBackend:
         with suppress(PackageNotFoundError):
             versions[package] = version(package)
         return versions
+
+    def footprint(self, program: LinearProgram, settings: Settings) -> Footprint:
+        return engine_footprint(program, settings)
 
     def load(self, program: LinearProgram, settings: Settings) -> "CvxpyHandle":
         return CvxpyHandle(program, settings)
@@ -106,7 +115,10 @@ class CvxpyHandle:
         # GLOP stops as soon as one more step might overrun.
         deadline = Deadline.after(time_limit and time_limit / (2 if engine == "glop" else 1))
         try:
-            answer = self._chain.solve_via_data(self._problem, self._data, False, False, options)
+            with own_threads(options if engine == "highs" else {}):
+                answer = self._chain.solve_via_data(
+                    self._problem, self._data, False, False, options
+                )
         except (TypeError, ValueError) as error:
             if not given:
                 raise
@@ -114,6 +126,8 @@ class CvxpyHandle:
             raise InputError(
                 f"{engine} does not accept the options {dict(given)}: {error}"
             ) from None
+        if engine == "scs" and answer["info"]["status_val"] == SCS_INTERRUPTED:
+            raise KeyboardInterrupt  # SCS takes Ctrl-C for itself.
         late = deadline.passed
         solution = self._chain.invert(answer, self._inverse)
         word = solution.status

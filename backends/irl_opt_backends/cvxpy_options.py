@@ -7,26 +7,38 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-from irl_opt.lp import InputError, LinearProgram, Settings, Sparse
+from irl_opt.lp import Footprint, InputError, LinearProgram, Settings, Sparse, factorising
 from irl_opt_backends.highs import highs_options
+from irl_opt_backends.piqp import BYTES_PER_ENTRY, TIGHT
 
 Options = dict[str, Any]
 DENSE_LINE = 100
+WHOLE_SOLVE = 30
+"""The steps of an interior-point method, all of which an engine with no clock takes."""
 
 
 def _named(name: str) -> Callable[[Options, float], Options]:
     return lambda options, seconds: {name: seconds}
 
 
+def _nested(group: str, name: str) -> Callable[[Options, float], Options]:
+    return lambda options, seconds: {group: {**options.get(group, {}), name: seconds}}
+
+
 CLOCKS: dict[str, Callable[[Options, float], Options]] = {
     **dict.fromkeys(("clarabel", "highs"), _named("time_limit")),
+    **dict.fromkeys(("gurobi", "copt"), _named("TimeLimit")),
     # GLOP counts whole milliseconds, and takes 0 for no limit.
     "glop": lambda options, seconds: {"time_limit_sec": seconds + 1e-3},
+    # GLPK counts them in 32 bits.
+    "glpk": lambda options, seconds: {
+        "glpk": {**options["glpk"], "tm_lim": min(int(1000 * seconds) + 1, 2**31 - 1)}
+    },
     "pdlp": _named("time_limit_sec"),
     "scs": _named("time_limit_secs"),
-    "scipy": lambda options, seconds: {
-        "scipy_options": {**options["scipy_options"], "time_limit": seconds}
-    },
+    "scipy": _nested("scipy_options", "time_limit"),
+    "cplex": _nested("cplex_params", "timelimit"),
+    "mosek": _nested("mosek_params", "MSK_DPAR_OPTIMIZER_MAX_TIME"),
 }
 """How each engine is told its time limit."""
 
@@ -49,17 +61,27 @@ def engine_options(program: LinearProgram, settings: Settings) -> Options:
     elif engine == "highs":
         ours = highs_options(tight)
     elif engine == "piqp" and tight:
-        from irl_opt_backends.piqp import TIGHT
-
         ours = TIGHT
     elif engine == "scipy":
         return {"scipy_options": _scipy_options(tight, given)}
+    elif engine == "glpk":
+        return {"glpk": _glpk_options(tight, given)}
     elif engine in ("glop", "pdlp"):
         from irl_opt_backends.ortools import parameters
 
         # CVXPY passes these two a message, and ignores a keyword that it does not know.
         return {"parameters_proto": parameters(program, settings)}
     return {**ours, **given}
+
+
+def engine_footprint(program: LinearProgram, settings: Settings) -> Footprint:
+    """The memory of the engines whose use of it we have measured, and how late each may stop."""
+    engine = settings.engine
+    if engine == "clarabel":
+        return factorising(program, bytes_per_entry=36, rate=5e9, steps=2)
+    steps = 1 if engine in CLOCKS else WHOLE_SOLVE
+    size = {"piqp": BYTES_PER_ENTRY, "scs": 16}.get(engine, 0)
+    return factorising(program, bytes_per_entry=size, steps=steps)
 
 
 def _local(matrix: Sparse) -> bool:
@@ -80,11 +102,24 @@ def _local(matrix: Sparse) -> bool:
     return bool(np.abs(place[edges.row] - place[edges.col]).max(initial=0) <= 8 * size**0.5)
 
 
+def _glpk_options(tight: bool, given: Mapping[str, Any]) -> Options:
+    """They may be given as they are or, as CVXPY takes them, under the key "glpk"."""
+    options = {**given.get("glpk", {}), **{k: v for k, v in given.items() if k != "glpk"}}
+    known = {"msg_lev", "meth", "pricing", "r_test", "tol_bnd", "tol_dj", "tol_piv", "obj_ll"}
+    known |= {"obj_ul", "it_lim", "tm_lim", "out_frq", "out_dly", "presolve"}
+    _refuse_unknown("GLPK", options, known)
+    return {**(dict.fromkeys(("tol_bnd", "tol_dj"), 1e-10) if tight else {}), **options}
+
+
+def _refuse_unknown(library: str, given: Mapping[str, Any], known: set[str]) -> None:
+    """For a library that passes over an option that it does not know."""
+    if unknown := [f"{name}={value!r}" for name, value in given.items() if name not in known]:
+        raise InputError(f"{library} does not accept the option {', '.join(unknown)}")
+
+
 def _scipy_options(tight: bool, given: Mapping[str, Any]) -> Options:
     tolerances = ("primal_feasibility_tolerance", "dual_feasibility_tolerance")
     known = {*tolerances, "method", "maxiter", "disp", "presolve", "time_limit"}
     known |= {"ipm_optimality_tolerance", "simplex_dual_edge_weight_strategy"}
-    # SciPy only warns of the others.
-    for name in given.keys() - known:
-        raise InputError(f"SciPy does not accept the option {name}={given[name]!r}")
+    _refuse_unknown("SciPy", given, known)
     return {**(dict.fromkeys(tolerances, 1e-10) if tight else {}), **given}

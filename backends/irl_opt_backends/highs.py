@@ -1,6 +1,7 @@
 """HiGHS, directly through highspy."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from importlib.metadata import version
 from typing import Any
 
@@ -40,9 +41,23 @@ def highs_options(tight: bool) -> dict[str, Any]:
 
 
 def set_options(highs: Any, options: Mapping[str, Any]) -> None:
+    """Set each option, and raise `InputError` for one that HiGHS refuses."""
     for name, value in options.items():
         if highs.setOptionValue(name, value) == highspy.HighsStatus.kError:
             raise InputError(f"HiGHS does not accept the option {name}={value!r}")
+
+
+@contextmanager
+def own_threads(options: Mapping[str, Any]) -> Iterator[None]:
+    """Let a run have the `threads` that it asks for. HiGHS keeps those of its first run."""
+    if "threads" not in options:
+        yield
+        return
+    highspy.Highs.resetGlobalScheduler(True)
+    try:
+        yield
+    finally:
+        highspy.Highs.resetGlobalScheduler(True)
 
 
 class HighsBackend:
@@ -59,8 +74,11 @@ class HighsBackend:
 
 
 class HighsHandle:
+    """One program in HiGHS, which keeps its basis across changes."""
+
     def __init__(self, program: LinearProgram, settings: Settings) -> None:
         self._highs = highspy.Highs()
+        self._options = settings.options
         ours = {"output_flag": False, "solver": settings.engine, **highs_options(settings.tight)}
         set_options(self._highs, {**ours, **settings.options})
         self._own_limit = self._highs.getOptions().time_limit
@@ -80,8 +98,11 @@ class HighsHandle:
         # The limit counts across the runs of one instance.
         limit = min(self._own_limit, np.inf if time_limit is None else time_limit)
         highs.setOptionValue("time_limit", highs.getRunTime() + limit)
-        highs.run()
+        with own_threads(self._options):
+            highs.run()
         raw = highs.getModelStatus()
+        if raw == highspy.HighsModelStatus.kMemoryLimit:
+            raise MemoryError
         status, word = STATUSES.get(raw, Status.FAILED), highs.modelStatusToString(raw)
         if status is not Status.OPTIMAL:
             return RawResult(status, word)

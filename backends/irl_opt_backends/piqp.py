@@ -7,13 +7,25 @@ import numpy as np
 import piqp
 from scipy import sparse
 
-from irl_opt.lp import Deadline, InputError, LinearProgram, RawResult, Settings, Status, diagnose
+from irl_opt.lp import (
+    Deadline,
+    Footprint,
+    InputError,
+    LinearProgram,
+    RawResult,
+    Settings,
+    Status,
+    diagnose,
+    factorising,
+)
 
 STATUSES = {
     "PIQP_SOLVED": Status.OPTIMAL,
     "PIQP_PRIMAL_INFEASIBLE": Status.INFEASIBLE,
     "PIQP_DUAL_INFEASIBLE": Status.UNBOUNDED,
 }
+BYTES_PER_ENTRY = 14
+"""Of the factor: a value, an index and a share of the workspace."""
 # With its own 1e-4, PIQP takes a long chain or a discount near 1 for unbounded.
 DEFAULT = {"eps_dual_inf": 1e-10}
 TIGHT = {
@@ -28,17 +40,25 @@ TIGHT = {
 
 
 class PiqpBackend:
+    """PIQP's sparse solver."""
+
     def engines(self) -> tuple[str, ...]:
         return ("piqp",)
 
     def versions(self, engine: str) -> dict[str, str]:
         return {"piqp": version("piqp")}
 
+    def footprint(self, program: LinearProgram, settings: Settings) -> Footprint:
+        # It takes two steps to learn how long one is.
+        return factorising(program, bytes_per_entry=BYTES_PER_ENTRY, steps=2)
+
     def load(self, program: LinearProgram, settings: Settings) -> "PiqpHandle":
         return PiqpHandle(program, settings)
 
 
 class PiqpHandle:
+    """One program in PIQP, with its equalities apart from its other rows."""
+
     def __init__(self, program: LinearProgram, settings: Settings) -> None:
         self._program, self._settings = program, settings
         self._solver = piqp.SparseSolver()

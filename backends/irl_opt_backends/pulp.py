@@ -23,13 +23,15 @@ from irl_opt.lp import (
     Status,
     diagnose,
 )
-from irl_opt_backends.highs import STATUSES, highs_options, set_options
+from irl_opt_backends.highs import STATUSES, highs_options, own_threads, set_options
 from irl_opt_backends.pulp_model import PULP_4, Model, embed, expression
 
 CBC_STATUSES = {1: Status.OPTIMAL, -1: Status.INFEASIBLE, -2: Status.UNBOUNDED}
 
 
 class PulpBackend:
+    """PuLP. Of its engines, these two are the ones whose statuses and duals we have adapted."""
+
     def engines(self) -> tuple[str, ...]:
         return ("highs", "cbc") if _cbc_path() else ("highs",)
 
@@ -60,6 +62,10 @@ class PulpHandle:
         self._solver = _highs(settings) if settings.engine == "highs" else _cbc(settings)
         self._own_limit = self._solver.timeLimit
         self._model = Model(program, pulp.LpProblem())
+        if settings.engine == "cbc":
+            # The CBC that PuLP 3 ships crashes on an unbounded program whose rows are all empty.
+            problem = self._model.problem
+            problem.addConstraint(problem.add_variable("spare", 0, 1) <= 1, "spare")
         self.set_cost(program.cost)
 
     def set_cost(self, cost: Floats) -> None:
@@ -89,7 +95,8 @@ class PulpHandle:
     def _run(self, time_limit: float | None) -> RawResult:
         limit = time_limit or self._own_limit
         run = self._run_highs if self._settings.engine == "highs" else self._run_cbc
-        status, word = run(limit)
+        with own_threads(self._settings.options):
+            status, word = run(limit)
         if status is not Status.OPTIMAL:
             return RawResult(status, word)
         return RawResult(status, word, self._model.values(), self._model.duals())

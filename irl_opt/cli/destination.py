@@ -1,18 +1,33 @@
-"""Where a command's result goes. Paths are checked before any work is done."""
+"""Where a command's result goes. Paths are checked before any work, and no result is lost."""
 
+import os
 import sys
+import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from irl_opt.errors import InputError
-from irl_opt.files import suffix_of
+from irl_opt.errors import InputError, IrlError, WriteError
+from irl_opt.files import check_writable, suffix_of
 from irl_opt.reports.outputs import PLOTS, SUFFIXES, Outputs
 from irl_opt.reports.terminal import show
+from irl_opt.tables import originals
 
 
 @dataclass(frozen=True)
 class Destination:
+    """A command's output options. Making one checks the paths.
+
+    Attributes
+    ----------
+    inputs : iterable of Path or None
+        The files that the command reads, which no output may replace.
+    out, plot, report : Path or None
+        The files to write.
+    json : bool
+        Whether to print JSON in place of the summary.
+    """
+
     inputs: Iterable[Path | None]
     out: Path | None = None
     plot: Path | None = None
@@ -28,27 +43,62 @@ class Destination:
         return [path for path in (self.out, self.plot, self.report) if path is not None]
 
     def deliver(self, outputs: Outputs) -> None:
-        """Write the files, then print the summary or the JSON."""
+        """Write the files, then print the summary or the JSON. One failure stops none of the rest.
+
+        Raises
+        ------
+        WriteError
+            If anything could not be written. The message says where the result is instead.
+        """
+        failures, written = [], []
         for path in self._paths():
-            outputs.save(path)
-        if self.json:
-            sys.stdout.write(outputs.json())
-        else:
-            show(outputs.report())
+            try:
+                outputs.save(path)
+                written.append(path)
+            except IrlError as error:
+                failures.append(str(error))
+            except Exception as error:  # Even a fault in a plot must not cost the result.
+                failures.append(f"cannot write {path}: {type(error).__name__}: {error}")
+        try:
+            if self.json:
+                sys.stdout.write(outputs.json())
+            else:
+                show(outputs.report())
             sys.stdout.flush()
-            for path in self._paths():
-                print(f"wrote {path}", file=sys.stderr)
+        except BrokenPipeError:
+            if not failures:
+                raise  # The reader wanted no more, as `head` does.
+        except OSError as error:
+            failures.append(f"cannot write the standard output: {error.strerror or error}")
+        for path in written if failures or not self.json else ():
+            print(f"wrote {path}", file=sys.stderr)
+        if failures:
+            raise WriteError("\n".join([*failures, _rescue(outputs)]))
+
+
+def _rescue(outputs: Outputs) -> str:
+    """Put the whole result somewhere else, and say where."""
+    text, spare = outputs.json(), None
+    try:
+        handle, spare = tempfile.mkstemp(prefix=f"irl-opt-{outputs.kind}-", suffix=".json")
+        with os.fdopen(handle, "w", encoding="utf-8") as file:
+            file.write(text)
+    except OSError:
+        if spare:
+            Path(spare).unlink()
+        sys.stderr.write(text)
+        return "The whole result is printed above, as JSON."
+    return f"The whole result is in {spare}"
 
 
 def check_paths(inputs: Iterable[Path | None], outputs: Iterable[Path]) -> None:
     """Refuse an output that cannot be written, or that would replace an input or another output."""
-    taken = [(path, "an input") for path in inputs if path is not None]
+    for path in filter(None, inputs):
+        originals.reserve(path)
+    taken = set()
     for path in outputs:
-        if path.is_dir() or not path.resolve().parent.is_dir():
-            reason = "it is a folder" if path.is_dir() else f"there is no folder {path.parent}"
-            raise InputError(f"cannot write {path}: {reason}")
-        for other, role in taken:
-            both_exist = path.exists() and other.exists()
-            if path.samefile(other) if both_exist else path.resolve() == other.resolve():
-                raise InputError(f"cannot write {path}: it is also {role}")
-        taken.append((path, "another output"))
+        originals.protect(path)
+        check_writable(path)
+        if path.resolve() in taken:
+            raise InputError(f"cannot write {path}: it is also another output")
+        taken.add(path.resolve())

@@ -6,6 +6,7 @@ A backend imports this module and nothing else of irl-opt.
 from irl_opt.arrays import Floats, Ints, Sparse
 from irl_opt.deadline import Deadline
 from irl_opt.errors import InputError, SolverError
+from irl_opt.fill import factor_size
 from irl_opt.lp.adapting import diagnose, split_rows
 from irl_opt.lp.backend import Backend, Handle, Settings, WarmHandle
 from irl_opt.lp.capture import native_output
@@ -17,8 +18,10 @@ from irl_opt.lp.embedding import (
     free_prefix,
     unshareable,
 )
+from irl_opt.lp.footprint import Footprint, factorising
 from irl_opt.lp.program import Block, LinearProgram
 from irl_opt.lp.result import RawResult, Status
+from irl_opt.memory import require_memory
 
 __all__ = [
     "UNSOLVED",
@@ -28,6 +31,7 @@ __all__ = [
     "Embedded",
     "EmbeddedScalars",
     "Floats",
+    "Footprint",
     "Handle",
     "HostBackend",
     "InputError",
@@ -40,8 +44,11 @@ __all__ = [
     "Status",
     "WarmHandle",
     "diagnose",
+    "factor_size",
+    "factorising",
     "free_prefix",
     "native_output",
+    "require_memory",
     "split_rows",
     "unshareable",
 ]

@@ -41,7 +41,10 @@ class WarmHandle(Handle, Protocol):
 
 @runtime_checkable
 class Backend(Protocol):
-    """A class with these methods, named in the entry-point group `irl_opt.backends`."""
+    """A class with these methods, named in the entry-point group `irl_opt.backends`.
+
+    It may also have `footprint(program, settings)`, which gives a `Footprint`.
+    """
 
     def engines(self) -> tuple[str, ...]:
         """The engines that are installed, the default first."""

@@ -14,8 +14,8 @@ import numpy as np
 from scipy import sparse
 
 from irl_opt.arrays import csr, entry_rows
-from irl_opt.errors import InputError
-from irl_opt.files import PathLike, replacing, suffix_of
+from irl_opt.errors import InputError, WriteError
+from irl_opt.files import PathLike, check_writable, replacing, suffix_of
 from irl_opt.lp.program import Block, LinearProgram
 
 ENDINGS = {".mps": b"ENDATA", ".lp": b"end"}
@@ -33,8 +33,7 @@ def write_program(program: LinearProgram, path: PathLike) -> tuple[Path, Path]:
     suffix = suffix_of(path, ENDINGS)
     paths = Path(path), names_path(path)
     for target in paths:
-        if target.is_dir():
-            raise InputError(f"cannot write {target}: it is a folder")
+        check_writable(target)
     negated = program.maximize and suffix == ".mps"
     written = _portable(replace(program, maximize=program.maximize and not negated))
     names = {
@@ -53,12 +52,10 @@ def write_program(program: LinearProgram, path: PathLike) -> tuple[Path, Path]:
     }
     highs = _loaded(written)
     with replacing(paths[0]) as model, replacing(paths[1]) as mapping:
-        # HiGHS goes by the suffix, and does not notice a full disk.
-        scratch = model.with_suffix(suffix)
-        highs.writeModel(str(scratch))
-        if not scratch.exists() or not scratch.read_bytes().rstrip().endswith(ENDINGS[suffix]):
-            raise InputError(f"cannot write {path}: HiGHS did not finish it; is the disk full?")
-        scratch.replace(model)
+        # HiGHS does not notice a full disk.
+        highs.writeModel(str(model))
+        if not model.read_bytes().rstrip().endswith(ENDINGS[suffix]):
+            raise WriteError(f"cannot write {path}: HiGHS did not finish it; is the disk full?")
         mapping.write_text(json.dumps(names, indent=1) + "\n", encoding="utf-8")
     return paths
 

@@ -1,5 +1,6 @@
 """Finding a backend by name. Ours are found as a stranger's are, and imported on first use."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
@@ -9,6 +10,8 @@ from irl_opt.errors import InputError, SolverError
 from irl_opt.lp.backend import Backend
 
 GROUP = "irl_opt.backends"
+PACKAGES = {"gurobi": "gurobipy", "cplex": "cplex", "mosek": "mosek", "glpk": "cvxopt"}
+"""Well-known engines that we reach through CVXPY alone, and the package of each."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,23 @@ def interfaces() -> tuple[str, ...]:
 
 
 def find_solver(solver: SolverLike) -> Solver:
-    """The solver called "interface" or "interface:engine", or a backend's default engine."""
+    """The solver called "interface" or "interface:engine", or a backend's default engine.
+
+    Parameters
+    ----------
+    solver : str, Backend or Solver
+
+    Returns
+    -------
+    Solver
+
+    Raises
+    ------
+    InputError
+        If no such solver is offered.
+    SolverError
+        If its library cannot be loaded.
+    """
     if isinstance(solver, Solver):
         return solver
     if isinstance(solver, str):
@@ -55,10 +74,29 @@ def _named(name: str) -> Solver:
     if not engines:
         raise SolverError(f"the solver {interface!r} has no engine installed")
     if engine and engine not in engines:
+        elsewhere = " or ".join(map(repr, _offers(engine)))
         raise InputError(
-            f"{interface} has no engine {engine!r} installed; choose from {', '.join(engines)}"
+            f"irl-opt cannot run {engine!r} through {interface}, where it offers "
+            f"{', '.join(engines)}. " + (f"Use {elsewhere}" if elsewhere else _how_to_get(engine))
         )
     return Solver(interface, engine or engines[0], backend)
+
+
+def _offers(engine: str) -> list[str]:
+    """The names under which the installed backends offer this engine."""
+    names = []
+    for interface in interfaces():
+        with suppress(SolverError):
+            backend = _named(interface).backend
+            if engine in backend.engines():
+                names.append(Solver(interface, engine, backend).name)
+    return names
+
+
+def _how_to_get(engine: str) -> str:
+    if engine not in PACKAGES:
+        return "`irl-opt solvers` lists the other solvers"
+    return f"It runs as 'cvxpy:{engine}' once the package {PACKAGES[engine]} is installed"
 
 
 def _load(point: EntryPoint) -> Backend:

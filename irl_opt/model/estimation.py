@@ -12,6 +12,7 @@ from scipy import sparse
 
 from irl_opt.arrays import Ints, Mask, Sparse, csr, entry_rows, selector
 from irl_opt.errors import InputError
+from irl_opt.memory import require_memory
 from irl_opt.model.labels import Labels, listing
 from irl_opt.model.log import ABSENT, Log
 from irl_opt.model.mdp import MDP, as_discount
@@ -24,9 +25,13 @@ END = "(end)"
 """The terminal state of episodes that ended in no state, or in one where others went on."""
 UNSEEN = {"error": "unseen", "disallow": "disallowed", "stay": "assumed to stay"}
 MOST_SHIFTS = 5_000_000
+BYTES_PER_TRANSITION = 80
+"""At the peak, while an MDP is made from the counts and checked."""
 
 
 class EstimatedMDP(MDP):
+    """An MDP that knows how much of the log each of its rows rests on."""
+
     coverage: pd.DataFrame
     """See `coverage`."""
 
@@ -43,8 +48,20 @@ class _Tally:
 
 
 def coverage(log: Log, *, pool: Pool = None) -> pd.DataFrame:
-    """For each state and action: its `decisions`, the `transitions` seen after them, the `evidence`
-    (transitions after pooling), and the `source` of its dynamics: "observed", "pooled" or "unseen".
+    """How much the log shows of each state and action.
+
+    Parameters
+    ----------
+    log : Log
+    pool : optional
+        As in `estimate_mdp`.
+
+    Returns
+    -------
+    DataFrame
+        For each state and action: its `decisions`, the `transitions` seen after them, the
+        `evidence` (transitions after pooling), and the `source` of its dynamics: "observed",
+        "pooled" or "unseen".
     """
     return _tally(log, pool).table.reset_index(drop=True)
 
@@ -58,11 +75,27 @@ def estimate_mdp(
 ) -> EstimatedMDP:
     """Transition probabilities as observed frequencies, over the states and actions of the log.
 
-    `pool` says which pairs share their dynamics. It names actions that lead to the same states from
-    anywhere; or maps actions to "anywhere" or "shift" (the same change in a numbered state); or is
-    a function of (state, action) whose equal values mark a pool, with None for no pool.
+    Parameters
+    ----------
+    log : Log
+    discount : float
+    pool : optional
+        Which pairs share their dynamics. It names actions that lead to the same states from
+        anywhere; or maps actions to "anywhere" or "shift" (the same change in a numbered state); or
+        is a function of (state, action) whose equal values mark a pool, with None for no pool.
+    unseen : {"error", "disallow", "stay"}
+        What becomes of a pair that has no transition even after pooling.
 
-    A pair that still has no transition is an error, unless `unseen` disallows it or makes it stay.
+    Returns
+    -------
+    EstimatedMDP
+
+    Raises
+    ------
+    InputError
+        If a pair has no transition and `unseen` does not settle it.
+    TooLargeError
+        If the pooled model needs more memory than the process may have.
     """
     as_discount(discount)
     if unseen not in list(UNSEEN):
@@ -124,7 +157,15 @@ def _tally(log: Log, pool: Pool) -> _Tally:
     acting = np.flatnonzero(np.repeat(~terminal, n_actions))
     group, shifting = _pools(pool, states, log.actions, acting)
     members = selector(group, int(group.max()) + 1)
-    outcomes = csr(members @ csr(members.T @ seen))
+    pooled = csr(members.T @ seen)
+    # Every member of a pool gets a row with all of the pool's next states.
+    entries = int(np.diff(pooled.indptr)[group].sum(dtype=np.int64))
+    require_memory(
+        BYTES_PER_TRANSITION * entries,
+        f"the pooled model, with {entries:,} transition probabilities,",
+        "Make the pools smaller, put the states into wider bins, or use more memory",
+    )
+    outcomes = csr(members @ pooled)
     for action in shifting:
         outcomes = _shifted(outcomes, action, states, terminal, log.actions)
     own, evidence = (
@@ -189,7 +230,8 @@ def _shifted(
     live = np.flatnonzero(~terminal)
     level = np.zeros(len(states))
     level[live] = pd.to_numeric(pd.Series(states.pick(live)).astype(str), errors="coerce")
-    for s in np.flatnonzero(~np.isfinite(level))[:1]:
+    if not np.isfinite(level).all():
+        s = np.flatnonzero(~np.isfinite(level))[0]
         raise InputError(
             f"to pool {actions[action]!r} by 'shift', states must be numbers, but one is "
             f"{states[s]!r}"

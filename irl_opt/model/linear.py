@@ -9,17 +9,27 @@ from scipy.sparse.csgraph import reverse_cuthill_mckee
 from scipy.sparse.linalg import gmres, splu
 
 from irl_opt.arrays import Floats, Sparse, csr, entry_rows
+from irl_opt.fill import factor_size
+from irl_opt.memory import has_room, require_memory
 
 Solve = Callable[[Floats, bool], Floats]
 """Takes a right-hand side, and whether to solve with the transpose."""
 ALWAYS_DENSE = 150
 DENSE_UP_TO = 3000
+WIDE = 0.12
+"""The share of the columns past which a band counts as dense."""
+LU_BYTES = 60
+"""For each entry of one triangular factor. SuperLU keeps two, and copies them as they grow."""
 
 
 def factorise(matrix: Sparse) -> Solve:
+    """A function that solves with this square matrix, which is diagonally dominant by rows."""
     n = matrix.shape[0]
-    if n > ALWAYS_DENSE and not fills_in(matrix):
-        return _sparse_solver(matrix)
+    if n > ALWAYS_DENSE:
+        band = _band(matrix)
+        # The band bounds the factors. Where that bound is too large, a closer estimate decides.
+        if band <= WIDE * n and (has_room(LU_BYTES * band * n) or has_room(_lu_bytes(matrix))):
+            return _sparse_solver(matrix)
     if n <= DENSE_UP_TO:
         lu, pivots = lu_factor(matrix.toarray(), overwrite_a=True, check_finite=False)
         # SciPy shifts the pivots in place while it solves, so threads cannot share them.
@@ -32,9 +42,18 @@ def fills_in(matrix: Sparse) -> bool:
 
     Local dynamics have a narrow band once the few hubs are set aside; random ones have none.
     """
+    return bool(_band(matrix) > WIDE * matrix.shape[0])
+
+
+def _lu_bytes(matrix: Sparse) -> float:
+    return LU_BYTES * factor_size(matrix).entries
+
+
+def _band(matrix: Sparse) -> float:
+    """The mean width of the band, with the hubs counted in."""
     n = matrix.shape[0]
     if matrix.nnz > 0.1 * n * n:
-        return True
+        return n
     graph = csr(abs(matrix) + abs(matrix).T)
     degree = np.diff(graph.indptr)
     hubs = degree > 10 * np.median(degree) + np.sqrt(n)
@@ -43,7 +62,7 @@ def fills_in(matrix: Sparse) -> bool:
     rank = np.argsort(reverse_cuthill_mckee(graph, symmetric_mode=True))
     first = rank.copy()
     np.minimum.at(first, entry_rows(graph), rank[graph.indices])
-    return bool(hubs.sum() + (rank - first).mean() > 0.12 * n)
+    return float(hubs.sum() + (rank - first).mean())
 
 
 def _sparse_solver(matrix: Sparse) -> Solve:
@@ -64,7 +83,7 @@ def _sparse_solver(matrix: Sparse) -> Solve:
 
 
 def _iterative_solver(matrix: Sparse) -> Solve:
-    """For chains too entangled to factor. They mix fast, which is what GMRES needs."""
+    """For chains too entangled or too large to factor. The first mix fast, which GMRES needs."""
 
     def solve(rhs: Floats, transposed: bool) -> Floats:
         operator = csr(matrix.T) if transposed else matrix
@@ -77,6 +96,11 @@ def _iterative_solver(matrix: Sparse) -> Solve:
                     break
                 x += gmres(operator, residual, rtol=1e-8, restart=60, maxiter=1)[0]
             else:
+                require_memory(
+                    _lu_bytes(matrix),
+                    f"evaluating a policy on these {len(b):,} states",
+                    "Use a smaller discount, fewer states or more memory",
+                )
                 return _sparse_solver(matrix)(rhs, transposed)
             columns.append(x)
         return np.column_stack(columns).reshape(rhs.shape)

@@ -35,10 +35,12 @@ class Outputs:
     report: Callable[[], Report]
 
     def json(self) -> str:
+        """The verdicts and the record, as JSON."""
         verdicts = [{"mark": v.mark, "text": v.text} for v in self.report().verdicts]
         return as_json(self.kind, {"verdicts": verdicts, **self.record()})
 
     def plot(self, path: PathLike | None = None) -> Figure:
+        """The figure, which is also written to `path` if there is one."""
         figure = self.figure()
         if path is not None:
             from irl_opt.reports.figures import rendered
@@ -47,6 +49,7 @@ class Outputs:
         return figure
 
     def save(self, path: PathLike) -> None:
+        """Write the part that the suffix of `path` names, but never over an input."""
         suffix = suffix_of(path, SUFFIXES)
         if suffix in TABLES:
             originals.protect(path)
@@ -85,5 +88,7 @@ def _plain(value: Any) -> Any:
 
 
 def _write(path: PathLike, content: bytes) -> None:
+    originals.protect(path)
     with replacing(path) as scratch:
         scratch.write_bytes(content)
+    originals.note(path, None)

@@ -1,4 +1,4 @@
-"""Which files this process has read as inputs, so that no result is saved over one."""
+"""The one guard that keeps a result from being saved over a file that this process takes in."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -6,22 +6,26 @@ from pathlib import Path
 from irl_opt.errors import InputError
 from irl_opt.files import PathLike
 
-_KINDS: dict[tuple[int, int, int], str | None] = {}
+_ROLES: dict[tuple[int, int, int], str | None] = {}
 
 
 def note(path: PathLike, kind: str | None) -> None:
     """Record the table that a file was read as, or None for a result that we saved to it."""
     with suppress(OSError):
-        _KINDS.setdefault(_identity(path), kind)
+        _ROLES.setdefault(_identity(path), kind and f"an input, the {kind} table")
+
+
+def reserve(path: PathLike) -> None:
+    """Record a file that a command is about to read."""
+    with suppress(OSError):
+        _ROLES[_identity(path)] = "an input"
 
 
 def protect(path: PathLike) -> None:
+    """Raise `InputError` if `path` leads to one of the inputs."""
     with suppress(OSError):
-        if kind := _KINDS.get(_identity(path)):
-            raise InputError(
-                f"cannot write {path}: it is also an input, the {kind} table; choose another "
-                "name, or delete the file first"
-            )
+        if role := _ROLES.get(_identity(path)):
+            raise InputError(f"cannot write {path}: it is also {role}; choose another name")
 
 
 def _identity(path: PathLike) -> tuple[int, int, int]:

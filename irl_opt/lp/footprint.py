@@ -1,0 +1,59 @@
+"""What a solve will take: the memory to refuse it by, and how late it may notice a time limit."""
+
+from dataclasses import dataclass
+
+from irl_opt.fill import FactorSize, factor_size
+from irl_opt.lp.program import LinearProgram
+
+TOLERATED_OVERRUN = 1.0
+"""Seconds. Starting a worker takes about as long."""
+SECONDS_PER_NONZERO = 5e-7
+"""For the work of one step that is not in dense blocks."""
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """A backend's estimate for one program. With the defaults it sees to both by itself.
+
+    Attributes
+    ----------
+    memory : float
+        The bytes that a solve takes at once. Past what the process may have, it is refused.
+    overrun : float
+        The seconds by which a solve may pass its time limit: its longest step between two looks at
+        the clock, or the whole solve if it has none. Past a second, a solve with a time limit runs
+        in a process that can be stopped.
+    """
+
+    memory: float = 0.0
+    overrun: float = 0.0
+
+
+def factorising(
+    program: LinearProgram, *, bytes_per_entry: float = 0.0, rate: float = 1e9, steps: int = 1
+) -> Footprint:
+    """The footprint of an engine whose steps each factorise a system with the program's pattern.
+
+    Parameters
+    ----------
+    program : LinearProgram
+    bytes_per_entry : float
+        The memory for each non-zero of the factor. With 0, no program is refused.
+    rate : float
+        Floating-point operations a second.
+    steps : int
+        How many steps may pass between two looks at the clock.
+
+    Returns
+    -------
+    Footprint
+    """
+
+    def footprint(size: FactorSize) -> Footprint:
+        step = size.operations / rate + SECONDS_PER_NONZERO * program.matrix.nnz
+        return Footprint(bytes_per_entry * size.entries, steps * step)
+
+    # Where even a dense factor would do no harm, the pattern is not worth a look.
+    n = min(program.matrix.shape)
+    dense = footprint(FactorSize(n**2 / 2 + program.matrix.nnz, n**3 / 3))
+    return dense if dense.overrun <= TOLERATED_OVERRUN else footprint(factor_size(program.matrix))
