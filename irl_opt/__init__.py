@@ -28,7 +28,15 @@ from irl_opt.builder.solution import Solution
 from irl_opt.builder.terms import L1, Box, LeastMargin, Margin, Optimal, SoftMargin
 from irl_opt.builder.variables import Variable, Weight, Weights
 from irl_opt.comparison.compare import Comparison, compare
-from irl_opt.errors import InfeasibleError, InputError, IrlError, SolverError, UnboundedError
+from irl_opt.errors import (
+    InfeasibleError,
+    InputError,
+    IrlError,
+    SolverError,
+    TooLargeError,
+    UnboundedError,
+    WriteError,
+)
 from irl_opt.lp.program import LinearProgram
 from irl_opt.model.estimation import coverage, estimate_mdp
 from irl_opt.model.expectations import feature_expectations
@@ -84,10 +92,12 @@ __all__ = [
     "Step",
     "Sweep",
     "TileBasis",
+    "TooLargeError",
     "UnboundedError",
     "Variable",
     "Weight",
     "Weights",
+    "WriteError",
     "apprentice",
     "as_log",
     "certify",

@@ -32,13 +32,23 @@ STAGES = ("compile", "transfer", "solve", "check")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison(Result):
-    """Three separate verdicts. Each is None where there are too few answers to give it."""
+    """Three separate verdicts. Each is None where there are too few answers to give it.
+
+    Attributes
+    ----------
+    problem : Problem
+    trials : tuple of Trial
+        One for each solver, in the order given.
+    form, size : str
+        Of the program that every named solver got.
+    time_limit : float or None
+        Seconds for one run of one solver.
+    """
 
     problem: Problem
     trials: tuple[Trial, ...]
     form: str
     size: str
-    """Of the program that every named solver got."""
     time_limit: float | None
 
     @property
@@ -75,6 +85,7 @@ class Comparison(Result):
 
     @property
     def objectives_agree(self) -> bool | None:
+        """Whether the recomputed objectives are the same within the tolerance."""
         return None if (spread := self.objective_spread) is None else spread <= TOLERANCE
 
     @property
@@ -92,7 +103,11 @@ class Comparison(Result):
         return [t.point for t in self.trials if t.point is not None]
 
     def to_frame(self) -> pd.DataFrame:
-        """One row per solver. Residuals and the gap are at unit scale, and times in seconds."""
+        """One row per solver. Residuals and the gap are at unit scale.
+
+        Times are in seconds: the stages and `total` of the median run, and the `fastest` and the
+        `slowest` total of all its `runs`.
+        """
         return pd.DataFrame(map(trial_row, self.trials))
 
     def outputs(self) -> Outputs:
@@ -102,7 +117,8 @@ class Comparison(Result):
         return comparison_outputs(self)
 
     def __repr__(self) -> str:
-        table = self.to_frame()[["solver", "engine", "claimed", "outcome", "objective", "total"]]
+        columns = ["solver", "engine", "claimed", "outcome", "objective"]
+        table = self.to_frame()[[*columns, "total", "fastest", "slowest", "runs"]]
         verdicts = ("agree", "objectives_agree", "policy_optimal", "same_reward")
         head = ", ".join(f"{name}={getattr(self, name)}" for name in verdicts)
         return f"Comparison({head})\n{table.to_string(index=False)}"
@@ -119,6 +135,29 @@ def compare(
     """Run each solver in turn, in a process of its own and for at most `time_limit` seconds.
 
     Every named solver gets the same whole program. "auto" may build only the rows that it needs.
+    A short solve is repeated, and its time is the median.
+
+    Parameters
+    ----------
+    problem : Problem
+    solvers : iterable of str or Backend, optional
+        Or their names with commas between. By default CVXPY, PuLP, GLOP and "auto".
+    form : {"auto", "sparse", "dense"}
+        How the problem becomes a program.
+    time_limit : float or None
+        Seconds for one run of one solver.
+    progress : callable, optional
+        Gets a `Step` before each solver.
+
+    Returns
+    -------
+    Comparison
+        A solver that fails, crashes or is missing is a row of it, and no error.
+
+    Raises
+    ------
+    InputError
+        If the problem is declared wrongly, or no solver is named.
     """
     progress = as_progress(progress)
     if not isinstance(problem, Problem):
@@ -138,11 +177,12 @@ def compare(
     trials: list[Trial] = []
     for solver in chosen:
         progress(Step(f"solving with {solver}", len(trials), len(chosen)))
-        trials.append(run_trial(problem, solver, form, time_limit))
+        trials.append(run_trial(problem, solver, form, time_limit, repeat=True))
     return Comparison(problem, tuple(trials), whole, size, time_limit)
 
 
 def trial_row(trial: Trial) -> dict[str, Any]:
+    """A trial as a row of a table."""
     certificate, residuals = trial.certificate, trial.residuals
     numbers = {
         "objective": trial.objective,
@@ -151,6 +191,8 @@ def trial_row(trial: Trial) -> dict[str, Any]:
         "dual_residual": residuals and residuals.dual,
         "gap": certificate and certificate.gap,
         **{stage: trial.timings.get(stage) for stage in (*STAGES, "total")},
+        "fastest": min(trial.totals, default=None),
+        "slowest": max(trial.totals, default=None),
         "peak_megabytes": trial.peak_megabytes,
     }
     return {
@@ -160,6 +202,7 @@ def trial_row(trial: Trial) -> dict[str, Any]:
         "versions": ", ".join(f"{name} {version}" for name, version in trial.versions.items()),
         "form": trial.form,
         "attempts": trial.attempts,
+        "runs": len(trial.totals),
         "claimed": trial.claimed and trial.claimed.value,
         "raw_status": trial.raw_status,
         "outcome": trial.outcome.value,

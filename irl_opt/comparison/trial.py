@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pickle
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -25,6 +26,10 @@ from irl_opt.lp.registry import SolverLike
 from irl_opt.lp.residuals import Residuals
 from irl_opt.lp.result import Status
 
+MOST_RUNS = 9
+REPEAT_FOR = 0.5
+"""Seconds of solving, after which no more runs are added."""
+
 
 class Outcome(StrEnum):
     """What we established, whatever the solver said."""
@@ -42,6 +47,8 @@ class Outcome(StrEnum):
 
 @dataclass(frozen=True, eq=False)
 class Trial:
+    """What one solver claimed, what was verified, and how long it took."""
+
     name: str
     """As it was asked for."""
     outcome: Outcome
@@ -59,13 +66,26 @@ class Trial:
     residuals: Residuals | None = None
     point: Point | None = None
     timings: Mapping[str, float] = field(default_factory=dict)
+    """Seconds by stage, of the run with the median total."""
+    totals: tuple[float, ...] = ()
+    """The seconds of each timed run, from the fastest to the slowest."""
     peak_megabytes: float | None = None
 
 
-def run_trial(problem: Problem, solver: SolverLike, form: str, time_limit: float | None) -> Trial:
-    """Solve in a process of its own. Whatever happens there becomes the row."""
+def run_trial(
+    problem: Problem,
+    solver: SolverLike,
+    form: str,
+    time_limit: float | None,
+    *,
+    repeat: bool = False,
+) -> Trial:
+    """Solve in a process of its own. Whatever happens there becomes the row.
+
+    With `repeat`, a short solve that is verified is timed several times.
+    """
     name = solver if isinstance(solver, str) else getattr(solver, "name", type(solver).__name__)
-    trial = isolated_trial(partial(_trial, problem, solver, name, form), name, time_limit)
+    trial = isolated_trial(partial(_trial, problem, solver, name, form, repeat), name, time_limit)
     mdps = dict(enumerate(models(problem)))
     return replace(trial, point=trial.point and _rehomed(trial.point, problem.scope, mdps))
 
@@ -95,8 +115,15 @@ def isolated_trial(
 
 
 def _trial(
-    problem: Problem, solver: SolverLike, name: str, form: str, start_clock: StartClock
+    problem: Problem,
+    solver: SolverLike,
+    name: str,
+    form: str,
+    repeat: bool,
+    start_clock: StartClock,
 ) -> Trial:
+    # Each run starts from a copy, so that none finds what another has cached.
+    untouched = pickle.dumps(problem) if repeat else b""
     try:
         first = next(routes(problem, solver, form))
     except IrlError as error:
@@ -115,6 +142,12 @@ def _trial(
         if not attempts:
             raise
         outcome, message = _outcome(error, attempts[-1])
+    runs, peak = [summed(*(a.timings for a in attempts))], peak_megabytes()
+    while repeat and outcome is Outcome.VERIFIED and _worth_two_more(runs):
+        for _ in range(2):  # An odd number of runs has one in the middle.
+            start_clock(about)
+            runs.append(_timings(pickle.loads(untouched), solver, form))
+    runs.sort(key=lambda timings: timings["total"])
     last, numbers = attempts[-1], {mdp: i for i, mdp in enumerate(models(problem))}
     return replace(
         _about(name, last.route),
@@ -127,9 +160,20 @@ def _trial(
         certificate=last.certificate,
         residuals=last.residuals,
         point=last.point and _rehomed(last.point, Problem().scope, numbers),
-        timings=summed(*(a.timings for a in attempts)),
-        peak_megabytes=peak_megabytes(),
+        timings=runs[len(runs) // 2],
+        totals=tuple(timings["total"] for timings in runs),
+        peak_megabytes=peak,
     )
+
+
+def _worth_two_more(runs: list[dict[str, float]]) -> bool:
+    return len(runs) < MOST_RUNS and sum(timings["total"] for timings in runs) < REPEAT_FOR
+
+
+def _timings(problem: Problem, solver: SolverLike, form: str) -> dict[str, float]:
+    attempts: list[Attempt] = []
+    solve(problem, routes(problem, solver, form), Deadline(), attempts.append)
+    return summed(*(a.timings for a in attempts))
 
 
 def _about(name: str, route: Route) -> Trial:

@@ -7,6 +7,8 @@ from irl_opt.lp.program import LinearProgram
 
 TOLERATED_OVERRUN = 1.0
 """Seconds. Starting a worker takes about as long."""
+COPIES = 5
+"""Of the matrix, which an engine keeps beside the factor."""
 SECONDS_PER_NONZERO = 5e-7
 """For the work of one step that is not in dense blocks."""
 
@@ -51,7 +53,8 @@ def factorising(
 
     def footprint(size: FactorSize) -> Footprint:
         step = size.operations / rate + SECONDS_PER_NONZERO * program.matrix.nnz
-        return Footprint(bytes_per_entry * size.entries, steps * step)
+        entries = size.entries + COPIES * program.matrix.nnz
+        return Footprint(bytes_per_entry * entries, steps * step)
 
     # Where even a dense factor would do no harm, the pattern is not worth a look.
     n = min(program.matrix.shape)

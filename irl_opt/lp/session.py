@@ -24,13 +24,15 @@ from irl_opt.lp.program import LinearProgram
 from irl_opt.lp.registry import Solver
 from irl_opt.lp.remote import RemoteHandle
 from irl_opt.lp.result import RawResult, Status
-from irl_opt.memory import has_room, require_memory
+from irl_opt.memory import NEGLIGIBLE, has_room, require_memory
 from irl_opt.worker import LostWorkerError, OverrunError, UnsendableError, in_worker
 
 SMALL = 3000
 """Non-zeros, below which no footprint is estimated."""
 MEMORY_MARGIN = 4.0
 """How many times too low an estimate may be. Some libraries abort when an allocation fails."""
+THREADS = 400e6
+"""Bytes of address space that a library's threads may reserve."""
 OUT_OF_MEMORY = re.compile(r"MemoryError|bad_alloc|memory allocation|allocate memory|code -9\b")
 """How Python, C++, Rust, the C library and the kernel end a process that has no memory left."""
 WAY_OUT = (
@@ -108,7 +110,10 @@ class Session:
         backend, footprint = self.solver.backend, self._footprint(deadline)
         require_memory(footprint.memory, "the factorisation")
         may_overrun = deadline.end is not None and footprint.overrun > TOLERATED_OVERRUN
-        if (may_overrun or not has_room(MEMORY_MARGIN * footprint.memory)) and not in_worker():
+        may_abort = footprint.memory > NEGLIGIBLE and not has_room(
+            MEMORY_MARGIN * footprint.memory + THREADS
+        )
+        if (may_overrun or may_abort) and not in_worker():
             # A backend whose class is defined in a script or a notebook can run only here.
             with suppress(UnsendableError):
                 return RemoteHandle(backend, self.program, self._settings, deadline)

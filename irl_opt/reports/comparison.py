@@ -90,14 +90,23 @@ def _report(comparison: Comparison) -> Report:
         attempts=frame["attempts"],
     )
     times = frame[["solver"]].assign(**{stage: shown(stage, seconds) for stage in STAGES})
+    times = times.assign(
+        median=shown("total", seconds),
+        fastest=shown("fastest", seconds),
+        slowest=shown("slowest", seconds),
+        runs=frame["runs"],
+    )
     software = frame[["solver", "form", "raw_status", "versions"]]
     timed = {"Time by stage": partial(_timing_figure, comparison)} if _timed(comparison) else {}
-    method = "One run each, one at a time, with imports left out."
+    method = (
+        "One solver at a time, with imports left out. A short solve is repeated: the bar is the "
+        "median run, and the line goes from the fastest to the slowest."
+    )
     sections = [
         Section("Time", method, figures=timed, detail=True),
         *_rewards(comparison),
         Section("Solvers", table=overview),
-        Section("Time by stage", table=times),
+        Section("Time by stage", "The stages are those of the median run.", table=times),
         Section(
             "Checks",
             "Recomputed outside the solver. A second attempt has tighter settings.",
@@ -151,12 +160,22 @@ def _timing_figure(comparison: Comparison) -> Figure:
     factor, unit = (1000, "milliseconds") if largest(totals) < 1 else (1, "seconds")
     left = np.zeros(len(trials))
     for stage, colour, widths in zip(STAGES, (GREY, ORANGE, BLUE, GREEN), times.T, strict=True):
-        bars = ax.barh(range(len(trials)), widths * factor, left=left, color=colour, label=stage)
+        ax.barh(range(len(trials)), widths * factor, left=left, color=colour, label=stage)
         left = left + widths * factor
-    notes = ["" if t.outcome is Outcome.VERIFIED else f", {t.outcome}" for t in trials]
-    ax.bar_label(bars, [seconds(s) + n for s, n in zip(totals, notes, strict=True)], padding=4)
+    fastest, slowest = (factor * np.array([t.totals[i] for t in trials]) for i in (0, -1))
+    for row, trial in enumerate(trials):
+        if len(trial.totals) > 1:
+            ax.plot([fastest[row], slowest[row]], [row, row], "|-", color="black", linewidth=1)
+        note = "" if trial.outcome is Outcome.VERIFIED else f", {trial.outcome}"
+        place: dict[str, Any] = {"xytext": (5, 0), "textcoords": "offset points", "va": "center"}
+        ax.annotate(seconds(totals[row]) + note, (slowest[row], row), **place)
     label_rows(ax, [trial.name for trial in trials])
-    ax.set(xlabel=unit, xlim=(0, (1.5 if any(notes) else 1.22) * (largest(left) or 1.0)))
+    verified = all(trial.outcome is Outcome.VERIFIED for trial in trials)
+    repeated = any(len(trial.totals) > 1 for trial in trials)
+    ax.set(
+        xlabel=f"{unit}: median, and fastest to slowest run" if repeated else unit,
+        xlim=(0, (1.22 if verified else 1.5) * (largest(slowest) or 1.0)),
+    )
     figure.legend(loc="outside upper center", ncols=4, frameon=False)
     return figure
 
@@ -171,7 +190,8 @@ def _record(comparison: Comparison) -> dict[str, Any]:
         "machine": machine_facts(),
         "names": comparison.problem.scope.names,
         "solvers": [
-            trial_row(t) | {"versions": t.versions, "weights": t.point and t.point.weights}
+            trial_row(t)
+            | {"versions": t.versions, "totals": t.totals, "weights": t.point and t.point.weights}
             for t in comparison.trials
         ],
     }

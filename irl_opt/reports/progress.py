@@ -32,6 +32,7 @@ def progress_bar() -> Iterator[Progress]:
         progress.TimeElapsedColumn(),
     )
     with progress.Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
+        console.show_cursor()  # Ctrl-C may end a command before Rich could put it back.
         task = bar.add_task("starting", total=None)
 
         def report(step: Step) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from ortools.linear_solver.python import model_builder
 
+from irl_opt.errors import WriteError
 from irl_opt.lp import Block, InputError, Status
 from irl_opt.lp.export import names_path
 from irl_opt.lp.known_programs import FREE, INF, KNOWN, SENSES, Known, planted, small
@@ -125,7 +126,7 @@ def test_a_failure_leaves_the_old_files(tmp_path, monkeypatch):
         SENSES.write(old)
     names_path(old).rmdir()
     monkeypatch.setattr(highspy.Highs, "writeModel", lambda _, path: shutil.copy(old, path))
-    with pytest.raises(InputError, match="did not finish"):
+    with pytest.raises(WriteError, match="did not finish"):
         SENSES.write(old)
     assert list(tmp_path.iterdir()) == [old]
     assert old.read_text() == "old"

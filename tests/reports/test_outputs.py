@@ -79,7 +79,7 @@ def test_a_failed_save_leaves_the_old_file(results, tmp_path, monkeypatch):
 
     (tmp_path / "out.json").write_text("old")
     monkeypatch.setattr("pathlib.Path.write_bytes", fail)
-    with pytest.raises(irl.InputError, match="No space left"):
+    with pytest.raises(irl.WriteError, match="No space left"):
         results["solution"].save(tmp_path / "out.json")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
     with pytest.raises(irl.InputError, match="must end in"):
