@@ -7,13 +7,14 @@ from typer import Option
 from irl_opt.algorithms.apprenticeship.apprentice import METHODS, apprentice
 from irl_opt.cli import options
 from irl_opt.cli.destination import Destination
-from irl_opt.cli.inputs import load, load_features, load_log
+from irl_opt.cli.inputs import LogTables, load
 from irl_opt.errors import InputError
 from irl_opt.reports.progress import progress_bar
-from irl_opt.tables import read_mdp, read_policy
 
 
+@options.grouped
 def apprentice_command(
+    *,
     transitions: options.Transitions = None,
     policy: options.Policy = None,
     log: options.Log = None,
@@ -21,13 +22,7 @@ def apprentice_command(
     features: options.Features = None,
     column: options.FeatureColumns = None,
     example: options.ExampleName = None,
-    episode: options.EpisodeColumn = None,
-    step: options.StepColumn = None,
-    state: options.StateColumn = None,
-    action: options.ActionColumn = None,
-    next_state: options.NextStateColumn = None,
-    terminated: options.TerminatedColumn = None,
-    every: options.Every = None,
+    tables: LogTables,
     start: Annotated[
         list[str] | None,
         Option(help="A start state; may be repeated. By default the log's first states, or all."),
@@ -57,7 +52,7 @@ def apprentice_command(
         if example is not None:
             if log is not None or start:
                 raise InputError("an example brings its own expert, so leave out --log and --start")
-            inputs = load(example, transitions, policy, features, discount, column)
+            inputs = load(example, transitions, policy, features, discount, column, tables)
             mdp, expert, table = inputs.mdp, inputs.policy, inputs.features
         elif transitions is None or discount is None or (log is None) == (policy is None):
             raise InputError(
@@ -65,17 +60,16 @@ def apprentice_command(
                 "--example gridworld"
             )
         else:
-            mdp = read_mdp(transitions, discount, start=start or None)
+            mdp = tables.mdp(transitions, discount, start=start or None)
             if log is not None:
-                columns = {"episode": episode, "step": step, "state": state, "action": action}
-                columns |= {"next_state": next_state, "terminated": terminated}
-                expert = load_log(log, every, **columns).align(mdp)
+                expert = tables.log(log).align(mdp)
                 if not start:
                     first = dict(zip(mdp.states, expert.start(), strict=True))
-                    mdp = read_mdp(transitions, discount, start=first)
+                    mdp = tables.mdp(transitions, discount, start=first)
             elif policy is not None:
-                expert = read_policy(policy, mdp)
-            table = load_features(features, column, mdp)
+                expert = tables.policy(policy, mdp)
+            table = tables.features(features, column, mdp)
+            tables.check_used()
         result = apprentice(
             mdp,
             expert,

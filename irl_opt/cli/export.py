@@ -8,7 +8,7 @@ from typer import Option
 
 from irl_opt.cli import options
 from irl_opt.cli.destination import check_paths
-from irl_opt.cli.inputs import declare, load
+from irl_opt.cli.inputs import Tables, declare, load
 from irl_opt.files import suffix_of
 from irl_opt.lp.export import ENDINGS, names_path
 from irl_opt.reports.document import Report, Section
@@ -16,7 +16,9 @@ from irl_opt.reports.outputs import as_json
 from irl_opt.reports.terminal import show
 
 
+@options.grouped
 def export_command(
+    *,
     out: Annotated[Path, Option(help="The model file to write: .mps or .lp.")],
     transitions: options.Transitions = None,
     policy: options.Policy = None,
@@ -24,6 +26,7 @@ def export_command(
     features: options.Features = None,
     column: options.FeatureColumns = None,
     example: options.ExampleName = None,
+    tables: Tables,
     l1: options.L1Weight = "auto",
     r_max: options.RMax = 1.0,
     form: options.Form = "auto",
@@ -32,7 +35,9 @@ def export_command(
     """Write the paper's LP for another solver, with a map from its names to your labels."""
     suffix = suffix_of(out, ENDINGS)
     check_paths([transitions, policy, features], [out, names_path(out)])
-    problem = declare(load(example, transitions, policy, features, discount, column), l1, r_max)
+    problem = declare(
+        load(example, transitions, policy, features, discount, column, tables), l1, r_max
+    )
     program = problem.compile(form)
     model, names = program.write(out)
     facts = {"model": model, "names": names, "rows": program.n_rows, "columns": program.n_columns}

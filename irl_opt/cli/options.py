@@ -1,7 +1,11 @@
 """The options that several commands share."""
 
+from collections.abc import Callable
+from dataclasses import is_dataclass
+from functools import wraps
+from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -47,15 +51,27 @@ EpisodeColumn = Annotated[
 StepColumn = Annotated[
     str | None, Option("--step", help="The log's column of steps or dates, or none.")
 ]
-StateColumn = Annotated[str | None, Option("--state", help="The log's column of states.")]
-ActionColumn = Annotated[str | None, Option("--action", help="The log's column of actions.")]
-NextStateColumn = Annotated[
-    str | None, Option("--next-state", help="The log's column of next states.")
-]
 TerminatedColumn = Annotated[
-    str | None, Option("--terminated", help="The log's column of real endings.")
+    str | None, Option("--terminated", help="The log's column of real endings, or none.")
+]
+TruncatedColumn = Annotated[
+    str | None, Option("--truncated", help="The log's column of episodes cut off, or none.")
 ]
 Every = Annotated[str | None, Option("--every", help="A step's length (days for dates), or row.")]
+StateColumn = Annotated[
+    list[str] | None, Option("--state", help="The column of states. Repeat it if tables differ.")
+]
+ActionColumn = Annotated[list[str] | None, Option("--action", help="The column of actions.")]
+NextStateColumn = Annotated[
+    list[str] | None, Option("--next-state", help="The column of next states.")
+]
+ProbabilityColumn = Annotated[
+    list[str] | None, Option("--probability", help="The column of probabilities.")
+]
+Terminal = Annotated[
+    list[str] | None,
+    Option("--terminal", help="A terminal state of --transitions; may be repeated."),
+]
 
 
 FILES = (
@@ -63,6 +79,7 @@ FILES = (
     "--policy",
     "--features",
     "--log",
+    "--reward",
     "--sepsis",
     "--out",
     "--plot",
@@ -76,3 +93,26 @@ def refuse_repeats(arguments: list[str]) -> None:
     for option in FILES:
         if names.count(option) > 1:
             raise InputError(f"{option} takes one file, but is given {names.count(option)} times")
+
+
+def grouped(command: Callable[..., None]) -> Callable[..., None]:
+    """Let a command take a dataclass of options as one parameter, which Typer sees spread out."""
+    own = signature(command).parameters
+    groups: dict[str, Any] = {
+        x.name: x.annotation for x in own.values() if is_dataclass(x.annotation)
+    }
+    members = {name: signature(group).parameters for name, group in groups.items()}
+    parameters = [
+        parameter.replace(kind=Parameter.KEYWORD_ONLY)
+        for name in own
+        for parameter in members.get(name, {name: own[name]}).values()
+    ]
+
+    @wraps(command)
+    def spread(**values: Any) -> None:
+        for name, group in groups.items():
+            values[name] = group(**{member: values.pop(member) for member in members[name]})
+        command(**values)
+
+    spread.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+    return spread

@@ -7,18 +7,21 @@ from typer import Option
 from irl_opt.algorithms.recover import recover
 from irl_opt.cli import options
 from irl_opt.cli.destination import Destination
-from irl_opt.cli.inputs import load, parse_l1
+from irl_opt.cli.inputs import Tables, load, parse_l1
 from irl_opt.errors import InputError
 from irl_opt.reports.progress import progress_bar
 
 
+@options.grouped
 def recover_command(
+    *,
     transitions: options.Transitions = None,
     policy: options.Policy = None,
     discount: options.Discount = None,
     features: options.Features = None,
     column: options.FeatureColumns = None,
     example: options.ExampleName = None,
+    tables: Tables,
     l1: options.L1Weight = "auto",
     r_max: options.RMax = 1.0,
     break_ties: Annotated[bool, Option(help="Make the policy the only optimal one.")] = True,
@@ -35,7 +38,7 @@ def recover_command(
         raise InputError("recover needs a whole policy; for a log of decisions, use irl-opt fit")
     destination = Destination([transitions, policy, features], out, plot, report, json)
     with progress_bar() as progress:
-        inputs = load(example, transitions, policy, features, discount, column)
+        inputs = load(example, transitions, policy, features, discount, column, tables)
         solution = recover(
             inputs.mdp,
             inputs.policy,

@@ -10,12 +10,14 @@ from irl_opt.arrays import number
 from irl_opt.builder.certificate import certify
 from irl_opt.cli import options
 from irl_opt.cli.destination import Destination
-from irl_opt.cli.inputs import load
+from irl_opt.cli.inputs import Tables, load
 from irl_opt.reports.verification import verification_outputs
 from irl_opt.tables.rewards import read_reward
 
 
+@options.grouped
 def verify_command(
+    *,
     reward: Annotated[
         Path, Option(help="Table: state[,action],reward; or the .json of recover or fit.")
     ],
@@ -23,6 +25,7 @@ def verify_command(
     policy: options.Policy = None,
     discount: options.Discount = None,
     example: options.ExampleName = None,
+    tables: Tables,
     tolerance: Annotated[
         float | None,
         Option(help="The gain that still passes, in the reward's units. By default certify's."),
@@ -37,7 +40,7 @@ def verify_command(
     destination = Destination([transitions, policy, reward], report=report, json=json)
     if tolerance is not None:
         number(tolerance, "--tolerance", least=0)
-    inputs = load(example, transitions, policy, None, discount)
+    inputs = load(example, transitions, policy, None, discount, None, tables)
     found = certify(inputs.mdp, inputs.policy, read_reward(reward, inputs.mdp), exact=True)
     if tolerance is not None:
         passes = (found.worst_advantage or 0.0) <= tolerance

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Hashable, Iterable, Mapping
 from difflib import get_close_matches
 from functools import cached_property
@@ -15,7 +16,10 @@ from irl_opt.errors import InputError
 
 
 class Labels(tuple[Hashable, ...]):
-    """Distinct labels in array order. A label is also found by its text, so "3" finds 3."""
+    """Distinct labels in array order. A label is also found by its text, so "3" finds 3.
+
+    Where nothing is spelled exactly so, "3.0" finds 3 too, and 3 finds "3.0".
+    """
 
     kind: str
 
@@ -49,11 +53,17 @@ class Labels(tuple[Hashable, ...]):
     def _by_text(self) -> dict[str, int]:
         return dict(zip(map(str, self), range(len(self)), strict=True))
 
+    @cached_property
+    def _by_number(self) -> dict[str, int]:
+        return {without_decimals(text): at for text, at in self._by_text.items()}
+
     def find(self, label: Any) -> int | None:
         """The position of `label`, or None."""
         label = _plain(label)
         found = self._by_value.get(label) if isinstance(label, Hashable) else None
-        return self._by_text.get(str(label)) if found is None else found
+        if found is None:
+            found = self._by_text.get(str(label))
+        return self._by_number.get(without_decimals(str(label))) if found is None else found
 
     def is_one(self, given: Any) -> bool:
         """Whether it is a single label, known or not, and no collection of them."""
@@ -65,12 +75,16 @@ class Labels(tuple[Hashable, ...]):
         """The position of `label`. `where` says who named it, for the error."""
         found = self.find(label)
         if found is None:
-            text = str(label)
-            alike = [known for known in self._by_text if known.casefold() == text.casefold()]
-            alike = alike or get_close_matches(text, list(self._by_text)[:5000], n=1)
-            hint = f"did you mean {alike[0]!r}?" if alike else f"known: {listing(self)}"
-            raise InputError(f"{where} names the unknown {self.kind} {_plain(label)!r}; {hint}")
+            raise self.unknown(label, where)
         return found
+
+    def unknown(self, label: Any, where: str) -> InputError:
+        """The error for a label that is not among these, with the nearest one that is."""
+        text = str(label)
+        alike = [known for known in self._by_text if known.casefold() == text.casefold()]
+        alike = alike or get_close_matches(text, list(self._by_text)[:5000], n=1)
+        hint = f"did you mean {alike[0]!r}?" if alike else f"known: {listing(self)}"
+        return InputError(f"{where} names the unknown {self.kind} {_plain(label)!r}; {hint}")
 
     def positions(self, labels: Iterable[Any], where: str, *, distinct: bool = False) -> Ints:
         """The position of each label."""
@@ -99,7 +113,8 @@ class Labels(tuple[Hashable, ...]):
                 f"{what} needs one value for each of {len(self)} {self.kind}s, "
                 f"but has shape {result.shape}"
             )
-        for i in np.flatnonzero(~np.isfinite(result) & (result != missing))[:1]:
+        if (wrong := ~np.isfinite(result) & (result != missing)).any():
+            i = wrong.argmax()
             raise InputError(f"{what} is {result[i]} for the {self.kind} {self[i]!r}")
         return result
 
@@ -129,6 +144,11 @@ def listing(labels: Iterable[Any], most: int = 6) -> str:
     items = list(labels)
     text = ", ".join(repr(label) for label in items[:most])
     return text if len(items) <= most else f"{text} and {len(items) - most:,} more"
+
+
+def without_decimals(text: str) -> str:
+    """7 for 7.0, as programs write a whole number that they held as a float."""
+    return re.sub(r"\A([+-]?\d+)\.0+\Z", r"\1", text) if "." in text else text
 
 
 def _plain(label: Any) -> Any:

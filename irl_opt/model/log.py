@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from irl_opt.arrays import Floats, Ints, Mask
 from irl_opt.errors import InputError
@@ -23,8 +24,28 @@ ABSENT = -1
 class Log:
     """Rows of observed states and actions, sorted by episode and step.
 
-    `episode`, `state`, `action` and `next_state` hold positions in the label tables. Make a log
-    with `read_log` or `as_log`.
+    Make one with `read_log`, `sample_log` or `as_log`. Each array has an entry for each row.
+
+    Attributes
+    ----------
+    episodes, states, actions : Labels
+        The labels, in the order that the arrays refer to.
+    episode, state : array of int
+        Positions among those labels.
+    action : array of int
+        A position, or -1 in a final state and throughout a log of states only.
+    time : array of int
+        Steps since the episode's first row, gaps included: a row is discounted by γ^time.
+    next_state : array of int
+        A position, or -1 before a gap and in an episode's last row, unless the source states it.
+        A state that is stated there has no row of its own.
+    terminated : array of bool
+        True in the last row of an episode that ended of itself and was not cut off. It ended in
+        `next_state` if that is known, else in `state` if the row has no action.
+    line : array of int
+        Where the row stood in its table.
+    source : str
+        What `line` counts, such as "log.csv, line". Empty for episodes that came from no table.
     """
 
     episodes: Labels
@@ -33,18 +54,11 @@ class Log:
     episode: Ints
     state: Ints
     action: Ints
-    """ABSENT in a final state, and throughout a log of states only."""
     time: Ints
-    """Steps since the episode's first row, gaps included: a row is discounted by γ^time."""
     next_state: Ints
-    """ABSENT before a gap and in an episode's last row, unless the source states it. A state that
-    is stated there has no row of its own."""
     terminated: Mask
-    """True in the last row of an episode that ended of itself and was not cut off. It ended in
-    `next_state` if that is known, else in `state` if the row has no action."""
     line: Ints
     source: str
-    """What `line` counts, such as "log.csv, line". Empty for episodes that came from no table."""
 
     def __len__(self) -> int:
         return len(self.state)
@@ -97,15 +111,33 @@ class Log:
 
         As in a policy, an action in a terminal state is ignored. So are the rows with which a
         simulator pads an episode that has reached one.
+
+        Parameters
+        ----------
+        mdp : MDP
+            The model whose labels the log names.
+
+        Returns
+        -------
+        Log
+            With the labels of `mdp`.
+
+        Raises
+        ------
+        InputError
+            If a row names an unknown label, uses a pair that is not allowed, or goes on after a
+            terminal state.
         """
         state, next_state = self._recode(self.states, mdp.states, self.state, self.next_state)
         ended = mdp.terminal[state]
         (action,) = self._recode(self.actions, mdp.actions, np.where(ended, ABSENT, self.action))
-        for i in np.flatnonzero((action != ABSENT) & ~mdp.allowed[state, action])[:1]:
+        if (forbidden := (action != ABSENT) & ~mdp.allowed[state, action]).any():
+            i = forbidden.argmax()
             pair = mdp.pair(int(state[i] * mdp.n_actions + action[i]))
             raise InputError(f"{self.where(i)} uses {pair}, which is not allowed")
         padding = np.r_[False, ended[:-1] & (np.diff(self.episode) == 0)]
-        for i in np.flatnonzero(padding & (state != np.roll(state, 1)))[:1]:
+        if (moved := padding & (state != np.roll(state, 1))).any():
+            i = moved.argmax()
             raise InputError(
                 f"{self.where(i)} goes on after the terminal state {mdp.states[state[i - 1]]!r}; "
                 "start a new episode there"
@@ -129,8 +161,8 @@ class Log:
         found = [unknown if at is None else at for at in map(known.find, own)]
         recoded = [np.array([*found, ABSENT])[codes] for codes in columns]
         for codes, result in zip(columns, recoded, strict=True):
-            for i in np.flatnonzero(result == unknown)[:1]:
-                known.position(own[codes[i]], self.where(i))  # Raises, with a suggestion.
+            if (rows := np.flatnonzero(result == unknown)).size:
+                raise known.unknown(own[codes[rows[0]]], self.where(rows[0]))
         return recoded
 
 
@@ -152,12 +184,27 @@ def successors(time: Ints, state: Ints) -> Ints:
     return np.append(np.where(np.diff(time) == 1, state[1:], ABSENT), ABSENT)
 
 
-def as_log(mdp: MDP, episodes: Any) -> Log:
-    """A user's demonstrations, aligned with the MDP.
+def as_log(mdp: MDP, episodes: Log | Iterable[ArrayLike | Sequence[Any]]) -> Log:
+    """Check a user's demonstrations, and align them with the MDP.
 
-    They are a `Log`, or a list of episodes of any lengths, each a sequence of state indices or of
-    (state, action) index pairs, or an integer array of shape episodes×steps or episodes×steps×2.
-    An action of None or -1 is absent.
+    Parameters
+    ----------
+    mdp : MDP
+        The model.
+    episodes : Log, list or array
+        A `Log`; a list of episodes of any lengths, each a sequence of state indices or of
+        (state, action) index pairs; or an integer array of shape episodes×steps or
+        episodes×steps×2. An action of None or -1 is absent.
+
+    Returns
+    -------
+    Log
+        With the labels of `mdp`.
+
+    Raises
+    ------
+    InputError
+        If there are no steps, or one does not fit the model.
     """
     mdp = as_mdp(mdp, "as_log")
     if isinstance(episodes, Log):
@@ -169,7 +216,8 @@ def as_log(mdp: MDP, episodes: Any) -> Log:
     time = elapsed(episode, np.arange(len(episode)))
     for column, labels, least in ((rows[:, 0], mdp.states, 0), (rows[:, 1], mdp.actions, ABSENT)):
         valid = (column >= least) & (column < len(labels)) & (column == np.floor(column))
-        for i in np.flatnonzero(~valid)[:1]:
+        if not valid.all():
+            i = valid.argmin()
             raise InputError(
                 f"episode {episode[i]}, step {time[i]} names the unknown {labels.kind} "
                 f"{column[i]:g}; a list holds indices from 0 to {len(labels) - 1}"

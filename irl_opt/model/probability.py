@@ -4,29 +4,63 @@ from collections.abc import Callable
 
 import numpy as np
 
-from irl_opt.arrays import Mask, Sparse, entry_rows
+from irl_opt.arrays import Floats, Ints, Mask, Sparse, entry_rows
 from irl_opt.errors import InputError
 
 ROUNDING = 0.005
-"""A distribution whose sum is this close to 1 was rounded, and is normalised."""
+"""The furthest from 1 that a sum may be, however few digits its probabilities have."""
+_SINGLE = float(np.finfo(np.float32).eps)
 
 
 def normalised(matrix: Sparse, used: Mask, row: Callable[[int], str], advice: str = "") -> Sparse:
     """A copy in which each `used` row sums to 1 and the others are empty.
 
+    A row may miss 1 only by what rounding explains, so that a lost outcome is not scaled away.
     `row` describes a row in the user's words, and `advice` is added where one is all zero.
     """
     result = matrix.copy()
     rows = entry_rows(result)
     result.data[~used[rows]] = 0.0
-    for i in np.flatnonzero(~(np.isfinite(result.data) & (result.data >= 0)))[:1]:
+    if (wrong := ~(np.isfinite(result.data) & (result.data >= 0))).any():
+        i = wrong.argmax()
         raise InputError(f"{row(int(rows[i]))} include {result.data[i]:g}, which is no probability")
     totals = np.bincount(rows, result.data, len(used))
-    for i in np.flatnonzero(used & (np.abs(totals - 1) > ROUNDING + 1e-12))[:1]:
-        raise InputError(
-            f"{row(int(i))} sum to {totals[i]:.6g}, not 1{advice if totals[i] == 0 else ''}"
-        )
+    if (inexact := used & (np.abs(totals - 1) > _SINGLE / 2)).any():
+        entries = inexact[rows]
+        slack = _rounding_error(result.data[entries], rows[entries], len(used))
+        # A half is rounded up, so a sum may reach its bound from above only.
+        excess = np.where(totals > 1, totals - 1 - 1e-12, 1 - totals + 1e-12)
+        wrong = inexact & ((excess > slack) | (np.abs(totals - 1) > ROUNDING + 1e-12))
+        if wrong.any():
+            total = totals[wrong][0]
+            if total > 0:
+                cause = "an outcome is missing" if total < 1 else "one is too large"
+                advice = f", which is more than rounding; see whether {cause}, or divide by the sum"
+            raise InputError(f"{row(int(wrong.argmax()))} sum to {total:.8g}, not 1{advice}")
     result.data /= np.where(used, totals, 1.0)[rows]
     result.sum_duplicates()
     result.eliminate_zeros()
     return result
+
+
+def _rounding_error(values: Floats, rows: Ints, n_rows: int) -> Floats:
+    """The most by which rounding can have moved each row's sum.
+
+    Zeros at the end of a number are often dropped, so a row is taken to be rounded to the most
+    decimals, or to the most significant digits, that any of its values shows.
+    """
+    present = values > 0
+    exponent = np.floor(np.log10(np.where(present, values, 1.0)) + _SINGLE).clip(-300, 300)
+    mantissa = values / 10**exponent
+    digits = np.full(len(values), 8.0)
+    for count in range(7, 0, -1):
+        digits[np.abs(mantissa.round(count - 1) - mantissa) <= mantissa * _SINGLE / 2] = count
+    most_digits, most_decimals = np.zeros(n_rows), np.zeros(n_rows)
+    np.maximum.at(most_digits, rows, digits)
+    np.maximum.at(most_decimals, rows, digits - 1 - exponent)
+    last_place = np.maximum(
+        10 ** -most_decimals[rows], present * 10 ** (exponent + 1 - most_digits[rows])
+    )
+    # Probabilities that were computed in single precision show more digits than are right.
+    computed = 1e-6 * np.sqrt((np.bincount(rows, present, n_rows) - 1).clip(0))
+    return np.asarray(np.maximum(np.bincount(rows, last_place / 2, n_rows), computed))

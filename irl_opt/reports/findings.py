@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
+
 from irl_opt.builder.certificate import Certificate
 from irl_opt.builder.problem import Problem
 from irl_opt.builder.solution import Solution
@@ -43,11 +45,15 @@ def verdicts(certificate: Certificate) -> list[Verdict]:
 
 
 def model_facts(mdp: MDP) -> dict[str, str]:
-    """The model in a line, and its terminal states, which a mistyped label can create."""
+    """The model in a line, and what a mistyped label or a lost row of its table can create."""
     size = f"{counted(mdp.n_states, 'state')}, {counted(mdp.n_actions, 'action')}"
     facts = {"model": f"{size}, discount {mdp.discount:.10g}"}
     if mdp.terminal.any():
         facts["terminal states"] = some(mdp.terminal_states, 20)
+    if (barred := ~mdp.allowed & ~mdp.terminal[:, None]).any():
+        pairs = [f"{mdp.actions[a]} in {mdp.states[s]}" for s, a in np.argwhere(barred)[:SHOWN]]
+        more = f"; and {barred.sum() - SHOWN:,} more" if barred.sum() > SHOWN else ""
+        facts["not allowed"] = "; ".join(pairs) + more
     return facts
 
 

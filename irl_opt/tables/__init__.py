@@ -1,8 +1,9 @@
 """Files and frames in and out."""
 
-from irl_opt.tables.features import read_features, read_reward
+from irl_opt.tables.features import read_features
 from irl_opt.tables.logs import read_log
 from irl_opt.tables.policies import policy_frame, read_policy
+from irl_opt.tables.rewards import read_reward
 from irl_opt.tables.transitions import read_mdp, transitions_frame
 from irl_opt.tables.writer import write_table
 

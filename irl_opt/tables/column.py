@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -14,23 +14,33 @@ from irl_opt.arrays import Ints, Mask
 from irl_opt.errors import InputError
 from irl_opt.model.labels import Labels
 from irl_opt.model.log import ABSENT
-from irl_opt.tables.text import is_plain, tidy, unguarded
+from irl_opt.tables.text import tidy, unguarded
 
 Row: TypeAlias = int | np.integer[Any]
 
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """Cells as they were read, with what a message needs to point at one."""
+    """Cells as they were read, with what a message needs to point at one.
+
+    Attributes
+    ----------
+    cells
+        An array of pandas or NumPy.
+    source
+        What `line` counts, such as "policy.csv, line".
+    separator
+        That of the text file, if the cells come from one.
+    faults
+        By line, what is wrong with a cell for which a spreadsheet has no value.
+    """
 
     title: Hashable
     cells: Any
-    """An array of pandas or NumPy. From a text file, bytes and integers stand for text."""
     line: Ints
     source: str
-    """What `line` counts, such as "policy.csv, line"."""
     separator: str | None = None
-    """That of the text file, if the cells come from one."""
+    faults: Mapping[int, str] = field(default_factory=dict)
 
     def select(self, rows: Mask | Ints | slice) -> Column:
         return replace(self, cells=self.cells[rows], line=self.line[rows])
@@ -46,40 +56,29 @@ class Column:
         codes, values = self.coded
         if codes[row] == ABSENT:
             return InputError(f"{self.where(row)} is empty")
+        problem = self.faults.get(self.line[row], problem)
         return InputError(f"{self.where(row)}: {values[codes[row]]!r} {problem}")
 
-    @property
-    def whole(self) -> bool:
-        """Whether all cells are integers, which need no tidying."""
-        return bool(self.cells.dtype.name == "int64")
+    def refuse(self, rows: Mask, problem: str) -> None:
+        """Raise the error of the first of `rows`, if there is one."""
+        if rows.any():
+            raise self.error(rows.argmax(), problem)
 
     @cached_property
     def distinct(self) -> tuple[Ints, Column]:
         """Each row's position among the distinct cells, and the first row that holds each."""
-        if self.cells.dtype.kind == "S":
-            codes = _byte_codes(self.cells)
-        elif self.whole:
-            codes = pd.factorize(np.asarray(self.cells), size_hint=1024)[0]
-        else:
-            try:
-                cells = pd.Series(self.cells, copy=False)  # pandas 2 warns of a bare array.
-                codes = pd.factorize(cells, use_na_sentinel=False)[0]
-            except TypeError:  # Lists and arrays cannot be hashed.
-                codes = pd.factorize(np.array([str(x) for x in self.cells], dtype=object))[0]
-        if not len(codes):
-            return codes, self
-        # Codes rise in order of first appearance, so the rows after the last new one add nothing.
-        highest = np.maximum.accumulate(codes[: codes.argmax() + 1])
-        return codes, self.select(np.searchsorted(highest, np.arange(highest[-1] + 1)))
+        try:
+            cells = pd.Series(self.cells, dtype=self.cells.dtype, copy=False)
+            codes = pd.factorize(cells, use_na_sentinel=False)[0]
+        except TypeError:  # Lists and arrays cannot be hashed.
+            codes = pd.factorize(np.array([str(x) for x in self.cells], dtype=object))[0]
+        return codes, self.select(~pd.Index(codes).duplicated())
 
     def values(self) -> list[Any]:
         """The cells as Python values: text is tidied, and an empty cell is ""."""
-        if self.whole:
-            return list(map(str if self.separator else int, np.asarray(self.cells).tolist()))
         cells = self.cells.tolist()
         if self.separator:
-            texts = list(map(bytes.decode, cells)) if self.cells.dtype.kind == "S" else cells
-            return texts if is_plain(texts) else [unguarded(tidy(text)) for text in texts]
+            return [unguarded(tidy(text)) for text in cells]
         missing = np.asarray(pd.isna(self.cells))
         # pandas turns whole numbers into floats to make room for a missing one.
         padded = self.cells.dtype.kind == "f" and missing.any()
@@ -92,66 +91,45 @@ class Column:
         """Each row's position among the distinct values, or ABSENT, and those values in order."""
         codes, distinct = self.distinct
         values = distinct.values()
-        if self.whole:
-            return codes, values
-        merged = dict.fromkeys(values)
-        merged.pop("", None)
-        if len(merged) < len(values):
-            position = {value: code for code, value in enumerate(merged)}
-            codes = recode(codes, [position.get(value, ABSENT) for value in values])
-        return codes, list(merged)
+        position = {value: i for i, value in enumerate(x for x in dict.fromkeys(values) if x != "")}
+        return recode(codes, [position.get(value, ABSENT) for value in values]), list(position)
 
     def holds(self, value: Hashable) -> Mask:
         """Which rows hold `value`, which is "" for an empty cell."""
         codes, values = self.coded
-        if value == "":
-            return np.asarray(codes == ABSENT)
-        return np.asarray(codes == (values.index(value) if value in values else len(values)))
+        return np.array([x == value for x in (*values, "")]).take(codes)
 
     def filled(self) -> Column:
         """This column, which must have no empty cell."""
-        for row in np.flatnonzero(self.holds(""))[:1]:
-            raise InputError(f"{self.where(row)} is empty")
+        self.refuse(self.holds(""), "is empty")
         return self
 
-    def first(self, code: Row) -> int:
-        """The first row that holds a distinct value."""
-        return int(np.argmax(self.coded[0] == code))
+    def find(self, known: Labels) -> Ints:
+        """The position of each cell among the labels of an MDP, or ABSENT."""
+        codes, values = self.coded
+        found = [known.find(value) for value in values]
+        # The MDP's labels may come from Python, where nothing has tidied them.
+        tidied = {tidy(str(label)): at for at, label in enumerate(known)} if None in found else {}
+        pairs = zip(values, found, strict=True)
+        return recode(codes, [tidied.get(str(x), ABSENT) if at is None else at for x, at in pairs])
 
     def positions(self, known: Labels) -> Ints:
-        """The position of each cell among the labels of an MDP."""
-        codes, values = self.filled().coded
-        found = [known.find(value) for value in values]
-        if None in found:
-            # The MDP's labels may come from Python, where nothing has tidied them.
-            tidied = {tidy(str(label)): at for at, label in enumerate(known)}
-            for code in (code for code, at in enumerate(found) if at is None):
-                found[code] = tidied.get(str(values[code]))
-                if found[code] is None:
-                    known.position(values[code], self.where(self.first(code)))  # Raises.
-        return recode(codes, found)
+        """Like `find`, but every cell must name a label."""
+        found = self.filled().find(known)
+        if (rows := np.flatnonzero(found == ABSENT)).size:
+            raise known.unknown(self.select(rows).values()[0], self.where(rows[0]))
+        return found
 
 
 def recode(codes: Ints, new: Any) -> Ints:
     """new[codes], in which ABSENT stays."""
-    table = np.append(np.asarray(new, np.intp), ABSENT)
-    return codes if (table[:-1] == np.arange(len(new))).all() else table.take(codes)
+    return np.append(np.asarray(new, np.intp), ABSENT).take(codes)
 
 
-def repeats(keys: Ints) -> list[tuple[int, int]]:
-    """The first row whose key stood before, with that earlier row; empty if there is none."""
-    again = np.flatnonzero(pd.Index(keys).duplicated())[:1]
-    return [(int(row), int(np.argmax(keys == keys[row]))) for row in again]
-
-
-def _byte_codes(cells: Any) -> Ints:
-    """Factorise bytes eight at a time, as integers, so that no row becomes a Python object."""
-    words = np.ascontiguousarray(cells).view(np.uint64).reshape(len(cells), cells.itemsize // 8).T
-    codes: Ints = pd.factorize(words[0], size_hint=1024)[0]
-    for word in (word for word in words[1:] if word.any()):
-        more, seen = pd.factorize(word, size_hint=1024)
-        codes = pd.factorize(codes * len(seen) + more, size_hint=1024)[0]
-    return codes
+def first_repeat(keys: Ints) -> tuple[int, int] | None:
+    """The first row whose key stood before, with that earlier row."""
+    again = np.flatnonzero(pd.Index(keys).duplicated())
+    return (int(again[0]), int(np.argmax(keys == keys[again[0]]))) if again.size else None
 
 
 def _label(cell: Any) -> Any:

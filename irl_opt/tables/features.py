@@ -12,9 +12,11 @@ import pandas as pd
 from irl_opt.arrays import Floats, Ints
 from irl_opt.errors import InputError
 from irl_opt.model.estimation import EstimatedMDP
+from irl_opt.model.features import as_reward, paying
 from irl_opt.model.labels import Labels
+from irl_opt.model.log import ABSENT
 from irl_opt.model.mdp import MDP, as_mdp
-from irl_opt.tables.column import Column, repeats
+from irl_opt.tables.column import Column, first_repeat
 from irl_opt.tables.header import NOTES, UNNAMED, Schema
 from irl_opt.tables.labels import labels_of
 from irl_opt.tables.numbers import numbers, readings
@@ -25,39 +27,92 @@ _CHOOSE = "remove the column if it is no feature, or list the features with colu
 
 
 def read_features(
-    source: Source, mdp: MDP, *, columns: Iterable[Hashable] | None = None
+    source: Source,
+    mdp: MDP,
+    *,
+    columns: Iterable[Hashable] | None = None,
+    state: Hashable = None,
+    action: Hashable = None,
 ) -> pd.DataFrame:
-    """Features from the table `state[,action],<one column each>`, by state or (state, action).
+    """Read features from the table `state[,action],<one column each>`.
 
-    Every other column is a feature, except notes and row numbers, unless `columns` lists them.
-    An estimated MDP has only the states of its log, so there the rows of others are ignored.
+    A terminal state's value is collected once. In a table by state and action, its row may leave
+    the action blank; without a row it is 0.
+
+    Parameters
+    ----------
+    source : path or DataFrame
+        The table. A file is read by its suffix.
+    mdp : MDP
+        The model. An estimated one has only the states of its log, so rows of others are ignored.
+    columns : list of column names, optional
+        The features. By default every other column is one, except notes and row numbers.
+    state, action : column name, optional
+        The table's own names for these columns.
+
+    Returns
+    -------
+    DataFrame
+        A column for each feature, indexed by state or by (state, action).
+
+    Raises
+    ------
+    InputError
+        If a state or an allowed pair has no row or several, or a cell holds no number.
     """
     mdp = as_mdp(mdp, "read_features")
     names = [] if columns is None else Labels.of("feature", columns)
     named = {f"feature {name!r}": name for name in names}
-    table = read_table(source, Schema("features", ("state",), ("action",), named, columns is None))
-    chosen = [table.columns[role] for role in named] or list(filter(_is_feature, table.rest))
-    if not chosen:
+    given = {"state": state, "action": action, **named}
+    table = read_table(source, Schema("features", ("state",), ("action",), given, columns is None))
+    rest = filter(_is_feature, table.rest if columns is None else ())
+    if not (chosen := [*(table.columns[role] for role in named), *rest]):
         raise InputError(f"{table.name} has no feature; add a column of numbers for each")
-    titles = [column.title for column in chosen]
-    for i in np.flatnonzero(pd.Index(map(str, titles)).duplicated())[:1]:
-        raise InputError(f"{table.name} has two columns called {titles[i]!r}; rename one")
+    titles = pd.Index([column.title for column in chosen], tupleize_cols=False)
+    if len(twice := titles[titles.map(str).duplicated()]):
+        raise InputError(f"{table.name} has two columns called {twice[0]!r}; rename one")
     advice = f"; give each category a column of 0 and 1, {_CHOOSE}"
-    keys, values = _by_key(table, mdp, chosen, advice)
-    index = mdp.states.pandas
-    if "action" in table.columns:
-        index = pd.MultiIndex.from_frame(mdp.pair_frame(keys))
-    return pd.DataFrame(values, index, pd.Index(titles, tupleize_cols=False))
+    return _by_key(table, mdp, chosen, advice).set_axis(titles, axis=1)
 
 
-def read_reward(source: Source, mdp: MDP) -> Floats:
-    """The table `state[,action],reward` as an array of shape S or S×A, in the MDP's order."""
+def read_reward(
+    source: Source,
+    mdp: MDP,
+    *,
+    state: Hashable = None,
+    action: Hashable = None,
+    reward: Hashable = None,
+) -> Floats:
+    """Read a reward from the table `state[,action],reward`, whose rows are as for features.
+
+    Parameters
+    ----------
+    source : path or DataFrame
+        The table. A file is read by its suffix.
+    mdp : MDP
+        The model whose states and actions the table names.
+    state, action, reward : column name, optional
+        The table's own names for these columns.
+
+    Returns
+    -------
+    array
+        Of shape S or S×A, in the model's order.
+
+    Raises
+    ------
+    InputError
+        As for `read_features`, and if a terminal state's reward differs by action.
+    """
     mdp = as_mdp(mdp, "read_reward")
-    table = read_table(source, Schema("reward", ("state", "reward"), ("action",)))
-    keys, values = _by_key(table, mdp, [table.columns["reward"]])
-    reward = np.zeros(mdp.shape if "action" in table.columns else mdp.n_states)
-    reward.flat[keys] = values[:, 0]
-    return reward
+    given = {"state": state, "action": action, "reward": reward}
+    table = read_table(source, Schema("reward", ("state", "reward"), ("action",), given))
+    values = _by_key(table, mdp, [table.columns["reward"]])[0]
+    return (
+        as_reward(mdp, values, table.name)
+        if "action" in table.columns
+        else values.to_numpy(copy=True)
+    )
 
 
 def _is_feature(column: Column) -> bool:
@@ -72,41 +127,59 @@ def _is_feature(column: Column) -> bool:
     counted = [str(values[code]) for code in codes[codes >= 0]]
     if any(counted == [str(n + first) for n in range(len(counted))] for first in (0, 1)):
         return False  # Empty, or the row numbers that pandas and R write.
-    raise column.error(column.first(0), f"stands in a column with no name; name it, {_CHOOSE}")
+    raise column.error(
+        np.argmax(codes >= 0), f"stands in a column with no name; name it, {_CHOOSE}"
+    )
 
 
-def _by_key(table: Table, mdp: MDP, columns: list[Column], advice: str = "") -> tuple[Ints, Floats]:
-    """The states, or the allowed pairs s·A + a, in order, and a row of numbers for each."""
+def _by_key(table: Table, mdp: MDP, columns: list[Column], advice: str = "") -> pd.DataFrame:
+    """A row of numbers for each state, or for each allowed pair and each given terminal one."""
     here = table.columns["state"]
     rows, unseen = np.arange(len(here.line)), []
     if isinstance(mdp, EstimatedMDP):
         # Every state of the model still needs its row, so a mistyped one does not go unnoticed.
-        labels, (codes,) = labels_of("state", here.filled())
-        seen = np.array([mdp.states.find(label) is not None for label in labels])
-        rows, unseen = rows[seen[codes]], list(map(str, labels.pick(np.flatnonzero(~seen))))
+        unseen = [
+            str(x) for x in labels_of("state", here.filled())[0] if mdp.states.find(x) is None
+        ]
+        rows = rows[here.find(mdp.states) != ABSENT]
     keys, needed = here.select(rows).positions(mdp.states), np.ones(mdp.n_states, bool)
     if per_action := "action" in table.columns:
-        rows, keys = rows[~mdp.terminal[keys]], keys[~mdp.terminal[keys]]
-        action = table.columns["action"].select(rows).positions(mdp.actions)
-        keys, needed = keys * mdp.n_actions + action, mdp.allowed.ravel()
-        rows, keys = rows[needed[keys]], keys[needed[keys]]
+        rows, keys = _pairs(table.columns["action"], mdp, rows, keys)
+        needed = mdp.allowed.ravel()
 
     def describe(key: Any) -> str:
         return mdp.pair(int(key)) if per_action else f"state {mdp.states[key]!r}"
 
-    for row, earlier in repeats(keys):
-        raise InputError(
-            f"{here.place(rows[row])} repeats {describe(keys[row])} of "
-            f"{here.place(rows[earlier])}; remove one row"
-            + ("" if per_action else ", or call the column of actions 'action'")
-        )
+    if repeat := first_repeat(keys):
+        later, earlier = (here.place(rows[i]) for i in repeat)
+        how = "remove one row" + ("" if per_action else ", or name the actions with action=")
+        raise InputError(f"{later} repeats {describe(keys[repeat[0]])} of {earlier}; {how}")
     if (absent := np.setdiff1d(np.flatnonzero(needed), keys)).size:
         more = f" and {len(absent) - 1:,} more" if len(absent) > 1 else ""
         state = str(mdp.states[absent[0] // (mdp.n_actions if per_action else 1)])
         alike = [x for x in unseen if heading(x) == heading(state)]
-        for other in (alike or get_close_matches(state, unseen[:5000]))[:1]:
-            more += f"; it has {other!r}, which the log does not"
+        if alike := alike or get_close_matches(state, unseen[:5000]):
+            more += f"; it has {alike[0]!r}, which the log does not"
         raise InputError(f"{table.name} has no row for {describe(absent[0])}{more}")
-    values = np.column_stack(numbers(*(column.select(rows) for column in columns), advice=advice))
+    # In a terminal state's row, what only actions pay may be left empty.
+    given = np.tile(needed[keys], (len(columns), 1))
+    given[:, ~needed[keys]] = [~x.select(rows[~needed[keys]]).holds("") for x in columns]
+    values = np.zeros((len(columns), len(rows)))
+    cells = (column.select(rows[filled]) for column, filled in zip(columns, given, strict=True))
+    values[given] = np.concatenate(numbers(*cells, advice=advice))
     order = np.argsort(keys)
-    return keys[order], values[order]
+    index: Any = mdp.states.pandas
+    if per_action:
+        levels, codes = [index, mdp.actions.pandas], np.divmod(keys[order], mdp.n_actions)
+        index = pd.MultiIndex(levels, codes, names=["state", "action"])
+    return pd.DataFrame(values.T[order], index)
+
+
+def _pairs(actions: Column, mdp: MDP, rows: Ints, state: Ints) -> tuple[Ints, Ints]:
+    """The rows that count, and s·A + a of each. A terminal state's with no action is for all."""
+    alone = mdp.terminal[state] & (actions.find(mdp.actions)[rows] == ABSENT)
+    keys = state[~alone] * mdp.n_actions + actions.select(rows[~alone]).positions(mdp.actions)
+    keys = np.append(keys, state[alone, None] * mdp.n_actions + np.arange(mdp.n_actions))
+    rows = np.append(rows[~alone], rows[alone].repeat(mdp.n_actions))
+    counted = paying(mdp).ravel()[keys]
+    return rows[counted], keys[counted]

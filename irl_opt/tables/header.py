@@ -12,60 +12,85 @@ from irl_opt.tables.text import heading
 SEARCHED = 50
 """The header is among this many rows at the top."""
 
-# The names by which each column is found, the first choice first.
+# The names by which each column is found if none has the role's own, the first choice first.
 NAMES = {
-    "state": ("state", "observation", "obs", "from_state"),
-    "action": ("action", "decision"),
-    "next_state": ("next_state", "next_observation", "next_obs", "to_state"),
-    "probability": ("probability", "prob"),
-    "episode": ("episode", "episode_id", "trajectory", "trajectory_id"),
-    "step": ("step", "timestep", "t", "period", "date", "timestamp", "time", "month"),
-    "terminated": ("terminated", "is_terminal", "terminal"),
+    "state": ("observation", "obs", "from_state", "states", "observations"),
+    "action": ("decision", "actions"),
+    "next_state": ("next_observation", "next_obs", "to_state", "next_states", "next_observations"),
+    "probability": ("prob",),
+    "episode": ("episode_id", "trajectory", "trajectory_id"),
+    "step": ("timestep", "t", "period", "date", "timestamp", "time", "month"),
+    "terminated": ("is_terminal", "terminal", "terminals", "termination", "terminations"),
+    "truncated": ("truncation", "truncations", "timeout", "timeouts"),
+    "done": ("dones", "is_done"),
 }
 NOTES = re.compile(r"(note|comment|remark|description)s?")
 UNNAMED = re.compile(r"(Unnamed: \d+)?")
 
 
+@dataclass(frozen=True, eq=False)
+class SharedNames:
+    """A command's names for one role in all its tables. Each table takes the first that it has.
+
+    `seen` collects the headings that had the role, so that the command can refuse an unused name.
+    """
+
+    names: Sequence[str]
+    seen: set[str] = field(default_factory=set)
+
+
 @dataclass(frozen=True)
 class Schema:
-    """The columns of one kind of table, by the role that each plays."""
+    """The columns of one kind of table, by the role that each plays.
+
+    Attributes
+    ----------
+    given
+        By role, the user's name for a column, which is then required; None for the usual names;
+        False for no column; or `SharedNames`.
+    rest
+        Whether the other columns are data too. A role then has no usual name but its own.
+    """
 
     kind: str
     required: tuple[str, ...]
-    optional: tuple[str, ...] = ()
-    named: Mapping[str, Hashable] = field(default_factory=dict)
-    """The user's own names for some roles. Those columns are required."""
+    optional: tuple[str, ...]
+    given: Mapping[str, Hashable]
     rest: bool = False
-    """Whether the other columns are data too. A role is then found by its own name alone."""
-    sought: tuple[str, ...] = ()
-    """Roles that may go by an unusual name. Without one of them, the other columns are kept."""
-
-    def others(self, roles: Mapping[str, int], width: int) -> list[int]:
-        """The columns that have no role and are read all the same."""
-        kept = self.rest or any(role not in roles for role in self.sought)
-        return [i for i in range(width) if kept and i not in roles.values()]
 
     def candidates(self, header: Sequence[Any]) -> dict[str, list[int]]:
         """For each role that the header has, the columns that answer to its name."""
-        by_heading: dict[str, list[int]] = {}
+        at: dict[str, list[int]] = {}
         for i, title in enumerate(header):
-            by_heading.setdefault(heading(title), []).append(i)
+            at.setdefault(heading(title), []).append(i)
+        named = self._named(at)
         found = {
-            role: [i for i in by_heading.get(heading(name), []) if header[i] == name]
-            or by_heading.get(heading(name), [])
-            for role, name in self.named.items()
+            role: [i for i in at.get(heading(name), []) if header[i] == name]
+            or at.get(heading(name))
+            for role, name in named.items()
         }
-        taken = {heading(name) for name in self.named.values()}
-        for role in (role for role in self.required + self.optional if role not in found):
-            names = map(heading, (role,) if self.rest else NAMES.get(role, (role,)))
-            found[role] = next(
-                (by_heading[x] for x in names if x in by_heading and x not in taken), []
-            )
+        free = at.keys() - map(heading, named.values())
+        for role in self.required + self.optional:
+            if role not in named and self.given.get(role) is not False:
+                usual = map(heading, (role, *(() if self.rest else NAMES.get(role, ()))))
+                found[role] = next((at[name] for name in usual if name in free), None)
         return {role: columns for role, columns in found.items() if columns}
+
+    def _named(self, headings: Collection[str]) -> dict[str, Hashable]:
+        # Beside a log, a model or features that are in our own names keep those.
+        ours = self.kind != "log" and all(heading(role) in headings for role in self.required)
+        named = {}
+        for role, name in self.given.items():
+            if isinstance(name, SharedNames):
+                choices = (role, *name.names) if ours else name.names
+                name = next((choice for choice in choices if heading(choice) in headings), None)
+            if name is not None and name is not False:
+                named[role] = name
+        return named
 
     def missing(self, found: Collection[str]) -> list[str]:
         """The required roles that are not among those found."""
-        return [role for role in (*self.required, *self.named) if role not in found]
+        return [role for role in (*self._named(()), *self.required) if role not in found]
 
     def fit(self, row: Sequence[Any]) -> tuple[bool, int, int]:
         """How much a row looks like the header; more is better."""
@@ -75,20 +100,19 @@ class Schema:
     def columns(self, header: Sequence[Any], name: str) -> dict[str, int]:
         """The column of each role, in the table called `name`."""
         found = self.candidates(header)
-        for role in self.missing(found)[:1]:
-            titles = listing((title for title in header if title != ""), most=12)
+        if missing := self.missing(found):
+            role, titles = missing[0], listing((title for title in header if title != ""), most=12)
+            how = f"; name it with {role}= (--{role.replace('_', '-')})" * role.isidentifier()
             raise InputError(
-                f"{name} has no column {self.named.get(role, role)!r}, which the {self.kind} "
-                f"table needs; {f'its columns are {titles}' if titles else 'it is empty'}"
+                f"{name} has no column {self._named(()).get(role, role)!r}, which the {self.kind} "
+                f"table needs; {f'its columns are {titles}{how}' if titles else 'it is empty'}"
             )
         for role, columns in found.items():
+            titles = listing(header[i] for i in columns)
             if len(columns) > 1:
-                raise InputError(
-                    f"{name} has more than one {role} column: "
-                    f"{listing(header[i] for i in columns)}; rename all but one"
-                )
+                raise InputError(f"{name} has more than one {role} column: {titles}; rename one")
             if twins := [other for other in found if other != role and found[other] == columns]:
-                raise InputError(
-                    f"{name} has one column, {header[columns[0]]!r}, for both {role} and {twins[0]}"
-                )
+                raise InputError(f"{name} has one column, {titles}, for both {role} and {twins[0]}")
+            if isinstance(shared := self.given.get(role), SharedNames):
+                shared.seen.add(heading(header[columns[0]]))
         return {role: columns[0] for role, columns in found.items()}

@@ -1,66 +1,90 @@
 """The states, actions or episodes that some columns name, with near twins refused."""
 
-from __future__ import annotations
-
 import re
-from collections.abc import Sequence
-from itertools import chain
-from typing import Any
+from collections import Counter
+from collections.abc import Hashable
 
 import numpy as np
-import pandas as pd
 
-from irl_opt.arrays import Ints
-from irl_opt.model.labels import Labels
+from irl_opt.arrays import Ints, Mask
+from irl_opt.model.labels import Labels, without_decimals
 from irl_opt.tables.column import Column, recode
-from irl_opt.tables.text import is_plain, likeness
+from irl_opt.tables.text import likeness
+
+_NO_DIGIT = re.compile(r"(?![-+.]\d)\D")
 
 
 def labels_of(kind: str, *columns: Column) -> tuple[Labels, list[Ints]]:
-    """The labels in some columns, in order of first appearance, and each column's codes."""
-    if len(columns) == 1 and is_plain(list(map(str, columns[0].coded[1]))):
-        codes, values = columns[0].coded
-        if len(set(map(type, values))) == 1:
-            return Labels.distinct(kind, values), [codes]
+    """The labels in some columns, and each column's codes.
+
+    Labels that are all whole numbers stand in numeric order, and others as they first appear.
+    """
     if len(columns) == 2:
         _check_spelling(*columns)
-    values = list(dict.fromkeys(chain.from_iterable(column.coded[1] for column in columns)))
-    texts = list(map(str, values))
-    codes = pd.factorize(np.array(list(map(likeness, texts)), dtype=object))[0]
-    firsts = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
-    for i in np.flatnonzero(firsts[codes] != np.arange(len(codes))):
-        if texts[i] != texts[twin := firsts[codes[i]]]:  # 3 and "3" are one label.
-            (column, row), (other, earlier) = (_first(columns, values[j]) for j in (i, twin))
-            raise column.error(
-                row,
-                f"differs from the {kind} {values[twin]!r} ({other.place(earlier)}) only in letter "
-                f"case, width, spacing, hidden characters or a final period; spell them alike, or "
-                f"rename one if they are two {kind}s",
-            )
-    position = dict(zip(values, codes.tolist(), strict=True))
-    recoded = [recode(c.coded[0], [position[x] for x in c.coded[1]]) for c in columns]
-    return Labels.distinct(kind, [values[i] for i in firsts.tolist()]), recoded
+    firsts: dict[str, tuple[Hashable, Column]] = {}
+    keys = [[likeness(str(value)) for value in column.coded[1]] for column in columns]
+    for column, own in zip(columns, keys, strict=True):
+        for value, key in zip(column.coded[1], own, strict=True):
+            twin, other = firsts.setdefault(key, (value, column))
+            if str(twin) != str(value):  # 3 and "3" are one label.
+                raise column.error(
+                    column.holds(value).argmax(),
+                    f"differs from the {kind} {twin!r} ({other.place(other.holds(twin).argmax())}) "
+                    "only in letter case, width, spacing, hidden characters or a final period; "
+                    f"spell them alike, or rename one if they are two {kind}s",
+                )
+    order = list(firsts)
+    if all(re.fullmatch(r"[+-]?\d{1,99}(\.0+)?", key) for key in order):
+        order.sort(key=lambda key: int(without_decimals(key)))
+    position = {key: i for i, key in enumerate(order)}
+    codes = [
+        recode(c.coded[0], [position[x] for x in own]) for c, own in zip(columns, keys, strict=True)
+    ]
+    return Labels.distinct(kind, (firsts[key][0] for key in order)), codes
 
 
 def _check_spelling(here: Column, there: Column) -> None:
     """Refuse whole numbers that a program respelled in one column: all would become new states."""
-    if set(there.coded[1]) <= set(here.coded[1]):
-        return
     known, reached = (set(map(str, column.coded[1])) for column in (here, there))
     spellings = {_bare(text): text for text in sorted(known - reached)}
-    for code, value in enumerate(there.coded[1]):
+    for value in there.coded[1]:
         if str(value) not in known and (twin := spellings.get(_bare(str(value)))):
-            raise there.error(
-                there.first(code),
-                f"is spelled {twin!r} in column {here.title!r}; spell both columns alike",
-            )
+            problem = f"is spelled {twin!r} in column {here.title!r}; spell both columns alike"
+            there.refuse(there.holds(value), problem)
 
 
 def _bare(text: str) -> str:
     """7 for 007 and for 7.0."""
-    return re.sub(r"\A0*(-?\d+?)(?:\.0+)?\Z", r"\1", text)
+    return re.sub(r"\A0+(?=\d+\Z)", "", without_decimals(text))
 
 
-def _first(columns: Sequence[Column], value: Any) -> tuple[Column, int]:
-    column = next(column for column in columns if value in column.coded[1])
-    return column, column.first(column.coded[1].index(value))
+def check_typos(there: Column, states: Labels, acting: Mask, ending: Mask) -> None:
+    """Refuse a next state that is `ending` for want of rows, and one slip from an `acting` one."""
+    ends, others = (states.pick(np.flatnonzero(mask)) for mask in (ending, acting))
+    numbers = {
+        _NO_DIGIT.sub("", str(end)) for end in ends
+    }  # Labels with other digits are no typos.
+    words = [text for text in map(str, others) if _NO_DIGIT.sub("", text) in numbers]
+    slips = {word: _shortened(word) for word in words if sum(map(str.isalpha, word)) > 2}
+    counts = Counter(slip for own in slips.values() for slip in own)
+    # Where most states are a letter apart, as boards or rooms A to F are, one more is no surprise.
+    codes = 2 * sum(any(counts[x] > 1 for x in own) for own in slips.values()) > len(slips)
+    meant = {slip: word for word, own in slips.items() for slip in own}
+    for end in map(str, ends):
+        for word in (meant[slip] for slip in _shortened(end) if slip in meant):
+            if not (codes and len(word) == len(end)):
+                there.refuse(
+                    there.find(states) == states.find(end),
+                    f"has no rows of its own, so it would be terminal; did you mean {word!r}? If "
+                    "it is terminal, name it with terminal= (--terminal)",
+                )
+
+
+def _shortened(label: str) -> list[str]:
+    """The label, and the label without each character that is no part of a number.
+
+    Two labels share one of these if a letter was dropped, added, changed or moved.
+    """
+    text = label.casefold()
+    shorter = (text[: found.start()] + text[found.end() :] for found in _NO_DIGIT.finditer(text))
+    return sorted({text, *shorter})

@@ -3,19 +3,18 @@
 from collections.abc import Hashable
 
 import numpy as np
-import pandas as pd
 
 from irl_opt.arrays import Ints, Mask, number
 from irl_opt.errors import InputError
 from irl_opt.model.labels import Labels
 from irl_opt.model.log import ABSENT, Log, elapsed, last_rows, successors
-from irl_opt.tables.column import Column, recode
+from irl_opt.tables import lookalikes
+from irl_opt.tables.column import recode
 from irl_opt.tables.header import Schema
 from irl_opt.tables.labels import labels_of
-from irl_opt.tables.lookalikes import check_episodes, check_order, check_steps, check_years
 from irl_opt.tables.numbers import flags
 from irl_opt.tables.reader import Source, Table, read_table
-from irl_opt.tables.steps import ordered, sorting
+from irl_opt.tables.steps import ordered
 
 _OPTIONAL = ("episode", "step", "action", "next_state", "terminated", "truncated", "done", "year")
 
@@ -29,51 +28,63 @@ def read_log(
     action: Hashable = None,
     next_state: Hashable = None,
     terminated: Hashable = None,
+    truncated: Hashable = None,
     every: float | str | None = None,
 ) -> Log:
-    """A log from a table with one row for each step. The order of the rows does not matter.
+    """Read a log from a table with one row for each step.
 
-    The keywords name columns. One that is left out is found by its usual name, and False says that
-    there is none. Only the state is required. Without steps the rows are in order. An unmarked
-    ending is a truncation.
+    Only the state is required. A column that is not named is found by its usual name, and False
+    says that there is none.
 
-    A step is a number or a date, and a gap makes no transition. Where the table leaves the length
-    of a step open, `every` gives it (for dates, in days), or is "row" for a log without gaps.
+    Parameters
+    ----------
+    source : path or DataFrame
+        The table. A file is read by its suffix.
+    episode, state, action, next_state : column name or False, optional
+        The table's own names for these columns.
+    step : column name or False, optional
+        Numbers or dates, by which the rows are sorted. A gap makes no transition. Without this
+        column the rows are in order.
+    terminated, truncated : column name or False, optional
+        True in the last row of an episode that ended of itself, and of one that was cut off. An
+        unmarked ending is a truncation.
+    every : float or "row", optional
+        The length of a step (for dates, in calendar days), or "row" for a log without gaps.
+
+    Returns
+    -------
+    Log
+        States or actions that are all whole numbers stand in numeric order, and others as they
+        first appear in the sorted rows.
+
+    Raises
+    ------
+    InputError
+        If a row is at fault, or a column that was not named looks like episodes, steps or endings.
     """
     if every is not None and every != "row":
         if isinstance(every, str):
             raise InputError(f"every must be 'row' or a number, not {every!r}")
         number(every, "every", above=0)
-    names = (state, episode, step, action, next_state, terminated)
+    names = (state, episode, step, action, next_state, terminated, truncated)
     given = dict(zip(("state", *_OPTIONAL), names, strict=False))
-    named = {role: name for role, name in given.items() if name is not None and name is not False}
-    optional = tuple(role for role in _OPTIONAL if given.get(role) is not False)
-    sought = tuple(role for role in ("episode", "step") if role in optional)
-    table = read_table(source, Schema("log", ("state",), optional, named, sought=sought))
+    given["done"] = None if terminated is None else False
+    table = read_table(source, Schema("log", ("state",), _OPTIONAL, given))
     columns = table.columns
-    here = columns["state"].filled()
-    states, (visited, reached) = _coded("state", table, "state", "next_state")
-    actions, (taken,) = _coded("action", table, "action")
-    episodes, run = _episodes(table)
-
-    if "episode" not in columns and episode is None:
-        check_episodes(table)
+    lookalikes.check_totals(table)
+    episodes, run = _episodes(table, ask=episode is None)
+    order, clock = np.argsort(run, kind="stable"), np.arange(len(run))
     if "step" in columns:
         hint = " in the same episode" if "episode" in columns else "; name the episode column"
-        order, run, clock = ordered(columns["step"], run, every, hint)
-        check_years(table, order, run)
-        if step is None:
-            check_order(table, order, run)
-    else:
-        if step is None:
-            check_steps(table, run)
-        (order, run), clock = sorting(run), np.arange(len(run))
-    line, (ended, cut) = here.line, _endings(table)
-    if not isinstance(order, slice):
-        line = order + line[0] if line[-1] - line[0] == len(line) - 1 else line.take(order)
-        ended, cut = ended.take(order), cut.take(order)
-        states, (visited, reached) = _by_appearance(states, order, visited, reached)
-        actions, (taken,) = _by_appearance(actions, order, taken)
+        order, clock = ordered(columns["step"], run, every, hint)
+        lookalikes.check_order(table, order, run, named=step is not None)
+    elif step is None:
+        lookalikes.check_steps(table, run)
+
+    here, run = columns["state"].filled().select(order), run[order]
+    states, (visited, reached) = _coded(table, order, "state", "next_state")
+    actions, (taken,) = _coded(table, order, "action")
+    ended, cut = (marks[order] for marks in _endings(table))
     # The flag may stand beside the last action, with the state that it led to in a row below.
     closing = np.append((taken[1:] == ABSENT) & (taken[:-1] != ABSENT), False)
     if "episode" not in columns:
@@ -81,70 +92,45 @@ def read_log(
         episodes = Labels.of("episode", None, int(run[-1]) + 1)
     last = last_rows(run)
     moved = ~last & closing & np.roll(last, -1)
+    if terminated is None:
+        lookalikes.check_endings(table, order, last | moved, ended | cut)
     ended = (ended & ~moved) | np.roll(ended & moved, 1)
-    for i in np.flatnonzero((ended | (cut & ~moved)) & ~last)[:1]:
+    if (early := (ended | (cut & ~moved)) & ~last).any():
+        i = early.argmax()
         raise InputError(
-            f"{here.source} {line[i + 1]} goes on with episode {episodes[run[i]]!r}, which "
-            f"{'terminated' if ended[i] else 'was cut off'} at {here.source} {line[i]}"
+            f"{here.place(i + 1)} goes on with episode {episodes[run[i]]!r}, which "
+            f"{'terminated' if ended[i] else 'was cut off'} at {here.place(i)}"
         )
-
     time = elapsed(run, clock)
     following = successors(time, visited)
-    if "next_state" in columns:
-        stated = reached != ABSENT
-        for i in np.flatnonzero(stated & (following != ABSENT) & (following != reached))[:1]:
-            then = f"{states[following[i]]!r} ({here.source} {line[i + 1]})"
-            column = columns["next_state"].select(order)
-            raise column.error(i, f"is not the state of the next step, {then}")
-        following = np.where(stated, reached, following)
-    return Log(
-        episodes,
-        states,
-        actions,
-        run,
-        visited,
-        taken.astype(np.intp, copy=False),
-        time,
-        following,
-        ended,
-        line,
-        here.source,
-    )
+    if (other := (reached != ABSENT) & (following != ABSENT) & (following != reached)).any():
+        i = other.argmax()
+        then = f"{states[following[i]]!r} ({here.place(i + 1)})"
+        raise columns["next_state"].error(order[i], f"is not the state of the next step, {then}")
+    following = np.where(reached != ABSENT, reached, following)
+    rows = run, visited, taken, time, following, ended, here.line
+    return Log(episodes, states, actions, *rows, here.source)
 
 
-def _coded(kind: str, table: Table, *roles: str) -> tuple[Labels, list[Ints]]:
-    """Like `labels_of`, with ABSENT throughout for the last role if the table lacks it."""
-    labels, codes = labels_of(kind, *(table.columns[r] for r in roles if r in table.columns))
-    if len(codes) < len(roles):
-        codes.append(np.full(len(table.columns["state"].line), ABSENT, np.int8))
-    return labels, codes
+def _coded(table: Table, order: Ints, *roles: str) -> tuple[Labels, list[Ints]]:
+    """`labels_of` the sorted rows, with ABSENT throughout for a last role that the table lacks."""
+    columns = (table.columns[role].select(order) for role in roles if role in table.columns)
+    labels, codes = labels_of(roles[0], *columns)
+    return labels, [*codes, np.full(len(order), ABSENT)][: len(roles)]
 
 
-def _episodes(table: Table) -> tuple[Labels, Ints]:
+def _episodes(table: Table, ask: bool) -> tuple[Labels, Ints]:
     """The episodes in an order that does not depend on the rows', and each row's."""
-    column: Column | None = table.columns.get("episode")
-    if column is None:
-        return Labels.of("episode", None, 1), np.zeros(len(table.columns["state"].line), np.intp)
-    codes, distinct = column.distinct
-    if column.whole:  # The same order as below, without sorting text.
-        order = np.argsort(np.asarray(distinct.cells))
-        if distinct.cells[order[0]] >= 0:
-            return Labels.distinct("episode", distinct.select(order).values()), _ranks(codes, order)
-    labels, (codes,) = labels_of("episode", column.filled())
-    texts = list(map(str, labels))
-    if texts[codes[-1]].lower() in ("total", "totals", "sum") and (codes == codes[-1]).sum() == 1:
-        raise column.error(len(codes) - 1, "looks like a row of totals; remove it")
-    # Shorter first, so that 9 comes before 10.
-    order = np.array(sorted(range(len(texts)), key=texts.__getitem__))
-    order = order[np.argsort(np.array(list(map(len, texts)))[order], kind="stable")]
-    return Labels.distinct("episode", labels.pick(order.tolist())), _ranks(codes, order)
-
-
-def _ranks(codes: Ints, order: Ints) -> Ints:
-    """The codes after the labels have been put in `order`."""
-    rank = np.empty_like(order)
-    rank[order] = np.arange(len(order))
-    return recode(codes, rank)
+    if "episode" not in table.columns:
+        rows = np.arange(len(table.columns["state"].line))
+        if ask:
+            visited, reached = _coded(table, rows, "state", "next_state")[1]
+            lookalikes.check_episodes(table, unbroken=np.array_equal(reached[:-1], visited[1:]))
+        return Labels.of("episode", None, 1), np.zeros_like(rows)
+    labels, (codes,) = labels_of("episode", table.columns["episode"].filled())
+    # Shorter first, so that run 9 comes before run 10.
+    order = sorted(range(len(labels)), key=lambda i: (len(str(labels[i])), str(labels[i])))
+    return Labels.distinct("episode", labels.pick(order)), recode(codes, np.argsort(order))
 
 
 def _endings(table: Table) -> tuple[Mask, Mask]:
@@ -156,7 +142,7 @@ def _endings(table: Table) -> tuple[Mask, Mask]:
         if "truncated" not in columns:
             raise InputError(
                 f"{table.name} has a column {columns['done'].title!r}, which may mark real ends or "
-                "time limits; rename it 'terminated' or 'truncated', whichever it means"
+                "time limits; name it with terminated= (--terminated) or truncated= (--truncated)"
             )
         ended = flags(columns["done"]) & ~cut
     return ended, cut
@@ -168,15 +154,3 @@ def _split(marked: Mask, closing: Mask, visited: Ints, reached: Ints) -> Ints:
     jumps = (reached != ABSENT) & (reached != np.roll(visited, -1))
     last = (marked & ~moved) | np.roll(moved, 1) | jumps
     return np.asarray(np.cumsum(last) - last)
-
-
-def _by_appearance(labels: Labels, order: Ints, *unsorted: Ints) -> tuple[Labels, list[Ints]]:
-    """Sort, and renumber in the new order, so that shuffling a table changes nothing."""
-    small = np.min_scalar_type(-len(labels) - 1)  # To stay in the processor's cache.
-    columns = [codes.astype(small).take(order).astype(codes.dtype) for codes in unsorted]
-    seen = np.empty(0, np.intp)
-    for codes in (columns[0][:50_000], *columns):  # The first rows nearly always show them all.
-        if len(seen) < len(labels):
-            seen = pd.unique(np.append(seen, pd.factorize(codes, size_hint=len(labels))[1]))
-            seen = seen[seen != ABSENT]
-    return Labels.distinct(labels.kind, labels.pick(seen)), [_ranks(x, seen) for x in columns]

@@ -1,92 +1,138 @@
-"""Columns of a log that nobody named, and that would change it if they mean what they seem to."""
+"""Rows and columns that nobody named, and that would change a table if they are what they seem."""
 
+import re
 from contextlib import suppress
 
 import numpy as np
 
-from irl_opt.arrays import Ints
+from irl_opt.arrays import Ints, Mask
 from irl_opt.errors import InputError
 from irl_opt.model.labels import listing
 from irl_opt.tables.column import Column
-from irl_opt.tables.header import NOTES, UNNAMED
-from irl_opt.tables.numbers import readings
+from irl_opt.tables.dates import step_values
+from irl_opt.tables.header import NAMES, NOTES, UNNAMED
+from irl_opt.tables.numbers import flags, readings
 from irl_opt.tables.reader import Table
-from irl_opt.tables.steps import Order, ordered, step_values
+from irl_opt.tables.steps import ordered
 from irl_opt.tables.text import heading
 
+_REWARDS = re.compile(r"r|rew|(reward|cost|payoff|profit)s?")
 _PARTS_OF_A_YEAR = ("quarter", "month", "week", "day", "period")
 _NOT_ONLY_STEPS = ("time", "month", "period")
 """Numbers under these names may be durations, or start again each year."""
 
 
-def check_episodes(table: Table) -> None:
-    """Refuse to join all rows into one episode if some column puts them into groups."""
-    if "truncated" in table.columns:
-        return  # Every ending is marked.
-    if titles := [column.title for column in _others(table) if _groups(column)]:
+def check_totals(table: Table) -> None:
+    """Refuse a last row that sums up the others."""
+    last = {
+        role: column.select(slice(-1, None)).values()[0] for role, column in table.columns.items()
+    }
+    cells = last.values() if "" in last.values() else [last.get("episode")]
+    words = (re.fullmatch(r"((grand|sub)?totals?|sum):?", heading(cell)) for cell in cells)
+    if any(words) or last["state"] == last.get("action") == "":
+        raise InputError(
+            f"{table.columns['state'].place(-1)} looks like a row of totals; remove it"
+        )
+
+
+def check_episodes(table: Table, unbroken: bool) -> None:
+    """Refuse to join all rows into one episode if some column puts them into groups.
+
+    `unbroken` says that each row states the following row's state as its next one.
+    """
+    columns = _others(table)
+    if "truncated" in table.columns:  # Then only a column of real endings can be wanting.
+        marked = table.columns.keys() & {"terminated", "done"}
+        columns = [column for column in columns if not marked and _marks(column).any()]
+    if titles := [column.title for column in columns if _groups(column, unbroken)]:
         which = "a column with no name" if titles == [""] else listing(titles)
         raise InputError(
             f"{table.name} has no column of episodes by a usual name, but {which} could be one or "
-            "show that there are several; name it with episode= (--episode), or pass "
-            "episode=False (--episode none) if the rows are one run"
+            "mark their ends; name it with episode= (--episode) or terminated= (--terminated), or "
+            "pass episode=False (--episode none) if the rows are one run"
         )
 
 
 def check_steps(table: Table, episode: Ints) -> None:
     """Refuse to take the rows as they stand if some column counts steps, and counts otherwise."""
     for column in (x for x in _others(table) if not UNNAMED.fullmatch(str(x.title))):
-        with suppress(InputError):  # Then it holds no steps.
-            order, run, clock = ordered(column, episode, None)
-            within = run[1:] == run[:-1]
-            steps, rows = (np.diff(x)[within] for x in (clock, column.line[order]))
-            if (steps == 1).sum() * 2 >= len(steps) and ((steps > 1) | (rows < 0)).any():
-                break
-    else:
-        return
-    raise InputError(
-        f"{table.name} has no column of steps by a usual name, but {column.title!r} looks like "
-        "one, with gaps or in another order than the rows; name it with step= (--step), or pass "
-        "step=False (--step none) if each row follows the one before"
-    )
+        try:
+            order, clock = ordered(column, episode, None)
+        except InputError:  # It holds no steps.
+            continue
+        steps, rows = (np.diff(x)[np.diff(episode[order]) == 0] for x in (clock, order))
+        if (steps == 1).sum() * 2 >= len(steps) and ((steps > 1) | (rows < 0)).any():
+            raise InputError(
+                f"{table.name} has no column of steps by a usual name, but {column.title!r} looks "
+                "like one, with gaps or in another order than the rows; name it with step= "
+                "(--step), or pass step=False (--step none) if each row follows the one before"
+            )
 
 
-def check_order(table: Table, order: Order, episode: Ints) -> None:
-    """Refuse to reorder rows by a column that was not named, and whose name is no proof."""
-    column = table.columns["step"]
-    if isinstance(order, slice) or heading(column.title) not in _NOT_ONLY_STEPS:
-        return
-    moved = (np.diff(order) < 0) & (np.diff(episode) == 0)
-    if moved.any() and not step_values(column.distinct[1])[1]:
-        raise column.error(
-            order[moved.argmax()],
+def check_order(table: Table, order: Ints, episode: Ints, named: bool) -> None:
+    """Refuse to sort by steps that start again each year, or whose usual name is no proof."""
+    column, within = table.columns["step"], np.diff(episode[order]) == 0
+    if "year" in table.columns and heading(column.title) in _PARTS_OF_A_YEAR:
+        year = table.columns["year"].select(order)
+        years = np.append(readings(year)[0], np.nan)[year.coded[0]]
+        year.refuse(
+            np.append(False, (np.diff(years) < 0) & within),
+            f"comes after a later year when the rows are put in order of {column.title!r}; join "
+            "the two columns into dates like 2024-01",
+        )
+    if (
+        not named
+        and heading(column.title) in _NOT_ONLY_STEPS
+        and not step_values(column.distinct[1])[1]
+    ):
+        column.select(order).refuse(
+            (np.diff(order) < 0) & within,
             "is less than in an earlier row of its episode, so the column may not count steps; "
             f"pass step={column.title!r} (--step) to sort the rows by it, or step=False "
             "(--step none) if each row follows the one before",
         )
 
 
-def check_years(table: Table, order: Order, episode: Ints) -> None:
-    """Refuse steps such as months that start again with each year."""
-    if "year" in table.columns and heading(table.columns["step"].title) in _PARTS_OF_A_YEAR:
-        column = table.columns["year"].select(order)
-        years = np.append(readings(column)[0], np.nan)[column.coded[0]]
-        for row in np.flatnonzero((np.diff(years) < 0) & (np.diff(episode) == 0))[:1]:
-            raise column.error(
-                row + 1,
-                f"comes after a later year when the rows are put in order of "
-                f"{table.columns['step'].title!r}; join the two columns into dates like 2024-01",
+def check_endings(table: Table, order: Ints, final: Mask, marked: Mask) -> None:
+    """Refuse to ignore a column that is true only in `final` rows, not all of them `marked`."""
+    for column in _others(table):
+        true = _marks(column)[order]
+        if (true & ~marked).any() and final[true].all() and not final.all():
+            raise InputError(
+                f"{table.name} has a column {column.title!r} that is true only where episodes end; "
+                "name it with terminated= (--terminated) if they ended of themselves or truncated= "
+                "(--truncated) if they were cut off, or pass terminated=False (--terminated none)"
             )
 
 
+def check_arrivals(table: Table, terminal: Mask) -> None:
+    """Refuse a transitions table that marks endings in rows that lead to no `terminal` state."""
+    names = {heading(x) for role in ("terminated", "done") for x in (role, *NAMES[role])}
+    for column in (column for column in table.rest if heading(column.title) in names):
+        table.columns["next_state"].refuse(
+            _marks(column) & ~terminal,
+            f"has rows of its own, though {column.title!r} marks an ending here; name the terminal "
+            "states with terminal= (--terminal), or remove that column",
+        )
+
+
 def _others(table: Table) -> list[Column]:
-    return [
-        column
-        for column in [*table.rest, *filter(None, [table.columns.get("year")])]
-        if not NOTES.fullmatch(heading(column.title))
-        and heading(column.title) not in ("reward", "rewards")
-    ]
+    columns = [*table.rest, *filter(None, [table.columns.get("year")])]
+    return [x for x in columns if not any(y.fullmatch(heading(x.title)) for y in (NOTES, _REWARDS))]
 
 
-def _groups(column: Column) -> bool:
+def _marks(column: Column) -> Mask:
+    """The true rows of a column of truth values, and none of another column."""
+    with suppress(InputError):
+        if len(column.distinct[1].line) < 10:
+            return flags(column)
+    return np.zeros(len(column.line), bool)
+
+
+def _groups(column: Column, unbroken: bool) -> bool:
     """Whether it has several values, and repeats some or leaves cells empty below them."""
-    return 1 < len(column.coded[1]) < len(column.line)
+    codes, values = column.coded
+    # Episodes that took turns would break the chain of next states.
+    return 1 < len(values) < len(codes) and not (
+        unbroken and (np.diff(codes[codes >= 0]) < 0).any()
+    )

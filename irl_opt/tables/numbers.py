@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 from irl_opt.arrays import Floats, Mask
+from irl_opt.errors import InputError
 from irl_opt.tables.column import Column
 
 TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+_CURRENCY = re.compile(r"(?<!\d)[$€£¥₹] *| *[$€£¥₹](?! *\d)")
 
 
 def _spelling(mark: str, group: str) -> re.Pattern[str]:
@@ -37,20 +39,19 @@ def numbers(*columns: Column, advice: str = "") -> list[Floats]:
     for column, (point, comma) in zip(columns, both, strict=True):
         codes = column.filled().coded[0]
         values = np.where(np.isnan(point) | (commas & ~np.isnan(comma)), comma, point)
-        for code in np.flatnonzero(~np.isfinite(values))[:1]:
-            words = advice if np.isnan(values).all() else ""
-            raise column.error(column.first(code), f"is not a finite number{words}")
+        words = advice if np.isnan(values).all() and not column.faults else ""
+        column.refuse(~np.isfinite(values)[codes], f"is not a finite number{words}")
+        if len(signs := sorted({x.strip() for x in _CURRENCY.findall(str(column.coded[1]))})) > 1:
+            raise InputError(f"{column.where(0)} starts a column that mixes {' and '.join(signs)}")
         # Beside decimal commas in a workbook, 1.234 may also be a cell that holds a true number.
         settled = points != commas and (points or column.separator is not None)
         doubtful = np.abs(point) > np.abs(comma)
         if commas or column.separator == ";":
             doubtful |= np.abs(point) < np.abs(comma)
-        for code in np.flatnonzero(doubtful & (not settled))[:1]:
-            raise column.error(
-                column.first(code),
-                f"may mean {point[code]:g} or {comma[code]:g}; write it without a thousands "
-                "separator, or with a fourth decimal",
-            )
+        if doubtful.any() and not settled:
+            both_ways = f"may mean {point[doubtful][0]:g} or {comma[doubtful][0]:g}"
+            how = "write it without a thousands separator, or with a fourth decimal"
+            column.refuse(doubtful[codes], f"{both_ways}; {how}")
         results.append(values[codes])
     return results
 
@@ -58,22 +59,17 @@ def numbers(*columns: Column, advice: str = "") -> list[Floats]:
 def probabilities(column: Column) -> Floats:
     """Numbers that are not negative. None reaches a thousand, so a comma is a decimal comma."""
     values = _plain(column.cells)
-    if values is None and column.cells.dtype.kind == "S":
-        texts = [x.replace(b",", b".").replace(b"%", b"e-2") for x in column.cells.tolist()]
-        values = _plain(texts)
     if values is None:
         values = np.fmin(*readings(column))[column.filled().coded[0]]
-    for row in np.flatnonzero(~(np.isfinite(values) & (values >= 0)))[:1]:
-        raise column.error(row, "is not a probability")
+    column.refuse(~(np.isfinite(values) & (values >= 0)), "is not a probability")
     return values
 
 
 def flags(column: Column) -> Mask:
     """Truth values. An empty cell is false."""
-    values = readings(column)[0]
-    for code in np.flatnonzero((values != 0) & (values != 1))[:1]:
-        raise column.error(column.first(code), "is none of true, false, yes, no, 1 and 0")
-    return np.asarray(np.append(values == 1, False)[column.coded[0]])
+    values = np.append(readings(column)[0], 0)[column.coded[0]]
+    column.refuse((values != 0) & (values != 1), "is none of true, false, yes, no, 1 and 0")
+    return np.asarray(values == 1)
 
 
 def readings(column: Column) -> tuple[Floats, Floats]:
@@ -87,6 +83,8 @@ def _read(value: Any) -> tuple[float, float]:
         plain = _plain([value])
         return (np.nan, np.nan) if plain is None else (plain[0], plain[0])
     text = re.sub(r"\s", " ", value).replace("−", "-").lower()
+    # Accountants write a currency beside a number, and a loss in brackets.
+    text = re.sub(r"\A\((.+)\)\Z", r"-\1", _CURRENCY.sub("", text, count=1))
     if text in TRUTH:
         return TRUTH[text], TRUTH[text]
     return (
@@ -96,10 +94,10 @@ def _read(value: Any) -> tuple[float, float]:
 
 
 def _plain(cells: Any) -> Floats | None:
-    """The cells if all are finite numbers as Python spells them. This is the fast way."""
+    """The cells if all are finite numbers as Python spells them."""
     try:
         given = np.asarray(cells, dtype=object if isinstance(cells, list) else None)
-        values = given.astype(float) if given.dtype.kind in "biufOS" else None
+        values = given.astype(float) if given.dtype.kind in "biufO" else None
     except (TypeError, ValueError, OverflowError):
         return None
     return values if values is not None and values.ndim == 1 and np.isfinite(values).all() else None

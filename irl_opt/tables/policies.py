@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -14,19 +15,49 @@ from irl_opt.model.labels import listing
 from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.model.policy import USE_FIT, as_policy
 from irl_opt.model.probability import normalised
-from irl_opt.tables.column import repeats
+from irl_opt.tables.column import first_repeat
 from irl_opt.tables.header import Schema
 from irl_opt.tables.numbers import probabilities
-from irl_opt.tables.reader import Source, read_table
+from irl_opt.tables.reader import Source, Table, read_table
+from irl_opt.types import PolicyLike
 
 
-def read_policy(source: Source, mdp: MDP) -> pd.Series[Any] | pd.DataFrame:
-    """A policy from the table `state,action[,probability]`, without the terminal states.
+def read_policy(
+    source: Source,
+    mdp: MDP,
+    *,
+    state: Hashable = None,
+    action: Hashable = None,
+    probability: Hashable = None,
+) -> pd.Series[Any] | pd.DataFrame:
+    """Read a policy from the table `state,action[,probability]`.
 
-    It is a Series of actions by state or, with probabilities, a DataFrame of states by actions.
+    Parameters
+    ----------
+    source : path or DataFrame
+        The table. A file is read by its suffix.
+    mdp : MDP
+        The model whose states and actions the table names.
+    state, action, probability : column name, optional
+        The table's own names for these columns.
+
+    Returns
+    -------
+    Series or DataFrame
+        Actions by state or, with probabilities, states by actions. Terminal states are left out.
+
+    Raises
+    ------
+    InputError
+        If a state that is not terminal has no row, or a row does not fit the model.
     """
     mdp = as_mdp(mdp, "read_policy")
-    table = read_table(source, Schema("policy", ("state", "action"), ("probability",)))
+    given = {"state": state, "action": action, "probability": probability}
+    schema = Schema("policy", ("state", "action"), ("probability",), given)
+    return _policy(read_table(source, schema), mdp)
+
+
+def _policy(table: Table, mdp: MDP) -> pd.Series[Any] | pd.DataFrame:
     state = table.columns["state"].positions(mdp.states)
     acting = ~mdp.terminal[state]
     columns = {role: column.select(acting) for role, column in table.columns.items()}
@@ -34,14 +65,16 @@ def read_policy(source: Source, mdp: MDP) -> pd.Series[Any] | pd.DataFrame:
     stochastic = "probability" in columns
     probability = probabilities(columns["probability"]) if stochastic else np.ones(len(state))
     pair = state * mdp.n_actions + action
-    for row, earlier in repeats(pair if stochastic else state):
+    if repeat := first_repeat(pair if stochastic else state):
+        row, earlier = repeat
         what = mdp.pair(int(pair[row])) if stochastic else f"state {mdp.states[state[row]]!r}"
         raise InputError(
             f"{here.place(row)} repeats {what} of {here.place(earlier)}; remove one row"
             f"{'' if stochastic else ' or add a probability column'}; {USE_FIT}"
         )
-    for i in np.flatnonzero((probability > 0) & ~mdp.allowed[state, action])[:1]:
-        raise InputError(f"{here.place(i)} uses {mdp.pair(int(pair[i]))}, which is not allowed")
+    if (rows := np.flatnonzero((probability > 0) & ~mdp.allowed[state, action])).size:
+        used = mdp.pair(int(pair[rows[0]]))
+        raise InputError(f"{here.place(rows[0])} uses {used}, which is not allowed")
     if (absent := np.setdiff1d(np.flatnonzero(~mdp.terminal), state)).size:
         raise InputError(
             f"{table.name} has no action for state {listing(mdp.states.pick(absent))}; {USE_FIT}"
@@ -59,8 +92,21 @@ def read_policy(source: Source, mdp: MDP) -> pd.Series[Any] | pd.DataFrame:
     return pd.DataFrame(matrix.toarray()[~mdp.terminal], index, mdp.actions.pandas)
 
 
-def policy_frame(mdp: MDP, probabilities: Any) -> pd.DataFrame:
-    """The table that `read_policy` takes. It has probabilities only if some are below 1."""
+def policy_frame(mdp: MDP, probabilities: PolicyLike) -> pd.DataFrame:
+    """The table that `read_policy` takes.
+
+    Parameters
+    ----------
+    mdp : MDP
+        The model.
+    probabilities : PolicyLike
+        An action for each state, or S×A probabilities.
+
+    Returns
+    -------
+    DataFrame
+        `state,action`, and `probability` if some are below 1.
+    """
     policy = as_policy(mdp, probabilities).ravel()
     used = np.flatnonzero(policy)
     frame = mdp.pair_frame(used)

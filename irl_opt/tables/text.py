@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from collections.abc import Hashable
-from functools import lru_cache
 
 # Apostrophes count as part of the formula, so that a label which starts with one comes back whole.
 _FORMULA = re.compile(r"'*\s*(?![+-](?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?\Z)[=+\-@]")
@@ -32,14 +31,6 @@ def likeness(text: str) -> str:
     return " ".join(text.casefold().split()).removesuffix(".")
 
 
-def is_plain(texts: list[str]) -> bool:
-    """A quick proof, for many labels at once, that `tidy` and `likeness` would merge none."""
-    joined = "".join(texts)
-    odd = not joined.isascii() or not joined.isprintable() or any(x in joined for x in " '.")
-    return not odd and joined in (joined.lower(), joined.upper())
-
-
-@lru_cache(maxsize=1024, typed=True)
 def heading(text: Hashable) -> str:
     """The same for `next_state`, `Next State` and `next-state`."""
     return re.sub(r"[ _-]", "", likeness(str(text)))

@@ -79,9 +79,9 @@ def test_bad_options(keywords, message):
 
 @pytest.mark.parametrize("wrap", [np.array, sparse.csr_array, sparse.coo_matrix])
 def test_the_callers_arrays_are_neither_changed_nor_kept(wrap):
-    given, allowed = wrap(np.full((2, 2), 0.499)), np.ones((2, 1), bool)
+    given, allowed = wrap(np.full((2, 2), 0.5 - 1e-7)), np.ones((2, 1), bool)
     mdp = irl.MDP([given], 0.9, allowed=allowed)
-    assert given.sum() == pytest.approx(4 * 0.499)
+    assert given.sum() == pytest.approx(2 - 4e-7, abs=1e-12)
     given *= 7
     allowed[:] = False
     assert mdp.transitions[0].toarray().tolist() == [[0.5, 0.5]] * 2

@@ -1,9 +1,11 @@
+import numpy as np
 import pandas as pd
 import pytest
 
-from irl_opt import InputError, estimate_mdp, read_log
+from irl_opt import InputError, estimate_mdp, plan, read_log
 from irl_opt.model.features import as_features
-from irl_opt.tables import read_features, read_reward
+from irl_opt.tables import read_features
+from irl_opt.tables.features import read_reward
 
 
 def column(cells, separator):
@@ -20,6 +22,9 @@ def column(cells, separator):
         (";", ["1,234", "0,5", "1.234"], [1.234, 0.5, 1234]),
         (";", ["1.234,5", "1\u202f234,5", "1,5E3"], [1234.5, 1234.5, 1500]),
         (";", ["1.234", "0.5", "1'000"], [1.234, 0.5, 1000]),
+        (",", ["$120.5", "(3200.75)", "($1,200.50)"], [120.5, -3200.75, -1200.5]),
+        (",", ["-$5", "$-5", "$ (5)"], [-5, -5, -5]),
+        (";", ["120,5 €", "-3.200,75 €", "0"], [120.5, -3200.75, 0]),
         (",", ["TRUE", "false", "yes"], [1, 0, 1]),
     ],
 )
@@ -33,6 +38,9 @@ def test_numbers_as_spreadsheets_spell_them(save, mdp, separator, cells, expecte
         (column(["1", "1,234", "2"], ","), "line 3, column 'x': '1,234' may mean 1234 or 1.234"),
         (column(["1", "1.234", "2"], ";"), "line 3, column 'x': '1.234' may mean"),
         (column(["0,5", "1,234", "0.5"], ";"), "line 3, column 'x': '1,234' may mean"),
+        (column(["$1", "2 €", "2"], ","), r"mixes \$ and €"),
+        (column(["1", "(-2)", "2"], ","), "line 3.*is not a finite number"),
+        (column(["1", "2$50", "2"], ","), "line 3.*is not a finite number"),
         (column(["1", "inf", "2"], ","), "line 3, column 'x': 'inf' is not a finite number"),
         (column(["1", "", "2"], ","), "line 3, column 'x' is empty"),
         (column(["grass", "sand", "ice"], ","), "line 2, column 'x': 'grass'.*columns="),
@@ -70,10 +78,28 @@ def test_which_columns_are_features(save, mdp):
 
 def test_pairs_that_are_not_allowed_need_no_row_and_may_have_one(save, mdp):
     rows = "state,action,reward\nb,go,3\na,stay,2\na,go,1\n"
-    for path in save(rows), save(rows + "b,stay,\nend,,9\n", "more.csv"):
+    for path in save(rows), save(rows + "b,stay,\nend,,0\n", "more.csv"):
         expected = [[1, 2], [3, 0], [0, 0]]
         assert read_reward(path, mdp).tolist() == expected
         assert as_features(mdp, read_features(path, mdp)).reward([1.0]).tolist() == expected
+
+
+@pytest.mark.parametrize(
+    "final", ["end,,1,0", "end,-,1,", "end,go,1,0\nend,stay,1,0", "end,stay,1,0"]
+)
+def test_a_terminal_value_beside_action_features_is_collected_once(save, mdp, final):
+    path = save(f"state,action,done,dose\na,go,0,1\na,stay,0,0\nb,go,0,0\n{final}\n")
+    reward = as_features(mdp, read_features(path, mdp)).reward([1.0, 0.0])
+    assert read_reward(path, mdp, reward="done").tolist() == reward.tolist()
+    np.testing.assert_allclose(plan(mdp, reward).values, [0.9 * 0.25 * 0.9 / 0.325, 0.9, 1])
+
+
+def test_a_terminal_value_that_differs_by_action_is_refused(save, mdp):
+    rows = "state,action,reward\na,go,1\na,stay,0\nb,go,2\nend,go,1\n"
+    with pytest.raises(InputError, match="differs by action in the terminal state 'end'"):
+        read_reward(save(rows + "end,stay,5"), mdp)
+    with pytest.raises(InputError, match=r"line 6 repeats state 'end', action 'go' of .*line 5"):
+        read_reward(save(rows + "end,,5"), mdp)
 
 
 def test_an_estimated_model_ignores_other_states_but_no_mistyped_one(save, mdp):

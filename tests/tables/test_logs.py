@@ -41,6 +41,17 @@ def test_the_order_of_the_rows_changes_nothing(save):
         ["11/01/2024", "12/01/2024", "14/01/2024"],
         ["01/11/2024", "01/12/2024", "01/14/2024"],
         ["01.01.2024", "01.02.2024", "01.04.2024"],
+        ["30.01.24", "31.01.24", "02.02.24"],
+        ["30-Jan-24", "31-Jan-24", "2-Feb-24"],
+        ["1/30/24", "1/31/24", "2/2/24"],
+        ["Nov-23", "Dec-23", "Feb-24"],
+        ["2024/01/01", "2024/02/01", "2024/04/01"],
+        ["1/30/2024 12:00 pm", "1/30/2024 1:00 pm", "1/30/2024 3:00 pm"],
+        ["1/30/2024 11:00 PM", "1/31/2024 12:00 AM", "1/31/2024 2:00 AM"],
+        ["1/2/2024 11:59:30 a.m.", "1/2/2024 12:00:00 p.m.", "1/2/2024 12:01:00 p.m."],
+        ["2024-01-30 12pm", "2024-01-30 1pm", "2024-01-30 3pm"],
+        ["Jan 30, 2024 12:00 PM", "Jan 30, 2024 1:00 PM", "Jan 30, 2024 3:00 PM"],
+        ["30-Jan-24 12:00 PM", "30-Jan-24 1:00 PM", "30-Jan-24 3:00 PM"],
         ["2024-01-01 23:45", "2024-01-02 00:00", "2024-01-02 00:30"],
         ["2024-03-30T00:00+01:00", "2024-03-31T00:00+01:00", "2024-04-02T00:00+02:00"],
     ],
@@ -57,12 +68,15 @@ def test_a_step_and_then_a_gap(save, cells):
         pd.date_range("2024", periods=4, freq="ME"),
         pd.date_range("2024-03-30", periods=4, tz="Europe/Zurich"),
         pd.period_range("2024", periods=4, freq="M"),
+        pd.period_range("2024", periods=4, freq="Q"),
+        pd.period_range("2024", periods=4, freq="W"),
+        pd.period_range("2024", periods=4, freq="Y"),
         pd.timedelta_range(0, periods=4, freq="s"),
     ],
 )
 def test_times_in_a_frame(moments):
-    log = read_log(pd.DataFrame({"state": [5, 6, 7], "date": moments[[3, 0, 1]]}))
-    assert (log.states, log.time.tolist()) == ((6, 7, 5), [0, 1, 3])
+    log = read_log(pd.DataFrame({"state": [*"abc"], "date": moments[[3, 0, 1]]}))
+    assert (log.states, log.time.tolist()) == ((*"bca",), [0, 1, 3])
 
 
 def test_every_gives_the_length_of_a_step(save):
@@ -112,6 +126,7 @@ def test_episodes_and_endings(save, text, episode, next_state, terminated):
         (steps([0, 1, "1e300"]), "not clear by how many steps"),
         (steps(["01/02/2024", "02/02/2024"]), "line 2.*'01/02/2024' may have the day or the month"),
         (steps(["2024-01-01", "2024-02-30"]), "line 3.*'2024-02-30' is not a date like"),
+        (steps(["31.12.68", "01.01.69", "02.01.69"]), "line 2.*either century"),
         (steps(["first", "second"]), "line 2.*'first' is not a number or a date"),
         (steps([0, "x"]), "line 3.*'x' is not a finite number"),
         (steps([0, ""]), "line 3, column 'step' is empty"),

@@ -30,9 +30,9 @@ def test_order_terminal_states_and_allowed_pairs(save):
 def test_start_and_terminal_are_labels_even_if_they_are_numbers(save):
     path = save(HEADER + "2,go,1,1\n1,go,0,1\n0,go,0,1\n")
     mdp = read_mdp(path, 0.9, start=2, terminal=[0])
-    assert (mdp.start.tolist(), mdp.terminal.tolist()) == ([1, 0, 0], [False, False, True])
-    assert read_mdp(path, 0.9, start=["1", "2"]).start.tolist() == [0.5, 0.5, 0]
-    assert read_mdp(path, 0.9, start={"0": 0.25, 2: 0.75}).start.tolist() == [0.75, 0, 0.25]
+    assert (mdp.start.tolist(), mdp.terminal.tolist()) == ([0, 0, 1], [True, False, False])
+    assert read_mdp(path, 0.9, start=["1", "2"]).start.tolist() == [0, 0.5, 0.5]
+    assert read_mdp(path, 0.9, start={"0": 0.25, 2: 0.75}).start.tolist() == [0.25, 0, 0.75]
     with pytest.raises(InputError, match="terminal names the unknown state 'goal'"):
         read_mdp(path, 0.9, terminal="goal")
     with pytest.raises(InputError, match="by their labels"):

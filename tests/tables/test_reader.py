@@ -106,6 +106,41 @@ def test_a_workbook_and_a_frame(kind, save, mdp, tmp_path):
     assert read(frame.set_index("state"), mdp) == expected
 
 
+WRITERS = {
+    "parquet": pd.DataFrame.to_parquet,
+    "dta": lambda frame, path: frame.to_stata(path, write_index=False),
+    "jsonl": lambda frame, path: frame.to_json(path, orient="records", lines=True),
+}
+
+
+@pytest.mark.parametrize("kind", TABLES)
+@pytest.mark.parametrize("suffix", WRITERS)
+def test_a_typed_file_is_read_by_its_suffix(kind, suffix, save, mdp, tmp_path):
+    text, read, expected = TABLES[kind]
+    WRITERS[suffix](pd.read_csv(save(text)), path := tmp_path / f"table.{suffix}")
+    assert read(path, mdp) == expected
+
+
+@pytest.mark.parametrize("suffix", WRITERS)
+def test_a_typed_file_keeps_its_labels_and_may_have_single_precision(suffix, tmp_path):
+    labels = ["007", "7", "2024-01-01"]
+    frame = pd.DataFrame({"state": "007", "action": 1, "next_state": labels})
+    WRITERS[suffix](frame.assign(prob=np.float32(0.333)), path := tmp_path / f"table.{suffix}")
+    mdp = read_mdp(path, 0.9)
+    assert (mdp.states, mdp.actions) == (tuple(labels), (1,))
+    np.testing.assert_allclose(mdp.matrix.data, 1 / 3)
+
+
+def test_a_missing_package_is_named(tmp_path, monkeypatch):
+    def absent(_):
+        raise ImportError("Unable to find a usable engine")
+
+    pd.DataFrame({"state": [1]}).to_parquet(path := tmp_path / "log.parquet")
+    monkeypatch.setattr("pandas.io.parquet.get_engine", absent)
+    with pytest.raises(InputError, match="pip install pyarrow"):
+        read_log(path)
+
+
 def test_of_several_sheets_only_one_named_for_the_table_is_chosen(mdp, tmp_path):
     book = openpyxl.Workbook()
     for title, action in ("old", "go"), ("new", "stay"):
@@ -145,7 +180,7 @@ def test_a_frame_keeps_its_types_and_is_not_changed():
     frame = pd.DataFrame({"state": [3, 1], "action": [(0, 1), (1, 0)], "next_state": [1.0, np.nan]})
     before = frame.copy()
     log = read_log(frame)
-    assert repr((log.states, log.actions)) == "((3, 1), ((0, 1), (1, 0)))"
+    assert repr((log.states, log.actions)) == "((1, 3), ((0, 1), (1, 0)))"
     pd.testing.assert_frame_equal(frame, before)
 
 
@@ -162,7 +197,11 @@ def test_a_frame_keeps_its_types_and_is_not_changed():
         ("Title\n" + HEADER + "\na,go,a,1\nb,go,a,1,2,3\n", "line 5 has more cells"),
         ("Title\n" + HEADER + 'a,go,a,1\n"b,go,a,1\n', "line 4 leaves a quotation mark open"),
         ("Title\n\n" + HEADER + '"a\nb",go,a,1\n\nb,go,a,x\n', "line 7, column 'probability': 'x'"),
-        (HEADER + "a,go,a,1\nTotal,,,1\n", "line 3, column 'action' is empty"),
+        (HEADER + "a,go,a,1\nTotal,,,1\n", "line 3 looks like a row of totals"),
+        (HEADER + "a,go,a,1\n,,,1\n", "line 3 looks like a row of totals"),
+        (HEADER + "a,go,a,1\nb,,a,1\n", "line 3, column 'action' is empty"),
+        (HEADER + "a,go,a,1\na,wait,a,0\n", "line 3.*leave out the rows of an action"),
+        (HEADER + "a,go,#N/A,1\n", "line 2, column 'next_state': '#N/A' is a spreadsheet's error"),
         (HEADER + "a,go,a\0b,1\n", "line 2 holds a NUL"),
         (HEADER + "ab,go,ab,1\nb,go,AB,1\n", r"line 3, .*'AB' differs from .*'ab' \(.*line 2\)"),
         (HEADER + "a b,go,a\xa0b,1\n", "differs from the state 'a b'"),
@@ -180,7 +219,11 @@ def test_a_source_that_cannot_be_read(save, tmp_path):
         (tmp_path / "old.csv", "line 2 is not UTF-8"),
         (tmp_path / "absent.csv", "cannot read"),
         (tmp_path, "cannot read"),
-        (save(HEADER, "text.xlsx"), "as an xlsx workbook"),
+        (save(HEADER, "text.xlsx"), "as .xlsx"),
+        (save(HEADER, "text.parquet"), "as .parquet"),
+        (save(HEADER, "text.dta"), "as .dta"),
+        (save(HEADER, "text.jsonl"), "as .jsonl"),
+        (save(HEADER, "array.npy"), r"\.csv, .*\.xlsx, .*\.parquet, \.dta, \.jsonl"),
         ([1, 2], "a path or a DataFrame"),
     ]:
         with pytest.raises(InputError, match=message):
