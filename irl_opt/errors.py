@@ -1,5 +1,7 @@
 """The errors that irl-opt raises."""
 
+from typing import Any
+
 
 class IrlError(Exception):
     """The base of every error that irl-opt raises on purpose."""
@@ -40,7 +42,7 @@ class SolverError(IrlError):
         From `ranges`, the ends that were finished and verified before the error.
     """
 
-    def __init__(self, message: str = "", partial: object = None) -> None:
+    def __init__(self, message: str = "", partial: Any = None) -> None:
         super().__init__(message)
         self.partial = partial
 

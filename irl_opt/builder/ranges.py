@@ -21,7 +21,7 @@ from irl_opt.builder.solution import Solution
 from irl_opt.builder.units import finer_unit
 from irl_opt.builder.variables import Weight
 from irl_opt.deadline import Deadline
-from irl_opt.errors import InputError, UnboundedError
+from irl_opt.errors import InputError, SolverError, UnboundedError
 from irl_opt.lp.registry import SolverLike, find_solver
 from irl_opt.model.features import paying
 from irl_opt.model.labels import Labels
@@ -45,21 +45,21 @@ class Ranges(Result):
     """Why the ranges may say less than they seem to, and what to do about it."""
 
     def to_frame(self) -> pd.DataFrame:
-        """`low` and `high` by name. An end that does not exist is infinite."""
-        ends = {
-            end: [
-                far if (found := self.witnesses[i, end]) is None else found.objective
-                for i in range(len(self.names))
-            ]
-            for end, far in zip(ENDS, (-np.inf, np.inf), strict=True)
-        }
+        """`low` and `high` by name. An end that does not exist is infinite; an unfinished, NaN."""
+        ends = {end: np.full(len(self.names), np.nan) for end in ENDS}
+        for (i, end), found in self.witnesses.items():
+            far = -np.inf if end == "low" else np.inf
+            ends[end][i] = far if found is None else found.objective
         return pd.DataFrame(ends, index=self.names.pandas)
 
     def witness(self, name: Any, end: str) -> Solution:
         """A verified solution at which `name` is at its "low" or its "high" end."""
         if end not in ENDS:
             raise InputError(f"end must be 'low' or 'high', not {end!r}")
-        found = self.witnesses[self.names.position(name, "witness"), end]
+        key = self.names.position(name, "witness"), end
+        if key not in self.witnesses:
+            raise InputError(f"the {end} end of {name!r} was not finished")
+        found = self.witnesses[key]
         if found is None:
             raise UnboundedError(f"{name!r} has no {end} end; add Box(r_max)")
         return found
@@ -92,15 +92,27 @@ def ranges(
     for end in ENDS:
         for i, expression in enumerate(expressions):
             progress(Step(f"the {end} end of {names[i]}", len(witnesses), 2 * len(names)))
-            run.aim(expression, maximize=end == "high")
-            found = run.solve(deadline).solution
             try:
-                if found is None or finer_unit(problem, found.point):
-                    found = run.problem.solve(solver, time_limit=deadline)
-            except UnboundedError:
-                found = None
-            witnesses[i, end] = found
+                witnesses[i, end] = _end(run, expression, end, solver, deadline)
+            except SolverError as error:
+                done = f"{len(witnesses):,} of {2 * len(names):,} ends were finished"
+                partial = Ranges(names, witnesses, (f"Only {done}: {error}.",))
+                raise SolverError(f"{error}; {done}, see this error's .partial", partial) from None
     return Ranges(names, witnesses, _notes(problem, expressions))
+
+
+def _end(
+    run: Run, expression: Expression, end: str, solver: SolverLike, deadline: Deadline
+) -> Solution | None:
+    """A verified solution at this end of the expression, or None if there is no such end."""
+    run.aim(expression, maximize=end == "high")
+    found = run.solve(deadline).solution
+    if found is not None and not finer_unit(run.problem, found.point):
+        return found
+    try:
+        return run.problem.solve(solver, time_limit=deadline)
+    except UnboundedError:
+        return None
 
 
 def _expressions(problem: Problem, of: Any) -> tuple[Labels, list[Expression]]:

@@ -1,8 +1,12 @@
-"""The `irl-opt` command. Exit 0 on success, 1 for no verified answer, 2 for bad input."""
+"""The `irl-opt` command.
 
-import io
+It exits 0 on success, 1 for no verified answer, 2 for bad input and 3 for a failed write.
+"""
+
 import sys
 import warnings
+from importlib.metadata import version
+from typing import Annotated
 
 import typer
 
@@ -12,12 +16,14 @@ from irl_opt.cli.compare import compare_command
 from irl_opt.cli.export import export_command
 from irl_opt.cli.fit import fit_command
 from irl_opt.cli.options import refuse_repeats
+from irl_opt.cli.output import checked_output
 from irl_opt.cli.recover import recover_command
 from irl_opt.cli.reproduce import reproduce_command
 from irl_opt.cli.solvers import solvers_command
 from irl_opt.cli.sweep import sweep_command
 from irl_opt.cli.verify import verify_command
-from irl_opt.errors import InputError, IrlError
+from irl_opt.errors import InputError, IrlError, WriteError
+from irl_opt.interrupts import dying_on_interrupt
 from irl_opt.reports.document import cell
 
 app = typer.Typer(
@@ -39,15 +45,35 @@ app.command("reproduce")(reproduce_command)
 app.command("solvers")(solvers_command)
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"irl-opt {version('irl-opt')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _common(
+    _: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """The options that stand before a command."""
+
+
 def main(arguments: list[str] | None = None) -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # A label that the terminal's encoding lacks must not cost the result.
-        sys.stdout.reconfigure(errors="backslashreplace")
+    """Run the command with these arguments, by default the process's own, and exit."""
     try:
         refuse_repeats(sys.argv[1:] if arguments is None else arguments)
-        with warnings.catch_warnings():
+        with dying_on_interrupt(), checked_output(), warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _tell("warning", message)
             app(arguments, prog_name="irl-opt")
+    except WriteError as error:
+        _tell("error", error)
+        sys.exit(3)
+    except MemoryError as error:
+        _tell("error", f"this input needs more memory than the process may have. {error}")
+        sys.exit(2)
     except IrlError as error:
         _tell("error", error)
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -39,7 +39,7 @@ def _figure(ranges: Ranges) -> Figure:
     shown = ends.clip(-edge, edge)
     ax.hlines(rows, shown[:, 0], shown[:, 1], color=BLUE, linewidth=2.5)
     for side, arrow in enumerate("<>"):
-        for picked, marker in ((finite[:, side], "o"), (~finite[:, side], arrow)):
+        for picked, marker in ((finite[:, side], "o"), (np.isinf(ends[:, side]), arrow)):
             ax.plot(shown[picked, side], rows[picked], marker, color=BLUE, markersize=6)
     if len(rows) <= MOST_LABELS:
         label_rows(ax, ranges.names)
