@@ -57,7 +57,7 @@ def factor_size(matrix: Sparse) -> FactorSize:
     most = float(min(n_rows, n_columns))
     # The many smaller cuts add a few entries for each of the matrix's own.
     return FactorSize(
-        min(entries, most**2 / 2) + matrix.nnz * max(np.log2(1 + blocks.max()) / 2, 1),
+        min(entries, most**2 / 2) + matrix.nnz * max(0.75 * np.log2(1 + blocks.max()), 1),
         min(operations, most**3 / 3),
     )
 

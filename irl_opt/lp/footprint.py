@@ -7,7 +7,7 @@ from irl_opt.lp.program import LinearProgram
 
 TOLERATED_OVERRUN = 1.0
 """Seconds. Starting a worker takes about as long."""
-COPIES = 5
+COPIES = 3
 """Of the matrix, which an engine keeps beside the factor."""
 SECONDS_PER_NONZERO = 5e-7
 """For the work of one step that is not in dense blocks."""

@@ -1,6 +1,7 @@
 import json
 import os
 import signal
+import statistics
 import subprocess
 import sys
 import time
@@ -43,7 +44,7 @@ def summary(comparison, tmp_path):
 
 
 def test_the_default_solvers_agree():
-    comparison = irl.compare(GRID)
+    comparison = irl.compare(GRID, time_limit=1e10)
     frame = comparison.to_frame()
     assert frame["solver"].tolist() == ["cvxpy", "pulp", "glop", "auto"]
     assert frame["engine"].tolist() == ["clarabel", "highs", "glop", "simplex"]
@@ -51,6 +52,11 @@ def test_the_default_solvers_agree():
     assert (frame[["transfer", "solve", "check"]] > 0).all(axis=None)
     assert (frame[["primal_residual", "dual_residual", "gap"]] < 1e-6).all(axis=None)
     assert comparison.agree and comparison.policy_optimal and comparison.same_reward
+    assert frame["runs"].max() > 1
+    for trial, (_, row) in zip(comparison.trials, frame.iterrows(), strict=True):
+        assert row["total"] == statistics.median(trial.totals)
+        assert row["total"] == pytest.approx(row[["compile", "transfer", "solve", "check"]].sum())
+        assert (row["fastest"], row["slowest"]) == (min(trial.totals), max(trial.totals))
 
 
 def test_different_optimal_rewards_are_no_disagreement(tmp_path):
