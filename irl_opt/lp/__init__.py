@@ -21,6 +21,7 @@ from irl_opt.lp.embedding import (
 from irl_opt.lp.footprint import Footprint, factorising
 from irl_opt.lp.program import Block, LinearProgram
 from irl_opt.lp.result import RawResult, Status
+from irl_opt.lp.series import current_series
 from irl_opt.memory import require_memory
 
 __all__ = [
@@ -43,6 +44,7 @@ __all__ = [
     "Sparse",
     "Status",
     "WarmHandle",
+    "current_series",
     "diagnose",
     "factor_size",
     "factorising",

@@ -1,0 +1,142 @@
+"""Mehrotra's predictor-corrector method, with Gondzio's corrections, on a `StandardForm`.
+
+With duals z, each direction solves
+
+    C dx − ds + δ dz = rhs + s − C x
+    Cᵀ dz − ρ dx     = cost − Cᵀ z
+    z ds + s dz      = target            in the rows that are inequalities.
+
+The small δ and ρ keep the system definite. They damp the step, and do not move the optimum.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from irl_opt.lp import Floats, Status
+from irl_opt_backends.cholesky.form import StandardForm
+from irl_opt_backends.cholesky.system import NewtonSystem
+
+DELTA, RHO = 1e-10, 1e-9
+TO_BOUNDARY = 0.999
+"""The share of the longest step that is taken."""
+
+
+class Direction(NamedTuple):
+    """Changes, and the longest steps, up to 1, that keep s and z positive."""
+
+    x: Floats
+    s: Floats
+    z: Floats
+    primal: float
+    dual: float
+
+
+class InteriorPoint:
+    """The iterate.
+
+    Attributes
+    ----------
+    x, z : Floats
+        The columns, and a dual for each row of the form.
+    error : float
+        The largest of the primal residual, the dual residual and a tenth of the relative gap.
+    """
+
+    def __init__(self, form: StandardForm) -> None:
+        self._form, self._system = form, NewtonSystem(form.matrix)
+        self._m, self._k = form.matrix.shape[0], form.n_equal
+        self._bounded = abs(form.bounds).T
+        self._corrections = 5 if self._system.dense else 2
+        # At unit scale this start takes fewer steps than Mehrotra's, and needs no factor.
+        self.x = np.zeros(len(form.cost))
+        self._s = np.maximum(-form.rhs[self._k :], 0) + 0.1
+        self.z = np.concatenate([np.zeros(self._k), 10 / np.maximum(self._s / 2, 1)])
+        self._violations: list[float] = []
+        self._measure()
+
+    def step(self) -> Status | None:
+        """Take one step. Gives INFEASIBLE or UNBOUNDED if the iterates are running away."""
+        k, m = self._k, self._m
+        spread = np.full(len(self.z), DELTA)
+        spread[k:] += self._s / self.z[k:]
+        # The rows that are bounds fold into the diagonal.
+        self._bound_weights = 1 / spread[m:]
+        self._system.update(RHO + self._bounded @ self._bound_weights, spread[:m])
+        d = self._corrected_direction()
+        self.x += TO_BOUNDARY * d.primal * d.x
+        self._s += TO_BOUNDARY * d.primal * d.s
+        self.z += TO_BOUNDARY * d.dual * d.z
+        self._measure()
+        if self._is_infeasible():
+            return Status.INFEASIBLE
+        return Status.UNBOUNDED if self._is_ray(d.x) else None
+
+    def _corrected_direction(self) -> Direction:
+        target = -self._s * self.z[self._k :]
+        d = self._direction(target)
+        if not len(target):
+            return d
+        mean = -target.mean()
+        centre = mean * min(self._products(d, d.primal, d.dual).mean() / mean, 1) ** 4
+        target += centre - d.s * d.z[self._k :]
+        d = self._direction(target)
+        for _ in range(self._corrections):
+            if min(d.primal, d.dual) > 0.9:
+                break
+            # Aim further, and pull the products that would then stray back towards the centre.
+            products = self._products(d, *(min(1.5 * a + 0.1, 1) for a in (d.primal, d.dual)))
+            target += (products.clip(centre / 3, 10 * centre) - products).clip(-10 * centre)
+            better = self._direction(target)
+            if better.primal + better.dual < 1.01 * (d.primal + d.dual):
+                break
+            d = better
+        return d
+
+    def _direction(self, target: Floats) -> Direction:
+        k, m, bounds = self._k, self._m, self._form.bounds
+        ds, dz = target / self.z[k:], self._primal.copy()
+        dz[k:] += ds
+        f = bounds.T @ (self._bound_weights * dz[m:]) - self._dual
+        dx, dz[:m] = self._system.solve(f, dz[:m])
+        dz[m:] -= bounds @ dx
+        dz[m:] *= self._bound_weights
+        share = dz[k:] / self.z[k:]
+        dual = -1 / share.min(initial=-1.0)
+        ds -= np.multiply(share, self._s, out=share)
+        primal = -1 / np.divide(ds, self._s, out=share).min(initial=-1.0)
+        return Direction(dx, ds, dz, primal, dual)
+
+    def _products(self, d: Direction, primal: float, dual: float) -> Floats:
+        """s·z after steps of these lengths."""
+        return (primal * d.s + self._s) * (dual * d.z[self._k :] + self.z[self._k :])
+
+    def _measure(self) -> None:
+        form = self._form
+        self._primal = form.rhs - form.times(self.x)
+        self._primal[self._k :] += self._s
+        self._dual = form.cost - form.transposed_times(self.z)
+        self._objective, self._bound = float(form.cost @ self.x), float(form.rhs @ self.z)
+        gap = max(self._s @ self.z[self._k :], abs(self._objective - self._bound))
+        gap /= max(1.0, abs(self._objective))
+        self._violations.append(_largest(self._primal / (1 + np.abs(form.rhs))))
+        self.error = float(max(self._violations[-1], _largest(self._dual), gap / 10))
+
+    def _is_infeasible(self) -> bool:
+        """Whether the violation has stopped falling, while the duals' bound runs far ahead."""
+        recent = self._violations[-5:]
+        stuck = len(recent) == 5 and recent[-1] > max(0.8 * recent[0], 1e-8)
+        return stuck and self._bound - self._objective > 10 * (1 + abs(self._objective))
+
+    def _is_ray(self, dx: Floats) -> bool:
+        """Whether the cost falls along dx, and no row stops it."""
+        descent = -self._form.cost @ dx
+        if descent <= 1e-9 * _largest(dx):
+            return False
+        moved = self._form.times(dx)
+        moved[self._k :] = moved[self._k :].clip(max=0)
+        return bool(_largest(moved) < 1e-9 * min(descent, _largest(dx)))
+
+
+def _largest(values: Floats) -> float:
+    return float(max(values.max(initial=0.0), -values.min(initial=0.0)))

@@ -1,0 +1,89 @@
+"""What the solves of one call share: whom they report to, and what a backend keeps for the next.
+
+Both reach a backend through a context variable, so the layers between need not pass them on.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from irl_opt.progress import Progress, Step, silent
+
+
+class _ProgressError(BaseException):
+    """Carries an error of the user's `progress` past the code that would blame the solver."""
+
+    def __init__(self, error: Exception) -> None:
+        self.error = error
+
+
+@dataclass(eq=False)
+class Series:
+    """The solves of one call.
+
+    Attributes
+    ----------
+    progress : Progress
+        The caller's function.
+    step : Step
+        What the call is doing now.
+    kept : dict
+        What backends keep from one solve to the next, each under its own name.
+    """
+
+    progress: Progress = silent
+    step: Step = field(default_factory=lambda: Step("solving"))
+    kept: dict[str, Any] = field(default_factory=dict)
+
+    def announce(self, step: Step) -> None:
+        """Report a step of the call."""
+        self.step = step
+        self.progress(step)
+
+    def report(self, detail: str) -> None:
+        """Report how far a solver has come within that step, such as "iteration 3"."""
+        try:
+            self.progress(replace(self.step, message=f"{self.step.message}: {detail}"))
+        except Exception as error:
+            raise _ProgressError(error) from None
+
+
+_CURRENT: ContextVar[Series | None] = ContextVar("series", default=None)
+
+
+def current_series() -> Series:
+    """The series that a solve belongs to.
+
+    Returns
+    -------
+    Series
+        Outside `solve_series`, a new one that reports to nobody.
+    """
+    return _CURRENT.get() or Series()
+
+
+@contextmanager
+def solve_series(progress: Progress) -> Iterator[Progress]:
+    """Make the solves in this block, on this thread, one series.
+
+    Parameters
+    ----------
+    progress : Progress
+        Hears of the iterations of each solver that reports them.
+
+    Yields
+    ------
+    Progress
+        To use in place of `progress`, so that an iteration names the step that it belongs to.
+    """
+    series = Series(progress)
+    token = _CURRENT.set(series)
+    try:
+        yield series.announce
+    except _ProgressError as carried:
+        raise carried.error from None
+    finally:
+        series.kept.clear()
+        _CURRENT.reset(token)
