@@ -1,5 +1,7 @@
 """Ctrl-C. Python acts on it only between its own steps, which a native solve can delay by hours."""
 
+import multiprocessing
+import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
@@ -17,6 +19,18 @@ def dying_on_interrupt() -> AbstractContextManager[None]:
 def unwinding_on_interrupt() -> AbstractContextManager[None]:
     """Within it, Ctrl-C raises `KeyboardInterrupt` again, for work that must clean up."""
     return _swapped(signal.SIG_DFL, signal.default_int_handler)
+
+
+def end_with_parent() -> None:
+    """The `initializer` of a command's process pool, which Ctrl-C leaves no time to shut down."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    def follow_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=follow_parent, daemon=True).start()
 
 
 @contextmanager

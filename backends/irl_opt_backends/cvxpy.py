@@ -116,13 +116,14 @@ class CvxpyHandle:
         deadline = Deadline.after(time_limit and time_limit / (2 if engine == "glop" else 1))
         try:
             with own_threads(options if engine == "highs" else {}):
-                answer = self._chain.solve_via_data(
-                    self._problem, self._data, False, False, options
-                )
-        except (TypeError, ValueError) as error:
-            if not given:
+                # A copy, since some engines convert the data in place and could not run twice.
+                data = dict(self._data)
+                answer = self._chain.solve_via_data(self._problem, data, False, False, options)
+        except Exception as error:
+            # Most engines read their options only here, and some have an error class of their own.
+            named = any(name in str(error) for name in given)
+            if not (named or (given and isinstance(error, TypeError | ValueError))):
                 raise
-            # Most engines read their options only here.
             raise InputError(
                 f"{engine} does not accept the options {dict(given)}: {error}"
             ) from None

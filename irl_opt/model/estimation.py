@@ -25,7 +25,7 @@ END = "(end)"
 """The terminal state of episodes that ended in no state, or in one where others went on."""
 UNSEEN = {"error": "unseen", "disallow": "disallowed", "stay": "assumed to stay"}
 MOST_SHIFTS = 5_000_000
-BYTES_PER_TRANSITION = 80
+BYTES_PER_TRANSITION = 100
 """At the peak, while an MDP is made from the counts and checked."""
 
 

@@ -168,13 +168,14 @@ def _timing_figure(comparison: Comparison) -> Figure:
             ax.plot([fastest[row], slowest[row]], [row, row], "|-", color="black", linewidth=1)
         note = "" if trial.outcome is Outcome.VERIFIED else f", {trial.outcome}"
         place: dict[str, Any] = {"xytext": (5, 0), "textcoords": "offset points", "va": "center"}
-        ax.annotate(seconds(totals[row]) + note, (slowest[row], row), **place)
+        text = f"{'median ' if len(trial.totals) > 1 else ''}{seconds(totals[row])}{note}"
+        ax.annotate(text, (slowest[row], row), **place)
     label_rows(ax, [trial.name for trial in trials])
     verified = all(trial.outcome is Outcome.VERIFIED for trial in trials)
     repeated = any(len(trial.totals) > 1 for trial in trials)
     ax.set(
-        xlabel=f"{unit}: median, and fastest to slowest run" if repeated else unit,
-        xlim=(0, (1.22 if verified else 1.5) * (largest(slowest) or 1.0)),
+        xlabel=f"{unit}; a line spans all runs" if repeated else unit,
+        xlim=(0, (1.22 if verified and not repeated else 1.5) * (largest(slowest) or 1.0)),
     )
     figure.legend(loc="outside upper center", ncols=4, frameon=False)
     return figure
