@@ -2,7 +2,6 @@
 
 import re
 import warnings
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -42,10 +41,8 @@ def _dates(column: Column) -> Floats:
     texts = pd.Series([_HALF_DAY.sub(_full_day, str(x)) for x in column.values()], dtype=object)
     candidates = (_parsed(texts, pattern) for pattern in _patterns(texts.iloc[:1]))
     dates, *others = sorted(candidates, key=lambda x: np.isnan(x).sum()) or [np.full(1, np.nan)]
-    like = (
-        "a number or a date like 2024-01-31" if np.isnan(dates[0]) else f"a date like {texts[0]!r}"
-    )
-    column.refuse(np.isnan(dates), f"is not {like}")
+    column.refuse(np.isnan(dates[:1]), "is not a number or a date like 2024-01-31")
+    column.refuse(np.isnan(dates), f"is not a date like {column.select(slice(1)).values()[0]!r}")
     advice = "write dates like 2024-01-31"
     for other in (other for other in others if np.ptp(other - dates) > 0):
         column.refuse(other != dates, f"may have the day or the month first; {advice}")
@@ -64,18 +61,12 @@ def _patterns(first: Any) -> list[str]:
     if not np.isnan(_parsed(first, "ISO8601")[0]):
         return ["ISO8601"]
     with warnings.catch_warnings(action="ignore"):  # It warns if only one order is possible.
-        # Nobody writes the month first with points, as in 01.02.2024, or the day after the year.
-        orders = (
-            (True,)
-            if "." in first[0][:3]
-            else (False,)
-            if first[0][:4].isdigit()
-            else (True, False)
-        )
-        patterns = [x for order in orders if (x := guess_datetime_format(first[0], order))]
+        guesses = [guess_datetime_format(first[0], dayfirst) or "" for dayfirst in (True, False)]
+    # Nobody writes the month first with points, as in 01.02.2024, or the day after the year.
+    patterns = [guess for guess in guesses if guess and not re.match(r"%m\.%d|%Y.?%d", guess)]
     # "May" may be the month's full name or its short one.
     patterns += [pattern.replace("%B", "%b") for pattern in patterns if "%B" in pattern]
-    patterns += map("".join, product(_DATES, ("", " %H:%M", " %H:%M:%S")))
+    patterns += [date + time for date in _DATES for time in ("", " %H:%M", " %H:%M:%S")]
     return [pattern for pattern in patterns if not np.isnan(_parsed(first, pattern)[0])]
 
 

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -62,16 +63,10 @@ def _decode(path: Path) -> str:
 
 def _parse(path: Path, body: str, above: int, separator: str, width: int) -> pd.DataFrame:
     """The header and all rows as typed, with a spare column for a separator at a line's end."""
+    as_typed: Any = {"dtype": object, "na_filter": False, "skip_blank_lines": False}
     try:
-        return pd.read_csv(
-            io.StringIO(body),
-            sep=separator,
-            names=range(width + 1),
-            dtype=object,
-            na_filter=False,
-            skip_blank_lines=False,
-            skipinitialspace=True,
-        )
+        options = {"sep": separator, "skipinitialspace": True, "names": range(width + 1)}
+        return pd.DataFrame(pd.read_csv(io.StringIO(body), **options | as_typed))
     except pd.errors.ParserError as error:
         if found := re.search(r"fields in line (\d+)", str(error)):
             raise InputError(f"{path}, line {above + int(found[1])} {_TOO_LONG}") from None
@@ -88,12 +83,13 @@ def _lines(path: Path, text: str, above: int, separator: str, frame: pd.DataFram
     lines, contents = text.split("\n"), frame.to_numpy()
     breaks = np.array(["".join(cells).count("\n") for cells in contents])
     starts += np.cumsum(breaks) - breaks
-    for start, more, cells in zip(
-        *(x[breaks > 0] for x in (starts, breaks, contents)), strict=True
-    ):
+    for row in np.flatnonzero(breaks):
+        start, cells = starts[row], contents[row]
         # Two of its lines would each be as wide a row without the quotation marks.
         width = np.flatnonzero(cells != "")[-1]
-        rows = sum(line.count(separator) >= width for line in lines[start - 1 : start + more])
+        rows = sum(
+            line.count(separator) >= width for line in lines[start - 1 : start + breaks[row]]
+        )
         if rows > 1 and (separator in "".join(cells) or frame.shape[1] == 2):
             raise InputError(f"{path}, line {start} {_OPEN_QUOTE}")
     return starts

@@ -1,7 +1,5 @@
 """Tables with numbers for each state, or for each state and action: features and rewards."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable
 from difflib import get_close_matches
 from typing import Any
@@ -75,44 +73,12 @@ def read_features(
     return _by_key(table, mdp, chosen, advice).set_axis(titles, axis=1)
 
 
-def read_reward(
-    source: Source,
-    mdp: MDP,
-    *,
-    state: Hashable = None,
-    action: Hashable = None,
-    reward: Hashable = None,
-) -> Floats:
-    """Read a reward from the table `state[,action],reward`, whose rows are as for features.
-
-    Parameters
-    ----------
-    source : path or DataFrame
-        The table. A file is read by its suffix.
-    mdp : MDP
-        The model whose states and actions the table names.
-    state, action, reward : column name, optional
-        The table's own names for these columns.
-
-    Returns
-    -------
-    array
-        Of shape S or S×A, in the model's order.
-
-    Raises
-    ------
-    InputError
-        As for `read_features`, and if a terminal state's reward differs by action.
-    """
+def read_reward(source: Source, mdp: MDP, **names: Hashable) -> Floats:
+    """The table `state[,action],reward` as S or S×A. `names` are its own for those columns."""
     mdp = as_mdp(mdp, "read_reward")
-    given = {"state": state, "action": action, "reward": reward}
-    table = read_table(source, Schema("reward", ("state", "reward"), ("action",), given))
+    table = read_table(source, Schema("reward", ("state", "reward"), ("action",), names))
     values = _by_key(table, mdp, [table.columns["reward"]])[0]
-    return (
-        as_reward(mdp, values, table.name)
-        if "action" in table.columns
-        else values.to_numpy(copy=True)
-    )
+    return as_reward(mdp, values, table.name) if "action" in table.columns else np.array(values)
 
 
 def _is_feature(column: Column) -> bool:
@@ -127,9 +93,7 @@ def _is_feature(column: Column) -> bool:
     counted = [str(values[code]) for code in codes[codes >= 0]]
     if any(counted == [str(n + first) for n in range(len(counted))] for first in (0, 1)):
         return False  # Empty, or the row numbers that pandas and R write.
-    raise column.error(
-        np.argmax(codes >= 0), f"stands in a column with no name; name it, {_CHOOSE}"
-    )
+    raise column.error(np.argmax(codes >= 0), f"stands in a column with no name; {_CHOOSE}")
 
 
 def _by_key(table: Table, mdp: MDP, columns: list[Column], advice: str = "") -> pd.DataFrame:
@@ -138,9 +102,7 @@ def _by_key(table: Table, mdp: MDP, columns: list[Column], advice: str = "") -> 
     rows, unseen = np.arange(len(here.line)), []
     if isinstance(mdp, EstimatedMDP):
         # Every state of the model still needs its row, so a mistyped one does not go unnoticed.
-        unseen = [
-            str(x) for x in labels_of("state", here.filled())[0] if mdp.states.find(x) is None
-        ]
+        unseen = list(map(str, labels_of("state", here.filled())[0]))
         rows = rows[here.find(mdp.states) != ABSENT]
     keys, needed = here.select(rows).positions(mdp.states), np.ones(mdp.n_states, bool)
     if per_action := "action" in table.columns:
@@ -157,6 +119,7 @@ def _by_key(table: Table, mdp: MDP, columns: list[Column], advice: str = "") -> 
     if (absent := np.setdiff1d(np.flatnonzero(needed), keys)).size:
         more = f" and {len(absent) - 1:,} more" if len(absent) > 1 else ""
         state = str(mdp.states[absent[0] // (mdp.n_actions if per_action else 1)])
+        unseen = [x for x in unseen if mdp.states.find(x) is None]
         alike = [x for x in unseen if heading(x) == heading(state)]
         if alike := alike or get_close_matches(state, unseen[:5000]):
             more += f"; it has {alike[0]!r}, which the log does not"

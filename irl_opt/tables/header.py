@@ -64,16 +64,14 @@ class Schema:
         for i, title in enumerate(header):
             at.setdefault(heading(title), []).append(i)
         named = self._named(at)
-        found = {
-            role: [i for i in at.get(heading(name), []) if header[i] == name]
-            or at.get(heading(name))
-            for role, name in named.items()
-        }
+        found = {role: at.get(heading(name), []) for role, name in named.items()}
+        for role, columns in found.items():  # Of `x` and `X`, the one that is spelled as named.
+            found[role] = [i for i in columns if header[i] == named[role]] or columns
         free = at.keys() - map(heading, named.values())
         for role in self.required + self.optional:
             if role not in named and self.given.get(role) is not False:
                 usual = map(heading, (role, *(() if self.rest else NAMES.get(role, ()))))
-                found[role] = next((at[name] for name in usual if name in free), None)
+                found[role] = next((at[name] for name in usual if name in free), [])
         return {role: columns for role, columns in found.items() if columns}
 
     def _named(self, headings: Collection[str]) -> dict[str, Hashable]:
@@ -102,7 +100,7 @@ class Schema:
         found = self.candidates(header)
         if missing := self.missing(found):
             role, titles = missing[0], listing((title for title in header if title != ""), most=12)
-            how = f"; name it with {role}= (--{role.replace('_', '-')})" * role.isidentifier()
+            how = f"; name it with {role}= (--{role.replace('_', '-')})" if role in NAMES else ""
             raise InputError(
                 f"{name} has no column {self._named(()).get(role, role)!r}, which the {self.kind} "
                 f"table needs; {f'its columns are {titles}{how}' if titles else 'it is empty'}"

@@ -12,6 +12,7 @@ from irl_opt.tables.column import Column, recode
 from irl_opt.tables.text import likeness
 
 _NO_DIGIT = re.compile(r"(?![-+.]\d)\D")
+_TYPO = "has no rows; did you mean {!r}? If it is terminal, name it with terminal= (--terminal)"
 
 
 def labels_of(kind: str, *columns: Column) -> tuple[Labels, list[Ints]]:
@@ -34,12 +35,14 @@ def labels_of(kind: str, *columns: Column) -> tuple[Labels, list[Ints]]:
                     f"spell them alike, or rename one if they are two {kind}s",
                 )
     order = list(firsts)
-    if all(re.fullmatch(r"[+-]?\d{1,99}(\.0+)?", key) for key in order):
+    words = [key for key in order if not re.fullmatch(r"[+-]?\d{1,99}(\.0+)?", key)]
+    if not words:
         order.sort(key=lambda key: int(without_decimals(key)))
+    elif len(words) < len(order) and {*words} <= {"na", "n/a", "nan", "null"}:
+        value, column = firsts[words[0]]
+        column.refuse(column.holds(value), f"is no numbered {kind}; mend it, or empty the cell")
     position = {key: i for i, key in enumerate(order)}
-    codes = [
-        recode(c.coded[0], [position[x] for x in own]) for c, own in zip(columns, keys, strict=True)
-    ]
+    codes = [recode(x.coded[0], [*map(position.get, keys[i])]) for i, x in enumerate(columns)]
     return Labels.distinct(kind, (firsts[key][0] for key in order)), codes
 
 
@@ -61,9 +64,7 @@ def _bare(text: str) -> str:
 def check_typos(there: Column, states: Labels, acting: Mask, ending: Mask) -> None:
     """Refuse a next state that is `ending` for want of rows, and one slip from an `acting` one."""
     ends, others = (states.pick(np.flatnonzero(mask)) for mask in (ending, acting))
-    numbers = {
-        _NO_DIGIT.sub("", str(end)) for end in ends
-    }  # Labels with other digits are no typos.
+    numbers = {_NO_DIGIT.sub("", str(end)) for end in ends}  # Other digits are no typo.
     words = [text for text in map(str, others) if _NO_DIGIT.sub("", text) in numbers]
     slips = {word: _shortened(word) for word in words if sum(map(str.isalpha, word)) > 2}
     counts = Counter(slip for own in slips.values() for slip in own)
@@ -73,11 +74,7 @@ def check_typos(there: Column, states: Labels, acting: Mask, ending: Mask) -> No
     for end in map(str, ends):
         for word in (meant[slip] for slip in _shortened(end) if slip in meant):
             if not (codes and len(word) == len(end)):
-                there.refuse(
-                    there.find(states) == states.find(end),
-                    f"has no rows of its own, so it would be terminal; did you mean {word!r}? If "
-                    "it is terminal, name it with terminal= (--terminal)",
-                )
+                there.refuse(there.find(states) == states.find(end), _TYPO.format(word))
 
 
 def _shortened(label: str) -> list[str]:

@@ -24,15 +24,12 @@ _NOT_ONLY_STEPS = ("time", "month", "period")
 
 def check_totals(table: Table) -> None:
     """Refuse a last row that sums up the others."""
-    last = {
-        role: column.select(slice(-1, None)).values()[0] for role, column in table.columns.items()
-    }
+    last = {role: x.select(slice(-1, None)).values()[0] for role, x in table.columns.items()}
     cells = last.values() if "" in last.values() else [last.get("episode")]
     words = (re.fullmatch(r"((grand|sub)?totals?|sum):?", heading(cell)) for cell in cells)
     if any(words) or last["state"] == last.get("action") == "":
-        raise InputError(
-            f"{table.columns['state'].place(-1)} looks like a row of totals; remove it"
-        )
+        place = table.columns["state"].place(-1)
+        raise InputError(f"{place} looks like a row of totals; remove it")
 
 
 def check_episodes(table: Table, unbroken: bool) -> None:
@@ -56,11 +53,10 @@ def check_episodes(table: Table, unbroken: bool) -> None:
 def check_steps(table: Table, episode: Ints) -> None:
     """Refuse to take the rows as they stand if some column counts steps, and counts otherwise."""
     for column in (x for x in _others(table) if not UNNAMED.fullmatch(str(x.title))):
-        try:
+        steps = rows = np.empty(0)
+        with suppress(InputError):  # Then it holds no steps.
             order, clock = ordered(column, episode, None)
-        except InputError:  # It holds no steps.
-            continue
-        steps, rows = (np.diff(x)[np.diff(episode[order]) == 0] for x in (clock, order))
+            steps, rows = (np.diff(x)[np.diff(episode[order]) == 0] for x in (clock, order))
         if (steps == 1).sum() * 2 >= len(steps) and ((steps > 1) | (rows < 0)).any():
             raise InputError(
                 f"{table.name} has no column of steps by a usual name, but {column.title!r} looks "
@@ -80,11 +76,8 @@ def check_order(table: Table, order: Ints, episode: Ints, named: bool) -> None:
             f"comes after a later year when the rows are put in order of {column.title!r}; join "
             "the two columns into dates like 2024-01",
         )
-    if (
-        not named
-        and heading(column.title) in _NOT_ONLY_STEPS
-        and not step_values(column.distinct[1])[1]
-    ):
+    guessed = not named and heading(column.title) in _NOT_ONLY_STEPS
+    if guessed and not step_values(column.distinct[1])[1]:
         column.select(order).refuse(
             (np.diff(order) < 0) & within,
             "is less than in an earlier row of its episode, so the column may not count steps; "
@@ -132,7 +125,6 @@ def _marks(column: Column) -> Mask:
 def _groups(column: Column, unbroken: bool) -> bool:
     """Whether it has several values, and repeats some or leaves cells empty below them."""
     codes, values = column.coded
-    # Episodes that took turns would break the chain of next states.
-    return 1 < len(values) < len(codes) and not (
-        unbroken and (np.diff(codes[codes >= 0]) < 0).any()
-    )
+    # A column that returns to earlier values holds no episodes: they would break the chain.
+    returns = unbroken and (np.diff(codes[codes >= 0]) < 0).any()
+    return 1 < len(values) < len(codes) and not returns

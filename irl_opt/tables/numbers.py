@@ -58,8 +58,7 @@ def numbers(*columns: Column, advice: str = "") -> list[Floats]:
 
 def probabilities(column: Column) -> Floats:
     """Numbers that are not negative. None reaches a thousand, so a comma is a decimal comma."""
-    values = _plain(column.cells)
-    if values is None:
+    if (values := _plain(column.cells)) is None:
         values = np.fmin(*readings(column))[column.filled().coded[0]]
     column.refuse(~(np.isfinite(values) & (values >= 0)), "is not a probability")
     return values
@@ -87,10 +86,8 @@ def _read(value: Any) -> tuple[float, float]:
     text = re.sub(r"\A\((.+)\)\Z", r"-\1", _CURRENCY.sub("", text, count=1))
     if text in TRUTH:
         return TRUTH[text], TRUTH[text]
-    return (
-        float(text.translate(_FROM_POINT)) if _POINT.fullmatch(text) else np.nan,
-        float(text.translate(_FROM_COMMA)) if _COMMA.fullmatch(text) else np.nan,
-    )
+    point = float(text.translate(_FROM_POINT)) if _POINT.fullmatch(text) else np.nan
+    return point, float(text.translate(_FROM_COMMA)) if _COMMA.fullmatch(text) else np.nan
 
 
 def _plain(cells: Any) -> Floats | None:

@@ -53,8 +53,8 @@ def read_policy(
     """
     mdp = as_mdp(mdp, "read_policy")
     given = {"state": state, "action": action, "probability": probability}
-    schema = Schema("policy", ("state", "action"), ("probability",), given)
-    return _policy(read_table(source, schema), mdp)
+    table = read_table(source, Schema("policy", ("state", "action"), ("probability",), given))
+    return _policy(table, mdp)
 
 
 def _policy(table: Table, mdp: MDP) -> pd.Series[Any] | pd.DataFrame:
@@ -76,19 +76,17 @@ def _policy(table: Table, mdp: MDP) -> pd.Series[Any] | pd.DataFrame:
         used = mdp.pair(int(pair[rows[0]]))
         raise InputError(f"{here.place(rows[0])} uses {used}, which is not allowed")
     if (absent := np.setdiff1d(np.flatnonzero(~mdp.terminal), state)).size:
-        raise InputError(
-            f"{table.name} has no action for state {listing(mdp.states.pick(absent))}; {USE_FIT}"
-        )
+        states = listing(mdp.states.pick(absent))
+        raise InputError(f"{table.name} has no action for state {states}; {USE_FIT}")
     index = mdp.states.pandas[~mdp.terminal]
     if not stochastic:
         return pd.Series(mdp.actions.pandas[action[np.argsort(state)]], index, name="action")
-    matrix = normalised(
-        csr(sparse.coo_array((probability, (state, action)), mdp.shape)),
-        ~mdp.terminal,
-        lambda s: (
-            f"{here.place(np.argmax(state == s))}: the probabilities in state {mdp.states[s]!r}"
-        ),
-    )
+
+    def describe(s: int) -> str:
+        return f"{here.place(np.argmax(state == s))}: the probabilities in state {mdp.states[s]!r}"
+
+    written = csr(sparse.coo_array((probability, (state, action)), mdp.shape))
+    matrix = normalised(written, ~mdp.terminal, describe)
     return pd.DataFrame(matrix.toarray()[~mdp.terminal], index, mdp.actions.pandas)
 
 

@@ -26,7 +26,7 @@ _FRAMES: dict[str, Callable[..., pd.DataFrame]] = {
     ".parquet": pd.read_parquet,
     ".dta": pd.read_stata,
     # read_json takes text for dates, and the keyword that stops it is deprecated.
-    ".jsonl": lambda file: pd.DataFrame([json.loads(line) for line in file if line.strip()]),
+    ".jsonl": lambda file: pd.DataFrame(map(json.loads, filter(bytes.strip, file))),
 }
 
 

@@ -1,10 +1,8 @@
 """From a log's column of numbers or dates to the order of its rows and whole steps."""
 
-from typing import Any
-
 import numpy as np
 
-from irl_opt.arrays import Floats, Ints
+from irl_opt.arrays import Floats, Ints, Mask
 from irl_opt.tables.column import Column
 from irl_opt.tables.dates import DAY, step_values
 
@@ -26,15 +24,13 @@ def ordered(
     before, after = order[within], order[within + 1]
     gaps = values[codes[after]] - values[codes[before]]
     if (same := gaps == 0).any():
-        raise column.error(
-            after[same][0], f"repeats the step of {column.place(before[same][0])}{hint}"
-        )
+        earlier = column.place(before[same][0])
+        raise column.error(after[same][0], f"repeats the step of {earlier}{hint}")
     if every == "row" or not len(gaps):
         return order, np.arange(len(order))
     if dated and every is None and (days := _working_days(values)) is not None:
         working = days[codes[after]] - days[codes[before]]
-        if working.min() == 1:
-            gaps = working * DAY
+        gaps = working * DAY if working.min() == 1 else gaps
     steps, doubtful = _steps(gaps, dated, every)
     if doubtful.any():
         earlier = column.select(before[doubtful]).values()[0]
@@ -53,7 +49,7 @@ def _working_days(dates: Floats) -> Ints | None:
     return np.busday_count(days.min(), days) if daily else None
 
 
-def _steps(gaps: Floats, dated: bool, every: float | str | None) -> tuple[Floats, Any]:
+def _steps(gaps: Floats, dated: bool, every: float | str | None) -> tuple[Floats, Mask]:
     """How many steps each gap spans, and where that is in doubt."""
     if every is not None:
         return _multiples(gaps, float(every) * (DAY if dated else 1))
@@ -71,6 +67,6 @@ def _steps(gaps: Floats, dated: bool, every: float | str | None) -> tuple[Floats
     return steps, doubtful | ((steps > 1) & (np.mean(steps == 1) < 0.25))
 
 
-def _multiples(gaps: Floats, unit: float) -> tuple[Floats, Any]:
+def _multiples(gaps: Floats, unit: float) -> tuple[Floats, Mask]:
     steps = np.rint(gaps / unit)
     return steps, (np.abs(gaps / unit - steps) > 1e-3) | (steps < 1) | (steps > 2**53 / len(gaps))

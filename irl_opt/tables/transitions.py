@@ -71,9 +71,7 @@ def read_mdp(
     given = {"state": state, "action": action, "next_state": next_state, "probability": probability}
     table = read_table(source, Schema("transitions", tuple(given), (), given))
     check_totals(table)
-    here, taken, there = (
-        table.columns[role].filled() for role in ("state", "action", "next_state")
-    )
+    here, taken, there = (table.columns[role].filled() for role in list(given)[:3])
     chance = probabilities(table.columns["probability"])
     states, (origin, successor) = labels_of("state", here, there)
     actions, (choice,) = labels_of("action", taken)
@@ -109,15 +107,8 @@ def read_mdp(
     if start is not None and not is_labelled(start):
         chosen = np.unique(_named(states, start, "start"))
         start = {states[s]: 1 / len(chosen) for s in chosen}
-    return MDP(
-        unstack(matrix),
-        discount,
-        states=states,
-        actions=actions,
-        allowed=allowed,
-        terminal=ended,
-        start=start,
-    )
+    parts: dict[str, Any] = {"allowed": allowed, "terminal": ended, "start": start}
+    return MDP(unstack(matrix), discount, states=states, actions=actions, **parts)
 
 
 def _named(states: Labels, labels: Any, what: str) -> Ints:
@@ -132,13 +123,11 @@ def _named(states: Labels, labels: Any, what: str) -> Ints:
     return states.positions(labels, what)
 
 
-def _check_repeats(
-    there: Column, pair: Ints, keys: Ints, probability: Floats, ignored: Mask
-) -> None:
+def _check_repeats(there: Column, pair: Ints, keys: Ints, chance: Floats, ignored: Mask) -> None:
     """Two outcomes may lead to one state, but only if the pair needs both to sum to 1."""
     again = pd.Index(keys).duplicated()
-    error = np.abs(np.bincount(pair, probability) - 1)
-    error_without = np.abs(np.bincount(pair, probability * ~again) - 1)
+    error = np.abs(np.bincount(pair, chance) - 1)
+    error_without = np.abs(np.bincount(pair, chance * ~again) - 1)
     rows = np.flatnonzero(((error > ROUNDING) | (error > error_without))[pair] & ~ignored)
     if repeat := first_repeat(keys[rows]):
         row, earlier = rows[list(repeat)]
@@ -159,7 +148,5 @@ def transitions_frame(mdp: MDP) -> pd.DataFrame:
     DataFrame
         `state,action,next_state,probability`. It omits a terminal state that nothing leads to.
     """
-    frame = mdp.pair_frame(entry_rows(mdp.matrix))
-    return frame.assign(
-        next_state=mdp.states.pandas[mdp.matrix.indices], probability=mdp.matrix.data
-    )
+    frame, successor = mdp.pair_frame(entry_rows(mdp.matrix)), mdp.matrix.indices
+    return frame.assign(next_state=mdp.states.pandas[successor], probability=mdp.matrix.data)
