@@ -13,7 +13,7 @@ from irl_opt.bench.targets import apprenticeship, finite, logs, proofs, simulati
 from irl_opt.bench.targets.target import Target, targets_outputs
 from irl_opt.cli import options
 from irl_opt.cli.destination import Destination
-from irl_opt.cli.inputs import choose, load
+from irl_opt.cli.inputs import Tables, choose, load
 from irl_opt.errors import InputError
 from irl_opt.examples import icu_sepsis
 from irl_opt.progress import Progress
@@ -28,7 +28,9 @@ TOPICS: dict[str, Callable[[bool, Progress], list[Target]]] = {
 }
 
 
+@options.grouped
 def bench_command(
+    *,
     families: Annotated[
         str, Option(help="all, none, or some of grid,garnet,maintenance,regions,gymnasium.")
     ] = "all",
@@ -37,6 +39,7 @@ def bench_command(
         Option(help="A folder with transitions, policy and perhaps features tables; repeat it."),
     ] = None,
     discount: options.Discount = None,
+    reading: Tables,
     sepsis: Annotated[Path | None, Option(help="The dynamics.npz of ICU-Sepsis.")] = None,
     solvers: Annotated[str, Option(help="Separated by commas.")] = ",".join(DEFAULT_SOLVERS),
     time_limit: Annotated[float, Option(help="In seconds, for each run.")] = DEFAULT_TIME_LIMIT,
@@ -63,7 +66,10 @@ def bench_command(
         destination.deliver(targets_outputs(found))
         return
     chosen: dict[str, Family] = choose(families, built_in(quick), "family")
-    own = {str(folder): partial(load, None, *paths, discount) for folder, paths in tables.items()}
+    own = {
+        str(folder): partial(load, None, *paths, discount, None, reading)
+        for folder, paths in tables.items()
+    }
     if sepsis:
         own["ICU-Sepsis"] = partial(icu_sepsis, sepsis)
     for name, make in own.items():

@@ -16,8 +16,8 @@ DAY = 86_400e6
 """Dates are counted in microseconds, which floats hold exactly."""
 
 # What pandas does not guess, mostly for the year's two digits.
-_DATES = ("%d/%m/%y", "%m/%d/%y", "%d.%m.%y", "%d-%m-%y", "%m-%d-%y", "%y-%m-%d", "%d-%b-%y")
-_DATES += ("%d %b %y", "%b-%y", "%b %Y", "%B %Y")
+_DATES = ["%d/%m/%y", "%m/%d/%y", "%d.%m.%y", "%d-%m-%y", "%m-%d-%y", "%y-%m-%d", "%d-%b-%y"]
+_DATES += ["%d %b %y", "%b-%y", "%b %Y", "%B %Y"]
 _HALF_DAY = re.compile(r"(?i)(?<=[\sT])(\d\d?)(?:[:.](\d\d[\d:.]*))?\s*([ap])\.?\s?m\b\.?")
 
 

@@ -99,7 +99,8 @@ def _is_feature(column: Column) -> bool:
 def _by_key(table: Table, mdp: MDP, columns: list[Column], advice: str = "") -> pd.DataFrame:
     """A row of numbers for each state, or for each allowed pair and each given terminal one."""
     here = table.columns["state"]
-    rows, unseen = np.arange(len(here.line)), []
+    rows: Ints = np.arange(len(here.line))
+    unseen = []
     if isinstance(mdp, EstimatedMDP):
         # Every state of the model still needs its row, so a mistyped one does not go unnoticed.
         unseen = list(map(str, labels_of("state", here.filled())[0]))
@@ -133,8 +134,8 @@ def _by_key(table: Table, mdp: MDP, columns: list[Column], advice: str = "") -> 
     order = np.argsort(keys)
     index: Any = mdp.states.pandas
     if per_action:
-        levels, codes = [index, mdp.actions.pandas], np.divmod(keys[order], mdp.n_actions)
-        index = pd.MultiIndex(levels, codes, names=["state", "action"])
+        axes: Any = [index, mdp.actions.pandas], np.divmod(keys[order], mdp.n_actions)
+        index = pd.MultiIndex(axes[0], axes[1], names=["state", "action"])
     return pd.DataFrame(values.T[order], index)
 
 

@@ -47,18 +47,14 @@ def labels_of(kind: str, *columns: Column) -> tuple[Labels, list[Ints]]:
 
 
 def _check_spelling(here: Column, there: Column) -> None:
-    """Refuse whole numbers that a program respelled in one column: all would become new states."""
+    """Refuse 007 or 7.0 in one column for 7 in the other: all would become new states."""
     known, reached = (set(map(str, column.coded[1])) for column in (here, there))
-    spellings = {_bare(text): text for text in sorted(known - reached)}
+    bare = {x: re.sub(r"\A0+(?=\d+\Z)", "", without_decimals(x)) for x in known | reached}
+    spellings = {bare[text]: text for text in sorted(known - reached)}
     for value in there.coded[1]:
-        if str(value) not in known and (twin := spellings.get(_bare(str(value)))):
+        if str(value) not in known and (twin := spellings.get(bare[str(value)])):
             problem = f"is spelled {twin!r} in column {here.title!r}; spell both columns alike"
             there.refuse(there.holds(value), problem)
-
-
-def _bare(text: str) -> str:
-    """7 for 007 and for 7.0."""
-    return re.sub(r"\A0+(?=\d+\Z)", "", without_decimals(text))
 
 
 def check_typos(there: Column, states: Labels, acting: Mask, ending: Mask) -> None:

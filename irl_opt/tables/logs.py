@@ -73,12 +73,13 @@ def read_log(
     columns = table.columns
     lookalikes.check_totals(table)
     episodes, run = _episodes(table, ask=episode is None)
-    order, clock = np.argsort(run, kind="stable"), np.arange(len(run))
     if "step" in columns:
         hint = " in the same episode" if "episode" in columns else "; name the episode column"
         order, clock = ordered(columns["step"], run, every, hint)
         lookalikes.check_order(table, order, run, named=step is not None)
-    elif step is None:
+    else:
+        order, clock = np.argsort(run, kind="stable"), np.arange(len(run))
+    if "step" not in columns and step is None:
         lookalikes.check_steps(table, run)
 
     here, run = columns["state"].filled().select(order), run[order]

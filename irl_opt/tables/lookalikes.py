@@ -18,8 +18,7 @@ from irl_opt.tables.text import heading
 
 _REWARDS = re.compile(r"r|rew|(reward|cost|payoff|profit)s?")
 _PARTS_OF_A_YEAR = ("quarter", "month", "week", "day", "period")
-_NOT_ONLY_STEPS = ("time", "month", "period")
-"""Numbers under these names may be durations, or start again each year."""
+_NOT_ONLY_STEPS = ("time", "month", "period")  # These may be durations, or start again each year.
 
 
 def check_totals(table: Table) -> None:
@@ -53,7 +52,7 @@ def check_episodes(table: Table, unbroken: bool) -> None:
 def check_steps(table: Table, episode: Ints) -> None:
     """Refuse to take the rows as they stand if some column counts steps, and counts otherwise."""
     for column in (x for x in _others(table) if not UNNAMED.fullmatch(str(x.title))):
-        steps = rows = np.empty(0)
+        steps = rows = np.empty(0, np.intp)
         with suppress(InputError):  # Then it holds no steps.
             order, clock = ordered(column, episode, None)
             steps, rows = (np.diff(x)[np.diff(episode[order]) == 0] for x in (clock, order))

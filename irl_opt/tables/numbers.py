@@ -79,8 +79,7 @@ def readings(column: Column) -> tuple[Floats, Floats]:
 
 def _read(value: Any) -> tuple[float, float]:
     if not isinstance(value, str):
-        plain = _plain([value])
-        return (np.nan, np.nan) if plain is None else (plain[0], plain[0])
+        return (np.nan, np.nan) if (plain := _plain([value])) is None else (plain[0], plain[0])
     text = re.sub(r"\s", " ", value).replace("−", "-").lower()
     # Accountants write a currency beside a number, and a loss in brackets.
     text = re.sub(r"\A\((.+)\)\Z", r"-\1", _CURRENCY.sub("", text, count=1))

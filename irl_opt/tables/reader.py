@@ -61,9 +61,8 @@ def read_table(source: Source, schema: Schema) -> Table:
         idle = np.append(idle, _rows_of(used, lambda column: column.title))
     if len(idle) == len(columns[0].line):
         raise InputError(f"{name} has a header but no rows")
-    if len(idle):
-        kept = np.delete(np.arange(len(columns[0].line)), idle)
-        columns = [column.select(kept) for column in columns]
+    kept = np.delete(np.arange(len(columns[0].line)), idle)
+    columns = [column.select(kept) for column in columns] if len(idle) else columns
     return Table(name, {role: columns[i] for role, i in roles.items()}, [columns[i] for i in rest])
 
 

@@ -7,10 +7,7 @@ from irl_opt.tables.column import Column
 from irl_opt.tables.dates import DAY, step_values
 
 _MONTH = 365.25 / 12 * DAY
-_EVERY = (
-    "pass every='row' if each row follows the one before, or every= the length of a step (for "
-    "dates, in days), or number the steps 0, 1, 2"
-)
+_EVERY = "pass every= the length of a step (for dates, in days), or every='row' if there is no gap"
 
 
 def ordered(

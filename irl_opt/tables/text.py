@@ -26,8 +26,7 @@ def tidy(text: str) -> str:
 def likeness(text: str) -> str:
     """Without letter case, width, spacing, hidden characters and a final period."""
     text = unicodedata.normalize("NFKC", text)
-    if not text.isascii():
-        text = "".join(c for c in text if unicodedata.category(c) != "Cf")
+    text = text if text.isascii() else "".join(c for c in text if unicodedata.category(c) != "Cf")
     return " ".join(text.casefold().split()).removesuffix(".")
 
 

@@ -113,11 +113,9 @@ def read_mdp(
 
 def _named(states: Labels, labels: Any, what: str) -> Ints:
     """The positions of one label or of several."""
-    if labels is None:
-        return np.empty(0, np.intp)
     if is_labelled(labels) and all(isinstance(x, bool | np.bool_) for _, x in labels.items()):
         labels = [label for label, chosen in labels.items() if chosen]
-    labels = [labels] if states.is_one(labels) else list(labels)
+    labels = [] if labels is None else [labels] if states.is_one(labels) else list(labels)
     if any(isinstance(label, bool | np.bool_) for label in labels):
         raise InputError(f"{what} must name states by their labels, not by a mask")
     return states.positions(labels, what)

@@ -62,9 +62,7 @@ def _header(path: Path, book: Any, schema: Schema) -> tuple[str, int]:
     whole = [title for title in fits if max(fits[title])[0]]
     whole = [title for title in whole if heading(title) == schema.kind] or whole
     if len(whole) > 1:
-        raise InputError(
-            f"{path} has several sheets that could be the {schema.kind} table: {listing(whole)}; "
-            f"name the right one {schema.kind!r}"
-        )
+        how = f"{listing(whole)}; name the right one {schema.kind!r}"
+        raise InputError(f"{path} has several sheets that could be the {schema.kind} table: {how}")
     title = whole[0] if whole else max(fits, key=lambda title: max(fits[title]))
     return title, fits[title].index(max(fits[title]))
