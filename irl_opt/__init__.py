@@ -17,16 +17,16 @@ from irl_opt.algorithms.recover import recover
 from irl_opt.algorithms.sampled.simulator import recover_from_simulator
 from irl_opt.algorithms.sampled.trajectories import recover_from_trajectories
 from irl_opt.algorithms.sweep import Sweep, sweep
-from irl_opt.builder.certificate import Certificate, certify
-from irl_opt.builder.embedding import Embedding
-from irl_opt.builder.expert import Expert
-from irl_opt.builder.occupancy import Occupancy
-from irl_opt.builder.problem import Problem
-from irl_opt.builder.ranges import Ranges
-from irl_opt.builder.samples import Samples
-from irl_opt.builder.solution import Solution
-from irl_opt.builder.terms import L1, Box, LeastMargin, Margin, Optimal, SoftMargin
-from irl_opt.builder.variables import Variable, Weight, Weights
+from irl_opt.verify.certificate import Certificate, certify
+from irl_opt.solving.embedding import Embedding
+from irl_opt.language.expert import Expert
+from irl_opt.language.occupancy import Occupancy
+from irl_opt.problem import Problem
+from irl_opt.solving.ranges import Ranges
+from irl_opt.language.samples import Samples
+from irl_opt.solving.solution import Solution
+from irl_opt.language.terms import L1, Box, LeastMargin, Margin, Optimal, SoftMargin
+from irl_opt.language.variables import Variable, Weight, Weights
 from irl_opt.comparison.compare import Comparison, compare
 from irl_opt.errors import (
     InfeasibleError,

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from irl_opt.builder.certificate import Certificate
-from irl_opt.builder.problem import Problem
-from irl_opt.builder.solution import Solution
+from irl_opt.verify.certificate import Certificate
+from irl_opt.problem import Problem
+from irl_opt.solving.solution import Solution
 from irl_opt.results import Result
 
 

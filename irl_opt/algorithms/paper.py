@@ -9,14 +9,15 @@ from copy import copy
 from typing import Any
 
 from irl_opt.arrays import number
-from irl_opt.builder.attempt import attempt, summed
-from irl_opt.builder.constraint import Bound, Constraint
-from irl_opt.builder.expressions import as_expression
-from irl_opt.builder.problem import Problem
-from irl_opt.builder.routes import routes
-from irl_opt.builder.terms import L1, Box, Margin, Optimal
-from irl_opt.builder.units import bound_sizes
-from irl_opt.builder.variables import Variable
+from irl_opt.solving.attempt import attempt, summed
+from irl_opt.language.constraint import Constraint
+from irl_opt.language.expressions import Bound
+from irl_opt.language.expressions import as_expression
+from irl_opt.problem import Problem
+from irl_opt.solving.routes import routes
+from irl_opt.language.terms import L1, Box, Margin, Optimal
+from irl_opt.language.units import bound_sizes
+from irl_opt.language.variables import Variable
 from irl_opt.deadline import Deadline, TimeLimit
 from irl_opt.errors import InputError
 from irl_opt.lp.registry import SolverLike
@@ -84,4 +85,4 @@ def _cone(problem: Problem) -> Problem:
                 excess = excess - constant + constant / size * stretch
                 cone.append(stretch >= 0)
             cone.append(Bound(excess, constraint.sense, as_expression(0)))
-    return problem.aiming(None).without(*problem.constraints).subject_to(Optimal(), cone)
+    return problem.with_objective(None).without(*problem.constraints).subject_to(Optimal(), cone)

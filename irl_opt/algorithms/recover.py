@@ -19,16 +19,16 @@ import numpy as np
 
 from irl_opt.algorithms.paper import L1_SHARE, find_critical_l1
 from irl_opt.arrays import Floats, Mask, largest, number
-from irl_opt.builder.attempt import first_attempt, summed
-from irl_opt.builder.constraint import Constraint
-from irl_opt.builder.expert import Expert
-from irl_opt.builder.problem import Problem
-from irl_opt.builder.routes import routes
-from irl_opt.builder.scope import TOLERANCE
-from irl_opt.builder.solution import Solution
-from irl_opt.builder.solving import solve
-from irl_opt.builder.terms import L1, Box, CappedMargin, LeastMargin, Margin, Optimal
-from irl_opt.builder.units import bound_sizes
+from irl_opt.solving.attempt import first_attempt, summed
+from irl_opt.language.constraint import Constraint
+from irl_opt.language.expert import Expert
+from irl_opt.problem import Problem
+from irl_opt.solving.routes import routes
+from irl_opt.language.scope import TOLERANCE
+from irl_opt.solving.solution import Solution
+from irl_opt.solving.solve import solve
+from irl_opt.language.terms import L1, Box, CappedMargin, LeastMargin, Margin, Optimal
+from irl_opt.language.units import bound_sizes
 from irl_opt.deadline import Deadline, TimeLimit
 from irl_opt.errors import InfeasibleError, InputError
 from irl_opt.lp.registry import SolverLike

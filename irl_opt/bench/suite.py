@@ -15,8 +15,8 @@ from irl_opt.arrays import number
 from irl_opt.bench.baselines import LIBRARIES, dense_arrays
 from irl_opt.bench.families import Family, built_in
 from irl_opt.bench.timing import timed
-from irl_opt.builder.claims import objective_at, violations
-from irl_opt.builder.scope import TOLERANCE
+from irl_opt.verify.claims import objective_at, violations
+from irl_opt.language.scope import TOLERANCE
 from irl_opt.comparison.compare import trial_row
 from irl_opt.comparison.isolation import StartClock
 from irl_opt.comparison.trial import Outcome, Trial, isolated_trial, peak_megabytes, run_trial

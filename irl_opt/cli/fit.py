@@ -12,9 +12,10 @@ from typer import Option
 
 from irl_opt.algorithms.fitting.fit import fit
 from irl_opt.arrays import count
-from irl_opt.builder.constraint import Bound, Constraint
-from irl_opt.builder.expressions import Expression, as_expression
-from irl_opt.builder.variables import Weight, Weights
+from irl_opt.language.constraint import Constraint
+from irl_opt.language.expressions import Bound
+from irl_opt.language.expressions import Expression, as_expression
+from irl_opt.language.variables import Weight, Weights
 from irl_opt.cli import options
 from irl_opt.cli.destination import Destination
 from irl_opt.cli.inputs import load_features, load_log, parse_l1

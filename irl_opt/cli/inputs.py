@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeVar
 
 from irl_opt import examples
 from irl_opt.algorithms.paper import L1_SHARE, critical_l1, paper_problem
-from irl_opt.builder.problem import Problem
+from irl_opt.problem import Problem
 from irl_opt.cli import options
 from irl_opt.errors import InputError
 from irl_opt.examples import Example

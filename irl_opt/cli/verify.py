@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Exit, Option
 
 from irl_opt.arrays import number
-from irl_opt.builder.certificate import certify
+from irl_opt.verify.certificate import certify
 from irl_opt.cli import options
 from irl_opt.cli.destination import Destination
 from irl_opt.cli.inputs import Tables, load

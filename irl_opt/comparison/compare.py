@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from irl_opt.arrays import largest, number
-from irl_opt.builder.claims import objective_at
-from irl_opt.builder.forms import choose_form
-from irl_opt.builder.problem import Problem
-from irl_opt.builder.scope import TOLERANCE, Point
+from irl_opt.verify.claims import objective_at
+from irl_opt.compiler.forms import choose_form
+from irl_opt.problem import Problem
+from irl_opt.language.scope import TOLERANCE, Point
 from irl_opt.comparison.trial import Outcome, Trial, run_trial
 from irl_opt.errors import InputError
 from irl_opt.lp.registry import SolverLike

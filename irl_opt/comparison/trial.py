@@ -11,14 +11,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from irl_opt.builder.attempt import Attempt, attempt, summed
-from irl_opt.builder.certificate import Certificate
-from irl_opt.builder.problem import Problem
-from irl_opt.builder.routes import Route, models, routes
-from irl_opt.builder.scope import Point, Scope
-from irl_opt.builder.solving import solve
-from irl_opt.builder.terms import L1
-from irl_opt.builder.variables import Weights
+from irl_opt.solving.attempt import Attempt, attempt, summed
+from irl_opt.verify.certificate import Certificate
+from irl_opt.problem import Problem
+from irl_opt.solving.routes import Route, models, routes
+from irl_opt.language.scope import Point, Scope
+from irl_opt.solving.solve import solve
+from irl_opt.language.terms import L1
+from irl_opt.language.variables import Weights
 from irl_opt.comparison.isolation import LostChildError, StartClock, isolated
 from irl_opt.deadline import Deadline
 from irl_opt.errors import InfeasibleError, IrlError, UnboundedError

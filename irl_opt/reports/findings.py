@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from irl_opt.builder.certificate import Certificate
-from irl_opt.builder.problem import Problem
-from irl_opt.builder.solution import Solution
+from irl_opt.verify.certificate import Certificate
+from irl_opt.problem import Problem
+from irl_opt.solving.solution import Solution
 from irl_opt.model.mdp import MDP
 from irl_opt.reports.document import Section, Verdict, counted, seconds, some
 

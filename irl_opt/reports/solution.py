@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from irl_opt.algorithms.recover import Recovery
-from irl_opt.builder.solution import Solution
+from irl_opt.solving.solution import Solution
 from irl_opt.reports.document import Report, Section
 from irl_opt.reports.findings import (
     SHOWN,

@@ -7,7 +7,7 @@ from typing import NoReturn
 
 import pandas as pd
 
-from irl_opt.builder.certificate import Certificate
+from irl_opt.verify.certificate import Certificate
 from irl_opt.errors import InputError
 from irl_opt.model.mdp import MDP
 from irl_opt.reports.document import Report, Section, Verdict, counted, some

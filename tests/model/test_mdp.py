@@ -161,7 +161,7 @@ def test_features_by_name_mix_states_and_actions():
 def test_values_solve_the_bellman_equation_by_every_method(make, entangled):
     example = make(3600)
     chain = Chain(example.mdp, as_policy(example.mdp, example.policy))
-    assert example.mdp.entangled is entangled
+    assert example.mdp.fills_in is entangled
     values, visits = chain.values(example.reward), chain.visits()
     np.testing.assert_allclose(chain.bellman @ values, example.reward, atol=1e-12)
     assert visits @ example.reward == pytest.approx(example.mdp.start @ values, rel=1e-10)

@@ -19,10 +19,11 @@ from irl_opt.algorithms.apprenticeship.program import solve_program
 from irl_opt.algorithms.apprenticeship.result import Apprentice
 from irl_opt.algorithms.apprenticeship.rounds import quadratic_mixer, rounds
 from irl_opt.arrays import Floats, count, number
-from irl_opt.builder.constraint import Constraint
-from irl_opt.builder.occupancy import Occupancy
-from irl_opt.builder.problem import Problem, as_constraints
-from irl_opt.builder.routes import is_auto
+from irl_opt.language.constraint import Constraint
+from irl_opt.language.occupancy import Occupancy
+from irl_opt.language.constraint import as_constraints
+from irl_opt.problem import Problem
+from irl_opt.solving.routes import is_auto
 from irl_opt.deadline import Deadline, TimeLimit
 from irl_opt.errors import InputError
 from irl_opt.lp.registry import SolverLike, find_solver
@@ -96,7 +97,7 @@ def _fastest(goal: Goal, epsilon: float | None) -> str:
     if epsilon is not None and epsilon < FINEST * goal.units.max():
         return "lp"
     rough = epsilon is not None or goal.episodes is not None
-    fills_in = mdp.n_states > (MANY_ENTANGLED_STATES if mdp.entangled else MANY_STATES)
+    fills_in = mdp.n_states > (MANY_ENTANGLED_STATES if mdp.fills_in else MANY_STATES)
     return "max-margin" if (rough or fills_in) and len(goal.units) <= MANY_FEATURES else "lp"
 
 

@@ -9,12 +9,12 @@ import numpy as np
 
 from irl_opt.algorithms.apprenticeship.goal import Goal
 from irl_opt.arrays import Floats
-from irl_opt.builder.constraint import Constraint
-from irl_opt.builder.occupancy import Occupancy
-from irl_opt.builder.problem import Problem
-from irl_opt.builder.scope import TOLERANCE
-from irl_opt.builder.solution import Solution
-from irl_opt.builder.variables import Variable
+from irl_opt.language.constraint import Constraint
+from irl_opt.language.occupancy import Occupancy
+from irl_opt.problem import Problem
+from irl_opt.language.scope import TOLERANCE
+from irl_opt.solving.solution import Solution
+from irl_opt.language.variables import Variable
 from irl_opt.deadline import Deadline
 from irl_opt.lp.registry import SolverLike
 

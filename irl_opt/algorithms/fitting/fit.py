@@ -10,8 +10,8 @@ from irl_opt.algorithms.fitting.descent import MOST_ROUNDS, Fitter
 from irl_opt.algorithms.fitting.result import Fit
 from irl_opt.algorithms.fitting.validation import Fold, choose_l1
 from irl_opt.arrays import count, generator, number
-from irl_opt.builder.constraint import Constraint
-from irl_opt.builder.problem import Problem
+from irl_opt.language.constraint import Constraint
+from irl_opt.problem import Problem
 from irl_opt.deadline import Deadline, TimeLimit
 from irl_opt.errors import InputError, SolverError
 from irl_opt.lp.registry import SolverLike

@@ -13,8 +13,8 @@ import numpy as np
 
 from irl_opt.algorithms.sampled.result import Agreement
 from irl_opt.arrays import Floats, Ints, Mask, count, generator, largest
-from irl_opt.builder.problem import Problem
-from irl_opt.builder.scope import TOLERANCE
+from irl_opt.problem import Problem
+from irl_opt.language.scope import TOLERANCE
 from irl_opt.errors import InputError
 from irl_opt.model.chain import Chain
 from irl_opt.model.expectations import expectations

@@ -18,9 +18,9 @@ from numpy.random import Generator
 from irl_opt.algorithms.sampled.program import SoftProgram
 from irl_opt.algorithms.sampled.result import Agreement, SampledRecovery
 from irl_opt.arrays import count, generator
-from irl_opt.builder.constraint import Constraint
-from irl_opt.builder.problem import Problem
-from irl_opt.builder.solution import Solution
+from irl_opt.language.constraint import Constraint
+from irl_opt.problem import Problem
+from irl_opt.solving.solution import Solution
 from irl_opt.deadline import Deadline, TimeLimit
 from irl_opt.errors import InfeasibleError, SolverError
 from irl_opt.lp.registry import SolverLike

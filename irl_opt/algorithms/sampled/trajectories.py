@@ -23,8 +23,8 @@ from irl_opt.algorithms.sampled.demonstrations import FiniteDemonstrations, Simu
 from irl_opt.algorithms.sampled.program import SoftProgram
 from irl_opt.algorithms.sampled.result import SampledRecovery
 from irl_opt.arrays import Floats, count, number
-from irl_opt.builder.constraint import Constraint
-from irl_opt.builder.solution import Solution
+from irl_opt.language.constraint import Constraint
+from irl_opt.solving.solution import Solution
 from irl_opt.deadline import Deadline, TimeLimit
 from irl_opt.errors import InfeasibleError, InputError, SolverError
 from irl_opt.lp.registry import SolverLike

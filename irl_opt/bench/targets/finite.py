@@ -8,9 +8,9 @@ from irl_opt.algorithms.recover import recover
 from irl_opt.bench.baselines import LIBRARIES, dense_arrays, in_piqp, in_scipy, sparse_arrays
 from irl_opt.bench.targets.target import Target
 from irl_opt.bench.timing import alternately, timed
-from irl_opt.builder.compilation import Compilation
-from irl_opt.builder.terms import Box, Optimal
-from irl_opt.builder.variables import Weight
+from irl_opt.compiler.compilation import Compilation
+from irl_opt.language.terms import Box, Optimal
+from irl_opt.language.variables import Weight
 from irl_opt.comparison.trial import run_trial
 from irl_opt.errors import SolverError
 from irl_opt.examples import Example
@@ -57,7 +57,7 @@ def _against_engine(example: Example, name: str, goal: float) -> Iterator[Target
     """The baseline is the engine alone: its arrays are built before the clock starts."""
     arrays = sparse_arrays(example)
     engines = {"PIQP": lambda: in_piqp(arrays)()}
-    if example.mdp.entangled:
+    if example.mdp.fills_in:
         engines["HiGHS interior point"] = in_scipy(arrays, "highs-ipm")
         engines["Clarabel"] = lambda: LIBRARIES["cvxpy"](arrays)()
     ours, whole, *others = alternately(
@@ -95,7 +95,7 @@ def _few_features(n_states: int) -> Iterator[Target]:
 
 
 def _ranges(example: Example) -> Iterator[Target]:
-    problem = example.problem().aiming(None)
+    problem = example.problem().with_objective(None)
     problem = problem.without(*problem.constraints).subject_to(Optimal(1e-3), Box(1))
     weights = [Weight(name) for name in problem.scope.names]
 

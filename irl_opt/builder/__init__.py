@@ -1,1 +1,0 @@
-"""The modelling language and its compiler: the only place where MDPs meet linear programs."""

@@ -1,0 +1,1 @@
+"""How a declaration becomes a linear program, and how its answer is read back."""

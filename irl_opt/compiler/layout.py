@@ -1,0 +1,136 @@
+"""The rows and columns of a program while it is being built, each with its unit.
+
+The program is kept in the user's units, for exports and host models. Solvers get it divided by
+these units, so that R_max = 1e-6 and 1e9 are the same problem to them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from irl_opt.arrays import Floats, Ints, Mask, Sparse, csr, entry_rows, largest, row_grain
+from irl_opt.compiler.affine import Affine
+from irl_opt.lp.program import Block, LinearProgram
+
+INFER = 0.0
+"""In place of a unit: take it from the entries."""
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    block: Block
+    affine: Affine
+    lower: Floats
+    upper: Floats
+    unit: float
+    claim: bool
+    wording: Callable[[int], str] | None
+    """For a claim on one of an expert's decisions: row i, as a conflict lists it."""
+
+
+class Layout:
+    def __init__(self) -> None:
+        self.blocks: list[Block] = []
+        self.lower = self.upper = self.column_units = np.zeros(0)
+        self.rows: list[Rows] = []
+        self.n_rows = 0
+
+    @property
+    def n_columns(self) -> int:
+        return len(self.lower)
+
+    def add_columns(
+        self,
+        block: Block,
+        lower: Floats | float = -np.inf,
+        upper: Floats | float = np.inf,
+        unit: Floats | float = INFER,
+    ) -> Ints:
+        first = self.n_columns
+        self.blocks.append(block)
+        self.lower = np.append(self.lower, np.full(block.size, lower))
+        self.upper = np.append(self.upper, np.full(block.size, upper))
+        self.column_units = np.append(self.column_units, np.full(block.size, unit))
+        return np.arange(first, self.n_columns)
+
+    def add_rows(
+        self,
+        block: Block,
+        affine: Affine,
+        lower: Floats | float = 0.0,
+        upper: Floats | float = np.inf,
+        unit: float = INFER,
+        *,
+        claim: bool = False,
+        wording: Callable[[int], str] | None = None,
+    ) -> Ints:
+        """lower ≤ affine ≤ upper. A claim is the user's own demand; other rows define columns."""
+        shift = affine.constant
+        self.rows.append(Rows(block, affine, lower - shift, upper - shift, unit, claim, wording))
+        self.n_rows += block.size
+        return np.arange(self.n_rows - block.size, self.n_rows)
+
+    def program(self, cost: Affine, maximize: bool, first: int = 0) -> LinearProgram:
+        """The program, with the blocks of rows from `first` on."""
+        rows = self.rows[first:]
+        matrices = [r.affine.padded(self.n_columns) for r in rows] or [csr((0, self.n_columns))]
+        matrix: Sparse = csr(sparse.vstack(matrices, format="csr"))
+        matrix.eliminate_zeros()
+        matrix.sort_indices()
+        sign = -1.0 if maximize else 1.0
+        return LinearProgram(
+            cost=sign * cost.padded(self.n_columns).toarray()[0] + 0.0,
+            offset=sign * float(cost.constant[0]) + 0.0,
+            maximize=maximize,
+            matrix=matrix,
+            row_lower=np.concatenate([[], *(r.lower for r in rows)]),
+            row_upper=np.concatenate([[], *(r.upper for r in rows)]),
+            lower=self.lower,
+            upper=self.upper,
+            columns=tuple(self.blocks),
+            rows=tuple(r.block for r in rows),
+        )
+
+    def infer_column_units(self) -> None:
+        """Size each variable of the user's so that it balances the rest of its rows."""
+        while not self.column_units.all():
+            found = self._balancing(use_bounds=False)
+            if not found.any():
+                found = self._balancing(use_bounds=True)
+            if not found.any():
+                found = (self.column_units == INFER).astype(float)
+            self.column_units = self.column_units + found
+
+    def _balancing(self, *, use_bounds: bool) -> Floats:
+        rest, own = np.zeros((2, self.n_columns))
+        for rows in self.rows:
+            matrix = rows.affine.matrix
+            if self.column_units[matrix.indices].all():
+                continue
+            size = row_grain(matrix, self.column_units)
+            if use_bounds:
+                size = np.abs(np.where(np.isfinite(rows.lower), rows.lower, rows.upper))
+            size = size[entry_rows(matrix)]
+            np.maximum.at(rest, matrix.indices, size)
+            np.maximum.at(own, matrix.indices, np.abs(matrix.data) * (size > 0))
+        unknown = (self.column_units == INFER) & (own > 0)
+        return np.divide(rest, own, out=np.zeros(self.n_columns), where=unknown)
+
+    def row_units(self, first: int = 0) -> Floats:
+        units = np.concatenate([[], *map(self._row_units, self.rows[first:])])
+        return np.where(units > 0, units, 1.0)
+
+    def _row_units(self, rows: Rows) -> Floats:
+        if rows.unit:
+            return np.full(rows.block.size, rows.unit)
+        grain = row_grain(rows.affine.matrix, self.column_units)
+        # The user's constant must stay well above the solver's tolerance.
+        constant = largest(rows.affine.constant) if rows.claim else 0.0
+        return np.clip(100 * constant, 1e-9 * grain, grain) if constant else grain
+
+    def claims(self) -> Mask:
+        return np.repeat([r.claim for r in self.rows], [r.block.size for r in self.rows]) > 0

@@ -1,0 +1,184 @@
+"""The forward problem as a linear program. With x(s, a) ≥ 0 the expected discounted number of times
+that a is taken in s, the occupancies of all policies are the solutions of
+
+    Σₐ x(s, a) − γ Σ P(s | s′, a′) x(s′, a′) = start(s)        for each s that is not terminal,
+
+and the value of any reward is linear in x.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import pandas as pd
+
+from irl_opt.arrays import Floats, Ints, Sparse, csr, row_grain, selector
+from irl_opt.compiler.affine import Affine
+from irl_opt.language.expressions import Expression
+from irl_opt.language.scope import TOLERANCE, Point
+from irl_opt.errors import InputError
+from irl_opt.lp.program import Block
+from irl_opt.model.chain import Chain
+from irl_opt.model.expectations import occupancy_of
+from irl_opt.model.features import Features, as_features, reward_as_feature
+from irl_opt.model.mdp import MDP, as_mdp
+from irl_opt.model.planning import plan
+from irl_opt.model.policy import policy_of
+
+if TYPE_CHECKING:
+    from irl_opt.compiler.compilation import Compilation
+    from irl_opt.solving.solution import Solution
+
+_EVALUATED: WeakKeyDictionary[Point, dict[MDP, tuple[Floats, Floats]]] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Occupancy(Expression):
+    """x as a vector of S·A entries, state by state, with zeros for pairs that are not allowed.
+
+    It brings its flow rows with it. All occupancies of one MDP are the same variable.
+    """
+
+    mdp: MDP
+
+    def __post_init__(self) -> None:
+        if as_mdp(self.mdp, "Occupancy").terminal.all():
+            raise InputError("every state of the MDP is terminal, so there is nothing to plan")
+
+    def of(self, reward: Any, name: str = "reward") -> Expression:
+        """The expected discounted total of a reward of shape S or S×A, printed as `name`."""
+        return self._total(reward_as_feature(self.mdp, reward), f"of({name})")
+
+    def expectations(self, features: Any) -> Expression:
+        """The vector of feature expectations."""
+        return self._total(as_features(self.mdp, features), "expectations(features)")
+
+    def _total(self, features: Features, call: str) -> Total:
+        mdp, (by_state, *by_action) = self.mdp, (p.matrix for p in features.centred.parts)
+        # A terminal state has no column, so the step that reaches it collects its reward.
+        final = csr(by_state * mdp.terminal[:, None])
+        by_pair = sum(by_action, _origins(mdp) @ by_state + mdp.discount * (mdp.matrix @ final))
+        constant = mdp.start @ final + features.offsets / (1 - mdp.discount)
+        return Total(self, csr(by_pair.T), np.asarray(constant), call)
+
+    def policy(self, solution: Solution) -> Floats:
+        """S×A probabilities. In a state that the plan never reaches they are uniform."""
+        return self._evaluated(solution.point)[0].copy()
+
+    def linear(self, compilation: Compilation) -> Affine:
+        mdp, pairs = self.mdp, np.flatnonzero(self.mdp.allowed)
+        known = mdp in compilation.variables
+        axes = tuple(zip((mdp.states, mdp.actions), np.nonzero(mdp.allowed), strict=True))
+        # What the columns add up to at unit scale: interior-point solvers take much more for
+        # unbounded, and with much less each column of a large MDP is lost in their tolerance.
+        total = min(max(mdp.n_states / 100, 1), 100)
+        unit = max(1.0, 1 / (1 - mdp.discount) / total)
+        columns = compilation.variable(mdp, Block("occupancy", len(pairs), axes), 0.0, unit)
+        x = Affine.of(columns).mapped(csr(selector(pairs, mdp.allowed.size).T))
+        if not known:
+            acting = np.flatnonzero(~mdp.terminal)
+            flow = x.mapped(csr((_origins(mdp) - mdp.discount * mdp.matrix).T))[acting]
+            start = mdp.start[acting]
+            # The errors of all these rows add up in the objective, so each gets a finer unit.
+            block = Block("flow", len(acting), ((mdp.states, acting),))
+            row_unit = len(acting) ** -0.5
+            rows = compilation.layout.add_rows(block, flow, start, start, row_unit)
+            compilation.repairs.append(partial(self._repair, rows, columns, row_unit / unit))
+        return x
+
+    def _repair(
+        self, rows: Ints, columns: Ints, scale: float, duals: Floats, reduced_costs: Floats
+    ) -> None:
+        """The best duals of the flow rows are the values of a plan, which makes the bound exact."""
+        reward = np.zeros(self.mdp.shape)
+        reward[self.mdp.allowed] = -reduced_costs[columns]
+        best = np.where(self.mdp.allowed, reward, -np.inf).argmax(axis=1)
+        duals[rows] -= scale * plan(self.mdp, reward, initial=best).values[~self.mdp.terminal]
+
+    def value(self, point: Point) -> Floats:
+        """Not the solver's x, but that of its policy, evaluated afresh: what a user would get."""
+        if point.variables is None:
+            return np.zeros(self.mdp.allowed.size)
+        return self._evaluated(point)[1].ravel()
+
+    def grain(self, point: Point) -> Floats:
+        # One visit. At the origin it is zero, so that a budget sets no unit of reward.
+        return np.full(self.mdp.allowed.size, float(point.variables is not None))
+
+    def violation(self, point: Point) -> str | None:
+        exact = self._evaluated(point)[1]
+        error = np.abs(self._claimed(point) - exact).sum(axis=1)
+        if error.sum() <= TOLERANCE * max(exact.sum(), 1.0):
+            return None
+        state = self.mdp.states[error.argmax()]
+        return f"the flow through state {state!r} is off by {error.max():.3g}"
+
+    def _claimed(self, point: Point) -> Floats:
+        table = np.zeros(self.mdp.shape)
+        size = int(self.mdp.allowed.sum())
+        table[self.mdp.allowed] = point.variable(self.mdp, size, str(self))[0]
+        return table
+
+    def _evaluated(self, point: Point) -> tuple[Floats, Floats]:
+        """The answer's policy and its exact occupancy, which cost a factorisation."""
+        known = _EVALUATED.setdefault(point, {})
+        if self.mdp not in known:
+            policy = policy_of(self.mdp, self._claimed(point))
+            known[self.mdp] = policy, occupancy_of(Chain(self.mdp, policy))
+        return known[self.mdp]
+
+    def __str__(self) -> str:
+        return "Occupancy(mdp)"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Total(Expression):
+    """matrix @ x + constant, where the constant comes from offsets and from terminal starts."""
+
+    occupancy: Occupancy
+    matrix: Sparse
+    constant: Floats
+    call: str
+
+    def linear(self, compilation: Compilation) -> Affine:
+        return self.occupancy.linear(compilation).mapped(self.matrix) + Affine.fixed(self.constant)
+
+    def value(self, point: Point) -> Floats:
+        return np.asarray(self.matrix @ self.occupancy.value(point) + self.constant)
+
+    def grain(self, point: Point) -> Floats:
+        return row_grain(self.matrix, self.occupancy.grain(point))
+
+    def bulk(self, point: Point) -> Floats:
+        return np.asarray(abs(self.matrix) @ self.occupancy.value(point) + np.abs(self.constant))
+
+    def leaves(self) -> Iterator[Expression]:
+        yield self.occupancy
+
+    def __str__(self) -> str:
+        return f"{self.occupancy}.{self.call}"
+
+
+def plan_frame(solution: Solution) -> pd.DataFrame:
+    """The actions that the plans use. With several MDPs, the column `mdp` numbers them."""
+    frames = []
+    for occupancy in solution.plans:
+        mdp, policy = occupancy.mdp, occupancy.policy(solution)
+        used, visits = np.flatnonzero(policy), occupancy.value(solution.point)
+        frames.append(
+            mdp.pair_frame(used).assign(probability=policy.flat[used], occupancy=visits[used])
+        )
+    if len(frames) == 1:
+        return frames[0]
+    return pd.concat(dict(enumerate(frames)), names=["mdp"]).reset_index(0).reset_index(drop=True)
+
+
+def _origins(mdp: MDP) -> Sparse:
+    """(S·A)×S: the state of each allowed pair."""
+    states = np.repeat(np.arange(mdp.n_states), mdp.n_actions)
+    return selector(states, mdp.n_states, mdp.allowed.ravel().astype(float))

@@ -1,0 +1,70 @@
+"""Margins that were estimated, in place of those of an expert in an MDP."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from irl_opt.arrays import Floats, Ints, Sparse, floats
+from irl_opt.language.expert import RESIDUE, Axes
+from irl_opt.errors import InputError
+from irl_opt.model.labels import Labels
+
+
+class Samples:
+    """Estimated margins: row j of `margins`, times the weights, is the margin of deviation j.
+
+    Rows with the same entry in `groups` belong to one state; by default each is its own. The
+    weights are named by `names`, by a DataFrame's columns, or by the problem that uses them.
+    """
+
+    def __init__(
+        self, margins: Any, groups: Any = None, *, names: Iterable[Hashable] | None = None
+    ) -> None:
+        matrix = floats(margins, "the sampled margins")
+        if matrix.ndim != 2 or matrix.size == 0:
+            raise InputError(
+                f"the sampled margins must be a deviations×weights matrix, not {matrix.shape}"
+            )
+        if names is None and isinstance(margins, pd.DataFrame):
+            names = margins.columns
+        self.named = names is not None
+        self.names = Labels.of("weight", names, matrix.shape[1])
+        for row, column in np.argwhere(~np.isfinite(matrix))[:1]:
+            raise InputError(
+                f"the sampled margins hold {matrix[row, column]} in row {row}, "
+                f"for the weight {self.names[column]!r}"
+            )
+        given = pd.Series(range(len(matrix)) if groups is None else list(groups))
+        if len(given) != len(matrix) or given.isna().any():
+            raise InputError(f"groups needs a label for each of {len(matrix)} rows of margins")
+        codes, labels = pd.factorize(given)
+        self._group_labels = Labels.of("group", labels)
+        self._rows = np.argsort(codes, kind="stable")
+        self.groups: Ints = codes[self._rows]
+        sizes = np.abs(matrix).max(axis=0)
+        self.sizes: Floats = np.where(sizes > 0, sizes, sizes.max() or 1.0)
+        self._matrix = np.where(np.abs(matrix) < RESIDUE * self.sizes, 0.0, matrix)[self._rows]
+
+    def gradient(self, mix: Sparse) -> Floats:
+        return np.asarray(mix @ self._matrix)
+
+    def margins(self, weights: Floats) -> Floats:
+        return self._matrix @ weights
+
+    def select(self, where: Any) -> Ints:
+        """The rows that a mask with one entry per row picks."""
+        mask = np.ones(len(self._rows)) if where is None else floats(where, "where")
+        if mask.shape != self._rows.shape:
+            raise InputError(f"where needs a truth value for each of {len(self._rows)} samples")
+        return np.flatnonzero(mask[self._rows])
+
+    def axes(self, deviations: Ints) -> Axes:
+        rows = Labels.of("row", None, len(self._rows))
+        return (self._group_labels, self.groups[deviations]), (rows, self._rows[deviations])
+
+    def __repr__(self) -> str:
+        return f"Samples({len(self._rows)} margins in {len(self._group_labels)} groups)"

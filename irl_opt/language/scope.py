@@ -1,0 +1,111 @@
+"""What the names in a declaration refer to, and the values that they take in an answer."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+
+from irl_opt.arrays import Floats, Ints
+from irl_opt.language.expert import Expert
+from irl_opt.language.samples import Samples
+from irl_opt.errors import InputError
+from irl_opt.model.features import Features
+from irl_opt.model.labels import Labels, listing
+
+Source: TypeAlias = Expert | Samples
+"""Where margins come from."""
+
+TOLERANCE = 1e-6
+"""At unit scale, whatever γ is. It decides optimality, ties, triviality and agreement."""
+
+
+@dataclass(frozen=True, eq=False)
+class Scope:
+    """The weights of a problem, and the experts and samples that share them."""
+
+    names: Labels
+    features: Features | None
+    """What turns weights into the reward that a solution shows."""
+    expert: Expert | None
+    """Whom a term speaks of when it has no `on=`."""
+    sources: tuple[Source, ...]
+    _orders: dict[Source | Features, Ints] = field(default_factory=dict)
+
+    def source(self, on: Source | None) -> Source:
+        source = on or self.expert
+        if source is None:
+            raise InputError(
+                "margins need an expert: give the problem a policy, or the term "
+                "on=Expert(...) or on=Samples(...)"
+            )
+        return source
+
+    def order(self, owner: Source | Features) -> Ints:
+        """For each of the owner's features, the position of its weight."""
+        if owner not in self._orders:
+            if len(owner.names) != len(self.names):
+                raise InputError(
+                    f"experts and samples must share their weights, but {owner!r} has "
+                    f"{listing(owner.names)} and the problem has {listing(self.names)}"
+                )
+            same = owner.names == self.names or (isinstance(owner, Samples) and not owner.named)
+            self._orders[owner] = (
+                np.arange(len(self.names))
+                if same
+                else self.names.positions(owner.names, repr(owner), distinct=True)
+            )
+        return self._orders[owner]
+
+    @cached_property
+    def sizes(self) -> Floats:
+        """The most reward that one unit of each weight can give."""
+        sizes = np.zeros(len(self.names))
+        owners: list[Source | Features] = [*self.sources]
+        for owner in owners + ([self.features] if self.features else []):
+            order = self.order(owner)
+            sizes[order] = np.maximum(sizes[order], owner.sizes)
+        return np.where(sizes > 0, sizes, 1.0)
+
+    @cached_property
+    def origin(self) -> Point:
+        """Where everything is zero and the unit of reward is 1."""
+        return Point(self, np.zeros(len(self.names)), 1.0, 1 / self.sizes)
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    """Values for the weights and variables, with the units in which errors are judged."""
+
+    scope: Scope
+    weights: Floats
+    unit: float
+    """The reward that counts as 1."""
+    weight_units: Floats
+    variables: Mapping[Hashable, tuple[Floats, Floats]] | None = None
+    """Values and units by key, or None at the origin."""
+    _margins: dict[Source, Floats] = field(default_factory=dict)
+
+    @property
+    def tolerance(self) -> float:
+        """In units of reward."""
+        return TOLERANCE * self.unit
+
+    def margins(self, source: Source) -> Floats:
+        if source not in self._margins:
+            self._margins[source] = source.margins(self.weights[self.scope.order(source)])
+        return self._margins[source]
+
+    def reward(self, features: Features) -> Floats:
+        return features.reward(self.weights[self.scope.order(features)])
+
+    def variable(self, key: Hashable, size: int, what: str) -> tuple[Floats, Floats]:
+        """The values and the units of a variable."""
+        if self.variables is None:
+            return np.zeros(size), np.ones(size)
+        if key not in self.variables or len(self.variables[key][0]) != size:
+            raise InputError(f"{what} is not part of the problem that was solved")
+        return self.variables[key]

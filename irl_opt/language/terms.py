@@ -1,0 +1,203 @@
+"""Ng and Russell's terms. With mⱼ(w) the margin of deviation j (see `expert.py`):
+
+    maximise    Σ_s min_{j in s} mⱼ(w)  −  λ‖w‖₁           Margin() - λ * L1()
+    subject to  mⱼ(w) ≥ 0,   |wᵢ| ≤ R_max                  Optimal(), Box(R_max)
+
+Each term asks the compilation for the blocks that it needs, and checks its own claim.
+"""
+
+from __future__ import annotations
+
+from copy import deepcopy
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from irl_opt.arrays import Floats, Ints, largest, number
+from irl_opt.compiler.affine import Affine
+from irl_opt.language.constraint import Constraint
+from irl_opt.language.expert import Expert
+from irl_opt.language.expressions import Constant, Expression
+from irl_opt.language.least import Least
+from irl_opt.language.samples import Samples
+from irl_opt.language.scope import TOLERANCE, Point, Scope, Source
+from irl_opt.errors import InputError
+from irl_opt.lp.program import Block
+
+if TYPE_CHECKING:
+    from irl_opt.compiler.compilation import Compilation
+
+
+class OnDeviations:
+    """A term about the deviations of `on`, by default the problem's expert, that `where` picks."""
+
+    def __init__(self, *, on: Source | None = None, where: Any = None) -> None:
+        if not isinstance(on, Expert | Samples | None):
+            raise InputError(f"on= takes an Expert or Samples, not a {type(on).__name__}")
+        self.on = on
+        self.where = deepcopy(where)
+
+    def deviations(self, scope: Scope) -> tuple[Source, Ints]:
+        source = scope.source(self.on)
+        return source, source.select(self.where)
+
+    def _call(self, *arguments: str) -> str:
+        on = f"on={self.on!r}" if self.on else ""
+        where = "" if self.where is None else "where=<mask>"
+        return f"{type(self).__name__}({', '.join(filter(None, [*arguments, on, where]))})"
+
+
+class Optimal(OnDeviations, Constraint):
+    """Every margin is at least `margin`, and the actions that a stochastic expert mixes tie."""
+
+    def __init__(self, margin: float = 0, *, on: Source | None = None, where: Any = None) -> None:
+        super().__init__(on=on, where=where)
+        self.margin = number(margin, "the margin of Optimal", least=0)
+
+    def impose(self, compilation: Compilation) -> None:
+        source, deviations = self.deviations(compilation.scope)
+        compilation.margins(source).require(deviations, self.margin)
+
+    def violation(self, point: Point) -> str | None:
+        source, deviations = self.deviations(point.scope)
+        margins = point.margins(source)[deviations]
+        # A margin that is small beside the box must still come out positive.
+        allowance = min(point.tolerance, self.margin / 2 or np.inf)
+        if margins.min(initial=np.inf) < self.margin - allowance:
+            worst = Block(str(self), 1, source.axes(deviations[[margins.argmin()]]))
+            return f"{worst.label(0)} has the margin {margins.min():.3g}"
+        if isinstance(source, Expert) and len(source.alternatives.pairs) and point.weights.any():
+            values, q = source.evaluate(point.reward(source.features))
+            spread = np.where(source.policy > 0, np.abs(q - values[:, None]), 0.0).max(axis=1)
+            if spread.max() > point.tolerance / 2:
+                state = source.mdp.states[spread.argmax()]
+                return f"the expert's actions in state {state!r} do not tie"
+        return None
+
+    def __str__(self) -> str:
+        return self._call(f"margin={self.margin:.6g}" if self.margin else "")
+
+
+class MarginTerm(OnDeviations, Expression):
+    """A sum, over groups of deviations, of a concave function of each group's least margin."""
+
+    convex = False
+    penalty = 1.0
+    cap = np.inf
+
+    def _groups(self, source: Source, deviations: Ints) -> Ints:
+        return source.groups[deviations]
+
+    def _least(self, scope: Scope) -> tuple[Source, Least]:
+        source, deviations = self.deviations(scope)
+        return source, Least(deviations, self._groups(source, deviations), self.penalty, self.cap)
+
+    def linear(self, compilation: Compilation) -> Affine:
+        source, least = self._least(compilation.scope)
+        return compilation.margins(source).total(least)
+
+    def value(self, point: Point) -> Floats:
+        source, least = self._least(point.scope)
+        return np.array([least.total(point.margins(source))])
+
+    def grain(self, point: Point) -> Floats:
+        return np.array([self._least(point.scope)[1].n_groups * point.unit])
+
+    def __str__(self) -> str:
+        return self._call()
+
+
+class Margin(MarginTerm):
+    """The sum over states of each state's least margin."""
+
+
+class LeastMargin(MarginTerm):
+    """The least margin of all, or 0 where there is no deviation."""
+
+    def _groups(self, source: Source, deviations: Ints) -> Ints:
+        return np.zeros(len(deviations), int)
+
+
+class SoftMargin(MarginTerm):
+    """`Margin`, with each negative least margin counted `penalty` times."""
+
+    def __init__(self, penalty: float = 2, *, on: Source | None = None, where: Any = None) -> None:
+        super().__init__(on=on, where=where)
+        self.penalty = number(penalty, "the penalty of SoftMargin", least=1)
+
+    def __str__(self) -> str:
+        return self._call(f"penalty={self.penalty:g}")
+
+
+class CappedMargin(MarginTerm):
+    """The sum over all deviations of min(margin, cap). It makes many margins positive at once."""
+
+    def __init__(self, cap: float, *, on: Source | None = None, where: Any = None) -> None:
+        super().__init__(on=on, where=where)
+        self.cap = number(cap, "the cap of CappedMargin", above=0)
+
+    def _groups(self, source: Source, deviations: Ints) -> Ints:
+        return deviations
+
+    def __str__(self) -> str:
+        return self._call(f"{self.cap:g}")
+
+
+class Box(Constraint):
+    """|wᵢ| ≤ r_max. `r_max` is one number, or one for each weight by position or by name."""
+
+    def __init__(self, r_max: Any = 1.0) -> None:
+        self.r_max = Constant.of(r_max, "r_max")
+        number(self.r_max.numbers.min(initial=1.0), "r_max", above=0)
+
+    def limits(self, scope: Scope) -> Floats:
+        return self.r_max.for_weights(scope, np.inf, "r_max")
+
+    def impose(self, compilation: Compilation) -> None:
+        """The box is a bound on the weights' columns, which were made with it."""
+
+    def violation(self, point: Point) -> str | None:
+        share = np.abs(point.weights) / self.limits(point.scope)
+        if largest(share) > 1 + TOLERANCE:
+            i = share.argmax()
+            return f"the weight {point.scope.names[i]!r} is {point.weights[i]:g}, outside {self}"
+        return None
+
+    def __str__(self) -> str:
+        return f"Box({self.r_max.brief})"
+
+
+class L1(Expression):
+    """Σᵢ scaleᵢ·|wᵢ − centerᵢ|. Each is one number, or one per weight by position or by name."""
+
+    concave = False
+    uses_weights = True
+
+    def __init__(self, center: Any = 0, *, scale: Any = 1) -> None:
+        self.center = Constant.of(center, "the center of L1")
+        self.scale = Constant.of(scale, "the scale of L1")
+        number(self.scale.numbers.min(initial=0.0), "the scale of L1", least=0)
+
+    def centers(self, scope: Scope) -> Floats:
+        return self.center.for_weights(scope, 0.0, "the center of L1")
+
+    def _scales(self, scope: Scope) -> Floats:
+        return self.scale.for_weights(scope, 1.0, "the scale of L1")
+
+    def linear(self, compilation: Compilation) -> Affine:
+        scope = compilation.scope
+        return compilation.weights.distance(self.centers(scope)).dot(self._scales(scope))
+
+    def value(self, point: Point) -> Floats:
+        distance = np.abs(point.weights - self.centers(point.scope))
+        return np.array([self._scales(point.scope) @ distance])
+
+    def grain(self, point: Point) -> Floats:
+        # The least, or one tiny feature with its huge unit would excuse errors in all others.
+        parts = self._scales(point.scope) * point.weight_units
+        return np.array([parts[parts > 0].min() if parts.any() else 0.0])
+
+    def __str__(self) -> str:
+        center = f"center={self.center.brief}" if self.center.numbers.any() else ""
+        scale = f"scale={self.scale.brief}" if (self.scale.numbers != 1).any() else ""
+        return f"L1({', '.join(filter(None, [center, scale]))})"

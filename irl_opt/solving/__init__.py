@@ -1,0 +1,1 @@
+"""Putting a declaration to solvers until an answer passes its checks."""

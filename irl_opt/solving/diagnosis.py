@@ -1,0 +1,94 @@
+"""Why a problem has no answer, in the user's words."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from irl_opt.arrays import Floats, largest
+from irl_opt.compiler.compilation import Compilation
+from irl_opt.compiler.forms import choose_form
+from irl_opt.solving.routes import models
+from irl_opt.language.scope import TOLERANCE
+from irl_opt.language.terms import Box
+from irl_opt.language.units import natural_units
+from irl_opt.deadline import Deadline
+from irl_opt.errors import InfeasibleError, UnboundedError
+from irl_opt.lp.proofs import conflict, improving_ray
+
+if TYPE_CHECKING:
+    from irl_opt.problem import Problem
+
+SHOWN = 8
+SEARCH_UP_TO = 1000
+"""States, up to which we look for a shorter conflict than the first."""
+MOST_LEFT_OUT = 20
+
+
+def raise_if_unsolvable(problem: Problem, deadline: Deadline) -> None:
+    """Raise InfeasibleError or UnboundedError where there is a proof, and return otherwise."""
+    form = choose_form("auto", problem.scope.sources)
+    local = form == "sparse" and not any(mdp.fills_in for mdp in models(problem))
+    if items := _small_conflict(problem, form, local, deadline):
+        more = [f"and {len(items) - SHOWN:,} more"] if len(items) > SHOWN else []
+        lines = "".join(f"\n  - {item}" for item in [*items[:SHOWN], *more])
+        raise InfeasibleError(f"these constraints cannot hold together:{lines}", tuple(items))
+
+    compilation = Compilation(problem, form)
+    if np.isfinite(compilation.weights.box).all() and not compilation.variables:
+        return
+    ray = improving_ray(compilation.scaled(), deadline, local=local)
+    if ray is not None:
+        weights = compilation.weights.affine
+        moving = largest(weights.at(ray) - weights.constant) > TOLERANCE
+        advice = "add Box(r_max), or bound L1()" if moving else "bound the variables"
+        raise UnboundedError(f"{problem.objective} improves without limit; {advice}")
+
+
+def _small_conflict(problem: Problem, form: str, local: bool, deadline: Deadline) -> list[str]:
+    # Without the objective each decision has a row of its own, and so a price of its own.
+    problem = problem.with_objective(None)
+    best = _conflict(problem, form, local, deadline)
+    if len(best) > 2 and sum(mdp.n_states for mdp in models(problem)) <= SEARCH_UP_TO:
+        # That is the conflict of the largest violation. Another may be far shorter.
+        for constraint in problem.constraints[:MOST_LEFT_OUT]:
+            fewer = problem.without(constraint)
+            items = _conflict(fewer, form, local, deadline)
+            if 0 < len(items) <= len(best):
+                problem, best = fewer, items
+    return best
+
+
+def _conflict(problem: Problem, form: str, local: bool, deadline: Deadline) -> list[str]:
+    if not problem.constraints:
+        return []
+    units = natural_units(problem)
+    for unit in dict.fromkeys([units[0], units[-1]]):
+        compilation = Compilation(problem, form, unit)
+        program = compilation.scaled()
+        prices = conflict(program, compilation.layout.claims(), deadline, local=local)
+        if prices is not None:
+            return _describe(compilation, prices, program.reduced_costs(prices))
+    return []
+
+
+def _describe(compilation: Compilation, prices: Floats, reduced_costs: Floats) -> list[str]:
+    side, decisions = [], []
+    first = 0
+    for rows in compilation.layout.rows:
+        block = rows.block
+        for i in np.flatnonzero(prices[first : first + block.size]).tolist() if rows.claim else ():
+            if rows.wording:
+                decisions.append(rows.wording(i))
+            else:
+                side.append(block.label(i))
+        first += block.size
+    boxed = np.abs(compilation.weights.box_duals(reduced_costs)) > 1e-9
+    scope = compilation.scope
+    boxes = [
+        str(box)
+        for box in compilation.problem.constraints
+        if isinstance(box, Box) and (boxed & (box.limits(scope) == compilation.weights.box)).any()
+    ]
+    return [*side, *boxes, *decisions]

@@ -1,0 +1,107 @@
+"""A problem inside a model that the user owns and solves."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from irl_opt.arrays import largest
+from irl_opt.verify.certificate import certify_point
+from irl_opt.verify.claims import objective_at, violations
+from irl_opt.compiler.compilation import Compilation
+from irl_opt.language.expressions import Expression
+from irl_opt.solving.solution import Solution
+from irl_opt.language.units import finer_unit
+from irl_opt.errors import InputError, SolverError
+from irl_opt.lp.embedding import Embedded, embed_program
+from irl_opt.model.labels import Labels, is_labelled, split
+
+if TYPE_CHECKING:
+    from irl_opt.problem import Problem
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Embedding:
+    """The problem's variables and rows in the host's own objects, and in the user's units."""
+
+    weights: dict[Hashable, Any]
+    """The host's variable for each weight, by name."""
+    objective: Any
+    """The declared objective, for the user to put into the host's with the declared sense."""
+    constraints: list[Any]
+    """They are in the host already, except with CVXPY, where the user adds them."""
+    _compilation: Compilation
+    _embedded: Embedded
+
+    def expression(self, expression: Expression) -> Any:
+        """A linear expression of the problem's variables, such as `Weights()`, in the host's.
+
+        A vector is one expression in CVXPY, and a list elsewhere.
+        """
+        affine = self._compilation.existing(expression)
+        used = np.unique(affine.matrix.indices)
+        matrix, native = affine.matrix[:, used], self._embedded.vector(used)
+        if isinstance(native, list):
+            entries = []
+            for i, constant in enumerate(affine.constant.tolist()):
+                row = slice(matrix.indptr[i], matrix.indptr[i + 1])
+                for j, coefficient in zip(matrix.indices[row], matrix.data[row], strict=True):
+                    constant += float(coefficient) * native[j]
+                entries.append(constant)
+        else:
+            entries = matrix @ native + affine.constant
+        return entries if len(affine) > 1 or expression.per_weight else entries[0]
+
+    def solution(self, result: Any = None) -> Solution:
+        """Read the solved host and check the answer. MathOpt needs its solve's `result`.
+
+        The host has an objective of its own, so the certificate has no gap, and there are no duals.
+        """
+        start = time.perf_counter()
+        compilation, problem = self._compilation, self._compilation.problem
+        x = self._embedded.values(result)
+        # The host may set another scale than the box does, and its solver's errors are absolute.
+        size = largest(compilation.weights.affine.at(x) * problem.scope.sizes)
+        unit = max(size, min(compilation.unit, 1.0))
+        point = compilation.decode(x, unit)
+        while finer := finer_unit(problem, point):
+            point = compilation.decode(x, finer)
+        if failures := violations(problem, point):
+            raise SolverError(
+                f"the host's answer failed the check: {'; '.join(failures)}. Solve the host to "
+                "1e-7 or better; in CVXPY, OSQP and SCS stop short of that, and CLARABEL does not"
+            )
+        objective, certificate = objective_at(problem.objective, point)[0], certify_point(point)
+        timings = dict.fromkeys(("check", "total"), time.perf_counter() - start)
+        return Solution(problem, objective, "host", certificate, timings, None, point)
+
+    def __repr__(self) -> str:
+        return f"Embedding({len(self.weights)} weights, {len(self.constraints)} constraints)"
+
+
+def embed(problem: Problem, into: Any, prefix: str, weights: Any, form: str) -> Embedding:
+    compilation = Compilation(problem, form)
+    names, columns = problem.scope.names, compilation.weights.plain_columns().tolist()
+    shared = {columns[i]: native for i, native in _shared(names, weights).items()}
+    embedded = embed_program(compilation.program, into, prefix=prefix, shared=shared)
+    natives = {name: embedded.variables[j] for name, j in zip(names, columns, strict=True)}
+    return Embedding(natives, embedded.objective, embedded.constraints, compilation, embedded)
+
+
+def _shared(names: Labels, weights: Any) -> dict[int, Any]:
+    if weights is None:
+        return {}
+    if is_labelled(weights):
+        keys, natives = split(weights)
+        at = names.positions(keys, "weights=", distinct=True)
+        return dict(zip(at.tolist(), natives, strict=True))
+    shape = (len(weights),) if isinstance(weights, list | tuple) else getattr(weights, "shape", ())
+    if shape != (len(names),):
+        raise InputError(
+            f"weights= takes the host's variables by name, or a list or vector of {len(names)}"
+        )
+    return {i: weights[i] for i in range(len(names))}

@@ -1,0 +1,212 @@
+"""How low and how high each weight, or any linear expression, can be under the constraints."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy.sparse.linalg import lsqr
+
+from irl_opt.arrays import Floats, largest, number
+from irl_opt.solving.attempt import Run
+from irl_opt.verify.claims import objective_at, violations
+from irl_opt.language.expressions import Bound
+from irl_opt.language.expressions import Expression
+from irl_opt.solving.routes import WARM, Route, is_auto, routes
+from irl_opt.language.scope import TOLERANCE, Point
+from irl_opt.solving.solution import Solution
+from irl_opt.language.units import finer_unit
+from irl_opt.language.variables import Weight
+from irl_opt.deadline import Deadline
+from irl_opt.errors import InputError, SolverError, UnboundedError
+from irl_opt.lp.registry import SolverLike, find_solver
+from irl_opt.model.features import paying
+from irl_opt.model.labels import Labels
+from irl_opt.progress import Progress, Step
+from irl_opt.results import Result
+
+if TYPE_CHECKING:
+    from irl_opt.problem import Problem
+    from irl_opt.reports.outputs import Outputs
+
+ENDS = ("low", "high")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Ranges(Result):
+    """A narrow range is determined by the constraints; a wide one is the objective's choice."""
+
+    names: Labels
+    witnesses: Mapping[tuple[int, str], Solution | None]
+    notes: tuple[str, ...]
+    """Why the ranges may say less than they seem to, and what to do about it."""
+
+    def to_frame(self) -> pd.DataFrame:
+        """`low` and `high` by name. An end that does not exist is infinite; an unfinished, NaN."""
+        ends = {end: np.full(len(self.names), np.nan) for end in ENDS}
+        for (i, end), found in self.witnesses.items():
+            far = -np.inf if end == "low" else np.inf
+            ends[end][i] = far if found is None else found.objective
+        return pd.DataFrame(ends, index=self.names.pandas)
+
+    def witness(self, name: Any, end: str) -> Solution:
+        """A verified solution at which `name` is at its "low" or its "high" end."""
+        if end not in ENDS:
+            raise InputError(f"end must be 'low' or 'high', not {end!r}")
+        key = self.names.position(name, "witness"), end
+        if key not in self.witnesses:
+            raise InputError(f"the {end} end of {name!r} was not finished")
+        found = self.witnesses[key]
+        if found is None:
+            raise UnboundedError(f"{name!r} has no {end} end; add Box(r_max)")
+        return found
+
+    def outputs(self) -> Outputs:
+        """The plot has a line for each range."""
+        from irl_opt.reports.ranges import ranges_outputs
+
+        return ranges_outputs(self)
+
+    def __repr__(self) -> str:
+        return "\n".join([repr(self.to_frame()), *(f"Note: {note}" for note in self.notes)])
+
+
+def ranges(
+    problem: Problem,
+    of: Any,
+    within: float | None,
+    solver: SolverLike,
+    deadline: Deadline,
+    progress: Progress,
+) -> Ranges:
+    names, expressions = _expressions(problem, of)
+    if within is not None:
+        problem = problem.subject_to(_near_optimal(problem, within, solver, deadline))
+    problem = problem.with_objective(None)
+    run = Run(problem, _warm_route(problem, solver))
+    witnesses: dict[tuple[int, str], Solution | None] = {}
+    # One end of all, then the other: neighbouring LPs then have close answers.
+    for end in ENDS:
+        for i, expression in enumerate(expressions):
+            progress(Step(f"the {end} end of {names[i]}", len(witnesses), 2 * len(names)))
+            try:
+                witnesses[i, end] = _end(run, expression, end, solver, deadline)
+            except SolverError as error:
+                done = f"{len(witnesses):,} of {2 * len(names):,} ends were finished"
+                partial = Ranges(names, witnesses, (f"Only {done}: {error}.",))
+                raise SolverError(f"{error}; {done}, see this error's .partial", partial) from None
+    return Ranges(names, witnesses, _notes(problem, expressions))
+
+
+def _end(
+    run: Run, expression: Expression, end: str, solver: SolverLike, deadline: Deadline
+) -> Solution | None:
+    """A verified solution at this end of the expression, or None if there is no such end."""
+    run.aim(expression, maximize=end == "high")
+    found = run.solve(deadline).solution
+    if found is not None and not finer_unit(run.problem, found.point):
+        return found
+    try:
+        return run.problem.solve(solver, time_limit=deadline)
+    except UnboundedError:
+        return None
+
+
+def _expressions(problem: Problem, of: Any) -> tuple[Labels, list[Expression]]:
+    scope = problem.scope
+    if not isinstance(of, Mapping):
+        single = isinstance(of, Expression) or scope.names.is_one(of)
+        items = scope.names if of is None else [of] if single else of
+        terms = [item if isinstance(item, Expression) else Weight(item) for item in items]
+        keys = [term.name if isinstance(term, Weight) else str(term) for term in terms]
+        if len(set(keys)) < len(keys):
+            keys = [f"{i}: {key}" for i, key in enumerate(keys)]
+        of = dict(zip(keys, terms, strict=True))
+    found: dict[Hashable, Expression] = {}
+    for name, expression in of.items():
+        if not isinstance(expression, Expression) or not (expression.convex and expression.concave):
+            raise InputError(f"ranges are of linear expressions, and {expression} is none")
+        size = len(expression.value(scope.origin))
+        if size == 1:
+            found[name] = expression
+            continue
+        for i, entry in enumerate(scope.names if expression.per_weight else range(size)):
+            found[entry if name == "Weights()" else f"{name}[{entry}]"] = expression[i]
+    if not found:
+        raise InputError("there is nothing to give the range of")
+    return Labels.of("name", found), list(found.values())
+
+
+def _near_optimal(problem: Problem, within: float, solver: SolverLike, deadline: Deadline) -> Bound:
+    objective, within = problem.objective, number(within, "within", least=0)
+    if objective is None:
+        raise InputError("within= is a distance from the optimum, and the problem has no objective")
+    best = problem.solve(solver, time_limit=deadline)
+    # The optimum is known only so well, and a bound beyond it would be infeasible.
+    error = max(2 * (best.certificate.gap or 0.0), TOLERANCE / 1000)
+    within = max(within, error * objective_at(objective, best.point)[1])
+    if problem.maximizing:
+        return objective >= best.objective - within
+    return objective <= best.objective + within
+
+
+def _warm_route(problem: Problem, solver: SolverLike) -> Route:
+    route = next(routes(problem, solver, "auto"))
+    if not is_auto(solver):
+        return route
+    # After a change of objective the basis is still feasible, which suits the primal simplex.
+    options = {**WARM, "simplex_strategy": 0}
+    return Route(find_solver("highs"), route.form, options)
+
+
+def _notes(problem: Problem, expressions: list[Expression]) -> tuple[str, ...]:
+    scope = problem.scope
+    if not scope.sources:
+        return ()
+    notes = []
+    bounds = [c for c in problem.constraints if isinstance(c, Bound)]
+    zero = replace(scope.origin, unit=0.0, weight_units=np.zeros(len(scope.names)))
+    if not violations(problem, zero):
+        notes.append(
+            "The scale is free: the zero reward meets the constraints, so every range includes 0 "
+            "and is as wide as the box lets it be. Pin the scale with Weight(name) == 1 or "
+            "Optimal(margin=...), or stay near the optimum with within=."
+        )
+    if (shift := _shift(problem)) is not None:
+        shifted = Point(scope, shift, 1.0, scope.origin.weight_units)
+
+        def moves(expression: Expression) -> bool:
+            change = expression.value(shifted) - expression.value(scope.origin)
+            return largest(change) > TOLERANCE * largest(expression.grain(shifted))
+
+        pins = (
+            b.excess for b in bounds if b.sense == "==" or not b.excess.convex & b.excess.concave
+        )
+        if any(map(moves, expressions)) and not any(map(moves, pins)):
+            notes.append(
+                "A shift is free: the same reward at every step changes no decision, and widens "
+                "these ranges. Pin it with Weight(name) == 0, or ask for differences such as "
+                "Weight(a) - Weight(b)."
+            )
+    return tuple(notes)
+
+
+def _shift(problem: Problem) -> Floats | None:
+    """Weights that add the same value to every state, if the features span any."""
+    scope = problem.scope
+    if scope.features is None:
+        return None
+    features, mdp = scope.features, scope.features.mdp
+    target = 1 - mdp.discount * ~mdp.terminal
+    if features.per_action:
+        target = (target[:, None] * paying(mdp)).ravel()
+    target = target / (largest(target) or 1.0)
+    weights = np.zeros(len(scope.names))
+    scaled = lsqr(features.matrix * (1 / features.sizes), target, atol=1e-12, btol=1e-12)[0]
+    weights[scope.order(features)] = scaled / features.sizes
+    point = Point(scope, weights, 1.0, scope.origin.weight_units)
+    felt = max(largest(point.margins(source)) for source in scope.sources)
+    return weights if largest(scaled) > TOLERANCE and felt <= TOLERANCE else None

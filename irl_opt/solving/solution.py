@@ -1,0 +1,98 @@
+"""An answer that has passed its checks."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from irl_opt.arrays import Floats
+from irl_opt.verify.certificate import Certificate
+from irl_opt.compiler.duals import Duals
+from irl_opt.language.expressions import Expression
+from irl_opt.language.occupancy import Occupancy, plan_frame
+from irl_opt.language.scope import Point
+from irl_opt.errors import InputError
+from irl_opt.model.features import Features
+from irl_opt.results import Result
+
+if TYPE_CHECKING:
+    from irl_opt.problem import Problem
+    from irl_opt.reports.outputs import Outputs
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Solution(Result):
+    problem: Problem
+    """The declaration that was solved."""
+    objective: float
+    """Recomputed from the weights, in the declared sense and units. 0 without an objective."""
+    solver: str
+    """What ran, as a name that `solver=` takes; "host" for an embedding."""
+    certificate: Certificate
+    timings: Mapping[str, float]
+    """Seconds to compile, transfer, solve and check, and in total."""
+    duals: Duals | None
+    """None for an embedding, whose duals belong to the host."""
+    point: Point
+
+    @property
+    def weights(self) -> pd.Series[float]:
+        """By the name of each feature or, without features, of each state."""
+        names = self.point.scope.names.pandas.rename("name")
+        return pd.Series(self.point.weights, names, name="weight", copy=True)
+
+    @property
+    def features(self) -> Features:
+        """The features, and through them the MDP, on which `reward` is given."""
+        if self.point.scope.features is None:
+            raise InputError("this problem has no reward on an MDP; see .weights and .value()")
+        return self.point.scope.features
+
+    @property
+    def reward(self) -> Floats:
+        """Of shape S, or S×A for state-action features."""
+        return self.point.reward(self.features)
+
+    @property
+    def plans(self) -> list[Occupancy]:
+        """The occupancies of a problem that has no weights, one for each MDP."""
+        found = {x.mdp: x for x in self.problem.leaves() if isinstance(x, Occupancy)}
+        return [] if self.point.scope.names else list(found.values())
+
+    def value(self, expression: Expression) -> Any:
+        """Any expression at this answer: a float, or an array for a vector."""
+        if not isinstance(expression, Expression):
+            raise InputError(f"value() takes an expression such as Margin(), not {expression!r}")
+        values = expression.value(self.point)
+        return float(values[0]) if len(values) == 1 and not expression.per_weight else values.copy()
+
+    def to_frame(self) -> pd.DataFrame:
+        """The long table `state[,action],reward` or, for a problem with no MDP, `name,weight`.
+
+        For a plan it is `state,action,probability,occupancy`.
+        """
+        if self.plans:
+            return plan_frame(self)
+        if self.point.scope.features is None:
+            return self.weights.reset_index()
+        mdp, reward = self.features.mdp, self.reward
+        if reward.ndim == 1:
+            return pd.DataFrame({"state": mdp.states.pandas, "reward": reward})
+        # A terminal state that pays keeps its rows, so that the table reads back as this reward.
+        shown = mdp.allowed | (reward != 0)
+        return mdp.pair_frame(np.flatnonzero(shown)).assign(reward=reward[shown])
+
+    def outputs(self) -> Outputs:
+        """The plot is a heat map with the policy's arrows on a grid, and otherwise bars."""
+        from irl_opt.reports.solution import solution_outputs
+
+        return solution_outputs(self)
+
+    def __repr__(self) -> str:
+        return (
+            f"Solution(objective={self.objective:.9g}, solver={self.solver!r}, {self.certificate})"
+        )

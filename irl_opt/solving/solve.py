@@ -1,0 +1,51 @@
+"""Trying routes until an answer passes its checks, and saying why where none does."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from irl_opt.solving.attempt import Attempt, attempt, summed
+from irl_opt.solving.diagnosis import raise_if_unsolvable
+from irl_opt.solving.routes import Route
+from irl_opt.solving.solution import Solution
+from irl_opt.deadline import Deadline
+from irl_opt.errors import SolverError
+from irl_opt.lp.result import Status
+
+if TYPE_CHECKING:
+    from irl_opt.problem import Problem
+
+
+def solve(
+    problem: Problem,
+    routes: Iterable[Route],
+    deadline: Deadline,
+    observe: Callable[[Attempt], None] = lambda _: None,
+) -> Solution:
+    """The first verified answer. `observe` sees every attempt."""
+    failures: dict[str, str] = {}
+    timings: dict[str, float] = {}
+    diagnosed = False
+    for route in routes:
+        result = attempt(problem, route, deadline)
+        observe(result)
+        timings = summed(timings, result.timings)
+        if result.solution is not None:
+            return replace(result.solution, timings=timings)
+        if result.status is Status.TIME_LIMIT:
+            raise SolverError(f"{route.solver.name} reached the time limit with no verified answer")
+        if route.tentative:
+            continue
+        failures[route.solver.name] = result.failure
+        # A solver's word on infeasibility is not taken, nor is its silence.
+        if not diagnosed and (route.tight or result.status is not Status.OPTIMAL):
+            start = time.perf_counter()
+            raise_if_unsolvable(problem, deadline)
+            diagnosed = True
+            for stage in ("check", "total"):
+                timings[stage] += time.perf_counter() - start
+    reasons = "; ".join(f"{name}: {failure}" for name, failure in failures.items())
+    raise SolverError(f"no verified answer, even with tighter settings. {reasons}")
