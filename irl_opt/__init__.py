@@ -17,16 +17,6 @@ from irl_opt.algorithms.recover import recover
 from irl_opt.algorithms.sampled.simulator import recover_from_simulator
 from irl_opt.algorithms.sampled.trajectories import recover_from_trajectories
 from irl_opt.algorithms.sweep import Sweep, sweep
-from irl_opt.verify.certificate import Certificate, certify
-from irl_opt.solving.embedding import Embedding
-from irl_opt.language.expert import Expert
-from irl_opt.language.occupancy import Occupancy
-from irl_opt.problem import Problem
-from irl_opt.solving.ranges import Ranges
-from irl_opt.language.samples import Samples
-from irl_opt.solving.solution import Solution
-from irl_opt.language.terms import L1, Box, LeastMargin, Margin, Optimal, SoftMargin
-from irl_opt.language.variables import Variable, Weight, Weights
 from irl_opt.comparison.compare import Comparison, compare
 from irl_opt.errors import (
     InfeasibleError,
@@ -37,6 +27,11 @@ from irl_opt.errors import (
     UnboundedError,
     WriteError,
 )
+from irl_opt.language.expert import Expert
+from irl_opt.language.occupancy import Occupancy
+from irl_opt.language.samples import Samples
+from irl_opt.language.terms import L1, Box, LeastMargin, Margin, Optimal, SoftMargin
+from irl_opt.language.variables import Variable, Weight, Weights
 from irl_opt.lp.program import LinearProgram
 from irl_opt.model.estimation import coverage, estimate_mdp
 from irl_opt.model.expectations import feature_expectations
@@ -51,9 +46,14 @@ from irl_opt.model.simulation.grid_planner import GridPlanner
 from irl_opt.model.simulation.rollouts import sample_margins
 from irl_opt.model.simulation.simulator import MDPSimulator, Simulator
 from irl_opt.model.toy_text import from_gymnasium, gymnasium_reward
+from irl_opt.problem import Problem
 from irl_opt.progress import Step
 from irl_opt.reports.progress import progress_bar
+from irl_opt.solving.embedding import Embedding
+from irl_opt.solving.ranges import Ranges
+from irl_opt.solving.solution import Solution
 from irl_opt.tables import read_features, read_log, read_mdp, read_policy
+from irl_opt.verify.certificate import Certificate, certify
 
 __all__ = [
     "L1",

@@ -47,7 +47,7 @@ def entry_rows(matrix: Sparse) -> Ints:
     return np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
 
 
-def row_grain(matrix: Sparse, units: Floats) -> Floats:
+def row_scales(matrix: Sparse, units: Floats) -> Floats:
     """The largest |entry| × the unit of its column, in each row."""
     result = np.zeros(matrix.shape[0])
     np.maximum.at(result, entry_rows(matrix), np.abs(matrix.data) * units[matrix.indices])

@@ -1,97 +1,96 @@
-"""A declaration of what a reward must satisfy."""
+"""A declaration, with the methods that users call."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from typing import Any, Literal
 
 from irl_opt.compiler.compilation import Compilation
-from irl_opt.language.constraint import Constraint
-from irl_opt.language.expressions import Bound
-from irl_opt.solving.embedding import Embedding, embed
-from irl_opt.language.expert import Expert
-from irl_opt.language.expressions import Expression, as_expression
 from irl_opt.compiler.forms import choose_form
-from irl_opt.solving.ranges import Ranges, ranges
-from irl_opt.solving.routes import routes
-from irl_opt.language.samples import Samples
-from irl_opt.language.scope import Scope
-from irl_opt.solving.solution import Solution
-from irl_opt.solving.solve import solve
-from irl_opt.language.terms import OnDeviations
 from irl_opt.deadline import Deadline, TimeLimit
-from irl_opt.errors import InputError
+from irl_opt.language.declaration import Declaration
+from irl_opt.language.expert import Expert
 from irl_opt.lp.program import LinearProgram
 from irl_opt.lp.registry import SolverLike
 from irl_opt.model.features import Features, as_features
 from irl_opt.model.labels import Labels
 from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.progress import Progress, as_progress
+from irl_opt.solving.attempt import Attempt
+from irl_opt.solving.embedding import Embedding, HostLike, HostWeights, embed
+from irl_opt.solving.ranges import Ranges, RangesOf, ranges
+from irl_opt.solving.routes import routes
+from irl_opt.solving.solution import Solution
+from irl_opt.solving.solve import solve, try_once
+from irl_opt.types import FeaturesLike, PolicyLike
 
 
-@dataclass(frozen=True, eq=False, init=False, repr=False)
-class Problem:
-    """Exactly what is declared, and nothing more. It never changes: methods return a new one.
+class Problem(Declaration):
+    """A linear program over a reward's weights, which holds exactly what is declared.
 
-    Without `features` there is one weight per state. Without an MDP, `features` may list the
-    weights' names; otherwise they come from the experts and samples that the terms name.
+    It starts empty and never changes: `maximize`, `minimize` and `subject_to` return a new one.
+
+    Parameters
+    ----------
+    mdp : MDP, optional
+        The model on which the reward is given.
+    policy : PolicyLike, optional
+        The expert that `Optimal` and the margin terms speak of when they have no ``on=``.
+    features : FeaturesLike or list of names, optional
+        The reward is their weighted sum. Without them there is one weight per state. Without an
+        MDP they may be the weights' names alone; otherwise those come from the experts and samples
+        that the terms name.
+
+    Attributes
+    ----------
+    objective : Expression or None
+        What is to be optimised.
+    maximizing : bool
+        Whether it is to be maximised.
+    constraints : tuple of Constraint
+        In the order in which they were added.
+
+    Raises
+    ------
+    InputError
+        If the policy or the features do not fit the MDP.
     """
 
-    mdp: MDP | None
-    expert: Expert | None
-    objective: Expression | None
-    maximizing: bool
-    constraints: tuple[Constraint, ...]
-    _features: Features | Labels | None
-
-    def __init__(self, mdp: MDP | None = None, policy: Any = None, *, features: Any = None) -> None:
-        if mdp is not None or policy is not None:
-            as_mdp(mdp, "Problem")
-        expert = None if mdp is None or policy is None else Expert(mdp, policy, features)
-        if expert is not None:
-            features = expert.features
-        elif features is not None:
-            features = Labels.of("weight", features) if mdp is None else as_features(mdp, features)
-        vars(self).update(
-            mdp=mdp,
-            expert=expert,
-            objective=None,
-            maximizing=False,
-            constraints=(),
-            _features=features,
-        )
-
-    def maximize(self, objective: Expression | float) -> Problem:
-        """The problem with this objective in place of any other."""
-        return self._with(**_aim(as_expression(objective), True))._validated()
-
-    def minimize(self, objective: Expression | float) -> Problem:
-        """The problem with this objective in place of any other."""
-        return self._with(**_aim(as_expression(objective), False))._validated()
-
-    def aiming(self, objective: Expression | None, *, maximize: bool = False) -> Problem:
-        """The same weights and experts under a linear objective, or under none."""
-        return self._with(objective=objective, maximizing=maximize, scope=self.scope)
-
-    def subject_to(self, *constraints: Constraint | Iterable[Constraint]) -> Problem:
-        """The problem with these constraints as well."""
-        added = as_constraints(constraints)
-        return self._with(constraints=tuple(dict.fromkeys([*self.constraints, *added])))._validated(
-            added
-        )
-
-    def without(self, *constraints: Constraint) -> Problem:
-        """The same weights and experts, with fewer constraints."""
-        for constraint in constraints:
-            if constraint not in self.constraints:
-                raise InputError(f"that {constraint} is not one of the problem's `.constraints`")
-        kept = tuple(c for c in self.constraints if c not in constraints)
-        return self._with(constraints=kept, scope=self.scope)
+    def __init__(
+        self,
+        mdp: MDP | None = None,
+        policy: PolicyLike | None = None,
+        *,
+        features: FeaturesLike | Features | Iterable[Hashable] | None = None,
+    ) -> None:
+        given: Any = features
+        if mdp is None and policy is None:
+            super().__init__(None, None, None if given is None else Labels.of("weight", given))
+        elif policy is None:
+            mdp = as_mdp(mdp, "Problem")
+            super().__init__(mdp, None, None if given is None else as_features(mdp, given))
+        else:
+            expert = Expert(as_mdp(mdp, "Problem"), policy, given)
+            super().__init__(mdp, expert, expert.features)
 
     def compile(self, form: str = "auto") -> LinearProgram:
-        """The whole program in the user's units, in the "sparse" or the "dense" form."""
+        """Build the whole program in the user's units, to inspect or to export.
+
+        Parameters
+        ----------
+        form : {"auto", "sparse", "dense"}, optional
+            The sparse form keeps the policy's values as variables; the dense form substitutes them.
+
+        Returns
+        -------
+        LinearProgram
+            Its rows and columns carry the user's labels.
+
+        Raises
+        ------
+        InputError
+            If the declaration is incomplete, or the dense form would be too large.
+        """
         return Compilation(self, choose_form(form, self.scope.sources)).program
 
     def solve(
@@ -101,109 +100,142 @@ class Problem:
         form: str = "auto",
         time_limit: TimeLimit = None,
         options: Mapping[str, Any] | None = None,
+        on_attempt: Callable[[Attempt], None] | None = None,
     ) -> Solution:
-        """A verified answer, or else InfeasibleError, UnboundedError or SolverError.
+        """Find an optimum, and check it against the model before giving it.
 
-        `options` go to a named solver, in its library's own terms.
+        Parameters
+        ----------
+        solver : str or Backend, optional
+            A name such as "glop" or "cvxpy:scs". "auto" chooses, and tries others on a failure.
+        form : {"auto", "sparse", "dense"}, optional
+            As in `compile`.
+        time_limit : float, optional
+            Seconds for the whole call.
+        options : mapping, optional
+            For a named solver, in its library's own terms.
+        on_attempt : callable, optional
+            Is shown what each solver claimed and what the check found, whether or not it passed.
+
+        Returns
+        -------
+        Solution
+            The weights, with their certificate and the duals.
+
+        Raises
+        ------
+        InfeasibleError
+            If the constraints are proved unable to hold together. It names a few that conflict.
+        UnboundedError
+            If the objective is proved to improve without limit.
+        SolverError
+            If no answer passed the check in time.
+        InputError
+            If the declaration is incomplete, or the solver or an option is unknown.
         """
-        return solve(self, routes(self, solver, form, options), Deadline.after(time_limit))
+        ways = routes(self, solver, form, options)
+        return solve(self, ways, Deadline.after(time_limit), on_attempt)
+
+    def try_solve(
+        self,
+        solver: SolverLike = "auto",
+        *,
+        effort: Literal["usual", "brief"] = "usual",
+        time_limit: TimeLimit = None,
+        on_attempt: Callable[[Attempt], None] | None = None,
+    ) -> Solution | None:
+        """Solve once, for a caller who has another plan and needs no reason for a failure.
+
+        Parameters
+        ----------
+        solver : str or Backend, optional
+            As in `solve`.
+        effort : {"usual", "brief"}, optional
+            "brief" tries only where "auto" has a method that finds a sparse answer quickly.
+        time_limit : float, optional
+            Seconds for the whole call.
+        on_attempt : callable, optional
+            As in `solve`.
+
+        Returns
+        -------
+        Solution or None
+            A checked answer, or None if the solver found none.
+        """
+        ways, deadline = routes(self, solver, "auto"), Deadline.after(time_limit)
+        return try_once(self, ways, deadline, on_attempt, brief=effort == "brief")
 
     def embed(
-        self, into: Any, *, prefix: str = "irl", weights: Any = None, form: str = "auto"
+        self,
+        into: HostLike,
+        *,
+        prefix: str = "irl",
+        weights: HostWeights = None,
+        form: str = "auto",
     ) -> Embedding:
-        """Add the variables and rows to a host model, and leave its objective alone.
+        """Add the variables and rows to a model of the user's, and leave its objective alone.
 
-        `into` is a `pulp.LpProblem`, a `pywraplp.Solver`, a MathOpt `Model`, or "cvxpy". `weights`
-        are the host's own variables to use as the weights, by name or in order.
+        Parameters
+        ----------
+        into : model or "cvxpy"
+            A `pulp.LpProblem`, a `pywraplp.Solver`, a MathOpt `Model`, a Pyomo model or block, or
+            the string "cvxpy".
+        prefix : str, optional
+            The start of every name that is added to the host.
+        weights : mapping or sequence, optional
+            The host's own variables to use as the weights, by name or in order.
+        form : {"auto", "sparse", "dense"}, optional
+            As in `compile`.
+
+        Returns
+        -------
+        Embedding
+            The host's objects, and a way to read and check the answer once the host is solved.
+
+        Raises
+        ------
+        InputError
+            If the host, the prefix or a shared variable cannot be used. The host is left unchanged.
         """
         return embed(self, into, prefix, weights, choose_form(form, self.scope.sources))
 
     def ranges(
         self,
-        of: Any = None,
+        of: RangesOf = None,
         *,
         within: float | None = None,
         solver: SolverLike = "auto",
         time_limit: TimeLimit = None,
         progress: Progress | None = None,
     ) -> Ranges:
-        """The lowest and highest value of each weight among the rewards that meet the constraints.
+        """Find how low and how high each weight can be under the constraints.
 
-        `of` gives other linear expressions: one, a list, or a mapping by name. `within` keeps to
-        the rewards whose objective is at most that far from the optimum.
+        Parameters
+        ----------
+        of : name, Expression, list or mapping, optional
+            Some of the weights, or other linear expressions. A mapping gives them names.
+        within : float, optional
+            Keep to the rewards whose objective is at most this far from the optimum.
+        solver : str or Backend, optional
+            As in `solve`.
+        time_limit : float, optional
+            Seconds for the whole call.
+        progress : callable, optional
+            Is called with a `Step` before each end.
+
+        Returns
+        -------
+        Ranges
+            Both ends of each, with a checked solution at every end that exists.
+
+        Raises
+        ------
+        InfeasibleError
+            If no reward meets the constraints.
+        SolverError
+            If an end could not be verified in time. Its `partial` holds the finished ends.
+        InputError
+            If an expression is not linear, or `within` is given without an objective.
         """
         progress = as_progress(progress)
         return ranges(self, of, within, solver, Deadline.after(time_limit), progress)
-
-    def leaves(self) -> Iterator[Expression | Constraint]:
-        """The terms and variables that the declaration is made of."""
-        if self.objective is not None:
-            yield from self.objective.leaves()
-        for constraint in self.constraints:
-            yield from constraint.leaves()
-
-    @cached_property
-    def scope(self) -> Scope:
-        named = (leaf.on for leaf in self.leaves() if isinstance(leaf, OnDeviations))
-        sources = tuple(dict.fromkeys(filter(None, [self.expert, *named])))
-        given = self._features
-        features = given if isinstance(given, Features) else None
-        features = features or next((s.features for s in sources if isinstance(s, Expert)), None)
-        if features is None and self.mdp and any(leaf.uses_weights for leaf in self.leaves()):
-            features = as_features(self.mdp, None)
-        if isinstance(given, Labels):
-            return Scope(given, features, self.expert, sources)
-        samples = sorted((s for s in sources if isinstance(s, Samples)), key=lambda s: not s.named)
-        owner = features or next(iter(samples), None)
-        names = owner.names if owner else Labels.of("weight", None, 0)
-        return Scope(names, features, self.expert, sources)
-
-    def _with(self, **changes: Any) -> Problem:
-        changed = object.__new__(Problem)
-        fields = {name: value for name, value in vars(self).items() if name != "scope"}
-        vars(changed).update(fields | changes)
-        return changed
-
-    def _validated(self, added: Iterable[Constraint] | None = None) -> Problem:
-        """Refuse unknown names and wrong sizes now, unless the weights are yet to be named."""
-        if self._features is not None:
-            origin = self.scope.origin
-            if added is None and self.objective is not None:
-                self.objective.value(origin)
-            for constraint in added or ():
-                if isinstance(constraint, Bound):
-                    constraint.excess.value(origin)
-                else:
-                    constraint.violation(origin)
-        return self
-
-    def __repr__(self) -> str:
-        about = [repr(self.mdp)] if self.mdp else []
-        lines = [f"Problem({', '.join([*about, f'{len(self.scope.names)} weights'])})"]
-        if self.objective is not None:
-            lines.append(f"  {'maximize' if self.maximizing else 'minimize':10}  {self.objective}")
-        for i, constraint in enumerate(self.constraints):
-            lines.append(f"  {'' if i else 'subject to':10}  {constraint}")
-        return "\n".join(lines)
-
-
-def _aim(objective: Expression, maximizing: bool) -> dict[str, Any]:
-    if not (objective.concave if maximizing else objective.convex):
-        raise InputError(
-            f"to {'maximise' if maximizing else 'minimise'} {objective} is no linear program: "
-            "margins can only be maximised, and L1 only minimised"
-        )
-    return {"objective": objective, "maximizing": maximizing}
-
-
-def as_constraints(given: Any) -> list[Constraint]:
-    """A flat list, from a constraint or from lists of them."""
-    if isinstance(given, Constraint):
-        return [given]
-    if given is None:
-        return []
-    if isinstance(given, Expression | str) or not isinstance(given, Iterable):
-        raise InputError(
-            f"{given!r} is no constraint; use Optimal(), Box(1) or a comparison such as L1() <= 1"
-        )
-    return [constraint for item in given for constraint in as_constraints(item)]

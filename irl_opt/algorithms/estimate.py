@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from irl_opt.verify.certificate import Certificate
 from irl_opt.problem import Problem
-from irl_opt.solving.solution import Solution
 from irl_opt.results import Result
+from irl_opt.solving.solution import Solution
+from irl_opt.verify.certificate import Certificate
 
 
 @dataclass(frozen=True, eq=False, repr=False)

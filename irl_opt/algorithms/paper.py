@@ -9,18 +9,16 @@ from copy import copy
 from typing import Any
 
 from irl_opt.arrays import number
-from irl_opt.solving.attempt import attempt, summed
+from irl_opt.deadline import Deadline, TimeLimit
+from irl_opt.errors import InputError
 from irl_opt.language.constraint import Constraint
-from irl_opt.language.expressions import Bound
-from irl_opt.language.expressions import as_expression
-from irl_opt.problem import Problem
-from irl_opt.solving.routes import routes
+from irl_opt.language.expressions import Bound, as_expression
 from irl_opt.language.terms import L1, Box, Margin, Optimal
 from irl_opt.language.units import bound_sizes
 from irl_opt.language.variables import Variable
-from irl_opt.deadline import Deadline, TimeLimit
-from irl_opt.errors import InputError
 from irl_opt.lp.registry import SolverLike
+from irl_opt.problem import Problem
+from irl_opt.solving.attempt import Attempt, summed
 
 L1_SHARE = 0.9
 """Of λ₀. Close below it the reward is at its sparsest, which finds sparse true rewards well."""
@@ -55,16 +53,17 @@ def find_critical_l1(
     """λ₀, and the seconds that it took by stage."""
     cone = _cone(problem)
     densest = cone.maximize(margin).subject_to(norm <= 1)
-    spent: Mapping[str, float] = {}
-    if (route := next(routes(densest, solver, "auto"))).tentative:
-        # Turned round, the same LP lets the dual simplex start from w = 0 and stay sparse.
-        turned = attempt(cone.minimize(norm).subject_to(margin >= 1), route, deadline)
-        if turned.solution:
-            return 1 / turned.solution.objective, turned.timings
-        spent = turned.timings
+    attempts: list[Attempt] = []
+    # Turned round, the same LP lets the dual simplex start from w = 0 and stay sparse.
+    turned = cone.minimize(norm).subject_to(margin >= 1)
+    found = turned.try_solve(
+        solver, effort="brief", time_limit=deadline, on_attempt=attempts.append
+    )
+    if found:
+        return 1 / found.objective, found.timings
     solution = densest.solve(solver, time_limit=deadline)
     critical = 0.0 if solution.certificate.trivial else max(solution.objective, 0.0)
-    return critical, summed(spent, solution.timings)
+    return critical, summed(*(a.timings for a in attempts), solution.timings)
 
 
 def _cone(problem: Problem) -> Problem:

@@ -19,21 +19,19 @@ import numpy as np
 
 from irl_opt.algorithms.paper import L1_SHARE, find_critical_l1
 from irl_opt.arrays import Floats, Mask, largest, number
-from irl_opt.solving.attempt import first_attempt, summed
-from irl_opt.language.constraint import Constraint
-from irl_opt.language.expert import Expert
-from irl_opt.problem import Problem
-from irl_opt.solving.routes import routes
-from irl_opt.language.scope import TOLERANCE
-from irl_opt.solving.solution import Solution
-from irl_opt.solving.solve import solve
-from irl_opt.language.terms import L1, Box, CappedMargin, LeastMargin, Margin, Optimal
-from irl_opt.language.units import bound_sizes
 from irl_opt.deadline import Deadline, TimeLimit
 from irl_opt.errors import InfeasibleError, InputError
+from irl_opt.language.constraint import Constraint
+from irl_opt.language.expert import Expert
+from irl_opt.language.sources import TOLERANCE
+from irl_opt.language.terms import L1, Box, CappedMargin, LeastMargin, Margin, Optimal
+from irl_opt.language.units import bound_sizes
 from irl_opt.lp.registry import SolverLike
 from irl_opt.model.mdp import MDP, as_mdp
+from irl_opt.problem import Problem
 from irl_opt.progress import Progress, Step, as_progress
+from irl_opt.solving.attempt import summed
+from irl_opt.solving.solution import Solution
 
 # Margins, as shares of r_max:
 FIXED_FLOOR = 1e-4
@@ -84,7 +82,7 @@ def recover(
     solution = None
     if critical > BROKEN and not _too_large(chosen, critical):
         l1 = L1_SHARE * critical if chosen is None else chosen
-        solution = steps.hopeful(l1, floor) if break_ties else steps.final(l1, floor, None)
+        solution = steps.with_fixed_floor(l1, floor) if break_ties else steps.final(l1, floor, None)
     if solution is None:
         where = steps.breakable()
         critical = critical if where is None else steps.critical(where)
@@ -151,19 +149,16 @@ class _Steps:
         self._count(timings)
         return critical
 
-    def hopeful(self, l1: float, floor: float) -> Solution | None:
+    def with_fixed_floor(self, l1: float, floor: float) -> Solution | None:
         """The answer under a fixed floor, unless that is infeasible or shapes the answer."""
         self.progress(Step("solving for the reward"))
         problem = self._declare(l1, floor, None)
-        untried = routes(problem, self.solver, "auto")
-        result = first_attempt(problem, untried, self.deadline)
-        self._count(result.timings)
-        solution = result.solution
+        solution = problem.try_solve(
+            self.solver, time_limit=self.deadline, on_attempt=lambda a: self._count(a.timings)
+        )
         if solution is None and self._widest.min(initial=floor) >= floor:
             # The floor can be met, so it was the solver that failed.
-            self.progress(Step("solving for the reward"))
-            solution = solve(problem, untried, self.deadline)
-            self._count(solution.timings)
+            solution = self._solve("solving for the reward", problem)
         # With no floor, each unit of ‖w‖₁ earns at least λ of margin.
         if solution and solution.value(Margin()) >= l1 / 2 * solution.value(self.norm):
             return solution

@@ -13,13 +13,13 @@ import pandas as pd
 
 from irl_opt.algorithms.paper import critical_l1, paper_problem
 from irl_opt.arrays import Floats, count, number
-from irl_opt.language.constraint import Constraint
-from irl_opt.problem import Problem
-from irl_opt.language.terms import L1, LeastMargin, Margin
 from irl_opt.deadline import Deadline, TimeLimit
 from irl_opt.errors import InfeasibleError, InputError
+from irl_opt.language.constraint import Constraint
+from irl_opt.language.terms import L1, LeastMargin, Margin
 from irl_opt.lp.registry import SolverLike
 from irl_opt.model.mdp import MDP, as_mdp
+from irl_opt.problem import Problem
 from irl_opt.progress import Progress, Step, as_progress, spread
 from irl_opt.results import Result
 

@@ -15,16 +15,16 @@ from irl_opt.arrays import number
 from irl_opt.bench.baselines import LIBRARIES, dense_arrays
 from irl_opt.bench.families import Family, built_in
 from irl_opt.bench.timing import timed
-from irl_opt.verify.claims import objective_at, violations
-from irl_opt.language.scope import TOLERANCE
 from irl_opt.comparison.compare import trial_row
 from irl_opt.comparison.isolation import StartClock
 from irl_opt.comparison.trial import Outcome, Trial, isolated_trial, peak_megabytes, run_trial
 from irl_opt.errors import InputError
 from irl_opt.examples import Example, gridworld
+from irl_opt.language.sources import TOLERANCE
 from irl_opt.progress import Progress, as_progress, spread
 from irl_opt.reports.outputs import Outputs
 from irl_opt.results import Result
+from irl_opt.verify.claims import objective_at, violations
 
 BASELINE = "by-hand:"
 SOLVERS = ("auto", "cvxpy", "pulp", "glop", "highs", "highs:ipm", "piqp")

@@ -12,15 +12,14 @@ from typer import Option
 
 from irl_opt.algorithms.fitting.fit import fit
 from irl_opt.arrays import count
-from irl_opt.language.constraint import Constraint
-from irl_opt.language.expressions import Bound
-from irl_opt.language.expressions import Expression, as_expression
-from irl_opt.language.variables import Weight, Weights
 from irl_opt.cli import options
 from irl_opt.cli.destination import Destination
 from irl_opt.cli.inputs import load_features, load_log, parse_l1
 from irl_opt.deadline import Deadline
 from irl_opt.errors import InputError
+from irl_opt.language.constraint import Constraint
+from irl_opt.language.expressions import Bound, Expression, as_expression
+from irl_opt.language.variables import Weight, Weights
 from irl_opt.model.estimation import estimate_mdp
 from irl_opt.model.mdp import MDP
 from irl_opt.model.policy import USE_FIT

@@ -9,12 +9,12 @@ from typing import Any, Literal, TypeVar
 
 from irl_opt import examples
 from irl_opt.algorithms.paper import L1_SHARE, critical_l1, paper_problem
-from irl_opt.problem import Problem
 from irl_opt.cli import options
 from irl_opt.errors import InputError
 from irl_opt.examples import Example
 from irl_opt.model.log import Log
 from irl_opt.model.mdp import MDP
+from irl_opt.problem import Problem
 from irl_opt.tables import read_features, read_log, read_mdp, read_policy
 from irl_opt.tables.header import SharedNames
 from irl_opt.tables.text import heading

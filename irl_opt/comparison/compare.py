@@ -10,15 +10,16 @@ import numpy as np
 import pandas as pd
 
 from irl_opt.arrays import largest, number
-from irl_opt.verify.claims import objective_at
-from irl_opt.compiler.forms import choose_form
-from irl_opt.problem import Problem
-from irl_opt.language.scope import TOLERANCE, Point
 from irl_opt.comparison.trial import Outcome, Trial, run_trial
+from irl_opt.compiler.forms import choose_form
 from irl_opt.errors import InputError
+from irl_opt.language.scope import Point
+from irl_opt.language.sources import TOLERANCE
 from irl_opt.lp.registry import SolverLike
+from irl_opt.problem import Problem
 from irl_opt.progress import Progress, Step, as_progress
 from irl_opt.results import Result
+from irl_opt.verify.claims import objective_at
 
 if TYPE_CHECKING:
     from irl_opt.reports.outputs import Outputs
@@ -171,7 +172,7 @@ def compare(
         raise InputError("name at least one solver to compare")
     if time_limit is not None:
         time_limit = number(time_limit, "time_limit", above=0)
-    whole = choose_form(form, problem.scope.sources)
+    whole = choose_form(form, problem.scope.sources).name
     # A wrong declaration is the user's to mend, and no row of a report.
     size = problem.compile(whole).size
     trials: list[Trial] = []

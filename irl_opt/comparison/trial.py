@@ -11,20 +11,19 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from irl_opt.solving.attempt import Attempt, attempt, summed
-from irl_opt.verify.certificate import Certificate
-from irl_opt.problem import Problem
-from irl_opt.solving.routes import Route, models, routes
-from irl_opt.language.scope import Point, Scope
-from irl_opt.solving.solve import solve
-from irl_opt.language.terms import L1
-from irl_opt.language.variables import Weights
 from irl_opt.comparison.isolation import LostChildError, StartClock, isolated
 from irl_opt.deadline import Deadline
 from irl_opt.errors import InfeasibleError, IrlError, UnboundedError
+from irl_opt.language.scope import Point, Scope
+from irl_opt.language.terms import L1
+from irl_opt.language.variables import Weights
 from irl_opt.lp.registry import SolverLike
 from irl_opt.lp.residuals import Residuals
 from irl_opt.lp.result import Status
+from irl_opt.problem import Problem
+from irl_opt.solving.attempt import Attempt, attempt, summed
+from irl_opt.solving.routes import Route, routes
+from irl_opt.verify.certificate import Certificate
 
 MOST_RUNS = 9
 REPEAT_FOR = 0.5
@@ -86,7 +85,7 @@ def run_trial(
     """
     name = solver if isinstance(solver, str) else getattr(solver, "name", type(solver).__name__)
     trial = isolated_trial(partial(_trial, problem, solver, name, form, repeat), name, time_limit)
-    mdps = dict(enumerate(models(problem)))
+    mdps = dict(enumerate(problem.models))
     return replace(trial, point=trial.point and _rehomed(trial.point, problem.scope, mdps))
 
 
@@ -137,7 +136,7 @@ def _trial(
     attempts: list[Attempt] = []
     outcome, message = Outcome.VERIFIED, ""
     try:
-        solve(problem, routes(problem, solver, form), Deadline(), attempts.append)
+        problem.solve(solver, form=form, on_attempt=attempts.append)
     except IrlError as error:
         if not attempts:
             raise
@@ -148,7 +147,7 @@ def _trial(
             start_clock(about)
             runs.append(_timings(pickle.loads(untouched), solver, form))
     runs.sort(key=lambda timings: timings["total"])
-    last, numbers = attempts[-1], {mdp: i for i, mdp in enumerate(models(problem))}
+    last, numbers = attempts[-1], {mdp: i for i, mdp in enumerate(problem.models)}
     return replace(
         _about(name, last.route),
         outcome=outcome,
@@ -172,14 +171,16 @@ def _worth_two_more(runs: list[dict[str, float]]) -> bool:
 
 def _timings(problem: Problem, solver: SolverLike, form: str) -> dict[str, float]:
     attempts: list[Attempt] = []
-    solve(problem, routes(problem, solver, form), Deadline(), attempts.append)
+    problem.solve(solver, form=form, on_attempt=attempts.append)
     return summed(*(a.timings for a in attempts))
 
 
 def _about(name: str, route: Route) -> Trial:
     solver = route.solver
     versions = solver.backend.versions(solver.engine)
-    return Trial(name, Outcome.FAILED, "", solver.interface, solver.engine, versions, route.form)
+    return Trial(
+        name, Outcome.FAILED, "", solver.interface, solver.engine, versions, route.form.name
+    )
 
 
 def _outcome(error: IrlError, last: Attempt) -> tuple[Outcome, str]:

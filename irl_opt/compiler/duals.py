@@ -13,7 +13,7 @@ from irl_opt.arrays import Floats
 from irl_opt.compiler.compilation import Compilation
 from irl_opt.language.constraint import Constraint
 from irl_opt.language.expressions import Bound
-from irl_opt.language.expert import Axes
+from irl_opt.language.sources import Axes
 from irl_opt.language.terms import Box, Optimal
 
 

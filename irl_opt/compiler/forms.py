@@ -1,51 +1,174 @@
-"""Which form of a program to build, and how large the dense ones may be."""
+"""The forms in which margins can stand in a program, and the choice among them.
 
-from irl_opt.language.expert import Expert
-from irl_opt.language.scope import Source
+sparse     V stays a variable, with (I − γP_π)V = Φ_π w. Nothing is inverted.
+dense      V is substituted, which leaves the paper's matrix (P_π − P_a)(I − γP_π)⁻¹Φ.
+on demand  The dense form, with each row built only once an answer violates it.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from irl_opt.arrays import Floats, Ints, Sparse, csr
+from irl_opt.compiler.affine import Affine
+from irl_opt.compiler.bundles import BUNDLES, Bundles, worth_bundling
+from irl_opt.compiler.margins import Form, MarginBlock, MarginRows
 from irl_opt.errors import InputError
+from irl_opt.language.least import Least
+from irl_opt.language.sources import Source
+from irl_opt.lp.program import Block
 
-FORMS = ("auto", "sparse", "dense")
-DENSE_LIMIT = 20_000_000
-"""Entries of the margin matrix. Solvers hold several copies, at about 100 bytes an entry in all."""
-LAZY_LIMIT = 100_000_000
-"""Entries of the states×weights matrix of feature values, at 16 bytes each."""
-
-
-def dense_entries(expert: Expert, form: str = "dense") -> int:
-    """The size of the largest dense matrix that the form needs."""
-    margins = len(expert.groups) + len(expert.alternatives.pairs) if form == "dense" else 0
-    return max(margins, expert.mdp.n_states) * len(expert.names)
+VIOLATED = 1e-9
+"""At unit scale. A row is built on demand when an answer misses it by more."""
 
 
-def fits(expert: Expert, form: str) -> bool:
-    return dense_entries(expert, form) <= (DENSE_LIMIT if form == "dense" else LAZY_LIMIT)
+class DenseForm(MarginBlock):
+    """Each margin is a row over the weights."""
+
+    name = "dense"
+    limit = 20_000_000
+    """Entries of the margin matrix. Solvers hold several copies, at about 100 bytes an entry."""
+
+    @classmethod
+    def entries(cls, source: Source) -> int:
+        """The size of the largest dense matrix that must be computed."""
+        if not source.n_states:
+            return 0
+        return max(len(source.groups) + source.n_ties, source.n_states) * len(source.names)
+
+    @classmethod
+    def fits(cls, source: Source) -> bool:
+        """Whether the source is small enough for this form."""
+        return cls.entries(source) <= cls.limit
+
+    def prepare(self) -> None:
+        """Refuse a source that is too large."""
+        if not self.fits(source := self.source):
+            raise InputError(
+                f"the dense form of {source.n_states:,} states and {len(source.names):,} weights "
+                f"has {self.entries(source):,} entries, past its limit of {self.limit:,}; "
+                "use the sparse form, or fewer features"
+            )
+
+    def combine(self, mix: Sparse, *, ties: bool = False) -> Affine:
+        """Mix the margins, with V substituted."""
+        return self.weights.mapped(csr(self.source.gradient(mix, ties=ties)))
 
 
-def check_dense_size(expert: Expert, form: str) -> None:
-    if not fits(expert, form):
-        raise InputError(
-            f"the dense form of {expert.mdp.n_states:,} states and {len(expert.names):,} weights "
-            f"has {dense_entries(expert, form):,} entries, past its limit of {DENSE_LIMIT:,}; "
-            "use the sparse form, or fewer features"
-        )
+class SparseForm(DenseForm):
+    """The policy's values are columns. Samples have none, so their rows stay dense."""
+
+    name = "sparse"
+
+    def prepare(self) -> None:
+        """Add the values and the Bellman equation that ties them to the weights."""
+        if (equations := self.source.equations) is None:
+            return
+        chain, n, layout = equations.chain, self.source.n_states, self.layout
+        axes = ((chain.mdp.states, np.arange(n)),)
+        self._values = layout.add_columns(Block(f"value{self.whose}", n, axes), unit=self.unit)
+        left = Affine.on(self._values, chain.bellman)
+        reward = self.weights.mapped(chain.collected(equations.features))
+        block = Block(f"Bellman equation{self.whose}", n, axes)
+        self._bellman_rows = layout.add_rows(block, left - reward, 0.0, 0.0, self.unit)
+
+    def combine(self, mix: Sparse, *, ties: bool = False) -> Affine:
+        """Mix the margins D V + F w."""
+        if (equations := self.source.equations) is None:
+            return super().combine(mix, ties=ties)
+        contrast = equations.ties if ties else equations.deviations
+        result = Affine.on(self._values, mix @ contrast.successors)
+        if contrast.features.nnz:
+            result += self.weights.mapped(mix @ contrast.features)
+        return result
+
+    def repair(self, duals: Floats, reduced_costs: Floats) -> None:
+        """Make the Bellman rows' duals exact, since an error there is multiplied by 1/(1 − γ)."""
+        if (equations := self.source.equations) is not None:
+            error = reduced_costs[self._values]
+            duals[self._bellman_rows] += equations.chain.solve(error, transposed=True)
+
+
+class OnDemandForm(DenseForm):
+    """The program starts with few rows, and gains those that its answers violate."""
+
+    name = "lazy"
+    limit = 100_000_000
+    """Entries of the states×weights matrix of feature values, at 16 bytes each."""
+
+    @classmethod
+    def entries(cls, source: Source) -> int:
+        """The size of the largest dense matrix that must be computed."""
+        return source.n_states * len(source.names)
+
+    def prepare(self) -> None:
+        """Refuse a source that is too large."""
+        super().prepare()
+        self._bundles: list[Bundles] = []
+
+    def total(self, least: Least) -> Affine:
+        """Stand in for a term over very many states by a few columns under cuts."""
+        if not worth_bundling(least, len(self.weights)):
+            return super().total(least)
+        columns = self.layout.add_columns(Block("mean least margin", BUNDLES), unit=self.unit)
+        self._bundles.append(bundles := Bundles(least, columns))
+        self._cut(bundles, np.zeros(len(self.floor)), np.full(BUNDLES, np.inf))
+        return bundles.total
+
+    def first_rows(self, family: MarginRows) -> Ints:
+        """One row for each column keeps the first program bounded."""
+        needed = family.owners is not None and np.isinf(family.least.cap)
+        return family.least.starts if needed else np.zeros(0, int)
+
+    def build_violated_rows(self, x: Floats) -> None:
+        """Add the rows that x violates most."""
+        margins = self.source.margins(self.weights.at(x))
+        for family in self.families:
+            slack = margins[family.least.deviations] - family.lower
+            if family.owners is not None:
+                slack -= x[family.owners]
+            slack[family.rows >= 0] = np.inf
+            worst = family.least.argmins(slack)
+            worst = worst[slack[worst] < -VIOLATED * self.unit]
+            most = max(2 * len(self.weights), 100)
+            if len(worst) > most:
+                # Neighbours have nearly the same row, so take the worst of each stretch.
+                stretches = Least(worst, np.arange(len(worst)) * most // len(worst))
+                worst = worst[stretches.argmins(slack[worst])]
+            self.build(family, worst)
+        for bundles in self._bundles:
+            self._cut(bundles, margins, x[bundles.columns])
+
+    def _cut(self, bundles: Bundles, margins: Floats, claimed: Floats) -> None:
+        columns, mix, constant = bundles.cuts(margins, claimed - VIOLATED * self.unit)
+        if len(columns):
+            # A cut's error counts once for each of its states, so it gets a finer unit.
+            cuts = self.combine(mix) - Affine.of(columns)
+            self.layout.add_rows(Block("cut", len(columns)), cuts, -constant, unit=self.unit / 10)
+
+
+FORMS: dict[str, Form] = {form.name: form for form in (SparseForm, DenseForm)}
+"""Those that a user can ask for."""
 
 
 def has_few_weights(source: Source) -> bool:
     """Whether substituting V leaves a much smaller program."""
-    return not isinstance(source, Expert) or 4 * len(source.names) <= source.mdp.n_states
+    return not source.n_states or 4 * len(source.names) <= source.n_states
 
 
-def choose_form(form: str, sources: tuple[Source, ...]) -> str:
+def choose_form(form: str, sources: tuple[Source, ...]) -> Form:
     """The form for a whole program. It does not depend on the solver, so all get the same one."""
-    if form not in FORMS:
-        raise InputError(f"form must be one of {', '.join(map(repr, FORMS))}, not {form!r}")
+    if form not in (names := ("auto", *FORMS)):
+        raise InputError(f"form must be one of {', '.join(map(repr, names))}, not {form!r}")
     if form != "auto":
-        return form
-    experts = [source for source in sources if isinstance(source, Expert)]
-    return "dense" if experts and all(map(_prefers_dense, experts)) else "sparse"
+        return FORMS[form]
+    verdicts = [_prefers_dense(source) for source in sources if source.n_states]
+    return DenseForm if verdicts and all(verdicts) else SparseForm
 
 
-def _prefers_dense(expert: Expert) -> bool:
+def _prefers_dense(source: Source) -> bool:
     # Near γ = 1, I − γP_π is nearly singular, and solvers lose V's differences in its size.
-    delicate = expert.mdp.discount > 0.999 and dense_entries(expert) <= DENSE_LIMIT / 10
-    return delicate or (has_few_weights(expert) and fits(expert, "dense"))
+    nearly_singular = source.equations is not None and source.equations.chain.mdp.discount > 0.999
+    if nearly_singular and DenseForm.entries(source) <= DenseForm.limit / 10:
+        return True
+    return has_few_weights(source) and DenseForm.fits(source)

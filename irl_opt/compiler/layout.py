@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from irl_opt.arrays import Floats, Ints, Mask, Sparse, csr, entry_rows, largest, row_grain
+from irl_opt.arrays import Floats, Ints, Mask, Sparse, csr, entry_rows, largest, row_scales
 from irl_opt.compiler.affine import Affine
 from irl_opt.lp.program import Block, LinearProgram
 
@@ -111,7 +111,7 @@ class Layout:
             matrix = rows.affine.matrix
             if self.column_units[matrix.indices].all():
                 continue
-            size = row_grain(matrix, self.column_units)
+            size = row_scales(matrix, self.column_units)
             if use_bounds:
                 size = np.abs(np.where(np.isfinite(rows.lower), rows.lower, rows.upper))
             size = size[entry_rows(matrix)]
@@ -127,10 +127,10 @@ class Layout:
     def _row_units(self, rows: Rows) -> Floats:
         if rows.unit:
             return np.full(rows.block.size, rows.unit)
-        grain = row_grain(rows.affine.matrix, self.column_units)
+        scale_at = row_scales(rows.affine.matrix, self.column_units)
         # The user's constant must stay well above the solver's tolerance.
         constant = largest(rows.affine.constant) if rows.claim else 0.0
-        return np.clip(100 * constant, 1e-9 * grain, grain) if constant else grain
+        return np.clip(100 * constant, 1e-9 * scale_at, scale_at) if constant else scale_at
 
     def claims(self) -> Mask:
         return np.repeat([r.claim for r in self.rows], [r.block.size for r in self.rows]) > 0

@@ -1,29 +1,20 @@
-"""One source's margins as rows of a program, in any form. Terms never know which.
-
-sparse   V stays a variable, with (I − γP_π)V = Φ_π w. Nothing is inverted.
-dense    V is substituted, which leaves the paper's matrix (P_π − P_a)(I − γP_π)⁻¹Φ.
-lazy     The dense form, with each row built only once an answer violates it.
-"""
+"""One source's margins as rows of a program. Each form in `forms.py` is a subclass."""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import partial
+from typing import ClassVar, TypeAlias
 
 import numpy as np
 
-from irl_opt.arrays import Floats, Ints, Sparse, csr, selector
+from irl_opt.arrays import Floats, Ints, Sparse, selector
 from irl_opt.compiler.affine import Affine
-from irl_opt.compiler.bundles import BUNDLES, Bundles, worth_bundling
-from irl_opt.language.expert import Contrast, Expert
-from irl_opt.compiler.forms import check_dense_size
 from irl_opt.compiler.layout import Layout
 from irl_opt.language.least import Least
-from irl_opt.language.scope import Source
+from irl_opt.language.sources import Source
 from irl_opt.lp.program import Block
-
-VIOLATED = 1e-9
-"""At unit scale. A lazy row is built when an answer misses it by more."""
 
 
 @dataclass(eq=False)
@@ -38,47 +29,42 @@ class MarginRows:
     """Where each stands in the program, or −1 while it has not been built."""
 
 
-class MarginBlock:
+class MarginBlock(ABC):
+    """The rows and columns that all terms about one source share, so that no row stands twice."""
+
+    name: ClassVar[str]
+
     def __init__(
-        self, layout: Layout, source: Source, weights: Affine, form: str, unit: float, whose: str
+        self, layout: Layout, source: Source, weights: Affine, unit: float, whose: str
     ) -> None:
         """`whose` is added to titles, to tell several experts apart."""
-        self.source, self.form, self._whose = source, form, whose
-        self._layout, self._weights, self._unit = layout, weights, unit
+        self.layout, self.source, self.weights = layout, source, weights
+        self.unit, self.whose = unit, whose
         self._n = len(source.groups)
         self.floor = np.full(self._n, -np.inf)
+        self.families: list[MarginRows] = []
         self._implied = np.full(self._n, -np.inf)
         self._must_tie = False
         self._least_columns: dict[tuple[bytes, bytes, float], Ints] = {}
-        self._families: list[MarginRows] = []
-        self._bundles: list[Bundles] = []
-        self._values: tuple[Ints, Ints] | None = None
-        if form == "sparse" and isinstance(source, Expert):
-            self._values = self._add_values(source)
-        elif isinstance(source, Expert):
-            check_dense_size(source, form)
+        self.prepare()
 
-    def _add_values(self, expert: Expert) -> tuple[Ints, Ints]:
-        n = expert.mdp.n_states
-        axes = ((expert.mdp.states, np.arange(n)),)
-        columns = self._layout.add_columns(Block(f"value{self._whose}", n, axes), unit=self._unit)
-        bellman = Affine.on(columns, expert.chain.bellman)
-        reward = self._weights.mapped(expert.chain.collected(expert.features))
-        block = Block(f"Bellman equation{self._whose}", n, axes)
-        return columns, self._layout.add_rows(block, bellman - reward, 0.0, 0.0, self._unit)
+    @abstractmethod
+    def prepare(self) -> None:
+        """Add what the form needs before any margin."""
 
-    def _affine(self, mix: Sparse, contrast: Contrast | None = None) -> Affine:
-        """mix @ margins, as a function of the program's columns."""
-        source = self.source
-        if not isinstance(source, Expert):
-            return self._weights.mapped(csr(source.gradient(mix)))
-        if self._values is None:
-            return self._weights.mapped(csr(source.gradient(mix, contrast)))
-        contrast = contrast or source.deviations
-        result = Affine.on(self._values[0], mix @ contrast.successors)
-        if contrast.features.nnz:
-            result += self._weights.mapped(mix @ contrast.features)
-        return result
+    @abstractmethod
+    def combine(self, mix: Sparse, *, ties: bool = False) -> Affine:
+        """Give mix @ margins, of the deviations or the ties, as a function of the columns."""
+
+    def first_rows(self, family: MarginRows) -> Ints:
+        """The members of a family that stand in the program from the start."""
+        return np.arange(len(family.lower))
+
+    def build_violated_rows(self, x: Floats) -> None:  # noqa: B027
+        """Add rows that x violates, in a form that does not have them all."""
+
+    def repair(self, duals: Floats, reduced_costs: Floats) -> None:  # noqa: B027
+        """Make the duals of the form's own rows exact, in place."""
 
     def require(self, deviations: Ints, margin: float) -> None:
         """Put a floor under some margins. Call this before `total`."""
@@ -87,18 +73,16 @@ class MarginBlock:
 
     def total(self, least: Least) -> Affine:
         """A lower bound on the term that the program can make exact."""
-        if self.form == "lazy" and worth_bundling(least, len(self._weights)):
-            return self._add_bundles(least)
         key = least.deviations.tobytes(), least.starts.tobytes(), least.cap
         if key not in self._least_columns:
             self._least_columns[key] = self._add_least_columns(least)
         columns = self._least_columns[key]
         total = Affine.of(columns).dot(1.0)
-        signed = columns[self._layout.lower[columns] < 0]
+        signed = columns[self.layout.lower[columns] < 0]
         if least.penalty > 1 and len(signed):
             block = Block("shortfall of a least margin", len(signed))
-            shortfall = Affine.of(self._layout.add_columns(block, 0.0, unit=self._unit))
-            self._layout.add_rows(block, shortfall + Affine.of(signed), unit=self._unit)
+            shortfall = Affine.of(self.layout.add_columns(block, 0.0, unit=self.unit))
+            self.layout.add_rows(block, shortfall + Affine.of(signed), unit=self.unit)
             total -= shortfall.dot(least.penalty - 1)
         return total
 
@@ -109,52 +93,40 @@ class MarginBlock:
         self._implied[at] = np.maximum(self._implied[at], lower[least.member_of])
         by_state = np.array_equal(least.groups, self.source.groups[at])
         axes = self.source.axes(at[least.starts])[:1] if by_state else ()
-        block = Block(f"least margin{self._whose}", least.n_groups, axes)
-        columns = self._layout.add_columns(block, lower, least.cap, self._unit)
+        block = Block(f"least margin{self.whose}", least.n_groups, axes)
+        columns = self.layout.add_columns(block, lower, least.cap, self.unit)
         self._add_family("margin", least, columns[least.member_of], np.zeros(len(at)))
         return columns
-
-    def _add_bundles(self, least: Least) -> Affine:
-        columns = self._layout.add_columns(Block("mean least margin", BUNDLES), unit=self._unit)
-        self._bundles.append(bundles := Bundles(least, columns))
-        self._cut(bundles, np.zeros(self._n), np.full(BUNDLES, np.inf))
-        return bundles.total
 
     def finish(self) -> None:
         """Add the rows of `Optimal` that no bound stands for."""
         at = np.flatnonzero(self.floor > self._implied)
         self._add_family("Optimal", Least(at, self.source.groups[at]), None, self.floor[at])
-        expert = self.source
-        if self._must_tie and isinstance(expert, Expert) and len(expert.alternatives.pairs):
-            every = np.arange(len(expert.alternatives.pairs))
-            block = Block(f"tie{self._whose}", len(every), expert.axes(every, expert.alternatives))
-            gaps = self._affine(selector(every, len(every)), expert.alternatives)
+        if self._must_tie and (n := self.source.n_ties):
+            block = Block(f"tie{self.whose}", n, self.source.axes(np.arange(n), ties=True))
+            gaps = self.combine(selector(np.arange(n), n), ties=True)
             wording = partial(self._demand, block, None)
-            self._layout.add_rows(block, gaps, 0.0, 0.0, self._unit, claim=True, wording=wording)
+            self.layout.add_rows(block, gaps, 0.0, 0.0, self.unit, claim=True, wording=wording)
 
     def _add_family(self, title: str, least: Least, owners: Ints | None, lower: Floats) -> None:
         family = MarginRows(title, least, owners, lower, np.full(len(lower), -1))
-        self._families.append(family)
-        if self.form != "lazy":
-            self._build(family, np.arange(len(lower)))
-        elif owners is not None and np.isinf(least.cap):
-            # One row for each column keeps the first program bounded.
-            self._build(family, least.starts)
+        self.families.append(family)
+        self.build(family, self.first_rows(family))
 
-    def _build(self, family: MarginRows, members: Ints) -> None:
+    def build(self, family: MarginRows, members: Ints) -> None:
         if not len(members):
             return
         deviations = family.least.deviations[members]
-        margins = self._affine(selector(deviations, self._n))
+        margins = self.combine(selector(deviations, self._n))
         if family.owners is not None:
             margins -= Affine.of(family.owners[members])
-        block = Block(family.title + self._whose, len(members), self.source.axes(deviations))
+        block = Block(family.title + self.whose, len(members), self.source.axes(deviations))
         floors = family.lower[members]
-        family.rows[members] = self._layout.add_rows(
+        family.rows[members] = self.layout.add_rows(
             block,
             margins,
             floors,
-            unit=self._unit,
+            unit=self.unit,
             claim=family.owners is None,
             wording=partial(self._demand, block, floors),
         )
@@ -165,45 +137,13 @@ class MarginBlock:
         relation = f"{'exactly' if floors is None else 'at least'} as good as {action!r}"
         if floors is not None and floors[i]:
             relation = f"better than {action!r} by a margin of {floors[i]:.6g}"
-        expert = self._whose.removeprefix(" of ") or "the expert"
+        expert = self.whose.removeprefix(" of ") or "the expert"
         return f"in state {state!r} {expert}'s choice is {relation}"
-
-    def refine(self, x: Floats) -> None:
-        """Build the lazy rows that x violates most."""
-        margins = self.source.margins(self._weights.at(x))
-        for family in self._families:
-            slack = margins[family.least.deviations] - family.lower
-            if family.owners is not None:
-                slack -= x[family.owners]
-            slack[family.rows >= 0] = np.inf
-            worst = family.least.argmins(slack)
-            worst = worst[slack[worst] < -VIOLATED * self._unit]
-            most = max(2 * len(self._weights), 100)
-            if len(worst) > most:
-                # Neighbours have nearly the same row, so take the worst of each stretch.
-                stretches = Least(worst, np.arange(len(worst)) * most // len(worst))
-                worst = worst[stretches.argmins(slack[worst])]
-            self._build(family, worst)
-        for bundles in self._bundles:
-            self._cut(bundles, margins, x[bundles.columns])
-
-    def _cut(self, bundles: Bundles, margins: Floats, claimed: Floats) -> None:
-        columns, mix, constant = bundles.cuts(margins, claimed - VIOLATED * self._unit)
-        if len(columns):
-            # A cut's error counts once for each of its states, so it gets a finer unit.
-            cuts = self._affine(mix) - Affine.of(columns)
-            self._layout.add_rows(Block("cut", len(columns)), cuts, -constant, unit=self._unit / 10)
-
-    def repair(self, duals: Floats, reduced_costs: Floats) -> None:
-        """Make the Bellman rows' duals exact, since an error there is multiplied by 1/(1 − γ)."""
-        if self._values is not None and isinstance(self.source, Expert):
-            columns, rows = self._values
-            duals[rows] += self.source.chain.solve(reduced_costs[columns], transposed=True)
 
     def floor_duals(self, duals: Floats, reduced_costs: Floats) -> Floats:
         """How fast the minimum grows with the floor under each margin."""
         result = np.zeros(self._n)
-        for family in self._families:
+        for family in self.families:
             price = np.where(family.rows >= 0, np.append(duals, 0.0)[family.rows], 0.0)
             if family.owners is not None:
                 # A floor that became a bound has its price shared among the rows that bind.
@@ -215,3 +155,6 @@ class MarginBlock:
                 )
             result[family.least.deviations] += price
         return result
+
+
+Form: TypeAlias = type[MarginBlock]

@@ -10,47 +10,20 @@ F is zero for a reward on states, which leaves Ng and Russell's (P_π − P_a)(I
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from irl_opt.arrays import Floats, Ints, Mask, Sparse, csr, selector
+from irl_opt.arrays import Floats, Ints, Sparse, csr, selector
+from irl_opt.language.sources import RESIDUE, Axes, Contrast, Source, ValueEquations
 from irl_opt.model.chain import Chain, q_values
 from irl_opt.model.features import Features, as_features
-from irl_opt.model.labels import Labels
 from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.model.policy import as_policy
 
-Axes: TypeAlias = tuple[tuple[Labels, Ints], ...]
-RESIDUE = 1e-12
-"""Smaller differences are rounding. Left in, they make solvers call tiny programs infeasible."""
 
-
-@dataclass(frozen=True, eq=False)
-class Contrast:
-    """D V + F w for some (state, action) pairs, each numbered s·A + a."""
-
-    pairs: Ints
-    successors: Sparse
-    """D."""
-    features: Sparse
-    """F."""
-
-    @property
-    def empty(self) -> Mask:
-        """The pairs for which it is zero under every reward."""
-        return np.asarray(np.diff(self.successors.indptr + self.features.indptr) == 0)
-
-    def keep(self, mask: Mask) -> Contrast:
-        if mask.all():
-            return self
-        rows = np.flatnonzero(mask)
-        return Contrast(self.pairs[rows], self.successors[rows], self.features[rows])
-
-
-class Expert:
+class Expert(Source):
     """A policy in an MDP, with the features of the reward that is to explain it."""
 
     def __init__(self, mdp: MDP, policy: Any, features: Any = None) -> None:
@@ -59,14 +32,19 @@ class Expert:
         self.policy.flags.writeable = False
         self.features: Features = as_features(mdp, features)
         self.chain = Chain(mdp, self.policy)
+        self.names, self.sizes = self.features.names, self.features.sizes
+
+    @cached_property
+    def equations(self) -> ValueEquations:
+        return ValueEquations(self.chain, self.features, self.deviations, self.alternatives)
 
     @property
-    def names(self) -> Labels:
-        return self.features.names
+    def n_states(self) -> int:
+        return self.mdp.n_states
 
     @property
-    def sizes(self) -> Floats:
-        return self.features.sizes
+    def n_ties(self) -> int:
+        return len(self.alternatives.pairs)
 
     @cached_property
     def deviations(self) -> Contrast:
@@ -110,9 +88,9 @@ class Expert:
     def _feature_values(self) -> Floats:
         return np.ascontiguousarray(self.chain.feature_values(self.features))
 
-    def gradient(self, mix: Sparse, contrast: Contrast | None = None) -> Floats:
+    def gradient(self, mix: Sparse, *, ties: bool = False) -> Floats:
         """The matrix G with mix @ margins = G w, in which V has been substituted."""
-        contrast = contrast or self.deviations
+        contrast = self.alternatives if ties else self.deviations
         successors = mix @ contrast.successors
         crowded = successors.nnz > 0.03 * successors.shape[0] * successors.shape[1]
         result = np.asarray(
@@ -141,11 +119,20 @@ class Expert:
             return np.arange(len(self.groups))
         return np.flatnonzero(self.mdp.mask(where, "where").ravel()[self.deviations.pairs])
 
-    def axes(self, deviations: Ints, contrast: Contrast | None = None) -> Axes:
+    def axes(self, rows: Ints, *, ties: bool = False) -> Axes:
         """The state and the action of each deviation."""
-        pairs = (contrast or self.deviations).pairs[deviations]
+        pairs = (self.alternatives if ties else self.deviations).pairs[rows]
         states, actions = np.divmod(pairs, self.mdp.n_actions)
         return (self.mdp.states, states), (self.mdp.actions, actions)
+
+    def broken_tie(self, weights: Floats, tolerance: float) -> str | None:
+        if not self.n_ties or not weights.any():
+            return None
+        values, q = self.evaluate(self.features.reward(weights))
+        spread = np.where(self.policy > 0, np.abs(q - values[:, None]), 0.0).max(axis=1)
+        if spread.max() <= tolerance / 2:
+            return None
+        return f"the expert's actions in state {self.mdp.states[spread.argmax()]!r} do not tie"
 
     def __repr__(self) -> str:
         return f"Expert({self.mdp!r})"

@@ -1,7 +1,7 @@
 """A small algebra: vectors that add, scale and pass through matrices.
 
-Every expression can do two unrelated things, which is what makes checking worth anything:
-`linear` compiles it to columns of a program, and `value` computes it from an answer.
+An expression computes its own value at an answer. How it becomes rows is written apart, in
+`compiler/rules.py`, which is what makes checking one against the other worth anything.
 """
 
 from __future__ import annotations
@@ -9,60 +9,44 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NoReturn
+from functools import cached_property
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from irl_opt.arrays import Floats, Sparse, csr, floats, number, row_grain, selector
-from irl_opt.compiler.affine import Affine
-from irl_opt.language.expressions import Bound
-from irl_opt.language.scope import Point, Scope
+from irl_opt.arrays import Floats, Sparse, csr, floats, largest, number, row_scales, selector
 from irl_opt.errors import InputError
+from irl_opt.language.constraint import Constraint, Term
+from irl_opt.language.scope import Point, Scope
+from irl_opt.language.sources import TOLERANCE
 from irl_opt.model.labels import is_labelled
 
-if TYPE_CHECKING:
-    from irl_opt.compiler.compilation import Compilation
 
-
-class Expression(ABC):
+class Expression(Term, ABC):
     """A number or a vector that depends on the weights and on other variables."""
 
     convex = True
     concave = True
-    uses_weights = False
     per_weight = False
     """Whether it has one entry for each weight, so that the weights' names label it."""
-    fixed_unit: float | None = None
-    """The unit of reward, for a term that is accurate at no other."""
 
     # NumPy and pandas then leave `array * expression` to us.
     __array_ufunc__ = None
     __pandas_priority__ = 5000
 
     @abstractmethod
-    def linear(self, compilation: Compilation) -> Affine:
-        """Compile it. A concave one becomes a bound from below, a convex one from above."""
-
-    @abstractmethod
     def value(self, point: Point) -> Floats:
         """Compute it, as a vector."""
 
     @abstractmethod
-    def grain(self, point: Point) -> Floats:
+    def scale_at(self, point: Point) -> Floats:
         """How large its largest part is when that part's variables are one unit in size."""
 
-    def bulk(self, point: Point) -> Floats:
-        """Its value if no parts cancelled. Errors are judged against this or `grain`."""
+    def magnitude_at(self, point: Point) -> Floats:
+        """Its value if no parts cancelled. Errors are judged against this or `scale_at`."""
         return np.abs(self.value(point))
-
-    def leaves(self) -> Iterator[Expression]:
-        yield self
-
-    def violation(self, point: Point) -> str | None:
-        """What is wrong with an answer, for a variable that brings constraints of its own."""
-        return None
 
     def sum(self) -> Expression:
         """The sum of the entries."""
@@ -133,9 +117,6 @@ class Expression(ABC):
     __gt__ = __lt__
     __hash__ = object.__hash__
 
-    def __repr__(self) -> str:
-        return str(self)
-
 
 def as_expression(value: Any) -> Expression:
     return value if isinstance(value, Expression) else Constant.of(value)
@@ -177,13 +158,10 @@ class Constant(Expression):
         alike = self.labels is None and (self.numbers == self.numbers[:1]).all()
         return str(Constant(self.numbers[:1]) if alike else self)
 
-    def linear(self, compilation: Compilation) -> Affine:
-        return Affine.fixed(self.resolve(compilation.scope))
-
     def value(self, point: Point) -> Floats:
         return self.resolve(point.scope)
 
-    def grain(self, point: Point) -> Floats:
+    def scale_at(self, point: Point) -> Floats:
         return np.zeros(1)
 
     def __neg__(self) -> Expression:
@@ -203,25 +181,28 @@ class Constant(Expression):
 class Sum(Expression):
     parts: tuple[Expression, ...]
 
-    def __post_init__(self) -> None:
-        vars(self).update(
-            convex=all(part.convex for part in self.parts),
-            concave=all(part.concave for part in self.parts),
-            per_weight=any(part.per_weight for part in self.parts),
-        )
+    @cached_property
+    def convex(self) -> bool:
+        return all(part.convex for part in self.parts)
 
-    def linear(self, compilation: Compilation) -> Affine:
-        first, *rest = (part.linear(compilation) for part in self.parts)
-        return sum(rest, first)
+    @cached_property
+    def concave(self) -> bool:
+        return all(part.concave for part in self.parts)
+
+    @cached_property
+    def per_weight(self) -> bool:
+        return any(part.per_weight for part in self.parts)
 
     def value(self, point: Point) -> Floats:
         return np.asarray(self._stack([part.value(point) for part in self.parts]).sum(axis=0))
 
-    def grain(self, point: Point) -> Floats:
-        return np.asarray(self._stack([part.grain(point) for part in self.parts]).max(axis=0))
+    def scale_at(self, point: Point) -> Floats:
+        return np.asarray(self._stack([part.scale_at(point) for part in self.parts]).max(axis=0))
 
-    def bulk(self, point: Point) -> Floats:
-        return np.asarray(self._stack([part.bulk(point) for part in self.parts]).sum(axis=0))
+    def magnitude_at(self, point: Point) -> Floats:
+        return np.asarray(
+            self._stack([part.magnitude_at(point) for part in self.parts]).sum(axis=0)
+        )
 
     def _stack(self, vectors: list[Floats]) -> Floats:
         sizes = sorted({len(vector) for vector in vectors} - {1})
@@ -229,7 +210,7 @@ class Sum(Expression):
             raise InputError(f"{self} combines vectors of sizes {sizes[0]} and {sizes[1]}")
         return np.array(np.broadcast_arrays(*vectors))
 
-    def leaves(self) -> Iterator[Expression]:
+    def leaves(self) -> Iterator[Term]:
         for part in self.parts:
             yield from part.leaves()
 
@@ -244,18 +225,23 @@ class Unary(Expression):
 
     inner: Expression
 
-    def __post_init__(self) -> None:
-        rises, falls = (self._signs() > 0).any(), (self._signs() < 0).any()
-        inner = self.inner
-        vars(self).update(
-            convex=(inner.convex or not rises) and (inner.concave or not falls),
-            concave=(inner.concave or not rises) and (inner.convex or not falls),
-        )
+    @cached_property
+    def convex(self) -> bool:
+        return self._keeps(self.inner.convex, self.inner.concave)
+
+    @cached_property
+    def concave(self) -> bool:
+        return self._keeps(self.inner.concave, self.inner.convex)
+
+    def _keeps(self, same: bool, opposite: bool) -> bool:
+        """A positive coefficient keeps the inner curvature, and a negative one turns it round."""
+        signs = self._signs()
+        return (same or not (signs > 0).any()) and (opposite or not (signs < 0).any())
 
     def _signs(self) -> Floats:
         return np.ones(1)
 
-    def leaves(self) -> Iterator[Expression]:
+    def leaves(self) -> Iterator[Term]:
         return self.inner.leaves()
 
     def _operand(self) -> str:
@@ -268,38 +254,32 @@ class Scaled(Unary):
 
     factor: Constant
 
+    @cached_property
+    def per_weight(self) -> bool:
+        return self.inner.per_weight
+
     def __post_init__(self) -> None:
-        super().__post_init__()
-        vars(self).update(per_weight=self.inner.per_weight)
         if self.factor.labels is not None and not self.per_weight:
             raise InputError(f"numbers by name multiply Weights(), and not {self.inner}")
 
     def _signs(self) -> Floats:
         return self.factor.numbers
 
-    def _factor(self, size: int, scope: Scope) -> Floats:
+    def factors(self, size: int, scope: Scope) -> Floats:
         factor = self.factor.resolve(scope, 0.0)
         if size != len(factor) and 1 not in (size, len(factor)):
             raise InputError(f"{self} multiplies vectors of sizes {len(factor)} and {size}")
         return factor
 
-    def linear(self, compilation: Compilation) -> Affine:
-        inner = self.inner.linear(compilation)
-        size = len(inner)
-        factor = self._factor(size, compilation.scope)
-        if len(factor) == 1:
-            return inner * float(factor[0])
-        return inner.mapped(selector(np.arange(len(factor)) % size, size, factor))
-
     def value(self, point: Point) -> Floats:
         inner = self.inner.value(point)
-        return self._factor(len(inner), point.scope) * inner
+        return self.factors(len(inner), point.scope) * inner
 
-    def grain(self, point: Point) -> Floats:
-        return np.abs(self.factor.resolve(point.scope, 0.0)) * self.inner.grain(point)
+    def scale_at(self, point: Point) -> Floats:
+        return np.abs(self.factor.resolve(point.scope, 0.0)) * self.inner.scale_at(point)
 
-    def bulk(self, point: Point) -> Floats:
-        return np.abs(self.factor.resolve(point.scope, 0.0)) * self.inner.bulk(point)
+    def magnitude_at(self, point: Point) -> Floats:
+        return np.abs(self.factor.resolve(point.scope, 0.0)) * self.inner.magnitude_at(point)
 
     def __neg__(self) -> Expression:
         return Scaled(self.inner, Constant(-self.factor.numbers, self.factor.labels))
@@ -315,21 +295,17 @@ class Mapped(Unary):
     @abstractmethod
     def matrix(self, size: int, scope: Scope) -> Sparse: ...
 
-    def linear(self, compilation: Compilation) -> Affine:
-        inner = self.inner.linear(compilation)
-        return inner.mapped(self.matrix(len(inner), compilation.scope))
-
     def value(self, point: Point) -> Floats:
         inner = self.inner.value(point)
         return np.asarray(self.matrix(len(inner), point.scope) @ inner)
 
-    def grain(self, point: Point) -> Floats:
+    def scale_at(self, point: Point) -> Floats:
         size = len(self.inner.value(point))
-        inner = np.broadcast_to(self.inner.grain(point), size)
-        return row_grain(self.matrix(size, point.scope), inner)
+        inner = np.broadcast_to(self.inner.scale_at(point), size)
+        return row_scales(self.matrix(size, point.scope), inner)
 
-    def bulk(self, point: Point) -> Floats:
-        inner = self.inner.bulk(point)
+    def magnitude_at(self, point: Point) -> Floats:
+        inner = self.inner.magnitude_at(point)
         return np.asarray(abs(self.matrix(len(inner), point.scope)) @ inner)
 
 
@@ -377,6 +353,46 @@ class Summed(Mapped):
 
     def __str__(self) -> str:
         return f"{self._operand()}.sum()"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Bound(Constraint):
+    """left <= right, left >= right or left == right, entry by entry."""
+
+    left: Expression
+    sense: str
+    right: Expression
+
+    def __post_init__(self) -> None:
+        excess = self.excess
+        if (self.sense != ">=" and not excess.convex) or (
+            self.sense != "<=" and not excess.concave
+        ):
+            raise InputError(
+                f"{self} is no linear constraint: margins can be bounded only from below, "
+                "and L1 only from above"
+            )
+
+    @cached_property
+    def excess(self) -> Expression:
+        return self.left - self.right
+
+    def leaves(self) -> Iterator[Term]:
+        return self.excess.leaves()
+
+    def violation(self, point: Point) -> str | None:
+        excess = self.excess
+        value, magnitude = excess.value(point), excess.magnitude_at(point)
+        error = {"<=": value, ">=": -value, "==": np.abs(value)}[self.sense]
+        allowance = TOLERANCE * excess.scale_at(point)
+        # A constant that is small beside the box is still honoured, to a thousandth.
+        if constant := largest(excess.value(point.scope.origin)):
+            allowance = np.minimum(allowance, 1e-3 * constant)
+        broken = error > np.maximum(allowance, TOLERANCE * magnitude)
+        return f"{self} is off by {error[broken].max():.3g}" if broken.any() else None
+
+    def __str__(self) -> str:
+        return f"{self.left} {self.sense} {self.right}"
 
 
 def _matrix(matrix: Any) -> Sparse:

@@ -10,29 +10,22 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
-import pandas as pd
 
-from irl_opt.arrays import Floats, Ints, Sparse, csr, row_grain, selector
-from irl_opt.compiler.affine import Affine
-from irl_opt.language.expressions import Expression
-from irl_opt.language.scope import TOLERANCE, Point
+from irl_opt.arrays import Floats, Sparse, csr, row_scales, selector
 from irl_opt.errors import InputError
-from irl_opt.lp.program import Block
+from irl_opt.language.constraint import Term
+from irl_opt.language.expressions import Expression
+from irl_opt.language.scope import Answer, Point
+from irl_opt.language.sources import TOLERANCE
 from irl_opt.model.chain import Chain
 from irl_opt.model.expectations import occupancy_of
 from irl_opt.model.features import Features, as_features, reward_as_feature
 from irl_opt.model.mdp import MDP, as_mdp
-from irl_opt.model.planning import plan
 from irl_opt.model.policy import policy_of
-
-if TYPE_CHECKING:
-    from irl_opt.compiler.compilation import Compilation
-    from irl_opt.solving.solution import Solution
 
 _EVALUATED: WeakKeyDictionary[Point, dict[MDP, tuple[Floats, Floats]]] = WeakKeyDictionary()
 
@@ -62,43 +55,13 @@ class Occupancy(Expression):
         mdp, (by_state, *by_action) = self.mdp, (p.matrix for p in features.centred.parts)
         # A terminal state has no column, so the step that reaches it collects its reward.
         final = csr(by_state * mdp.terminal[:, None])
-        by_pair = sum(by_action, _origins(mdp) @ by_state + mdp.discount * (mdp.matrix @ final))
+        by_pair = sum(by_action, origins(mdp) @ by_state + mdp.discount * (mdp.matrix @ final))
         constant = mdp.start @ final + features.offsets / (1 - mdp.discount)
         return Total(self, csr(by_pair.T), np.asarray(constant), call)
 
-    def policy(self, solution: Solution) -> Floats:
+    def policy(self, solution: Answer) -> Floats:
         """S×A probabilities. In a state that the plan never reaches they are uniform."""
         return self._evaluated(solution.point)[0].copy()
-
-    def linear(self, compilation: Compilation) -> Affine:
-        mdp, pairs = self.mdp, np.flatnonzero(self.mdp.allowed)
-        known = mdp in compilation.variables
-        axes = tuple(zip((mdp.states, mdp.actions), np.nonzero(mdp.allowed), strict=True))
-        # What the columns add up to at unit scale: interior-point solvers take much more for
-        # unbounded, and with much less each column of a large MDP is lost in their tolerance.
-        total = min(max(mdp.n_states / 100, 1), 100)
-        unit = max(1.0, 1 / (1 - mdp.discount) / total)
-        columns = compilation.variable(mdp, Block("occupancy", len(pairs), axes), 0.0, unit)
-        x = Affine.of(columns).mapped(csr(selector(pairs, mdp.allowed.size).T))
-        if not known:
-            acting = np.flatnonzero(~mdp.terminal)
-            flow = x.mapped(csr((_origins(mdp) - mdp.discount * mdp.matrix).T))[acting]
-            start = mdp.start[acting]
-            # The errors of all these rows add up in the objective, so each gets a finer unit.
-            block = Block("flow", len(acting), ((mdp.states, acting),))
-            row_unit = len(acting) ** -0.5
-            rows = compilation.layout.add_rows(block, flow, start, start, row_unit)
-            compilation.repairs.append(partial(self._repair, rows, columns, row_unit / unit))
-        return x
-
-    def _repair(
-        self, rows: Ints, columns: Ints, scale: float, duals: Floats, reduced_costs: Floats
-    ) -> None:
-        """The best duals of the flow rows are the values of a plan, which makes the bound exact."""
-        reward = np.zeros(self.mdp.shape)
-        reward[self.mdp.allowed] = -reduced_costs[columns]
-        best = np.where(self.mdp.allowed, reward, -np.inf).argmax(axis=1)
-        duals[rows] -= scale * plan(self.mdp, reward, initial=best).values[~self.mdp.terminal]
 
     def value(self, point: Point) -> Floats:
         """Not the solver's x, but that of its policy, evaluated afresh: what a user would get."""
@@ -106,7 +69,7 @@ class Occupancy(Expression):
             return np.zeros(self.mdp.allowed.size)
         return self._evaluated(point)[1].ravel()
 
-    def grain(self, point: Point) -> Floats:
+    def scale_at(self, point: Point) -> Floats:
         # One visit. At the origin it is zero, so that a budget sets no unit of reward.
         return np.full(self.mdp.allowed.size, float(point.variables is not None))
 
@@ -145,40 +108,23 @@ class Total(Expression):
     constant: Floats
     call: str
 
-    def linear(self, compilation: Compilation) -> Affine:
-        return self.occupancy.linear(compilation).mapped(self.matrix) + Affine.fixed(self.constant)
-
     def value(self, point: Point) -> Floats:
         return np.asarray(self.matrix @ self.occupancy.value(point) + self.constant)
 
-    def grain(self, point: Point) -> Floats:
-        return row_grain(self.matrix, self.occupancy.grain(point))
+    def scale_at(self, point: Point) -> Floats:
+        return row_scales(self.matrix, self.occupancy.scale_at(point))
 
-    def bulk(self, point: Point) -> Floats:
+    def magnitude_at(self, point: Point) -> Floats:
         return np.asarray(abs(self.matrix) @ self.occupancy.value(point) + np.abs(self.constant))
 
-    def leaves(self) -> Iterator[Expression]:
+    def leaves(self) -> Iterator[Term]:
         yield self.occupancy
 
     def __str__(self) -> str:
         return f"{self.occupancy}.{self.call}"
 
 
-def plan_frame(solution: Solution) -> pd.DataFrame:
-    """The actions that the plans use. With several MDPs, the column `mdp` numbers them."""
-    frames = []
-    for occupancy in solution.plans:
-        mdp, policy = occupancy.mdp, occupancy.policy(solution)
-        used, visits = np.flatnonzero(policy), occupancy.value(solution.point)
-        frames.append(
-            mdp.pair_frame(used).assign(probability=policy.flat[used], occupancy=visits[used])
-        )
-    if len(frames) == 1:
-        return frames[0]
-    return pd.concat(dict(enumerate(frames)), names=["mdp"]).reset_index(0).reset_index(drop=True)
-
-
-def _origins(mdp: MDP) -> Sparse:
+def origins(mdp: MDP) -> Sparse:
     """(S·A)×S: the state of each allowed pair."""
     states = np.repeat(np.arange(mdp.n_states), mdp.n_actions)
     return selector(states, mdp.n_states, mdp.allowed.ravel().astype(float))

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from irl_opt.arrays import Floats, Ints, Sparse, floats
-from irl_opt.language.expert import RESIDUE, Axes
 from irl_opt.errors import InputError
+from irl_opt.language.sources import RESIDUE, Axes, Source
 from irl_opt.model.labels import Labels
 
 
-class Samples:
+class Samples(Source):
     """Estimated margins: row j of `margins`, times the weights, is the margin of deviation j.
 
     Rows with the same entry in `groups` belong to one state; by default each is its own. The
@@ -33,7 +33,8 @@ class Samples:
             names = margins.columns
         self.named = names is not None
         self.names = Labels.of("weight", names, matrix.shape[1])
-        for row, column in np.argwhere(~np.isfinite(matrix))[:1]:
+        if not np.isfinite(matrix).all():
+            row, column = np.argwhere(~np.isfinite(matrix))[0]
             raise InputError(
                 f"the sampled margins hold {matrix[row, column]} in row {row}, "
                 f"for the weight {self.names[column]!r}"
@@ -49,7 +50,7 @@ class Samples:
         self.sizes: Floats = np.where(sizes > 0, sizes, sizes.max() or 1.0)
         self._matrix = np.where(np.abs(matrix) < RESIDUE * self.sizes, 0.0, matrix)[self._rows]
 
-    def gradient(self, mix: Sparse) -> Floats:
+    def gradient(self, mix: Sparse, *, ties: bool = False) -> Floats:
         return np.asarray(mix @ self._matrix)
 
     def margins(self, weights: Floats) -> Floats:
@@ -62,9 +63,9 @@ class Samples:
             raise InputError(f"where needs a truth value for each of {len(self._rows)} samples")
         return np.flatnonzero(mask[self._rows])
 
-    def axes(self, deviations: Ints) -> Axes:
-        rows = Labels.of("row", None, len(self._rows))
-        return (self._group_labels, self.groups[deviations]), (rows, self._rows[deviations])
+    def axes(self, rows: Ints, *, ties: bool = False) -> Axes:
+        numbers = Labels.of("row", None, len(self._rows))
+        return (self._group_labels, self.groups[rows]), (numbers, self._rows[rows])
 
     def __repr__(self) -> str:
         return f"Samples({len(self._rows)} margins in {len(self._group_labels)} groups)"

@@ -5,22 +5,16 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TypeAlias
+from typing import Protocol
 
 import numpy as np
 
 from irl_opt.arrays import Floats, Ints
-from irl_opt.language.expert import Expert
-from irl_opt.language.samples import Samples
 from irl_opt.errors import InputError
+from irl_opt.language.expert import Expert
+from irl_opt.language.sources import TOLERANCE, Source
 from irl_opt.model.features import Features
 from irl_opt.model.labels import Labels, listing
-
-Source: TypeAlias = Expert | Samples
-"""Where margins come from."""
-
-TOLERANCE = 1e-6
-"""At unit scale, whatever γ is. It decides optimality, ties, triviality and agreement."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +28,11 @@ class Scope:
     """Whom a term speaks of when it has no `on=`."""
     sources: tuple[Source, ...]
     _orders: dict[Source | Features, Ints] = field(default_factory=dict)
+
+    @property
+    def experts(self) -> list[Expert]:
+        """The sources that act in an MDP, whose policies can be checked."""
+        return [source for source in self.sources if isinstance(source, Expert)]
 
     def source(self, on: Source | None) -> Source:
         source = on or self.expert
@@ -52,7 +51,7 @@ class Scope:
                     f"experts and samples must share their weights, but {owner!r} has "
                     f"{listing(owner.names)} and the problem has {listing(self.names)}"
                 )
-            same = owner.names == self.names or (isinstance(owner, Samples) and not owner.named)
+            same = owner.names == self.names or not getattr(owner, "named", True)
             self._orders[owner] = (
                 np.arange(len(self.names))
                 if same
@@ -109,3 +108,11 @@ class Point:
         if key not in self.variables or len(self.variables[key][0]) != size:
             raise InputError(f"{what} is not part of the problem that was solved")
         return self.variables[key]
+
+
+class Answer(Protocol):
+    """A result that holds a point, such as a `Solution`."""
+
+    @property
+    def point(self) -> Point:
+        """The values of the weights and variables."""

@@ -3,36 +3,30 @@
     maximise    Σ_s min_{j in s} mⱼ(w)  −  λ‖w‖₁           Margin() - λ * L1()
     subject to  mⱼ(w) ≥ 0,   |wᵢ| ≤ R_max                  Optimal(), Box(R_max)
 
-Each term asks the compilation for the blocks that it needs, and checks its own claim.
+Each term computes its own value, or checks its own demand, from the weights of an answer.
 """
 
 from __future__ import annotations
 
 from copy import deepcopy
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from irl_opt.arrays import Floats, Ints, largest, number
-from irl_opt.compiler.affine import Affine
+from irl_opt.errors import InputError
 from irl_opt.language.constraint import Constraint
-from irl_opt.language.expert import Expert
 from irl_opt.language.expressions import Constant, Expression
 from irl_opt.language.least import Least
-from irl_opt.language.samples import Samples
-from irl_opt.language.scope import TOLERANCE, Point, Scope, Source
-from irl_opt.errors import InputError
-from irl_opt.lp.program import Block
-
-if TYPE_CHECKING:
-    from irl_opt.compiler.compilation import Compilation
+from irl_opt.language.scope import Point, Scope
+from irl_opt.language.sources import TOLERANCE, Source, describe
 
 
 class OnDeviations:
     """A term about the deviations of `on`, by default the problem's expert, that `where` picks."""
 
     def __init__(self, *, on: Source | None = None, where: Any = None) -> None:
-        if not isinstance(on, Expert | Samples | None):
+        if not isinstance(on, Source | None):
             raise InputError(f"on= takes an Expert or Samples, not a {type(on).__name__}")
         self.on = on
         self.where = deepcopy(where)
@@ -54,25 +48,15 @@ class Optimal(OnDeviations, Constraint):
         super().__init__(on=on, where=where)
         self.margin = number(margin, "the margin of Optimal", least=0)
 
-    def impose(self, compilation: Compilation) -> None:
-        source, deviations = self.deviations(compilation.scope)
-        compilation.margins(source).require(deviations, self.margin)
-
     def violation(self, point: Point) -> str | None:
         source, deviations = self.deviations(point.scope)
         margins = point.margins(source)[deviations]
         # A margin that is small beside the box must still come out positive.
         allowance = min(point.tolerance, self.margin / 2 or np.inf)
         if margins.min(initial=np.inf) < self.margin - allowance:
-            worst = Block(str(self), 1, source.axes(deviations[[margins.argmin()]]))
-            return f"{worst.label(0)} has the margin {margins.min():.3g}"
-        if isinstance(source, Expert) and len(source.alternatives.pairs) and point.weights.any():
-            values, q = source.evaluate(point.reward(source.features))
-            spread = np.where(source.policy > 0, np.abs(q - values[:, None]), 0.0).max(axis=1)
-            if spread.max() > point.tolerance / 2:
-                state = source.mdp.states[spread.argmax()]
-                return f"the expert's actions in state {state!r} do not tie"
-        return None
+            worst = describe(source.axes(deviations), int(margins.argmin()))
+            return f"{self} {worst} has the margin {margins.min():.3g}"
+        return source.broken_tie(point.weights[point.scope.order(source)], point.tolerance)
 
     def __str__(self) -> str:
         return self._call(f"margin={self.margin:.6g}" if self.margin else "")
@@ -88,20 +72,16 @@ class MarginTerm(OnDeviations, Expression):
     def _groups(self, source: Source, deviations: Ints) -> Ints:
         return source.groups[deviations]
 
-    def _least(self, scope: Scope) -> tuple[Source, Least]:
+    def least(self, scope: Scope) -> tuple[Source, Least]:
         source, deviations = self.deviations(scope)
         return source, Least(deviations, self._groups(source, deviations), self.penalty, self.cap)
 
-    def linear(self, compilation: Compilation) -> Affine:
-        source, least = self._least(compilation.scope)
-        return compilation.margins(source).total(least)
-
     def value(self, point: Point) -> Floats:
-        source, least = self._least(point.scope)
+        source, least = self.least(point.scope)
         return np.array([least.total(point.margins(source))])
 
-    def grain(self, point: Point) -> Floats:
-        return np.array([self._least(point.scope)[1].n_groups * point.unit])
+    def scale_at(self, point: Point) -> Floats:
+        return np.array([self.least(point.scope)[1].n_groups * point.unit])
 
     def __str__(self) -> str:
         return self._call()
@@ -153,9 +133,6 @@ class Box(Constraint):
     def limits(self, scope: Scope) -> Floats:
         return self.r_max.for_weights(scope, np.inf, "r_max")
 
-    def impose(self, compilation: Compilation) -> None:
-        """The box is a bound on the weights' columns, which were made with it."""
-
     def violation(self, point: Point) -> str | None:
         share = np.abs(point.weights) / self.limits(point.scope)
         if largest(share) > 1 + TOLERANCE:
@@ -181,20 +158,16 @@ class L1(Expression):
     def centers(self, scope: Scope) -> Floats:
         return self.center.for_weights(scope, 0.0, "the center of L1")
 
-    def _scales(self, scope: Scope) -> Floats:
+    def scales(self, scope: Scope) -> Floats:
         return self.scale.for_weights(scope, 1.0, "the scale of L1")
-
-    def linear(self, compilation: Compilation) -> Affine:
-        scope = compilation.scope
-        return compilation.weights.distance(self.centers(scope)).dot(self._scales(scope))
 
     def value(self, point: Point) -> Floats:
         distance = np.abs(point.weights - self.centers(point.scope))
-        return np.array([self._scales(point.scope) @ distance])
+        return np.array([self.scales(point.scope) @ distance])
 
-    def grain(self, point: Point) -> Floats:
+    def scale_at(self, point: Point) -> Floats:
         # The least, or one tiny feature with its huge unit would excuse errors in all others.
-        parts = self._scales(point.scope) * point.weight_units
+        parts = self.scales(point.scope) * point.weight_units
         return np.array([parts[parts > 0].min() if parts.any() else 0.0])
 
     def __str__(self) -> str:

@@ -2,30 +2,31 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from irl_opt.arrays import Floats, largest
+from irl_opt.language.declaration import Declaration
 from irl_opt.language.expressions import Bound
-from irl_opt.language.scope import Point
+from irl_opt.language.scope import Point, Scope
 from irl_opt.language.terms import L1, Box, Optimal
-
-if TYPE_CHECKING:
-    from irl_opt.problem import Problem
 
 SMALL = 1e-3
 """An answer this much smaller than its unit has too few digits left."""
 
 
-def box_of(problem: Problem) -> Floats:
+def box_of(problem: Declaration) -> Floats:
     """The tightest r_max of each weight."""
     scope = problem.scope
     boxes = [c.limits(scope) for c in problem.constraints if isinstance(c, Box)]
     return np.asarray(np.min([np.full(len(scope.names), np.inf), *boxes], axis=0))
 
 
-def natural_units(problem: Problem) -> list[float]:
+def weight_units(scope: Scope, unit: float, box: Floats) -> Floats:
+    """The amount of each weight that gives one unit of reward, or else the most that it may be."""
+    return np.minimum(unit / scope.sizes, box)
+
+
+def natural_units(problem: Declaration) -> list[float]:
     """The sizes of reward that the declaration mentions, from the likeliest unit downwards.
 
     That is the box where there is one, and otherwise the largest constant.
@@ -45,15 +46,17 @@ def natural_units(problem: Problem) -> list[float]:
     return sorted((size for size in sizes if 0 < size <= most), reverse=True) or [1.0]
 
 
-def bound_sizes(problem: Problem) -> list[float]:
+def bound_sizes(problem: Declaration) -> list[float]:
     """For each side constraint with a constant, the reward that would balance it."""
     origin = problem.scope.origin
     excesses = [c.excess for c in problem.constraints if isinstance(c, Bound)]
-    pairs = [(largest(excess.value(origin)), largest(excess.grain(origin))) for excess in excesses]
-    return [constant / grain for constant, grain in pairs if constant and grain]
+    pairs = [
+        (largest(excess.value(origin)), largest(excess.scale_at(origin))) for excess in excesses
+    ]
+    return [constant / scale_at for constant, scale_at in pairs if constant and scale_at]
 
 
-def finer_unit(problem: Problem, point: Point) -> float | None:
+def finer_unit(problem: Declaration, point: Point) -> float | None:
     """A smaller unit to solve at, where the answer is lost in this one.
 
     `Box(1e9)` beside `Optimal(margin=1)` would otherwise let the zero reward pass.

@@ -83,7 +83,7 @@ def _sparse_solver(matrix: Sparse) -> Solve:
 
 
 def _iterative_solver(matrix: Sparse) -> Solve:
-    """For chains too entangled or too large to factor. The first mix fast, which GMRES needs."""
+    """For chains too random or too large to factor. The first mix fast, which GMRES needs."""
 
     def solve(rhs: Floats, transposed: bool) -> Floats:
         operator = csr(matrix.T) if transposed else matrix

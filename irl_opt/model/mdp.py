@@ -103,8 +103,8 @@ class MDP:
         return unstack(self.matrix)
 
     @cached_property
-    def entangled(self) -> bool:
-        """Whether the dynamics are random or dense, and not local, which rules factorisations."""
+    def fills_in(self) -> bool:
+        """Whether a factorisation would come out nearly dense, as random dynamics make it."""
         m, n = self.matrix, self.n_states
         graph = sparse.csr_array(
             (m.data, m.indices, m.indptr[:: self.n_actions]), (n, n), copy=True

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from irl_opt.verify.certificate import Certificate
-from irl_opt.problem import Problem
-from irl_opt.solving.solution import Solution
 from irl_opt.model.mdp import MDP
+from irl_opt.problem import Problem
 from irl_opt.reports.document import Section, Verdict, counted, seconds, some
+from irl_opt.solving.solution import Solution
+from irl_opt.verify.certificate import Certificate
 
 SHOWN = 10
 

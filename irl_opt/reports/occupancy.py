@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from irl_opt.language.expressions import Bound
-from irl_opt.solving.solution import Solution
 from irl_opt.model.chain import Chain
 from irl_opt.reports.document import Report, Section, Verdict
 from irl_opt.reports.findings import (
@@ -20,6 +19,7 @@ from irl_opt.reports.findings import (
     verdicts,
 )
 from irl_opt.reports.outputs import Outputs
+from irl_opt.solving.solution import Solution
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

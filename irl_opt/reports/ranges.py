@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from irl_opt.arrays import largest
-from irl_opt.solving.ranges import Ranges
 from irl_opt.reports.document import Report, Section, Verdict
 from irl_opt.reports.outputs import Outputs
+from irl_opt.solving.ranges import Ranges
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from irl_opt.algorithms.recover import Recovery
-from irl_opt.solving.solution import Solution
 from irl_opt.reports.document import Report, Section
 from irl_opt.reports.findings import (
     SHOWN,
@@ -19,6 +18,7 @@ from irl_opt.reports.findings import (
 )
 from irl_opt.reports.occupancy import plan_outputs
 from irl_opt.reports.outputs import Outputs
+from irl_opt.solving.solution import Solution
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

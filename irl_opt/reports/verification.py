@@ -7,12 +7,12 @@ from typing import NoReturn
 
 import pandas as pd
 
-from irl_opt.verify.certificate import Certificate
 from irl_opt.errors import InputError
 from irl_opt.model.mdp import MDP
 from irl_opt.reports.document import Report, Section, Verdict, counted, some
 from irl_opt.reports.findings import model_facts
 from irl_opt.reports.outputs import Outputs
+from irl_opt.verify.certificate import Certificate
 
 
 def verification_outputs(mdp: MDP, certificate: Certificate, strict: bool) -> Outputs:

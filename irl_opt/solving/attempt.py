@@ -3,30 +3,28 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from irl_opt.arrays import Floats
-from irl_opt.verify.certificate import Certificate, certify_point
-from irl_opt.verify.claims import objective_at, violations
 from irl_opt.compiler.compilation import Compilation
 from irl_opt.compiler.duals import decode_duals
-from irl_opt.language.expressions import Expression
-from irl_opt.solving.routes import Route
-from irl_opt.language.scope import TOLERANCE, Point
-from irl_opt.solving.solution import Solution
-from irl_opt.language.units import SMALL, finer_unit
 from irl_opt.deadline import Deadline
 from irl_opt.errors import SolverError
+from irl_opt.language.declaration import Declaration
+from irl_opt.language.expressions import Expression
+from irl_opt.language.scope import Point
+from irl_opt.language.sources import TOLERANCE
+from irl_opt.language.units import SMALL, finer_unit
 from irl_opt.lp.residuals import Residuals, residuals
 from irl_opt.lp.result import RawResult, Status
 from irl_opt.lp.session import CrashError, Session
-
-if TYPE_CHECKING:
-    from irl_opt.problem import Problem
+from irl_opt.solving.routes import Route
+from irl_opt.solving.solution import Solution
+from irl_opt.verify.certificate import Certificate, certify_point
+from irl_opt.verify.claims import objective_at, violations
 
 MOST_ROUNDS = 500
 
@@ -49,7 +47,7 @@ class Attempt:
     """At unit scale."""
 
 
-def attempt(problem: Problem, route: Route, deadline: Deadline) -> Attempt:
+def attempt(problem: Declaration, route: Route, deadline: Deadline) -> Attempt:
     """Compile, solve and check, at a finer scale again if the answer turns out tiny."""
     run = Run(problem, route)
     result = run.solve(deadline)
@@ -72,21 +70,12 @@ def summed(*timings: Mapping[str, float]) -> dict[str, float]:
     return {stage: sum(each.get(stage, 0.0) for each in timings) for stage in timings[-1]}
 
 
-def first_attempt(problem: Problem, routes: Iterable[Route], deadline: Deadline) -> Attempt:
-    """One fair try, for a caller who has another plan and needs no reason for a failure."""
-    for route in routes:
-        result = attempt(problem, route, deadline)
-        if result.solution or not route.tentative:
-            break
-    return result
-
-
 class Run:
     """A problem loaded into a solver, which can then be asked for other linear objectives."""
 
     def __init__(
         self,
-        problem: Problem,
+        problem: Declaration,
         route: Route,
         unit: float | None = None,
         cost_unit: float | None = None,
@@ -100,10 +89,12 @@ class Run:
         )
         self._seconds = {"compile": time.perf_counter() - start}
 
-    def aim(self, objective: Expression, *, maximize: bool) -> None:
+    def set_objective(self, objective: Expression, *, maximize: bool) -> None:
         """Replace the objective by one over columns that the program already has."""
         compilation = self._compilation
-        self.problem = compilation.problem = self.problem.with_objective(objective, maximize=maximize)
+        self.problem = compilation.problem = self.problem.with_objective(
+            objective, maximize=maximize
+        )
         affine = compilation.existing(objective) * (-1.0 if maximize else 1.0)
         cost = affine.padded(compilation.layout.n_columns).toarray()[0]
         self.cost_unit = unit = compilation.cost_unit(cost)
@@ -116,7 +107,7 @@ class Run:
     def solve(self, deadline: Deadline) -> Attempt:
         crashed = False
         try:
-            raw = self._solve_with_lazy_rows(deadline)
+            raw = self._solve_adding_rows(deadline)
         except SolverError as error:
             raw, crashed = RawResult(Status.FAILED, str(error)), isinstance(error, CrashError)
         timings = {**self._seconds, **self._session.seconds, "check": 0.0}
@@ -130,13 +121,13 @@ class Run:
         timings["total"] = sum(timings.values())
         return result
 
-    def _solve_with_lazy_rows(self, deadline: Deadline) -> RawResult:
+    def _solve_adding_rows(self, deadline: Deadline) -> RawResult:
         for _ in range(MOST_ROUNDS):
             raw = self._session.solve(deadline)
             if raw.status is not Status.OPTIMAL or raw.x is None:
                 return raw
             start = time.perf_counter()
-            rows = self._compilation.refine(raw.x * self._compilation.layout.column_units)
+            rows = self._compilation.missing_rows(raw.x * self._compilation.layout.column_units)
             self._seconds["compile"] += time.perf_counter() - start
             if rows is None:
                 return raw
@@ -151,7 +142,7 @@ class Run:
             repair(duals, program.reduced_costs(duals))
         measured = residuals(program, x, duals)
 
-        # The lazy form's program is a relaxation, so its bound holds for the whole problem too.
+        # A program that lacks rows is a relaxation, so its bound holds for the whole problem too.
         objective, size = objective_at(problem.objective, point)
         bound = measured.bound * self.cost_unit * (-1.0 if problem.maximizing else 1.0)
         gap = 0.0 if problem.objective is None else abs(objective - bound) / size

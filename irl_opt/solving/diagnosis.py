@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from irl_opt.arrays import Floats, largest
 from irl_opt.compiler.compilation import Compilation
-from irl_opt.compiler.forms import choose_form
-from irl_opt.solving.routes import models
-from irl_opt.language.scope import TOLERANCE
-from irl_opt.language.terms import Box
-from irl_opt.language.units import natural_units
+from irl_opt.compiler.forms import SparseForm, choose_form
+from irl_opt.compiler.margins import Form
 from irl_opt.deadline import Deadline
 from irl_opt.errors import InfeasibleError, UnboundedError
+from irl_opt.language.declaration import Declaration
+from irl_opt.language.sources import TOLERANCE
+from irl_opt.language.terms import Box
+from irl_opt.language.units import natural_units
 from irl_opt.lp.proofs import conflict, improving_ray
-
-if TYPE_CHECKING:
-    from irl_opt.problem import Problem
 
 SHOWN = 8
 SEARCH_UP_TO = 1000
@@ -26,10 +22,10 @@ SEARCH_UP_TO = 1000
 MOST_LEFT_OUT = 20
 
 
-def raise_if_unsolvable(problem: Problem, deadline: Deadline) -> None:
+def raise_if_unsolvable(problem: Declaration, deadline: Deadline) -> None:
     """Raise InfeasibleError or UnboundedError where there is a proof, and return otherwise."""
     form = choose_form("auto", problem.scope.sources)
-    local = form == "sparse" and not any(mdp.fills_in for mdp in models(problem))
+    local = form is SparseForm and not any(mdp.fills_in for mdp in problem.models)
     if items := _small_conflict(problem, form, local, deadline):
         more = [f"and {len(items) - SHOWN:,} more"] if len(items) > SHOWN else []
         lines = "".join(f"\n  - {item}" for item in [*items[:SHOWN], *more])
@@ -46,11 +42,11 @@ def raise_if_unsolvable(problem: Problem, deadline: Deadline) -> None:
         raise UnboundedError(f"{problem.objective} improves without limit; {advice}")
 
 
-def _small_conflict(problem: Problem, form: str, local: bool, deadline: Deadline) -> list[str]:
+def _small_conflict(problem: Declaration, form: Form, local: bool, deadline: Deadline) -> list[str]:
     # Without the objective each decision has a row of its own, and so a price of its own.
     problem = problem.with_objective(None)
     best = _conflict(problem, form, local, deadline)
-    if len(best) > 2 and sum(mdp.n_states for mdp in models(problem)) <= SEARCH_UP_TO:
+    if len(best) > 2 and sum(mdp.n_states for mdp in problem.models) <= SEARCH_UP_TO:
         # That is the conflict of the largest violation. Another may be far shorter.
         for constraint in problem.constraints[:MOST_LEFT_OUT]:
             fewer = problem.without(constraint)
@@ -60,7 +56,7 @@ def _small_conflict(problem: Problem, form: str, local: bool, deadline: Deadline
     return best
 
 
-def _conflict(problem: Problem, form: str, local: bool, deadline: Deadline) -> list[str]:
+def _conflict(problem: Declaration, form: Form, local: bool, deadline: Deadline) -> list[str]:
     if not problem.constraints:
         return []
     units = natural_units(problem)

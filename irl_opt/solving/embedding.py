@@ -5,23 +5,27 @@ from __future__ import annotations
 import time
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from irl_opt.arrays import largest
-from irl_opt.verify.certificate import certify_point
-from irl_opt.verify.claims import objective_at, violations
 from irl_opt.compiler.compilation import Compilation
-from irl_opt.language.expressions import Expression
-from irl_opt.solving.solution import Solution
-from irl_opt.language.units import finer_unit
+from irl_opt.compiler.margins import Form
 from irl_opt.errors import InputError, SolverError
+from irl_opt.language.declaration import Declaration
+from irl_opt.language.expressions import Expression
+from irl_opt.language.units import finer_unit
 from irl_opt.lp.embedding import Embedded, embed_program
 from irl_opt.model.labels import Labels, is_labelled, split
+from irl_opt.solving.solution import Solution
+from irl_opt.verify.certificate import certify_point
+from irl_opt.verify.claims import objective_at, violations
 
-if TYPE_CHECKING:
-    from irl_opt.problem import Problem
+HostLike: TypeAlias = Any
+"""A model of PuLP, OR-Tools or Pyomo, or the string "cvxpy"."""
+HostWeights: TypeAlias = Any
+"""The host's variables or linear expressions: a mapping by name, a list, or a vector."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -83,7 +87,9 @@ class Embedding:
         return f"Embedding({len(self.weights)} weights, {len(self.constraints)} constraints)"
 
 
-def embed(problem: Problem, into: Any, prefix: str, weights: Any, form: str) -> Embedding:
+def embed(
+    problem: Declaration, into: HostLike, prefix: str, weights: HostWeights, form: Form
+) -> Embedding:
     compilation = Compilation(problem, form)
     names, columns = problem.scope.names, compilation.weights.plain_columns().tolist()
     shared = {columns[i]: native for i, native in _shared(names, weights).items()}

@@ -2,36 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 from scipy.sparse.linalg import lsqr
 
 from irl_opt.arrays import Floats, largest, number
-from irl_opt.solving.attempt import Run
-from irl_opt.verify.claims import objective_at, violations
-from irl_opt.language.expressions import Bound
-from irl_opt.language.expressions import Expression
-from irl_opt.solving.routes import WARM, Route, is_auto, routes
-from irl_opt.language.scope import TOLERANCE, Point
-from irl_opt.solving.solution import Solution
-from irl_opt.language.units import finer_unit
-from irl_opt.language.variables import Weight
 from irl_opt.deadline import Deadline
 from irl_opt.errors import InputError, SolverError, UnboundedError
+from irl_opt.language.declaration import Declaration
+from irl_opt.language.expressions import Bound, Expression
+from irl_opt.language.scope import Point
+from irl_opt.language.sources import TOLERANCE
+from irl_opt.language.units import finer_unit
+from irl_opt.language.variables import Weight
 from irl_opt.lp.registry import SolverLike, find_solver
 from irl_opt.model.features import paying
 from irl_opt.model.labels import Labels
 from irl_opt.progress import Progress, Step
 from irl_opt.results import Result
+from irl_opt.solving.attempt import Run
+from irl_opt.solving.routes import WARM, Route, is_auto, routes
+from irl_opt.solving.solution import Solution
+from irl_opt.solving.solve import solve
+from irl_opt.verify.claims import objective_at, violations
 
 if TYPE_CHECKING:
-    from irl_opt.problem import Problem
     from irl_opt.reports.outputs import Outputs
 
+RangesOf: TypeAlias = Hashable | Expression | Iterable[Any] | Mapping[Any, Expression]
+"""A weight's name or a linear expression, a list of those, or a mapping of names to expressions."""
 ENDS = ("low", "high")
 
 
@@ -75,7 +78,7 @@ class Ranges(Result):
 
 
 def ranges(
-    problem: Problem,
+    problem: Declaration,
     of: Any,
     within: float | None,
     solver: SolverLike,
@@ -105,17 +108,17 @@ def _end(
     run: Run, expression: Expression, end: str, solver: SolverLike, deadline: Deadline
 ) -> Solution | None:
     """A verified solution at this end of the expression, or None if there is no such end."""
-    run.aim(expression, maximize=end == "high")
+    run.set_objective(expression, maximize=end == "high")
     found = run.solve(deadline).solution
     if found is not None and not finer_unit(run.problem, found.point):
         return found
     try:
-        return run.problem.solve(solver, time_limit=deadline)
+        return solve(run.problem, routes(run.problem, solver, "auto"), deadline)
     except UnboundedError:
         return None
 
 
-def _expressions(problem: Problem, of: Any) -> tuple[Labels, list[Expression]]:
+def _expressions(problem: Declaration, of: Any) -> tuple[Labels, list[Expression]]:
     scope = problem.scope
     if not isinstance(of, Mapping):
         single = isinstance(of, Expression) or scope.names.is_one(of)
@@ -140,11 +143,13 @@ def _expressions(problem: Problem, of: Any) -> tuple[Labels, list[Expression]]:
     return Labels.of("name", found), list(found.values())
 
 
-def _near_optimal(problem: Problem, within: float, solver: SolverLike, deadline: Deadline) -> Bound:
+def _near_optimal(
+    problem: Declaration, within: float, solver: SolverLike, deadline: Deadline
+) -> Bound:
     objective, within = problem.objective, number(within, "within", least=0)
     if objective is None:
         raise InputError("within= is a distance from the optimum, and the problem has no objective")
-    best = problem.solve(solver, time_limit=deadline)
+    best = solve(problem, routes(problem, solver, "auto"), deadline)
     # The optimum is known only so well, and a bound beyond it would be infeasible.
     error = max(2 * (best.certificate.gap or 0.0), TOLERANCE / 1000)
     within = max(within, error * objective_at(objective, best.point)[1])
@@ -153,7 +158,7 @@ def _near_optimal(problem: Problem, within: float, solver: SolverLike, deadline:
     return objective <= best.objective + within
 
 
-def _warm_route(problem: Problem, solver: SolverLike) -> Route:
+def _warm_route(problem: Declaration, solver: SolverLike) -> Route:
     route = next(routes(problem, solver, "auto"))
     if not is_auto(solver):
         return route
@@ -162,7 +167,7 @@ def _warm_route(problem: Problem, solver: SolverLike) -> Route:
     return Route(find_solver("highs"), route.form, options)
 
 
-def _notes(problem: Problem, expressions: list[Expression]) -> tuple[str, ...]:
+def _notes(problem: Declaration, expressions: list[Expression]) -> tuple[str, ...]:
     scope = problem.scope
     if not scope.sources:
         return ()
@@ -180,7 +185,7 @@ def _notes(problem: Problem, expressions: list[Expression]) -> tuple[str, ...]:
 
         def moves(expression: Expression) -> bool:
             change = expression.value(shifted) - expression.value(scope.origin)
-            return largest(change) > TOLERANCE * largest(expression.grain(shifted))
+            return largest(change) > TOLERANCE * largest(expression.scale_at(shifted))
 
         pins = (
             b.excess for b in bounds if b.sense == "==" or not b.excess.convex & b.excess.concave
@@ -194,7 +199,7 @@ def _notes(problem: Problem, expressions: list[Expression]) -> tuple[str, ...]:
     return tuple(notes)
 
 
-def _shift(problem: Problem) -> Floats | None:
+def _shift(problem: Declaration) -> Floats | None:
     """Weights that add the same value to every state, if the features span any."""
     scope = problem.scope
     if scope.features is None:

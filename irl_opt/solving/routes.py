@@ -1,10 +1,10 @@
 """Which solver gets a problem, and in which form. This is all that "auto" means.
 
-few weights        lazy rows on a warm HiGHS simplex
+few weights        rows on demand, on a warm HiGHS simplex
 small              HiGHS simplex, which gives exact zeros
 local dynamics     PIQP, whose plain sparse factorisation stays sparse
 random dynamics    Clarabel, whose supernodal factorisation copes with fill
-dense dynamics     lazy rows first, which wins by far if the answer is sparse
+dense dynamics     rows on demand first, which wins by far if the answer is sparse
 
 The other solvers and forms follow, for the rare problem on which these fail their check.
 """
@@ -13,17 +13,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from irl_opt.language.expert import Expert
-from irl_opt.compiler.forms import choose_form, fits, has_few_weights
-from irl_opt.language.occupancy import Occupancy
+from irl_opt.compiler.forms import DenseForm, OnDemandForm, SparseForm, choose_form, has_few_weights
+from irl_opt.compiler.margins import Form
 from irl_opt.errors import InputError
+from irl_opt.language.declaration import Declaration
 from irl_opt.lp.registry import Solver, SolverLike, find_solver
 from irl_opt.model.mdp import MDP
-
-if TYPE_CHECKING:
-    from irl_opt.problem import Problem
 
 FEW_STATES = 50
 MEDIUM = 600
@@ -42,7 +39,7 @@ class Route:
     """A solver, and how to put a problem to it."""
 
     solver: Solver
-    form: str
+    form: Form
     options: Mapping[str, Any] = field(default_factory=dict)
     tight: bool = False
     tentative: bool = False
@@ -54,7 +51,7 @@ def is_auto(solver: SolverLike) -> bool:
 
 
 def routes(
-    problem: Problem, solver: SolverLike, form: str, options: Mapping[str, Any] | None = None
+    problem: Declaration, solver: SolverLike, form: str, options: Mapping[str, Any] | None = None
 ) -> Iterator[Route]:
     """The routes to try, in order. A named solver is never swapped, only tightened."""
     whole = choose_form(form, problem.scope.sources)
@@ -75,25 +72,17 @@ def routes(
                 yield replace(route, tight=True, options=options or {})
 
 
-def models(problem: Problem) -> list[MDP]:
-    """The MDPs whose dynamics stand in the program."""
-    experts = [source.mdp for source in problem.scope.sources if isinstance(source, Expert)]
-    return experts + list({x.mdp: 0 for x in problem.leaves() if isinstance(x, Occupancy)})
-
-
-def _automatic(problem: Problem, form: str, whole: str) -> Iterator[Route]:
-    sources = problem.scope.sources
-    experts = [source for source in sources if isinstance(source, Expert)]
-    mdps = models(problem)
+def _automatic(problem: Declaration, form: str, whole: Form) -> Iterator[Route]:
+    sources, experts, mdps = problem.scope.sources, problem.scope.experts, problem.models
     n_states = sum(mdp.n_states for mdp in mdps)
-    may_be_lazy = sources and form != "sparse" and all(fits(e, "lazy") for e in experts)
-    if may_be_lazy and all(map(has_few_weights, sources)):
-        yield Route(find_solver("highs"), "lazy", WARM)
+    on_demand = sources and form != "sparse" and all(map(OnDemandForm.fits, experts))
+    if on_demand and all(map(has_few_weights, sources)):
+        yield Route(find_solver("highs"), OnDemandForm, WARM)
     elif n_states > FEW_STATES:
-        dense = whole == "dense" or any(map(_has_dense_dynamics, mdps))
-        if dense and may_be_lazy:
+        dense = whole is DenseForm or any(map(_has_dense_dynamics, mdps))
+        if dense and on_demand:
             budget = {**WARM, "simplex_iteration_limit": PIVOTS * n_states}
-            yield Route(find_solver("highs"), "lazy", budget, tentative=True)
+            yield Route(find_solver("highs"), OnDemandForm, budget, tentative=True)
         if dense:
             yield Route(find_solver("highs:ipm"), whole)
         elif n_states <= MEDIUM / (1 if experts else 3):
@@ -104,12 +93,12 @@ def _automatic(problem: Problem, form: str, whole: str) -> Iterator[Route]:
             # Also where PIQP has failed, since a simplex method could take hours at this size.
             yield Route(find_solver("cvxpy:clarabel"), whole)
     yield Route(find_solver("highs"), whole)
-    if form == "auto" and experts and all(fits(expert, "dense") for expert in experts):
-        yield Route(find_solver("highs"), "dense")
+    if form == "auto" and experts and all(map(DenseForm.fits, experts)):
+        yield Route(find_solver("highs"), DenseForm)
     for name in ("highs:ipm", "piqp", "glop", "cvxpy"):
         yield Route(find_solver(name), whole)
     if form == "auto":
-        yield from (Route(find_solver(name), "sparse") for name in ("highs", "glop"))
+        yield from (Route(find_solver(name), SparseForm) for name in ("highs", "glop"))
 
 
 def _has_dense_dynamics(mdp: MDP) -> bool:

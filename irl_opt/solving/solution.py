@@ -10,24 +10,23 @@ import numpy as np
 import pandas as pd
 
 from irl_opt.arrays import Floats
-from irl_opt.verify.certificate import Certificate
 from irl_opt.compiler.duals import Duals
-from irl_opt.language.expressions import Expression
-from irl_opt.language.occupancy import Occupancy, plan_frame
-from irl_opt.language.scope import Point
 from irl_opt.errors import InputError
+from irl_opt.language.expressions import Expression
+from irl_opt.language.occupancy import Occupancy
+from irl_opt.language.scope import Point
 from irl_opt.model.features import Features
 from irl_opt.results import Result
+from irl_opt.verify.certificate import Certificate
 
 if TYPE_CHECKING:
-    from irl_opt.problem import Problem
     from irl_opt.reports.outputs import Outputs
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Solution(Result):
-    problem: Problem
-    """The declaration that was solved."""
+    problem: Any
+    """The `Problem` that was solved."""
     objective: float
     """Recomputed from the weights, in the declared sense and units. 0 without an objective."""
     solver: str
@@ -76,7 +75,7 @@ class Solution(Result):
         For a plan it is `state,action,probability,occupancy`.
         """
         if self.plans:
-            return plan_frame(self)
+            return _plan_frame(self)
         if self.point.scope.features is None:
             return self.weights.reset_index()
         mdp, reward = self.features.mdp, self.reward
@@ -96,3 +95,17 @@ class Solution(Result):
         return (
             f"Solution(objective={self.objective:.9g}, solver={self.solver!r}, {self.certificate})"
         )
+
+
+def _plan_frame(solution: Solution) -> pd.DataFrame:
+    """The actions that the plans use. With several MDPs, the column `mdp` numbers them."""
+    frames = []
+    for occupancy in solution.plans:
+        mdp, policy = occupancy.mdp, occupancy.policy(solution)
+        used, visits = np.flatnonzero(policy), occupancy.value(solution.point)
+        frames.append(
+            mdp.pair_frame(used).assign(probability=policy.flat[used], occupancy=visits[used])
+        )
+    if len(frames) == 1:
+        return frames[0]
+    return pd.concat(dict(enumerate(frames)), names=["mdp"]).reset_index(0).reset_index(drop=True)

@@ -5,25 +5,21 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
+from irl_opt.deadline import Deadline
+from irl_opt.errors import SolverError
+from irl_opt.language.declaration import Declaration
+from irl_opt.lp.result import Status
 from irl_opt.solving.attempt import Attempt, attempt, summed
 from irl_opt.solving.diagnosis import raise_if_unsolvable
 from irl_opt.solving.routes import Route
 from irl_opt.solving.solution import Solution
-from irl_opt.deadline import Deadline
-from irl_opt.errors import SolverError
-from irl_opt.lp.result import Status
 
-if TYPE_CHECKING:
-    from irl_opt.problem import Problem
+Observer = Callable[[Attempt], None] | None
 
 
 def solve(
-    problem: Problem,
-    routes: Iterable[Route],
-    deadline: Deadline,
-    observe: Callable[[Attempt], None] = lambda _: None,
+    problem: Declaration, routes: Iterable[Route], deadline: Deadline, observe: Observer = None
 ) -> Solution:
     """The first verified answer. `observe` sees every attempt."""
     failures: dict[str, str] = {}
@@ -31,7 +27,8 @@ def solve(
     diagnosed = False
     for route in routes:
         result = attempt(problem, route, deadline)
-        observe(result)
+        if observe:
+            observe(result)
         timings = summed(timings, result.timings)
         if result.solution is not None:
             return replace(result.solution, timings=timings)
@@ -49,3 +46,23 @@ def solve(
                 timings[stage] += time.perf_counter() - start
     reasons = "; ".join(f"{name}: {failure}" for name, failure in failures.items())
     raise SolverError(f"no verified answer, even with tighter settings. {reasons}")
+
+
+def try_once(
+    problem: Declaration,
+    routes: Iterable[Route],
+    deadline: Deadline,
+    observe: Observer,
+    *,
+    brief: bool,
+) -> Solution | None:
+    """The answer of the tentative routes or, unless `brief`, of the first full one."""
+    for route in routes:
+        if brief and not route.tentative:
+            break
+        result = attempt(problem, route, deadline)
+        if observe:
+            observe(result)
+        if result.solution or not route.tentative:
+            return result.solution
+    return None

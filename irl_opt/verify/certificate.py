@@ -13,13 +13,14 @@ from typing import Any
 import numpy as np
 
 from irl_opt.arrays import Floats, largest, number
-from irl_opt.verify.exact import prove
-from irl_opt.language.expert import RESIDUE, Expert
-from irl_opt.language.scope import TOLERANCE, Point
 from irl_opt.errors import SolverError
+from irl_opt.language.expert import Expert
+from irl_opt.language.scope import Point
+from irl_opt.language.sources import RESIDUE, TOLERANCE
 from irl_opt.model.features import as_reward
 from irl_opt.model.labels import listing
 from irl_opt.model.mdp import MDP, as_mdp
+from irl_opt.verify.exact import prove
 
 
 @dataclass(frozen=True, repr=False)
@@ -104,8 +105,7 @@ def _scale_of(expert: Expert, reward: Floats) -> float:
 
 def certify_point(point: Point) -> Certificate:
     """Check an answer against every expert of its problem."""
-    sources = point.scope.sources
-    experts = [source for source in sources if isinstance(source, Expert)]
+    sources, experts = point.scope.sources, point.scope.experts
     parts = [_certify(e, point.reward(e.features), point.tolerance) for e in experts]
     sampled = [largest(point.margins(s)) <= point.tolerance for s in sources if s not in experts]
     trivial = all([*sampled, *(part.trivial for part in parts)]) if sources else None

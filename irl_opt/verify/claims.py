@@ -3,22 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from irl_opt.arrays import largest
-from irl_opt.language.expressions import Bound
-from irl_opt.language.expressions import Expression
+from irl_opt.language.declaration import Declaration
+from irl_opt.language.expressions import Bound, Expression
 from irl_opt.language.scope import Point
 from irl_opt.language.units import SMALL, bound_sizes
 from irl_opt.language.variables import Weight
 
-if TYPE_CHECKING:
-    from irl_opt.problem import Problem
 
-
-def violations(problem: Problem, point: Point) -> list[str]:
+def violations(problem: Declaration, point: Point) -> list[str]:
     """Every claim of the declaration that the answer breaks."""
     # Under a loose box, slack in one side constraint must not undo the constant of another.
     finest = min(bound_sizes(problem), default=np.inf) / SMALL
@@ -38,9 +34,9 @@ def objective_at(objective: Expression | None, point: Point) -> tuple[float, flo
         return 0.0, 1.0
     coarse, units = point, point.weight_units
     if isinstance(objective, Weight) and not point.weights.any():
-        units = objective.grain(point)  # It stands alone, so it has no other weight to hide.
+        units = objective.scale_at(point)  # It stands alone, so it has no other weight to hide.
     # The weight of a tiny feature has a huge unit, which counts only if the answer is as large.
     if len(units) and units.max() > (most := max(largest(point.weights), units.min())):
         coarse = replace(point, weight_units=np.minimum(units, most))
-    size = max(largest(objective.grain(coarse)), largest(objective.bulk(point)))
+    size = max(largest(objective.scale_at(coarse)), largest(objective.magnitude_at(point)))
     return float(objective.value(point)[0]), size or 1.0

@@ -155,13 +155,13 @@ def test_features_by_name_mix_states_and_actions():
 
 
 @pytest.mark.parametrize(
-    ("make", "entangled"),
+    ("make", "fills_in"),
     [(irl.examples.noisy_grid, False), (irl.examples.garnet, True)],
 )
-def test_values_solve_the_bellman_equation_by_every_method(make, entangled):
+def test_values_solve_the_bellman_equation_by_every_method(make, fills_in):
     example = make(3600)
     chain = Chain(example.mdp, as_policy(example.mdp, example.policy))
-    assert example.mdp.fills_in is entangled
+    assert example.mdp.fills_in is fills_in
     values, visits = chain.values(example.reward), chain.visits()
     np.testing.assert_allclose(chain.bellman @ values, example.reward, atol=1e-12)
     assert visits @ example.reward == pytest.approx(example.mdp.start @ values, rel=1e-10)

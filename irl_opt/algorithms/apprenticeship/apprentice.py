@@ -19,19 +19,18 @@ from irl_opt.algorithms.apprenticeship.program import solve_program
 from irl_opt.algorithms.apprenticeship.result import Apprentice
 from irl_opt.algorithms.apprenticeship.rounds import quadratic_mixer, rounds
 from irl_opt.arrays import Floats, count, number
-from irl_opt.language.constraint import Constraint
-from irl_opt.language.occupancy import Occupancy
-from irl_opt.language.constraint import as_constraints
-from irl_opt.problem import Problem
-from irl_opt.solving.routes import is_auto
 from irl_opt.deadline import Deadline, TimeLimit
 from irl_opt.errors import InputError
+from irl_opt.language.constraint import Constraint, as_constraints
+from irl_opt.language.occupancy import Occupancy
 from irl_opt.lp.registry import SolverLike, find_solver
 from irl_opt.model.chain import Chain
 from irl_opt.model.expectations import by_name, expectations
 from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.model.policy import policy_of
+from irl_opt.problem import Problem
 from irl_opt.progress import Progress, Step, as_progress
+from irl_opt.solving.routes import is_auto
 
 METHODS = ("max-margin", "projection", "lp")
 SCALED_GAP = 1e-4
@@ -40,7 +39,7 @@ FINEST = 1e-6
 """A gap below this share of the largest feature's total can be lost in the loops' rounding."""
 MUCH_UNSEEN = 0.01
 MANY_FEATURES = 200
-MANY_ENTANGLED_STATES = 300
+MANY_RANDOM_STATES = 300
 MANY_STATES = 10_000
 
 
@@ -97,7 +96,7 @@ def _fastest(goal: Goal, epsilon: float | None) -> str:
     if epsilon is not None and epsilon < FINEST * goal.units.max():
         return "lp"
     rough = epsilon is not None or goal.episodes is not None
-    fills_in = mdp.n_states > (MANY_ENTANGLED_STATES if mdp.fills_in else MANY_STATES)
+    fills_in = mdp.n_states > (MANY_RANDOM_STATES if mdp.fills_in else MANY_STATES)
     return "max-margin" if (rough or fills_in) and len(goal.units) <= MANY_FEATURES else "lp"
 
 

@@ -9,8 +9,8 @@ import pandas as pd
 
 from irl_opt.algorithms.apprenticeship.goal import Goal
 from irl_opt.arrays import Floats
-from irl_opt.problem import Problem
 from irl_opt.model.expectations import by_name
+from irl_opt.problem import Problem
 from irl_opt.results import Result
 
 if TYPE_CHECKING:

@@ -14,16 +14,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from irl_opt.arrays import Floats, csr, largest
-from irl_opt.language.loss import LocalLoss
-from irl_opt.problem import Problem
-from irl_opt.solving.solution import Solution
-from irl_opt.language.terms import L1
 from irl_opt.deadline import Deadline
 from irl_opt.errors import SolverError
+from irl_opt.language.loss import LocalLoss
+from irl_opt.language.terms import L1
 from irl_opt.lp.registry import SolverLike
 from irl_opt.model.features import Features
 from irl_opt.model.likelihood import Logit, favourite
+from irl_opt.problem import Problem
 from irl_opt.progress import Progress, Step, silent
+from irl_opt.solving.solution import Solution
 
 MOST_ROUNDS = 200
 SETTLED = 1e-8
@@ -107,7 +107,9 @@ class Fitter:
         while not converged and len(rounds) < max_rounds:
             progress(Step(f"fitting, round {len(rounds) + 1}"))
             model = _local_loss(here, shares, l1, span, trust)
-            solution = self._solve(self.problem.with_objective(model + l1 * self._norm if l1 else model))
+            solution = self._solve(
+                self.problem.with_objective(model + l1 * self._norm if l1 else model)
+            )
             target = solution.point.weights
             target = np.where(np.abs(target * sizes) < ZERO, 0.0, target)
             before, previous = objective(here), here

@@ -10,14 +10,14 @@ from irl_opt.algorithms.fitting.descent import MOST_ROUNDS, Fitter
 from irl_opt.algorithms.fitting.result import Fit
 from irl_opt.algorithms.fitting.validation import Fold, choose_l1
 from irl_opt.arrays import count, generator, number
-from irl_opt.language.constraint import Constraint
-from irl_opt.problem import Problem
 from irl_opt.deadline import Deadline, TimeLimit
 from irl_opt.errors import InputError, SolverError
+from irl_opt.language.constraint import Constraint
 from irl_opt.lp.registry import SolverLike
 from irl_opt.model.decisions import as_decisions
 from irl_opt.model.features import as_features
 from irl_opt.model.mdp import MDP, as_mdp
+from irl_opt.problem import Problem
 from irl_opt.progress import Progress, as_progress
 
 MOST_WEIGHTS = 1000

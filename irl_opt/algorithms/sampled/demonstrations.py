@@ -13,9 +13,8 @@ import numpy as np
 
 from irl_opt.algorithms.sampled.result import Agreement
 from irl_opt.arrays import Floats, Ints, Mask, count, generator, largest
-from irl_opt.problem import Problem
-from irl_opt.language.scope import TOLERANCE
 from irl_opt.errors import InputError
+from irl_opt.language.sources import TOLERANCE
 from irl_opt.model.chain import Chain
 from irl_opt.model.expectations import expectations
 from irl_opt.model.features import as_features
@@ -30,6 +29,7 @@ from irl_opt.model.simulation.grid_planner import GridPlanner
 from irl_opt.model.simulation.rollouts import BATCH, MOST_ENTRIES, walk
 from irl_opt.model.simulation.simulator import Policy, States
 from irl_opt.model.simulation.world import World, as_world
+from irl_opt.problem import Problem
 
 ENOUGH_TO_SPARE = 50
 """From this many episodes with actions, a tenth are held out."""

@@ -13,15 +13,15 @@ from collections.abc import Hashable, Iterable
 import numpy as np
 
 from irl_opt.arrays import Floats, Ints, number
+from irl_opt.deadline import Deadline
 from irl_opt.language.constraint import Constraint
 from irl_opt.language.expressions import Expression
+from irl_opt.language.samples import Samples
+from irl_opt.language.terms import L1, Box, SoftMargin
+from irl_opt.lp.registry import SolverLike
 from irl_opt.problem import Problem
 from irl_opt.solving.routes import routes
-from irl_opt.language.samples import Samples
 from irl_opt.solving.solution import Solution
-from irl_opt.language.terms import L1, Box, SoftMargin
-from irl_opt.deadline import Deadline
-from irl_opt.lp.registry import SolverLike
 
 PULL = 1e-3
 

@@ -18,18 +18,18 @@ from numpy.random import Generator
 from irl_opt.algorithms.sampled.program import SoftProgram
 from irl_opt.algorithms.sampled.result import Agreement, SampledRecovery
 from irl_opt.arrays import count, generator
-from irl_opt.language.constraint import Constraint
-from irl_opt.problem import Problem
-from irl_opt.solving.solution import Solution
 from irl_opt.deadline import Deadline, TimeLimit
 from irl_opt.errors import InfeasibleError, SolverError
+from irl_opt.language.constraint import Constraint
 from irl_opt.lp.registry import SolverLike
 from irl_opt.model.mdp import MDP
 from irl_opt.model.simulation.features import Basis
 from irl_opt.model.simulation.rollouts import Rollouts, SampledMargins
 from irl_opt.model.simulation.simulator import States
 from irl_opt.model.simulation.world import as_world
+from irl_opt.problem import Problem
 from irl_opt.progress import Progress, Step, as_progress
+from irl_opt.solving.solution import Solution
 
 if TYPE_CHECKING:
     from irl_opt.reports.outputs import Outputs

@@ -23,16 +23,16 @@ from irl_opt.algorithms.sampled.demonstrations import FiniteDemonstrations, Simu
 from irl_opt.algorithms.sampled.program import SoftProgram
 from irl_opt.algorithms.sampled.result import SampledRecovery
 from irl_opt.arrays import Floats, count, number
-from irl_opt.language.constraint import Constraint
-from irl_opt.solving.solution import Solution
 from irl_opt.deadline import Deadline, TimeLimit
 from irl_opt.errors import InfeasibleError, InputError, SolverError
+from irl_opt.language.constraint import Constraint
 from irl_opt.lp.registry import SolverLike
 from irl_opt.model.mdp import MDP
 from irl_opt.model.simulation.features import Basis
 from irl_opt.model.simulation.rollouts import ROUNDING
 from irl_opt.model.simulation.world import as_world
 from irl_opt.progress import Progress, Step, as_progress
+from irl_opt.solving.solution import Solution
 
 if TYPE_CHECKING:
     from irl_opt.reports.outputs import Outputs

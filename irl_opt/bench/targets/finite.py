@@ -8,13 +8,13 @@ from irl_opt.algorithms.recover import recover
 from irl_opt.bench.baselines import LIBRARIES, dense_arrays, in_piqp, in_scipy, sparse_arrays
 from irl_opt.bench.targets.target import Target
 from irl_opt.bench.timing import alternately, timed
-from irl_opt.compiler.compilation import Compilation
-from irl_opt.language.terms import Box, Optimal
-from irl_opt.language.variables import Weight
 from irl_opt.comparison.trial import run_trial
+from irl_opt.compiler.compilation import Compilation
 from irl_opt.errors import SolverError
 from irl_opt.examples import Example
 from irl_opt.files import PathLike
+from irl_opt.language.terms import Box, Optimal
+from irl_opt.language.variables import Weight
 from irl_opt.lp import Settings
 from irl_opt.lp.registry import find_solver
 from irl_opt.progress import Progress, Step
@@ -42,7 +42,7 @@ def sepsis_targets(path: PathLike) -> list[Target]:
 
 
 def _solve(example: Example) -> float:
-    vars(example.mdp).pop("entangled", None)  # Each run pays for its own look at the dynamics.
+    vars(example.mdp).pop("fills_in", None)  # Each run pays for its own look at the dynamics.
     return example.problem().solve().objective
 
 

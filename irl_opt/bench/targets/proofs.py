@@ -8,9 +8,9 @@ from irl_opt.algorithms.recover import recover
 from irl_opt.bench.families import built_in
 from irl_opt.bench.targets.target import Target
 from irl_opt.bench.timing import timed
-from irl_opt.verify.certificate import certify
 from irl_opt.progress import Progress, Step
 from irl_opt.reports.document import seconds
+from irl_opt.verify.certificate import certify
 
 
 def targets(quick: bool, progress: Progress) -> list[Target]:

@@ -1,0 +1,178 @@
+"""How each term becomes columns and rows: one rule for each type of term.
+
+`lower` turns an expression into an affine function of the program's columns. A concave expression
+becomes a bound on itself from below, and a convex one a bound from above, which an optimum makes
+exact. `impose` makes the program enforce a constraint.
+"""
+
+from __future__ import annotations
+
+from functools import partial, singledispatch
+
+import numpy as np
+from scipy import sparse
+
+from irl_opt.arrays import Floats, Ints, csr, selector
+from irl_opt.compiler.affine import Affine
+from irl_opt.compiler.blocks import Blocks
+from irl_opt.language.constraint import Constraint
+from irl_opt.language.expressions import Bound, Constant, Expression, Mapped, Scaled, Sum
+from irl_opt.language.loss import KNOTS, LocalLoss
+from irl_opt.language.occupancy import Occupancy, Total, origins
+from irl_opt.language.terms import L1, Box, MarginTerm, Optimal
+from irl_opt.language.variables import SomeWeights, Variable
+from irl_opt.lp.program import Block
+from irl_opt.model.mdp import MDP
+from irl_opt.model.planning import plan
+
+
+@singledispatch
+def lower(expression: Expression, blocks: Blocks) -> Affine:
+    """The expression as an affine function of the program's columns."""
+    raise NotImplementedError(f"compiler/rules.py has no rule for {type(expression).__name__}")
+
+
+@singledispatch
+def impose(constraint: Constraint, blocks: Blocks) -> None:
+    """Make the program enforce the constraint."""
+    raise NotImplementedError(f"compiler/rules.py has no rule for {type(constraint).__name__}")
+
+
+# The algebra.
+
+
+@lower.register
+def _constant(constant: Constant, blocks: Blocks) -> Affine:
+    return Affine.fixed(constant.resolve(blocks.scope))
+
+
+@lower.register
+def _sum(total: Sum, blocks: Blocks) -> Affine:
+    first, *rest = (lower(part, blocks) for part in total.parts)
+    return sum(rest, first)
+
+
+@lower.register
+def _scaled(scaled: Scaled, blocks: Blocks) -> Affine:
+    inner = lower(scaled.inner, blocks)
+    factors = scaled.factors(len(inner), blocks.scope)
+    if len(factors) == 1:
+        return inner * float(factors[0])
+    return inner.mapped(selector(np.arange(len(factors)) % len(inner), len(inner), factors))
+
+
+@lower.register
+def _mapped(mapped: Mapped, blocks: Blocks) -> Affine:
+    inner = lower(mapped.inner, blocks)
+    return inner.mapped(mapped.matrix(len(inner), blocks.scope))
+
+
+@lower.register
+def _weights(weights: SomeWeights, blocks: Blocks) -> Affine:
+    return blocks.weights.affine[weights.positions(blocks.scope)]
+
+
+@lower.register
+def _variable(variable: Variable, blocks: Blocks) -> Affine:
+    return Affine.of(blocks.variable(variable.name, Block(str(variable), variable.size)))
+
+
+@impose.register
+def _bound(bound: Bound, blocks: Blocks) -> None:
+    excess, names = lower(bound.excess, blocks), blocks.scope.names
+    axes = ((names, np.arange(len(names))),) if bound.excess.per_weight else ()
+    blocks.side_rows[bound] = blocks.layout.add_rows(
+        Block(str(bound), len(excess), axes),
+        excess,
+        -np.inf if bound.sense == "<=" else 0.0,
+        np.inf if bound.sense == ">=" else 0.0,
+        claim=True,
+    )
+
+
+# Ng and Russell's terms.
+
+
+@impose.register
+def _optimal(optimal: Optimal, blocks: Blocks) -> None:
+    source, deviations = optimal.deviations(blocks.scope)
+    blocks.margins(source).require(deviations, optimal.margin)
+
+
+@impose.register
+def _box(box: Box, blocks: Blocks) -> None:
+    """The box is a bound on the weights' columns, which were made with it."""
+
+
+@lower.register
+def _margin(term: MarginTerm, blocks: Blocks) -> Affine:
+    source, least = term.least(blocks.scope)
+    return blocks.margins(source).total(least)
+
+
+@lower.register
+def _l1(norm: L1, blocks: Blocks) -> Affine:
+    return blocks.weights.distance(norm.centers(blocks.scope)).dot(norm.scales(blocks.scope))
+
+
+# The forward problem.
+
+
+@lower.register
+def _occupancy(occupancy: Occupancy, blocks: Blocks) -> Affine:
+    """A column for each allowed pair, and a flow row for each state that is not terminal."""
+    mdp, pairs = occupancy.mdp, np.flatnonzero(occupancy.mdp.allowed)
+    known = mdp in blocks.variables
+    axes = tuple(zip((mdp.states, mdp.actions), np.nonzero(mdp.allowed), strict=True))
+    # What the columns add up to at unit scale: interior-point solvers take much more for
+    # unbounded, and with much less each column of a large MDP is lost in their tolerance.
+    total = min(max(mdp.n_states / 100, 1), 100)
+    unit = max(1.0, 1 / (1 - mdp.discount) / total)
+    columns = blocks.variable(mdp, Block("occupancy", len(pairs), axes), 0.0, unit)
+    x = Affine.of(columns).mapped(csr(selector(pairs, mdp.allowed.size).T))
+    if not known:
+        acting = np.flatnonzero(~mdp.terminal)
+        flow = x.mapped(csr((origins(mdp) - mdp.discount * mdp.matrix).T))[acting]
+        start = mdp.start[acting]
+        # The errors of all these rows add up in the objective, so each gets a finer unit.
+        block = Block("flow", len(acting), ((mdp.states, acting),))
+        row_unit = len(acting) ** -0.5
+        rows = blocks.layout.add_rows(block, flow, start, start, row_unit)
+        blocks.repairs.append(partial(_repair_flow_duals, mdp, rows, columns, row_unit / unit))
+    return x
+
+
+def _repair_flow_duals(
+    mdp: MDP, rows: Ints, columns: Ints, scale: float, duals: Floats, reduced_costs: Floats
+) -> None:
+    """The best duals of the flow rows are the values of a plan, which makes the bound exact."""
+    reward = np.zeros(mdp.shape)
+    reward[mdp.allowed] = -reduced_costs[columns]
+    best = np.where(mdp.allowed, reward, -np.inf).argmax(axis=1)
+    duals[rows] -= scale * plan(mdp, reward, initial=best).values[~mdp.terminal]
+
+
+@lower.register
+def _total(total: Total, blocks: Blocks) -> Affine:
+    return lower(total.occupancy, blocks).mapped(total.matrix) + Affine.fixed(total.constant)
+
+
+# The steps of a fit.
+
+
+@lower.register
+def _local_loss(loss: LocalLoss, blocks: Blocks) -> Affine:
+    """A chord is a bounded column whose cost is its slope, and each axis has one row."""
+    layout, weights = blocks.layout, blocks.weights.affine
+    lengths = np.outer(loss.reach, np.tile(np.diff(KNOTS), 2))
+    slopes = np.outer(loss.curvature * loss.reach, np.tile(KNOTS[1:] + KNOTS[:-1], 2) / 2)
+    n_axes, each = lengths.shape
+    chords = layout.add_columns(Block("chord", lengths.size), 0.0, lengths.ravel(), 1.0)
+    signs = np.tile(np.repeat([-1.0, 1.0], each // 2), n_axes)
+    width = layout.n_columns
+    along = sparse.csr_array((signs, chords, each * np.arange(n_axes + 1)), (n_axes, width))
+    moved = weights.mapped(loss.axes) + Affine(along, -np.asarray(loss.axes @ loss.center))
+    layout.add_rows(Block("move along an axis", n_axes), moved, 0.0, 0.0)
+    level = np.array([loss.level - loss.slope @ loss.center])
+    rise = sparse.csr_array((slopes.ravel(), chords, np.array([0, lengths.size])), (1, width))
+    return weights.dot(loss.slope) + Affine(rise, level)

@@ -1,0 +1,113 @@
+"""What the margin terms need of an expert or of samples, whichever they are given."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from irl_opt.arrays import Floats, Ints, Mask, Sparse
+from irl_opt.model.chain import Chain
+from irl_opt.model.features import Features
+from irl_opt.model.labels import Labels
+from irl_opt.types import MaskLike
+
+Axes: TypeAlias = tuple[tuple[Labels, Ints], ...]
+"""Pairs (labels, index): entry i of a vector is about labels[index[i]] on each axis."""
+
+TOLERANCE = 1e-6
+"""A share of the sizes that enter a comparison. It decides optimality, ties and agreement."""
+RESIDUE = 1e-12
+"""Smaller differences are rounding. Left in, they make solvers call tiny programs infeasible."""
+
+
+@dataclass(frozen=True, eq=False)
+class Contrast:
+    """D V + F w for some (state, action) pairs, each numbered s·A + a."""
+
+    pairs: Ints
+    successors: Sparse
+    """D."""
+    features: Sparse
+    """F."""
+
+    @property
+    def empty(self) -> Mask:
+        """The pairs for which it is zero under every reward."""
+        return np.asarray(np.diff(self.successors.indptr + self.features.indptr) == 0)
+
+    def keep(self, mask: Mask) -> Contrast:
+        """Only the pairs that the mask picks."""
+        if mask.all():
+            return self
+        rows = np.flatnonzero(mask)
+        return Contrast(self.pairs[rows], self.successors[rows], self.features[rows])
+
+
+@dataclass(frozen=True, eq=False)
+class ValueEquations:
+    """Margins in terms of the policy's values V, which solve (I − γP_π)V = Φ_π w."""
+
+    chain: Chain
+    features: Features
+    deviations: Contrast
+    ties: Contrast
+
+
+class Source(ABC):
+    """Where margins come from. Each is a linear function of the weights.
+
+    A source has deviations, whose margins the terms sum or bound, and may have ties, which are
+    margins that must be zero.
+    """
+
+    names: Labels
+    """Of the weights."""
+    named = True
+    """Whether the user chose those names. Otherwise the weights are matched by position."""
+    sizes: Floats
+    """The most reward that one unit of each weight can give."""
+    groups: Ints
+    """The state of each deviation, in rising order."""
+
+    @property
+    def equations(self) -> ValueEquations | None:
+        """The margins in terms of values, for a source that has a model."""
+        return None
+
+    @property
+    def n_states(self) -> int:
+        """The states whose values the margins depend on."""
+        return 0
+
+    @property
+    def n_ties(self) -> int:
+        """How many margins must be zero."""
+        return 0
+
+    @abstractmethod
+    def margins(self, weights: Floats) -> Floats:
+        """The margin of each deviation."""
+
+    @abstractmethod
+    def gradient(self, mix: Sparse, *, ties: bool = False) -> Floats:
+        """The matrix G with mix @ margins = G w, for the deviations or else for the ties."""
+
+    @abstractmethod
+    def select(self, where: MaskLike | None) -> Ints:
+        """The deviations that a user's mask picks."""
+
+    @abstractmethod
+    def axes(self, rows: Ints, *, ties: bool = False) -> Axes:
+        """The user's labels for some of the deviations, or of the ties."""
+
+    def broken_tie(self, weights: Floats, tolerance: float) -> str | None:
+        """In words, a tie that these weights do not keep."""
+        return None
+
+
+def describe(axes: Axes, i: int) -> str:
+    """The labels of entry i, for a message."""
+    return f"[{', '.join(str(labels[index[i]]) for labels, index in axes)}]"
