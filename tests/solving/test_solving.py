@@ -156,7 +156,7 @@ def test_the_time_limit(solver):
     ("keywords", "message"),
     [
         ({"solver": "gurobbi"}, "unknown solver.*glop"),
-        ({"solver": "cvxpy:abacus"}, "no engine 'abacus'"),
+        ({"solver": "cvxpy:abacus"}, "cannot run 'abacus'"),
         ({"form": "lazy"}, "form must be"),
         ({"time_limit": -1}, "time_limit"),
         ({"options": {"presolve": "off"}}, "name that solver"),
