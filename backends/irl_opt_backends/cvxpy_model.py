@@ -8,6 +8,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.affine.index import index
+from cvxpy.constraints.nonpos import Inequality
 
 from irl_opt.lp import (
     Floats,
@@ -18,6 +19,10 @@ from irl_opt.lp import (
     split_rows,
     unshareable,
 )
+from irl_opt_backends.host_check import FEASIBILITY, OPTIMALITY, stale, stopped_early
+
+LOOSE = 10 * FEASIBILITY
+"""CVXPY's first-order solvers miss a constraint by this much."""
 
 
 class Model:
@@ -89,9 +94,49 @@ class CvxpyEmbedded:
                 "no solution; add them to your problem, solve it and check its status"
             )
         x = np.array(self._x.value, dtype=np.float64)
+        if isinstance(result, cp.Problem):
+            _confirm(result, self._x)
         for at, given in self._ties:
+            if not np.allclose(x[at], given.value, rtol=LOOSE, atol=LOOSE):
+                raise stale("a variable or parameter in weights= is no longer what was solved for")
             x[at] = given.value
         return x
+
+
+def _confirm(problem: Any, x: Any) -> None:
+    """Raise unless the values are those of this problem's solve.
+
+    A problem never changes, but its parameters do, and any other problem may overwrite its values.
+    """
+    if problem.status is None or all(variable is not x for variable in problem.variables()):
+        raise InputError(
+            "this CVXPY problem has not been solved, or does not hold these constraints; add them "
+            "to your problem, solve it and pass that"
+        )
+    whole = problem.is_mixed_integer()
+    if problem.status == cp.USER_LIMIT and not whole:
+        raise stopped_early(f"CVXPY says {problem.status}")
+    for variable in problem.variables():
+        solved = problem.solution.primal_vars[variable.id]
+        if variable.value is None or abs(variable.value - solved).max() > 0:
+            raise stale(f"{variable.name()} has been given other values since")
+    if any(parameter.value is None for parameter in problem.parameters()):
+        raise stale("a parameter has lost its value")
+    scale = 1 + abs(problem.value)
+    if abs(problem.objective.value - problem.value) > FEASIBILITY * scale:
+        raise stale("its objective is not the one that was solved")
+    for i, row in enumerate(problem.constraints):
+        if not row.parameters() and problem.status == cp.OPTIMAL:
+            continue
+        size = 1 + max(np.max(abs(side.value)) for side in row.args)
+        if np.max(row.violation()) > LOOSE * size:
+            raise stale(f"they break the constraint number {i + 1}")
+        # A limit that held the optimum back has a price. If it is now slack, there is more to gain.
+        price = None if whole else problem.solution.dual_vars.get(row.id)
+        if isinstance(row, Inequality) and price is not None:
+            slack = np.maximum(-row.expr.value - LOOSE * size, 0.0)
+            if np.sum(np.reshape(price, row.shape) * slack) > OPTIMALITY * scale:
+                raise stale(f"the constraint number {i + 1} has been loosened")
 
 
 def _between(

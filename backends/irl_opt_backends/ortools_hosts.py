@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from numbers import Real
 from typing import Any
 
@@ -23,6 +23,7 @@ from irl_opt.lp import (
     native_output,
     unshareable,
 )
+from irl_opt_backends.host_check import Column, Snapshot, no_solution, stale, stopped_early
 
 
 def embed(
@@ -81,6 +82,9 @@ def _in_solver(
     x = [solver.NumVar(low, high, name) for name, low, high in _columns(program, prefix)]
     rows = add_solver_rows(solver, x, program.matrix, program.row_lower, program.row_upper, prefix)
     rows += [solver.Add(x[j] == value, f"{prefix}_s{j}") for j, value in shared.items()]
+    if not rows:
+        # Only through its rows does a solver tell whether it has changed since its solve.
+        rows.append(solver.RowConstraint(-math.inf, math.inf, f"{prefix}_r"))
     terms, constant = _objective(program, x)
 
     def read(result: Any) -> Floats:
@@ -89,9 +93,11 @@ def _in_solver(
             word, response = last_response(solver)
             current = len(solver.ComputeConstraintActivities()) == solver.NumConstraints()
         if word not in ("OPTIMAL", "FEASIBLE", "NOT_SOLVED"):
-            raise SolverError(f"the host model has no solution: OR-Tools says {word}")
+            raise no_solution(f"OR-Tools says {word}")
         if word == "NOT_SOLVED" or not current:
             raise InputError(f"{UNSOLVED}, and again after any change")
+        if word == "FEASIBLE" and not any(variable.integer() for variable in solver.variables()):
+            raise stopped_early(f"OR-Tools says {word}")
         return np.array(response.variable_value)[len(own) : len(own) + len(x)]
 
     variables = [shared.get(j, variable) for j, variable in enumerate(x)]
@@ -136,14 +142,76 @@ def _in_mathopt(
             )
         word = result.termination.reason.name
         if word not in ("OPTIMAL", "FEASIBLE"):
-            raise SolverError(f"the host model has no solution: MathOpt says {word}")
+            raise no_solution(f"MathOpt says {word}")
         try:
-            return np.array(result.variable_values(x))
+            values = np.array(result.variable_values(x))
         except KeyError:
             raise InputError(f"this result is of another model, or {UNSOLVED}") from None
+        _confirm_mathopt(model, result)
+        return values
 
     variables = [shared.get(j, variable) for j, variable in enumerate(x)]
     return EmbeddedScalars(variables, mathopt.fast_sum([*terms, constant]), rows, read)
+
+
+def _confirm_mathopt(model: Any, result: Any) -> None:
+    """Raise unless a result with a solution is an answer to the model as it stands."""
+    snapshot, termination = _mathopt_snapshot(model, result.variable_values()), result.termination
+    optimal = termination.reason.name == "OPTIMAL"
+    if not optimal and not snapshot.has_integers:
+        raise stopped_early(f"MathOpt says {termination.reason.name}")
+    if fault := snapshot.fault(optimal=False):
+        raise stale(fault)
+    if not snapshot.has_objective_value(result.objective_value()):
+        raise stale("its objective is not the one that was solved")
+    bounds = termination.objective_bounds
+    gap = abs(bounds.primal_bound - bounds.dual_bound)
+    optimal = optimal and not model.num_auxiliary_objectives()
+    if fault := snapshot.fault(optimal=optimal, gap=gap if math.isfinite(gap) else 0.0):
+        # A result does not name its solver, and CP-SAT calls the best point of a grid optimal.
+        raise SolverError(
+            f"the host's values are not optimal: {fault}. Solve it again after any change, and "
+            "not with CP-SAT, which rounds continuous variables; GSCIP and HIGHS do not"
+        )
+
+
+def _mathopt_snapshot(model: Any, values: Mapping[Any, float]) -> Snapshot:
+    snapshot = Snapshot()
+    columns = {
+        x.id: Column(x.id, x.name or str(x), values.get(x), x.lower_bound, x.upper_bound, x.integer)
+        for x in model.variables()
+    }
+
+    def linear(terms: Iterable[Any]) -> list[tuple[Column, float]]:
+        return [(columns[term.variable.id], term.coefficient) for term in terms]
+
+    def quadratic(terms: Iterable[Any]) -> float:
+        """Their value. They count as a constant."""
+        total = 0.0
+        for term in terms:
+            pair = columns[term.key.first_var.id], columns[term.key.second_var.id]
+            snapshot.hold(pair)
+            total += term.coefficient * math.prod(column.value or 0.0 for column in pair)
+        return total
+
+    def add(row: Any, terms: Iterable[Any], constant: float = 0.0) -> None:
+        bounds = row.lower_bound - constant, row.upper_bound - constant
+        snapshot.add_row(row.name or f"number {row.id + 1}", linear(terms), *bounds)
+
+    for row in model.linear_constraints():
+        add(row, row.terms())
+    for row in model.get_quadratic_constraints():
+        add(row, row.linear_terms(), quadratic(row.quadratic_terms()))
+    for row in model.get_indicator_constraints():
+        if row.indicator_variable is not None:
+            switch = columns[row.indicator_variable.id]
+            snapshot.hold([switch])
+            if bool(round(switch.value or 0.0)) != row.activate_on_zero:
+                add(row, row.terms())
+    objective = model.objective
+    constant = objective.offset + quadratic(objective.quadratic_terms())
+    snapshot.set_objective(linear(objective.linear_terms()), constant, objective.is_maximize)
+    return snapshot
 
 
 def _columns(program: LinearProgram, prefix: str) -> Iterator[tuple[str, float, float]]:

@@ -2,7 +2,7 @@
 
 import gc
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import groupby
 from numbers import Real
@@ -18,14 +18,15 @@ from irl_opt.lp import (
     Floats,
     InputError,
     LinearProgram,
-    SolverError,
     Sparse,
     free_prefix,
     split_rows,
     unshareable,
 )
+from irl_opt_backends.host_check import Column, Snapshot, no_solution, stale, stopped_early
 
 PULP_4 = hasattr(pulp, "LpSolveStats")
+HIGHS_FEASIBLE = 2
 SENSES = ((pulp.LpConstraintEQ, ""), (pulp.LpConstraintGE, "lo"), (pulp.LpConstraintLE, "hi"))
 expression = pulp.LpAffineExpression.from_list if PULP_4 else pulp.LpAffineExpression
 
@@ -119,10 +120,7 @@ def embed(program: LinearProgram, problem: Any, prefix: str, shared: Mapping[int
         model.add(expression([(model.x[0], 0.0)]), pulp.LpConstraintEQ, "r")
 
     def read(result: Any) -> Floats:
-        if all(variable.varValue is None for variable in model.x):
-            raise InputError(UNSOLVED)
-        if failure := _failure(problem, result):
-            raise SolverError(f"the host model has no solution: {failure}")
+        _confirm(model, result)
         return model.values()
 
     variables = [shared.get(j, variable) for j, variable in enumerate(model.x)]
@@ -154,36 +152,78 @@ def _checked(program: LinearProgram, problem: Any, column: int, value: Any) -> A
     return tie
 
 
-def _failure(problem: Any, result: Any) -> str | None:
-    """Why the values in `problem` are no solution. PuLP fills them in whatever the outcome."""
+def _confirm(model: Model, result: Any) -> None:
+    """Raise unless the values are an answer. PuLP fills them in whatever the outcome, or not."""
+    problem = model.problem
+    word, found = _outcome(problem, result)
+    if found is False:
+        raise no_solution(word)
+    if all(variable.varValue is None for variable in model.x):
+        tried = PULP_4 and found is None and problem.solver is not None
+        if tried and all(variable.varValue is None for variable in problem.variables()):
+            raise no_solution(
+                "its solver left no values, as for an infeasible model; pass what solve() "
+                "returned to learn why"
+            )
+        raise InputError(UNSOLVED)
+    snapshot = _snapshot(problem)
+    stopped = found and not word.endswith(("Optimal", "GapLimit"))
+    if stopped and not snapshot.has_integers:
+        raise stopped_early(word)
+    options = getattr(problem.solver, "optionsDict", {})
+    relative, absolute = (
+        getattr(problem.solver, name, None) or options.get(name) or 0.0
+        for name in ("gapRel", "gapAbs")
+    )
+    if fault := snapshot.fault(optimal=not stopped, relative_gap=relative, gap=absolute):
+        if found:
+            raise stale(fault)
+        raise no_solution(f"its solve failed, or it has changed since; as to its values, {fault}")
+
+
+def _outcome(problem: Any, result: Any) -> tuple[str, bool | None]:
+    """What is known of the last solve: its status, and whether it found a point."""
     if not PULP_4:
-        if problem.sol_status not in (pulp.LpSolutionOptimal, pulp.LpSolutionIntegerFeasible):
-            return f"PuLP says {pulp.LpStatus[problem.status]}"
-        if problem.sol_status == pulp.LpSolutionOptimal:
-            return None
-    elif isinstance(result, pulp.LpSolveStats):
-        if not result.has_solution:
-            return f"PuLP says {result.status.name}"
-    elif isinstance(problem.solver, pulp.HiGHS):
+        if problem.sol_status == pulp.LpSolutionIntegerFeasible:
+            return f"PuLP says {pulp.LpSolution[problem.sol_status]}", True
+        word = f"PuLP says {pulp.LpStatus[problem.status]}"
+        if problem.status == pulp.LpStatusNotSolved and not problem.solutionTime:
+            return word, None
+        return word, problem.sol_status == pulp.LpSolutionOptimal
+    if isinstance(result, pulp.LpSolveStats):
+        return f"PuLP says {result.status.name}", bool(result.has_solution)
+    if isinstance(problem.solver, pulp.HiGHS) and problem.solverModel is not None:
         # PuLP 4 keeps no status, but HiGHS does.
-        word = problem.solverModel.getModelStatus().name.removeprefix("k")
-        if "Infeasible" in word or "Unbounded" in word:
-            return f"HiGHS says {word}"
-    return next((f"its values break {name}" for name in _broken(problem)), None)
+        highs = problem.solverModel
+        word = highs.getModelStatus().name.removeprefix("k")
+        ended = "Infeasible" in word or "Unbounded" in word
+        feasible = highs.getInfo().primal_solution_status == HIGHS_FEASIBLE
+        return f"HiGHS says {word}", word == "Optimal" or (feasible and not ended)
+    return "", None
 
 
-def _broken(problem: Any, tolerance: float = 1e-4) -> Iterable[str]:
-    """The rows and variables that the values clearly violate, each judged at its own scale."""
-    for row in problem.constraints():
-        terms = [weight * (variable.varValue or 0.0) for variable, weight in row.items()]
-        excess = sum(terms) + row.constant
-        excess = -row.sense * excess if row.sense else abs(excess)
-        if excess > tolerance * (1 + sum(map(abs, terms))):
-            yield f"the constraint {row.name}"
-    whole = getattr(problem.solver, "mip", True)
-    for variable in problem.variables():
-        value = variable.varValue
-        if value is not None and abs(variable.infeasibilityGap(whole)) > tolerance * (
-            1 + abs(value)
-        ):
-            yield f"the bounds or the type of {variable.name}"
+def _snapshot(problem: Any) -> Snapshot:
+    snapshot = Snapshot()
+    columns: dict[str, Column] = {}
+    relaxed = not getattr(problem.solver, "mip", True)
+
+    def column(variable: Any) -> Column:
+        if (name := variable.name) not in columns:
+            whole = variable.cat != pulp.LpContinuous and not relaxed
+            bounds = variable.lowBound, variable.upBound
+            columns[name] = Column(name, name, variable.varValue, *bounds, whole)
+        return columns[name]
+
+    for i, row in enumerate(problem.constraints()):
+        lower = -math.inf if row.sense == pulp.LpConstraintLE else -row.constant
+        upper = math.inf if row.sense == pulp.LpConstraintGE else -row.constant
+        terms = ((column(variable), weight) for variable, weight in row.items())
+        snapshot.add_row(row.name or f"number {i + 1}", terms, lower, upper)
+    if (objective := problem.objective) is not None:
+        # PuLP 3 leaves a placeholder with no value in an objective that was a constant.
+        terms = ((column(x), weight) for x, weight in objective.items() if x.name != "__dummy")
+        snapshot.set_objective(terms, objective.constant, problem.sense == pulp.LpMaximize)
+    if problem.has_sos() if PULP_4 else problem.sos1 or problem.sos2:
+        # A special ordered set may forbid a point that the rows allow.
+        snapshot.hold(x for x in columns.values() if x.value is not None)
+    return snapshot

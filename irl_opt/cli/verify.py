@@ -41,7 +41,8 @@ def verify_command(
     if tolerance is not None:
         number(tolerance, "--tolerance", least=0)
     inputs = load(example, transitions, policy, None, discount, None, tables)
-    found = certify(inputs.mdp, inputs.policy, read_reward(reward, inputs.mdp), exact=True)
+    values = read_reward(reward, inputs.mdp, **tables.names("state", "action"))
+    found = certify(inputs.mdp, inputs.policy, values, exact=True)
     if tolerance is not None:
         passes = (found.worst_advantage or 0.0) <= tolerance
         found = replace(found, policy_optimal=passes, tolerance=tolerance)

@@ -7,6 +7,7 @@ expression by one equation, which presolve removes, so that the matrix goes over
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from importlib.metadata import entry_points
 from itertools import chain, count
 from numbers import Integral
 from typing import Any, Protocol, runtime_checkable
@@ -16,6 +17,8 @@ from irl_opt.errors import InputError
 from irl_opt.lp.program import LinearProgram
 from irl_opt.lp.registry import find_solver, interfaces
 
+HOSTS = "irl_opt.hosts"
+"""The group of entry points for libraries that host a program and are no backend."""
 # PuLP rewrites other characters, and its LP files hold names of up to 100.
 PREFIX = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
 GENERATED = re.compile(r"(.+)_[xrs]\d*[a-z]*")
@@ -43,7 +46,8 @@ class Embedded(Protocol):
     def values(self, result: Any = None) -> Floats:
         """x, once the host is solved. `result` is what the host's solve returned.
 
-        Raises `InputError` before that, and `SolverError` if the solve found no solution.
+        Raises `InputError` before that and where the host has changed since, and `SolverError` if
+        the solve found no solution.
         """
 
 
@@ -93,17 +97,23 @@ def embed_program(
     # Going by the model's own package imports no library that the user has not imported.
     packages = [kind.__module__.partition(".")[0] for kind in type(into).__mro__]
     for name in [into.strip().lower()] if isinstance(into, str) else dict.fromkeys(packages):
-        if name in interfaces():
-            backend = find_solver(name).backend
-            if isinstance(backend, HostBackend):
-                embedded = backend.embed(program, into, prefix, shared)
-                if embedded is not None:
-                    return embedded
+        host = _host(name)
+        embedded = host.embed(program, into, prefix, shared) if host else None
+        if embedded is not None:
+            return embedded
     what = repr(into) if isinstance(into, str) else f"a {type(into).__name__}"
     raise InputError(
         f"cannot embed in {what}; give a pulp.LpProblem, a pywraplp.Solver, a MathOpt Model, "
-        'or the string "cvxpy"'
+        'a Pyomo model or block, or the string "cvxpy"'
     )
+
+
+def _host(package: str) -> HostBackend | None:
+    if points := entry_points(group=HOSTS, name=package):
+        host: HostBackend = points[package].load()()
+        return host
+    backend = find_solver(package).backend if package in interfaces() else None
+    return backend if isinstance(backend, HostBackend) else None
 
 
 def free_prefix(prefix: str, names: Iterable[str | None]) -> str:

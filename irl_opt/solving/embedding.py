@@ -44,7 +44,20 @@ class Embedding:
     def expression(self, expression: Expression) -> Any:
         """A linear expression of the problem's variables, such as `Weights()`, in the host's.
 
-        A vector is one expression in CVXPY, and a list elsewhere.
+        Parameters
+        ----------
+        expression : Expression
+            Linear, and in variables that the problem has.
+
+        Returns
+        -------
+        object
+            The host's expression. A vector is one expression in CVXPY, and a list elsewhere.
+
+        Raises
+        ------
+        InputError
+            If the expression is not linear in the problem's variables.
         """
         affine = self._compilation.existing(expression)
         used = np.unique(affine.matrix.indices)
@@ -61,9 +74,24 @@ class Embedding:
         return entries if len(affine) > 1 or expression.per_weight else entries[0]
 
     def solution(self, result: Any = None) -> Solution:
-        """Read the solved host and check the answer. MathOpt needs its solve's `result`.
+        """Read the solved host and check the answer.
 
-        The host has an objective of its own, so the certificate has no gap, and there are no duals.
+        Parameters
+        ----------
+        result : object, optional
+            What the host's solve returned or, with CVXPY, the solved problem. MathOpt needs it.
+
+        Returns
+        -------
+        Solution
+            The host has an objective of its own, so there is no gap and there are no duals.
+
+        Raises
+        ------
+        InputError
+            If the host has not been solved, or has changed since.
+        SolverError
+            If its solve found no answer, or the answer fails the check.
         """
         start = time.perf_counter()
         compilation, problem = self._compilation, self._compilation.problem
@@ -101,6 +129,8 @@ def embed(
 def _shared(names: Labels, weights: Any) -> dict[int, Any]:
     if weights is None:
         return {}
+    if hasattr(weights, "items") and not is_labelled(weights):  # Such as an indexed Pyomo Var.
+        weights = dict(weights.items())
     if is_labelled(weights):
         keys, natives = split(weights)
         at = names.positions(keys, "weights=", distinct=True)

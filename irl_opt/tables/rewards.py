@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Hashable
 from pathlib import Path
 
 import pandas as pd
@@ -15,7 +16,14 @@ from irl_opt.tables.reader import Source
 JSON_VERSIONS = (1,)
 
 
-def read_reward(source: Source, mdp: MDP) -> Floats:
+def read_reward(
+    source: Source,
+    mdp: MDP,
+    *,
+    state: Hashable = None,
+    action: Hashable = None,
+    reward: Hashable = None,
+) -> Floats:
     """A reward as `save` or `--out` wrote it, or any table `state[,action],reward`.
 
     Parameters
@@ -24,6 +32,8 @@ def read_reward(source: Source, mdp: MDP) -> Floats:
         A table, or the .json file of a result that has a reward.
     mdp : MDP
         The model whose states and actions it names.
+    state, action, reward : column name, optional
+        A table's own names for these columns.
 
     Returns
     -------
@@ -37,7 +47,7 @@ def read_reward(source: Source, mdp: MDP) -> Floats:
     """
     mdp = as_mdp(mdp, "read_reward")
     if not isinstance(source, str | os.PathLike) or Path(source).suffix.lower() != ".json":
-        return read_reward_table(source, mdp)
+        return read_reward_table(source, mdp, state=state, action=action, reward=reward)
     table = _reward_in_record(Path(source))
     try:
         return read_reward_table(table, mdp)

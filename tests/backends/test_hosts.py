@@ -6,6 +6,7 @@ from dataclasses import replace
 import cvxpy as cp
 import numpy as np
 import pulp
+import pyomo.environ as pyo
 import pytest
 from ortools.linear_solver import pywraplp
 from ortools.math_opt.python import mathopt
@@ -29,9 +30,12 @@ class Pulp:
     def require(self, constraint):
         self.into += constraint
 
-    def maximize(self, objective):
+    def aim(self, objective):
         self.into.sense = pulp.LpMaximize
         self.into.setObjective(objective)
+
+    def maximize(self, objective):
+        self.aim(objective)
         self.into.solve(self.solver())
         self.value = self.into.objective.valueOrDefault()
 
@@ -52,7 +56,7 @@ class Cbc(Pulp):
 class Pywraplp:
     def __init__(self):
         self.into = pywraplp.Solver.CreateSolver("SCIP")
-        self.require = self.into.Add
+        self.require, self.aim = self.into.Add, self.into.Maximize
 
     def variable(self, name, low, high, whole=False):
         return self.into.Var(low, high, whole, name)
@@ -72,7 +76,7 @@ class Pywraplp:
 class Mathopt:
     def __init__(self):
         self.into = mathopt.Model()
-        self.require = self.into.add_linear_constraint
+        self.require, self.aim = self.into.add_linear_constraint, self.into.maximize
 
     def variable(self, name, low, high, whole=False):
         return self.into.add_variable(lb=low, ub=high, is_integer=whole, name=name)
@@ -115,14 +119,51 @@ class Cvxpy:
         return False
 
 
-MODELS = [Pulp, Pywraplp, Mathopt]
+class Pyomo:
+    def __init__(self):
+        self.into = self.model = pyo.ConcreteModel()
+        self.model.mine = pyo.ConstraintList()
+        self.require = self.model.mine.add
+
+    def variable(self, name, low, high, whole=False):
+        variable = pyo.Var(bounds=(low, high), domain=pyo.Integers if whole else pyo.Reals)
+        self.model.add_component(name, variable)
+        return variable
+
+    def aim(self, objective):
+        self.model.del_component("goal")
+        self.model.goal = pyo.Objective(expr=objective, sense=pyo.maximize)
+
+    def maximize(self, objective):
+        self.aim(objective)
+        result = pyo.SolverFactory("highs").solve(self.model, load_solutions=False)
+        if pyo.check_optimal_termination(result):
+            self.model.solutions.load_from(result)
+            self.value = pyo.value(objective)
+        return result
+
+    def names(self):
+        return [x.name for x in self.model.component_data_objects((pyo.Var, pyo.Constraint))]
+
+    def has_objective(self):
+        return self.model.nobjectives() > 0
+
+
+class PyomoBlock(Pyomo):
+    def __init__(self):
+        super().__init__()
+        self.model.sites = pyo.Block(["north", "south"])
+        self.into = self.model.sites["south"]
+
+
+MODELS = [Pulp, Pywraplp, Mathopt, Pyomo]
 # Maximise a + 2b + 3 with a + b ≤ 4 and |a − b| ≤ 1, which is 9.5 at (1.5, 2.5).
 PAIR = replace(
     small([-1, -2], [FREE] * 2, (-INF, [1, 1], 4), (-1, [1, -1], 1)), offset=-3.0, maximize=True
 )
 
 
-@pytest.fixture(params=[*MODELS, Cbc, Cvxpy])
+@pytest.fixture(params=[*MODELS, Cbc, Cvxpy, PyomoBlock])
 def host(request, capfd):
     yield request.param()
     assert capfd.readouterr() == ("", "")
@@ -260,3 +301,168 @@ def test_cvxpy_ties_a_whole_vector_at_once():
     assert embedded.values().tolist() == w.value[[2, 0]].tolist()
     with pytest.raises(InputError, match="linear expression"):
         embed_program(PAIR, "cvxpy", shared={0: cp.abs(w[0])})
+
+
+def set_upper(variable, bound):
+    if hasattr(variable, "SetUb"):
+        variable.SetUb(bound)
+    else:
+        name = next(x for x in ("upBound", "upper_bound", "ub") if hasattr(variable, x))
+        setattr(variable, name, bound)
+
+
+CHANGES = {
+    "a new row": lambda host, embedded, a: host.require(embedded.variables[1] <= 0.2),
+    "a new variable": lambda host, embedded, a: host.require(host.variable("b", 0, 1) + a <= 0.5),
+    "a tighter bound": lambda host, embedded, a: set_upper(a, 0.5),
+    "a looser bound": lambda host, embedded, a: set_upper(a, 9),
+    "another objective": lambda host, embedded, a: host.aim(embedded.objective - 9 * a),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.parametrize("whole", [False, True])
+@pytest.mark.parametrize("kind", [*MODELS, Cbc, PyomoBlock])
+def test_an_answer_goes_stale(kind, whole, change):
+    host = kind()
+    a, other = host.variable("a", -9, 1), host.variable("other", 0, 1, whole)
+    embedded = embed(host, PAIR, shared={0: a})
+    host.require(other <= a + 9)
+    result = host.maximize(embedded.objective + other)
+    assert embedded.values(result) == pytest.approx([1, 2])
+    CHANGES[change](host, embedded, a)
+    with pytest.raises((InputError, SolverError), match="change"):
+        embedded.values(result)
+    assert embedded.values(host.maximize(embedded.objective - 9 * a))[0] == pytest.approx(-9)
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_an_answer_without_rows_goes_stale(kind):
+    host = kind()
+    embedded = embed(host, KNOWN["no rows"].program)
+    result = host.maximize(embedded.objective)
+    set_upper(embedded.variables[embedded.values(result).argmax()], 0)
+    with pytest.raises(InputError, match="after any change"):
+        embedded.values(result)
+
+
+@pytest.mark.parametrize(
+    "change", ["tighter", "looser", "price", "shared", "another solve", "another problem"]
+)
+def test_a_cvxpy_answer_goes_stale(change):
+    limit, price, shift = (cp.Parameter(value=1.0) for _ in range(3))
+    a = cp.Variable()
+    embedded = embed_program(PAIR, "cvxpy", shared={0: a + shift})
+    rows = [*embedded.constraints, embedded.variables[1] <= limit]
+    problem = cp.Problem(cp.Maximize(price * embedded.objective), rows)
+    problem.solve("CLARABEL")
+    assert embedded.values(problem) == pytest.approx([2, 1])
+    if change == "another solve":
+        cp.Problem(cp.Maximize(embedded.objective), embedded.constraints).solve("CLARABEL")
+    elif change == "another problem":
+        problem = cp.Problem(cp.Minimize(0), [cp.Variable() >= 0])
+        problem.solve("CLARABEL")
+    else:
+        parameter = {"price": price, "shared": shift}.get(change, limit)
+        parameter.value = 2.0 if change == "looser" else 0.5
+    with pytest.raises(InputError, match="solve it"):
+        embedded.values(problem)
+
+
+def test_an_infeasible_pulp_host_that_has_no_values():
+    host = Pulp()
+    embedded = embed(host, PAIR)
+    host.require(embedded.variables[0] >= 9)
+    host.into.setObjective(embedded.objective)
+    result = host.into.solve(host.solver())
+    for variable in host.into.variables():  # As Gurobi and CPLEX leave them.
+        variable.varValue = None
+    for given in (result, None):
+        with pytest.raises(SolverError, match="Infeasible"):
+            embedded.values(given)
+
+
+def test_a_solve_that_is_cut_short_has_no_answer():
+    pulp_host, pyomo_host = Pulp(), Pyomo()
+    pulp_host.solver = lambda: pulp.HiGHS(msg=False, presolve="off", simplex_iteration_limit=0)
+    program = replace(PAIR, lower=np.zeros(2))
+    embedded = embed(pulp_host, program)
+    with pytest.raises(SolverError, match="no solution"):
+        embedded.values(pulp_host.maximize(embedded.objective))
+
+    embedded = embed(pyomo_host, program)
+    pyomo_host.aim(embedded.objective)
+    options = {"presolve": "off", "simplex_iteration_limit": 0}
+    solver = pyo.SolverFactory("highs")
+    result = solver.solve(pyomo_host.model, options=options, load_solutions=False)
+    with pytest.raises(SolverError, match="no solution"):
+        embedded.values(result)
+
+    embedded = embed_program(PAIR, "cvxpy")
+    problem = cp.Problem(cp.Maximize(embedded.objective), embedded.constraints)
+    with pytest.warns(UserWarning, match="inaccurate"):
+        problem.solve("CLARABEL", max_iter=1)
+    with pytest.raises(SolverError, match="stopped before"):
+        embedded.values(problem)
+
+
+def test_an_incumbent_within_the_gap_is_an_answer():
+    host = Pulp()
+    host.solver = lambda: pulp.HiGHS(msg=False, gapRel=0.5)
+    embedded = embed(host, PAIR)
+    host.maximize(embedded.objective + host.variable("other", 0, 1, whole=True))
+    embedded.variables[0].varValue = embedded.variables[1].varValue = 1.0
+    assert embedded.values() == pytest.approx([1, 1])
+
+
+def test_what_is_not_linear_in_a_mathopt_host():
+    host = Mathopt()
+    embedded = embed(host, PAIR)
+    a, b = embedded.variables
+    on = host.variable("on", 0, 1, whole=True)
+    host.into.add_indicator_constraint(indicator=on, implied_constraint=b <= 1.5)
+    host.into.add_quadratic_constraint(a * a <= 1)
+    result = host.maximize(embedded.objective + 9 * on - 0.1 * b * b)
+    assert embedded.values(result) == pytest.approx([1, 1.5], abs=1e-5)
+    host.into.add_quadratic_constraint(b * b <= 1, name="small")
+    with pytest.raises(InputError, match="constraint small"):
+        embedded.values(result)
+
+
+@pytest.mark.parametrize("interface", ["highs", "appsi_highs", "appsi", "contrib"])
+def test_each_solver_interface_of_pyomo(interface):
+    from pyomo.contrib.appsi.solvers import Highs
+    from pyomo.contrib.solver.common.factory import SolverFactory
+
+    host = Pyomo()
+    host.model.limit = pyo.Param(initialize=1, mutable=True)
+    embedded = embed(host, PAIR)
+    host.require(embedded.variables[1] <= host.model.limit)
+    host.aim(embedded.objective)
+    makers = {"appsi": Highs, "contrib": lambda: SolverFactory("highs")}
+    result = makers.get(interface, lambda: pyo.SolverFactory(interface))().solve(host.model)
+    assert embedded.values(result) == pytest.approx([2, 1]) == embedded.values()
+    host.model.limit = 2
+    with pytest.raises(InputError, match="objective is 7 where 9 can"):
+        embedded.values(result)
+
+
+def test_a_pyomo_host_with_a_quadratic_objective():
+    host = Pyomo()
+    embedded = embed(host, PAIR)
+    result = host.maximize(
+        embedded.objective - (embedded.variables[0] - embedded.variables[1]) ** 2
+    )
+    assert embedded.values(result) == pytest.approx([1.875, 2.125], abs=1e-5)
+
+
+def test_what_pyomo_cannot_host():
+    host = PyomoBlock()
+    with pytest.raises(InputError, match="abstract model"):
+        embed_program(PAIR, pyo.AbstractModel())
+    with pytest.raises(InputError, match="cannot embed in"):
+        embed_program(PAIR, host.model.sites)
+    host.model.w = pyo.Var([0, 1])
+    for bad in (host.model.w, host.model.w[0] ** 2):
+        with pytest.raises(InputError, match="linear expression"):
+            embed(host, PAIR, shared={0: bad})

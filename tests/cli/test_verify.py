@@ -61,7 +61,7 @@ def test_a_saved_reward_keeps_every_digit(cli, suffix, by_action, states):
     moves = rng.dirichlet(np.ones(6), size=(2, 6))
     mdp = irl.MDP(list(moves), 0.9, states=states, terminal=[5])
     features = rng.normal(size=(6, 2, 12) if by_action else (6, 12))
-    features[5] = 0
+    features[5] = features[5, 0] if by_action else features[5]
     features[1] *= 1e-9
     policy = [0, 1, 1, 0, 1, 0]
     solution = irl.recover(mdp, policy, features=features)
@@ -71,6 +71,16 @@ def test_a_saved_reward_keeps_every_digit(cli, suffix, by_action, states):
     write_table(policy_frame(mdp, policy), "policy.csv")
     code, out, _ = cli("verify", *MODEL, "--reward", f"reward.{suffix}", "--strict")
     assert code == 0, out
+
+
+def test_columns_with_other_names(cli):
+    Path("model.csv").write_text("site,action,next_state,probability\ns,l,a,1\ns,r,b,1\n")
+    Path("policy.csv").write_text("site,action\ns,l\n")
+    for column in ("site", "state"):
+        Path("reward.csv").write_text(f"{column},reward\ns,0\na,1\nb,0\n")
+        assert (
+            cli("verify", *MODEL, "--state", "site", "--reward", "reward.csv", "--strict")[0] == 0
+        )
 
 
 def test_the_record_of_a_fit(tmp_path):

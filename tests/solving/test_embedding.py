@@ -1,6 +1,7 @@
 import cvxpy as cp
 import numpy as np
 import pulp
+import pyomo.environ as pyo
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -67,7 +68,21 @@ class Cvxpy:
         return value, value
 
 
-HOSTS = [Pulp, Pywraplp, MathOpt, Cvxpy]
+class Pyomo:
+    def __init__(self):
+        self.model = pyo.ConcreteModel()
+
+    def variable(self, low, high):
+        self.model.mine = pyo.Var(bounds=(low, high))
+        return self.model.mine
+
+    def maximize(self, objective, embeddings, constraints=()):
+        self.model.goal = pyo.Objective(expr=objective, sense=pyo.maximize)
+        self.model.limits = pyo.ConstraintList(rule=list(constraints))
+        return pyo.SolverFactory("highs").solve(self.model), pyo.value(objective)
+
+
+HOSTS = [Pulp, Pywraplp, MathOpt, Cvxpy, Pyomo]
 MDP = switch(states=["home", "work"])
 
 
@@ -125,6 +140,23 @@ def test_a_constrained_plan(make):
     result, value = host.maximize(embedding.objective, [embedding], [budget])
     assert value == pytest.approx(4.5)
     assert embedding.solution(result).value(occupancy.of([0, 1])) == pytest.approx(4.5)
+
+
+def test_an_indexed_pyomo_variable_as_the_weights():
+    host = Pyomo()
+    host.model.w = pyo.Var(["work", "home"], bounds=(-0.5, 0.25))
+    embedding = paper_lp(MDP, [1, 0], 0).embed(host.model, weights=host.model.w)
+    host.maximize(embedding.objective, [embedding])
+    assert embedding.solution().reward == pytest.approx([-0.5, 0.25])
+
+
+def test_cp_sat_finds_no_answer():
+    grid, model = irl.examples.gridworld(), mathopt.Model()
+    embedding = paper_lp(grid.mdp, grid.policy, 1.05).embed(model)
+    model.maximize(embedding.objective)
+    result = mathopt.solve(model, mathopt.SolverType.CP_SAT)
+    with pytest.raises(irl.SolverError, match=r"not optimal.*CP-SAT"):
+        embedding.solution(result)
 
 
 def test_bad_requests():

@@ -1,0 +1,192 @@
+"""Whether the values that a host holds answer the host's model as it stands now.
+
+Most modelling libraries keep their values through any edit, and some solvers call a point optimal
+that is not. So the values must satisfy the model. If they are to be optimal, it must also be
+impossible to improve them by moving the continuous variables alone, which one LP finds out.
+"""
+
+import math
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from irl_opt.lp import (
+    UNSOLVED,
+    Backend,
+    Deadline,
+    Floats,
+    InputError,
+    LinearProgram,
+    Settings,
+    SolverError,
+    Status,
+)
+from irl_opt_backends.highs import HighsBackend
+from irl_opt_backends.piqp import PiqpBackend
+
+FEASIBILITY = 1e-5
+"""A row is broken if it is off by this share of 1 + the size of its terms."""
+OPTIMALITY = 1e-4
+"""A better objective counts from this share of it, which is the default gap of MIP solvers."""
+SEARCH_SECONDS = 5.0
+"""How long the search for a better point may take."""
+
+
+def no_solution(reason: str) -> SolverError:
+    """The error for a host whose solve failed."""
+    return SolverError(f"the host model has no solution: {reason}")
+
+
+def stopped_early(reason: str) -> SolverError:
+    """The error for a host without integers whose solve was cut short. It has no incumbent."""
+    return no_solution(f"its solver stopped before the optimum ({reason})")
+
+
+def stale(reason: str) -> InputError:
+    """The error for values that belong to an earlier state of the host."""
+    return InputError(
+        f"the values are no answer to the host model as it stands: {reason}; solve it again "
+        "after any change"
+    )
+
+
+@dataclass(frozen=True)
+class Column:
+    """A host's variable. A side with no bound, like a missing value, is None."""
+
+    key: Hashable
+    name: str
+    value: float | None
+    lower: float | None
+    upper: float | None
+    whole: bool
+
+
+Terms = Iterable[tuple[Column, float]]
+
+
+class Snapshot:
+    """A host's linear rows, objective and values, gathered term by term."""
+
+    def __init__(self) -> None:
+        self._positions: dict[Hashable, int] = {}
+        self._columns: list[Column] = []
+        self._held: set[int] = set()
+        self._entries: list[tuple[int, int, float]] = []
+        self._rows: list[tuple[str, float, float]] = []
+        self._cost: list[tuple[int, float]] = []
+        self._offset = 0.0
+        self._sign = 1.0
+
+    def add_row(self, name: str, terms: Terms, lower: float, upper: float) -> None:
+        row = len(self._rows)
+        self._entries += [(row, j, weight) for j, weight in self._positions_of(terms)]
+        self._rows.append((name, lower, upper))
+
+    def set_objective(self, terms: Terms, constant: float, maximize: bool) -> None:
+        self._cost, self._offset = self._positions_of(terms), constant
+        self._sign = -1.0 if maximize else 1.0
+
+    def hold(self, columns: Iterable[Column]) -> None:
+        """Keep variables where they are in the search, as they enter something not linear."""
+        self._held.update(j for j, _ in self._positions_of((column, 1.0) for column in columns))
+
+    @property
+    def has_integers(self) -> bool:
+        return any(column.whole for column in self._columns)
+
+    def has_objective_value(self, claimed: float) -> bool:
+        """Whether the values give the objective that their solver reported."""
+        terms = [weight * (self._columns[j].value or 0.0) for j, weight in self._cost]
+        error = abs(sum(terms) + self._offset - claimed)
+        return error <= FEASIBILITY * (1 + abs(self._offset) + sum(map(abs, terms)))
+
+    def _positions_of(self, terms: Terms) -> list[tuple[int, float]]:
+        found = []
+        for column, weight in terms:
+            if not weight:
+                continue
+            if column.key not in self._positions:
+                if column.value is None:
+                    raise InputError(
+                        f"{column.name} has no value: {UNSOLVED}, and after any change"
+                    )
+                self._positions[column.key] = len(self._columns)
+                self._columns.append(column)
+            found.append((self._positions[column.key], weight))
+        return found
+
+    def fault(self, *, optimal: bool, relative_gap: float = 0.0, gap: float = 0.0) -> str | None:
+        """Why the values are no answer, or None. The gaps are what the host's solver allowed."""
+        program, x = self._program(), np.array([column.value for column in self._columns], float)
+        fault = self._broken(program, x)
+        if fault or not optimal or not program.cost.any():
+            return fault
+        return self._beaten(program, x, relative_gap, gap)
+
+    def _program(self) -> LinearProgram:
+        columns = self._columns
+        i, j, weights = np.array(self._entries, float).reshape(-1, 3).T
+        shape = len(self._rows), len(columns)
+        cost = np.zeros(len(columns))
+        for position, weight in self._cost:
+            cost[position] += self._sign * weight
+        return LinearProgram(
+            cost,
+            sparse.csr_array((weights, (i.astype(int), j.astype(int))), shape),
+            np.array([lower for _, lower, _ in self._rows], float),
+            np.array([upper for _, _, upper in self._rows], float),
+            np.array([-math.inf if c.lower is None else c.lower for c in columns], float),
+            np.array([math.inf if c.upper is None else c.upper for c in columns], float),
+            offset=self._sign * self._offset,
+        )
+
+    def _broken(self, program: LinearProgram, x: Floats) -> str | None:
+        activity, sizes = program.matrix @ x, abs(program.matrix) @ np.abs(x)
+        excess = np.maximum(program.row_lower - activity, activity - program.row_upper)
+        if (rows := np.flatnonzero(~(excess <= FEASIBILITY * (1 + sizes)))).size:
+            return f"they break the constraint {self._rows[rows[0]][0]}"
+        excess = np.maximum(program.lower - x, x - program.upper)
+        fraction = np.abs(x - x.round()) * [column.whole for column in self._columns]
+        broken = ~(excess <= FEASIBILITY * (1 + np.abs(x))) | (fraction > 10 * FEASIBILITY)
+        if broken.any():
+            return f"they break the bounds or the type of {self._columns[broken.argmax()].name}"
+        return None
+
+    def _beaten(
+        self, program: LinearProgram, x: Floats, relative_gap: float, gap: float
+    ) -> str | None:
+        held = [column.whole or j in self._held for j, column in enumerate(self._columns)]
+        lower, upper = np.where(held, x, program.lower), np.where(held, x, program.upper)
+        search = replace(program, lower=lower, upper=upper)
+        given = float(program.cost @ x + program.offset)
+        # Each solver may miss each variable by its own tolerance.
+        noise = np.abs(program.cost) @ (1 + np.abs(x)) * FEASIBILITY / 10
+        allowed = gap + max(relative_gap, OPTIMALITY) * abs(given) + noise
+        # PIQP confirms a good answer quickly. Only the simplex method is trusted to refute one.
+        deadline = Deadline.after(SEARCH_SECONDS)
+        for backend in (PiqpBackend(), HighsBackend()):
+            least = _minimum(search, backend, deadline)
+            if least >= given - allowed:
+                return None
+        if math.isnan(least):
+            return None
+        if math.isinf(least):
+            return "its objective is unbounded"
+        return (
+            f"their objective is {self._sign * given + 0.0:.6g} where "
+            f"{self._sign * least + 0.0:.6g} can be reached"
+        )
+
+
+def _minimum(program: LinearProgram, backend: Backend, deadline: Deadline) -> float:
+    """The least objective, or NaN if this backend does not find it in time."""
+    try:
+        best = backend.load(program, Settings(backend.engines()[0])).solve(deadline.remaining())
+    except (InputError, SolverError):  # It refuses a size or a number that the host's solver took.
+        return math.nan
+    if best.status is Status.OPTIMAL and best.x is not None:
+        return float(program.cost @ best.x + program.offset)
+    return -math.inf if best.status is Status.UNBOUNDED else math.nan
