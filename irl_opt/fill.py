@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components, dijkstra
 
-from irl_opt.arrays import Floats, Ints, Mask, Sparse
+from irl_opt.arrays import Floats, Ints, Mask, Sparse, csr
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ def _hubs(degree: Ints) -> Mask:
 
 def _dense_blocks(pattern: Sparse) -> Floats:
     """The sizes of the blocks at the widest cut, of rows or of columns, whichever is less."""
-    graph = sparse.csr_array(sparse.block_array([[None, pattern], [pattern.T, None]], format="csr"))
+    graph = csr(sparse.block_array([[None, pattern], [pattern.T, None]], format="csr"))
     degree = np.diff(graph.indptr).astype(float)
     # In a symmetric graph the strong components are the components, and need no transpose.
     roots = np.unique(connected_components(graph, connection="strong")[1], return_index=True)[1]

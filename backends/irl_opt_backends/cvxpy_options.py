@@ -1,6 +1,7 @@
 """Our settings for each of CVXPY's solvers. One that is not named here runs on its own."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -81,7 +82,10 @@ def engine_footprint(program: LinearProgram, settings: Settings) -> Footprint:
         return factorising(program, bytes_per_entry=36, rate=5e9, steps=2)
     steps = 1 if engine in CLOCKS else WHOLE_SOLVE
     size = {"piqp": BYTES_PER_ENTRY, "scs": 16}.get(engine, 0)
-    return factorising(program, bytes_per_entry=size, steps=steps)
+    if not (size or settings.timed):
+        return Footprint()
+    footprint = factorising(program, bytes_per_entry=size, steps=steps)
+    return replace(footprint, takes_ctrl_c=engine == "scs")
 
 
 def _local(matrix: Sparse) -> bool:

@@ -19,6 +19,8 @@ class Settings:
     """The user's options, in the library's own names. An unknown one is an `InputError`."""
     tight: bool = False
     """The first answer failed its check: be as accurate as the engine can, at any cost in time."""
+    timed: bool = False
+    """A time limit will be given. Without one, `footprint` need not estimate an overrun."""
 
 
 class Handle(Protocol):

@@ -25,10 +25,14 @@ class Footprint:
         The seconds by which a solve may pass its time limit: its longest step between two looks at
         the clock, or the whole solve if it has none. Past a second, a solve with a time limit runs
         in a process that can be stopped.
+    takes_ctrl_c : bool
+        Whether the library takes Ctrl-C for itself and acts on it only between steps. With a long
+        step, the solve then runs in such a process even without a time limit.
     """
 
     memory: float = 0.0
     overrun: float = 0.0
+    takes_ctrl_c: bool = False
 
 
 def factorising(

@@ -109,7 +109,8 @@ class Session:
     def _load(self, deadline: Deadline) -> Handle | RemoteHandle:
         backend, footprint = self.solver.backend, self._footprint(deadline)
         require_memory(footprint.memory, "the factorisation")
-        may_overrun = deadline.end is not None and footprint.overrun > TOLERATED_OVERRUN
+        must_stop = deadline.end is not None or footprint.takes_ctrl_c
+        may_overrun = must_stop and footprint.overrun > TOLERATED_OVERRUN
         may_abort = footprint.memory > NEGLIGIBLE and not has_room(
             MEMORY_MARGIN * footprint.memory + THREADS
         )
@@ -122,11 +123,12 @@ class Session:
     def _footprint(self, deadline: Deadline) -> Footprint:
         if self.program.matrix.nnz < SMALL:
             return Footprint()
+        settings = replace(self._settings, timed=deadline.end is not None)
         if estimate := getattr(self.solver.backend, "footprint", None):
-            footprint: Footprint = estimate(self.program, self._settings)
+            footprint: Footprint = estimate(self.program, settings)
             return footprint
         # Even a simplex method factorises its basis between two looks at the clock.
-        return Footprint() if deadline.end is None else factorising(self.program)
+        return factorising(self.program) if settings.timed else Footprint()
 
     def _change(self, method: str, *arguments: Any) -> None:
         handle = self._handle

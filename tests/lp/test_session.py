@@ -34,6 +34,7 @@ def session(footprint, does="nothing", **options):
 def test_only_a_solve_that_may_overrun_leaves_the_process():
     assert session(Footprint(overrun=0.5)).solve(Deadline.after(60)).raw_status == HERE
     assert session(SLOW).solve(Deadline()).raw_status == HERE
+    assert session(replace(SLOW, takes_ctrl_c=True)).solve(Deadline()).raw_status != HERE
     first, second = (session(SLOW).solve(Deadline.after(60)) for _ in range(2))
     assert first.raw_status == second.raw_status != HERE  # A loop starts only one worker.
     assert KNOWN.program.cost @ second.x == pytest.approx(KNOWN.answer)
