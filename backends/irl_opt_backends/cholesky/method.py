@@ -17,7 +17,10 @@ from irl_opt.lp import Floats, Status
 from irl_opt_backends.cholesky.form import StandardForm
 from irl_opt_backends.cholesky.system import NewtonSystem
 
-DELTA, RHO = 1e-10, 1e-9
+DELTA = 1e-10
+"""At first. It moves between 1e-14 and 1e-6."""
+DELTA_RHO = 1e-21
+"""δρ, which stays fixed."""
 TO_BOUNDARY = 0.999
 """The share of the longest step that is taken."""
 
@@ -52,22 +55,30 @@ class InteriorPoint:
         self.x = np.zeros(len(form.cost))
         self._s = np.maximum(-form.rhs[self._k :], 0) + 0.1
         self.z = np.concatenate([np.zeros(self._k), 10 / np.maximum(self._s / 2, 1)])
+        self._delta = DELTA
         self._violations: list[float] = []
         self._measure()
 
     def step(self) -> Status | None:
         """Take one step. Gives INFEASIBLE or UNBOUNDED if the iterates are running away."""
         k, m = self._k, self._m
-        spread = np.full(len(self.z), DELTA)
+        spread = np.full(len(self.z), self._delta)
         spread[k:] += self._s / self.z[k:]
         # The rows that are bounds fold into the diagonal.
         self._bound_weights = 1 / spread[m:]
-        self._system.update(RHO + self._bounded @ self._bound_weights, spread[:m])
+        self._system.update(
+            DELTA_RHO / self._delta + self._bounded @ self._bound_weights, spread[:m]
+        )
         d = self._corrected_direction()
         self.x += TO_BOUNDARY * d.primal * d.x
         self._s += TO_BOUNDARY * d.primal * d.s
         self.z += TO_BOUNDARY * d.dual * d.z
+        primal, dual = self._primal, self._dual
         self._measure()
+        # An exact Newton step would shrink each residual by its length.
+        primal *= 1 - TO_BOUNDARY * d.primal
+        dual *= 1 - TO_BOUNDARY * d.dual
+        self._balance(self._primal - primal, self._dual - dual)
         if self._is_infeasible():
             return Status.INFEASIBLE
         return Status.UNBOUNDED if self._is_ray(d.x) else None
@@ -121,6 +132,19 @@ class InteriorPoint:
         gap /= max(1.0, abs(self._objective))
         self._violations.append(_largest(self._primal / (1 + np.abs(form.rhs))))
         self.error = float(max(self._violations[-1], _largest(self._dual), gap / 10))
+
+    def _balance(self, primal: Floats, dual: Floats) -> None:
+        """Move δ against the larger of the two errors that the step left in its equations.
+
+        A large δ leaves a primal error. A small one leaves a dual error, by rounding and by ρ.
+        """
+        size = 10 * max(1.0, abs(self._objective))
+        primal_error = max(_largest(primal), abs(primal @ self.z) / size)
+        dual_error = max(_largest(dual), abs(dual @ self.x) / size)
+        if primal_error > max(10 * dual_error, 1e-3 * self.error):
+            self._delta = max(self._delta / 4, 1e-14)
+        elif dual_error > max(10 * primal_error, 1e-3 * self.error):
+            self._delta = min(self._delta * 4, 1e-6)
 
     def _is_infeasible(self) -> bool:
         """Whether the violation has stopped falling, while the duals' bound runs far ahead."""

@@ -13,6 +13,8 @@ Without y this is (D + Aᵀ E⁻¹ A) x = f + Aᵀ E⁻¹ g. The pattern of A al
 Rows and columns play the same part, so they change places if that leaves less to factorise.
 """
 
+from contextlib import suppress
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
@@ -24,7 +26,7 @@ MOST_LONG_ROWS = 100
 """Each costs a solve in every iteration."""
 LOCAL = 8
 """The most entries of a local column. It leaves a row for each pair of them."""
-SHIFTS = (1e-15, 1e-13, 1e-11, 1e-9, 1e-6)
+SHIFTS = (0.0, 1e-14, 1e-12, 1e-9, 1e-6)
 """Shares of the diagonal to add to it, in turn, until rounding no longer breaks the factor."""
 
 
@@ -106,12 +108,10 @@ class ShortRows:
         first, second = self._pair_rows
         weights = np.concatenate([w, w[first] * w[second] / self._pivots[self._pair_owner]])
         weights[self._local.indices] *= (d_local / self._pivots)[self._owner]
-        for shift in SHIFTS:
-            try:
+        for shift in SHIFTS[:-1]:
+            with suppress(np.linalg.LinAlgError):
                 return self.factor.update(d_kept, weights, shift)
-            except np.linalg.LinAlgError:
-                if shift == SHIFTS[-1]:
-                    raise
+        return self.factor.update(d_kept, weights, SHIFTS[-1])
 
     def solve(self, f: Floats, g: Floats) -> tuple[Floats, Floats]:
         (single, local, kept), w = self._columns, self._w
