@@ -9,6 +9,7 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.affine.index import index
 from cvxpy.constraints.nonpos import Inequality
+from scipy.sparse import issparse
 
 from irl_opt.lp import (
     Floats,
@@ -116,19 +117,19 @@ def _confirm(problem: Any, x: Any) -> None:
     whole = problem.is_mixed_integer()
     if problem.status == cp.USER_LIMIT and not whole:
         raise stopped_early(f"CVXPY says {problem.status}")
-    for variable in problem.variables():
-        solved = problem.solution.primal_vars[variable.id]
-        if variable.value is None or abs(variable.value - solved).max() > 0:
-            raise stale(f"{variable.name()} has been given other values since")
-    if any(parameter.value is None for parameter in problem.parameters()):
-        raise stale("a parameter has lost its value")
+    if not np.array_equal(x.value, problem.solution.primal_vars[x.id]):
+        raise stale("another solve has overwritten them")
+    for leaf in (*problem.variables(), *problem.parameters()):
+        if leaf.value is None:
+            raise stale(f"{leaf.name()} has lost its value")
     scale = 1 + abs(problem.value)
     if abs(problem.objective.value - problem.value) > FEASIBILITY * scale:
         raise stale("its objective is not the one that was solved")
     for i, row in enumerate(problem.constraints):
         if not row.parameters() and problem.status == cp.OPTIMAL:
             continue
-        size = 1 + max(np.max(abs(side.value)) for side in row.args)
+        sides = (side.value for side in row.args)
+        size = 1 + max(np.abs(v.data if issparse(v) else v).max(initial=0.0) for v in sides)
         if np.max(row.violation()) > LOOSE * size:
             raise stale(f"they break the constraint number {i + 1}")
         # A limit that held the optimum back has a price. If it is now slack, there is more to gain.

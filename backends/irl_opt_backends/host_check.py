@@ -183,8 +183,14 @@ class Snapshot:
 
 def _minimum(program: LinearProgram, backend: Backend, deadline: Deadline) -> float:
     """The least objective, or NaN if this backend does not find it in time."""
+    settings = Settings(backend.engines()[0])
+    if (
+        isinstance(backend, PiqpBackend)
+        and backend.footprint(program, settings).overrun > SEARCH_SECONDS
+    ):
+        return math.nan
     try:
-        best = backend.load(program, Settings(backend.engines()[0])).solve(deadline.remaining())
+        best = backend.load(program, settings).solve(deadline.remaining())
     except (InputError, SolverError):  # It refuses a size or a number that the host's solver took.
         return math.nan
     if best.status is Status.OPTIMAL and best.x is not None:

@@ -196,7 +196,8 @@ def _snapshot(model: Any) -> Snapshot:
     def column(variable: Any) -> Column:
         if (key := id(variable)) not in columns:
             whole = not variable.is_continuous()
-            columns[key] = Column(key, variable.name, variable.value, *variable.bounds, whole)
+            lower, upper = variable.bounds
+            columns[key] = Column(key, variable.name, variable.value, lower, upper, whole)
         return columns[key]
 
     def linear(expression: Any) -> tuple[list[tuple[Column, float]], float]:

@@ -244,7 +244,7 @@ def _owners(env: Any) -> list[type]:
 
 def _coordinates(inner: Any, n_states: int, has_end_state: bool) -> Floats | None:
     """The cells of a grid world. An end state stands to the right of the bottom row."""
-    grid = (inner.nrow, inner.ncol) if hasattr(inner, "ncol") else getattr(inner, "shape", ())
+    grid: Any = (inner.nrow, inner.ncol) if hasattr(inner, "ncol") else getattr(inner, "shape", ())
     if len(grid) != 2 or grid[0] * grid[1] != n_states - has_end_state:
         return None
     rows, columns = np.divmod(np.arange(grid[0] * grid[1]), grid[1])

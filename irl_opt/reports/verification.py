@@ -56,7 +56,7 @@ def _verdicts(certificate: Certificate, strict: bool) -> Iterator[Verdict]:
             yield Verdict(f"Proved: the policy is not optimal; {where} up to {gain}.", False)
     if certificate.trivial:
         yield Verdict("The reward is trivial: it prefers no action to any other.")
-    elif ties := certificate.ties:
+    elif certificate.policy_optimal and (ties := certificate.ties):
         states = f"{counted(len(ties), 'state')}: {some(ties)}"
         yield Verdict(f"Another action is not proved worse in {states}.")
     if copies := certificate.indistinguishable:

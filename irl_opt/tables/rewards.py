@@ -9,6 +9,7 @@ import pandas as pd
 
 from irl_opt.arrays import Floats
 from irl_opt.errors import InputError
+from irl_opt.model.labels import listing
 from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.tables.features import read_reward as read_reward_table
 from irl_opt.tables.reader import Source
@@ -69,7 +70,8 @@ def _reward_in_record(path: Path) -> pd.DataFrame:
         )
     if record["version"] not in JSON_VERSIONS:
         raise InputError(
-            f"{path} has version {record['version']!r}, which this irl-opt cannot read; upgrade it"
+            f"{path} has version {record['version']!r}, and this irl-opt reads only "
+            f"{listing(JSON_VERSIONS)}; a higher number needs a newer irl-opt"
         )
     rows = record.get("reward")
     if not isinstance(rows, list) or not rows or not all(isinstance(row, dict) for row in rows):

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 
 from irl_opt import examples
 from irl_opt.algorithms.recover import recover
-from irl_opt.bench.families import built_in
+from irl_opt.bench.families import Family, built_in
 from irl_opt.bench.targets.target import Target
 from irl_opt.bench.timing import timed
 from irl_opt.progress import Progress, Step
@@ -16,7 +16,7 @@ from irl_opt.verify.certificate import certify
 def targets(quick: bool, progress: Progress) -> list[Target]:
     """The time to prove a recovered reward, as a share of the time to recover it."""
     size = 100 if quick else 10_000
-    cases = {f"grid {size}": partial(examples.noisy_grid, size)}
+    cases: Family = {f"grid {size}": partial(examples.noisy_grid, size)}
     if find_spec("gymnasium"):
         cases["Taxi-v4"] = built_in()["gymnasium"]["Taxi-v4"]
     found = []
