@@ -10,8 +10,7 @@ from irl_opt.algorithms.apprenticeship.bounds import (
 )
 from irl_opt.algorithms.apprenticeship.result import Apprentice
 from irl_opt.algorithms.fitting.assessment import Assessment
-from irl_opt.algorithms.fitting.fit import fit
-from irl_opt.algorithms.fitting.result import Fit
+from irl_opt.algorithms.fitting.fit import Fit, fit
 from irl_opt.algorithms.paper import critical_l1
 from irl_opt.algorithms.recover import recover
 from irl_opt.algorithms.sampled.simulator import recover_from_simulator

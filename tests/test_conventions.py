@@ -39,10 +39,7 @@ LOOPS = ["fit", "apprentice", "recover_from_trajectories"]
 
 @cache
 def result(name):
-    found = METHODS[name]()
-    if name == "fit":
-        vars(found)["assessment"] = found.assess(3)
-    return found
+    return METHODS[name]()
 
 
 @pytest.mark.parametrize("name", METHODS)
@@ -92,7 +89,7 @@ def test_a_loop_that_is_cut_short_says_so(name):
 def test_an_assessment_is_saved_as_its_intervals(tmp_path):
     result("fit").assessment.save(tmp_path / "intervals.csv")
     table = pd.read_csv(tmp_path / "intervals.csv")
-    assert list(table) == ["name", "weight", "low", "high", "standard_error", "identified"]
+    assert list(table) == ["name", "weight", "low", "high", "standard_error", "identified", "note"]
 
 
 def test_what_is_no_executor_or_list_of_solvers():

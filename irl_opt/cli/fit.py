@@ -5,41 +5,46 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import nullcontext, suppress
 from multiprocessing import get_context
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, cast
 
 import numpy as np
 from typer import Option
 
+from irl_opt.algorithms.fitting.assessment import check_method
+from irl_opt.algorithms.fitting.covariance import Errors
 from irl_opt.algorithms.fitting.fit import fit
 from irl_opt.arrays import count
 from irl_opt.cli import options
-from irl_opt.cli.destination import Destination
-from irl_opt.cli.inputs import load_features, load_log, parse_l1
+from irl_opt.cli.destination import Destination, check_paths
+from irl_opt.cli.inputs import LogTables, parse_l1
 from irl_opt.deadline import Deadline
 from irl_opt.errors import InputError
-from irl_opt.language.constraint import Constraint
-from irl_opt.language.expressions import Bound, Expression, as_expression
-from irl_opt.language.variables import Weight, Weights
+from irl_opt.files import suffix_of
+from irl_opt.interrupts import end_with_parent
 from irl_opt.model.estimation import estimate_mdp
+from irl_opt.model.features import as_features
+from irl_opt.model.labels import Labels
 from irl_opt.model.mdp import MDP
 from irl_opt.model.policy import USE_FIT
 from irl_opt.reports.fit import fit_outputs
 from irl_opt.reports.progress import progress_bar
-from irl_opt.tables import read_mdp, read_policy
+from irl_opt.tables.writer import TABLES
+
+UNUSED_DISCOUNT = 0.9
+"""For the model, where the fit estimates its own."""
+SWITCHES: dict[str, bool | Literal["auto"]] = {"auto": "auto", "on": True, "off": False}
 
 
+@options.grouped
 def fit_command(
+    *,
     log: options.Log = None,
-    episode: options.EpisodeColumn = None,
-    step: options.StepColumn = None,
-    state: options.StateColumn = None,
-    action: options.ActionColumn = None,
-    next_state: options.NextStateColumn = None,
-    terminated: options.TerminatedColumn = None,
-    every: options.Every = None,
+    tables: LogTables,
     policy: options.Policy = None,
     transitions: options.Transitions = None,
-    discount: options.Discount = None,
+    discount: Annotated[
+        str | None, Option(help="A number, or estimate to fit the discount too.")
+    ] = None,
     features: options.Features = None,
     column: options.FeatureColumns = None,
     pool: Annotated[
@@ -57,21 +62,37 @@ def fit_command(
         Option(help="Such as 'wear <= 0', 'a >= b', 'a = 1' or '* <= 0'. May be repeated."),
     ] = None,
     l1: Annotated[str, Option(help="The L1 weight, or auto: by held-out episodes.")] = "auto",
-    resamples: Annotated[
-        int | None, Option(help="For the bootstrap: 200, or fewer with many weights.")
+    intercept: Annotated[
+        str, Option(help="A constant for each step where episodes can end: auto, off or a number.")
+    ] = "auto",
+    mistakes: Annotated[
+        str, Option(help="A share of decisions drawn at random: auto, on, off or a number.")
+    ] = "auto",
+    errors: Annotated[
+        str, Option(help="The standard errors: clustered, hessian, bhhh or bootstrap.")
+    ] = "clustered",
+    ratio: Annotated[
+        list[str] | None, Option(help="Two weights, as in 'wear/price'. May be repeated.")
     ] = None,
+    resamples: Annotated[int | None, Option(help="Use a bootstrap of this size.")] = None,
     jobs: Annotated[int, Option(help="Processes for the bootstrap.")] = 1,
     solver: options.Solver = "auto",
     seed: options.Seed = 0,
     max_rounds: Annotated[int | None, Option(help="Stop the final fit early.")] = None,
     time_limit: options.TimeLimit = None,
     out: options.Out = None,
+    intervals: Annotated[
+        Path | None, Option(help="Write the weights with their intervals to this table.")
+    ] = None,
     plot: options.Plot = None,
     report: options.ReportPath = None,
     json: options.Json = False,
 ) -> None:
     """Fit a reward to a log of decisions, which may be partial and noisy."""
     destination = Destination([log, policy, transitions, features], out, plot, report, json)
+    if intervals is not None:
+        suffix_of(intervals, TABLES)
+        check_paths([], filter(None, [out, plot, report, intervals]))
     if (log is None) == (policy is None):
         raise InputError("give either --log, or --policy for a table of action probabilities")
     if discount is None:
@@ -79,31 +100,33 @@ def fit_command(
     if transitions is not None and (pool or unseen):
         raise InputError("--pool and --unseen shape an estimated model, so leave out --transitions")
     count(jobs, "--jobs")
-    count(resamples or 0, "--resamples", least=0)
+    method, resamples = check_method(cast(Errors, errors.strip().lower()), resamples)
+    estimate = discount.strip().lower() == "estimate"
+    known = UNUSED_DISCOUNT if estimate else _number(discount)
+    if np.isnan(known):
+        raise InputError(f"--discount must be a number such as 0.95, or estimate, not {discount!r}")
     deadline = Deadline.after(time_limit)
     with progress_bar() as progress:
-        given: Any = log and load_log(
-            log,
-            every,
-            episode=episode,
-            step=step,
-            state=state,
-            action=action,
-            next_state=next_state,
-            terminated=terminated,
-        )
+        given: Any = log and tables.log(log)
         if transitions is not None:
-            mdp = read_mdp(transitions, discount)
+            mdp = tables.mdp(transitions, known)
         elif log is None:
             raise InputError("a policy shows no transitions, so --policy needs --transitions")
         else:
             rules = dict(map(_pool, pool or ()))
-            mdp = estimate_mdp(given, discount, pool=rules, unseen=unseen or "error")
+            mdp = estimate_mdp(given, known, pool=rules, unseen=unseen or "error")
+        expert = given if policy is None else _read_policy(tables, policy, mdp)
+        table = as_features(mdp, tables.features(features, column, mdp))
+        tables.check_used()
+        ratios = [_ratio(text, table.names) for text in ratio or ()]
         result = fit(
             mdp,
-            given if policy is None else _read_policy(policy, mdp),
-            features=load_features(features, column, mdp),
+            expert,
+            features=table,
             l1=parse_l1(l1),
+            intercept=_switch(intercept, "--intercept"),
+            mistakes=_switch(mistakes, "--mistakes"),
+            discount="estimate" if estimate else None,
             subject_to=list(map(_requirement, require or ())),
             solver=solver,
             seed=seed,
@@ -112,12 +135,35 @@ def fit_command(
             progress=progress,
         )
         # The solvers run threads, which a forked process would lose.
-        workers = ProcessPoolExecutor(jobs, get_context("spawn")) if jobs > 1 else nullcontext()
-        with workers as executor:
+        workers = jobs > 1 and ProcessPoolExecutor(jobs, get_context("spawn"), end_with_parent)
+        with workers or nullcontext() as executor:
             assessment = result.assess(
-                resamples, executor=executor, time_limit=deadline, progress=progress
+                resamples, errors=method, executor=executor, time_limit=deadline, progress=progress
             )
-    destination.deliver(fit_outputs(result.to_frame, lambda: assessment))
+    try:
+        destination.deliver(fit_outputs(result.to_frame, lambda: assessment, ratios))
+    finally:
+        if intervals is not None:
+            assessment.save(intervals)
+
+
+def _switch(text: str, option: str) -> float | Literal["auto"]:
+    if text.strip().lower() in SWITCHES:
+        return SWITCHES[text.strip().lower()]
+    if np.isnan(value := _number(text)):
+        raise InputError(f"{option} must be auto, on, off or a number, not {text!r}")
+    return value
+
+
+def _ratio(text: str, names: Labels) -> tuple[str, str]:
+    """A name may hold a slash itself, as in 'cost/km / price'."""
+    pairs = [(text[:i].strip(), text[i + 1 :].strip()) for i, x in enumerate(text) if x == "/"]
+    if not pairs:
+        raise InputError(f"--ratio takes two weights with a slash, as in 'a/b', not {text!r}")
+    pair = max(pairs, key=lambda pair: sum(names.find(name) is not None for name in pair))
+    for name in pair:
+        names.position(name, "--ratio")
+    return pair
 
 
 def _number(text: str) -> float:
@@ -149,9 +195,9 @@ def _requirement(text: str) -> Constraint:
     return Bound(left, "==" if sense == "=" else sense, right)
 
 
-def _read_policy(path: Path, mdp: MDP) -> Any:
+def _read_policy(tables: LogTables, path: Path, mdp: MDP) -> Any:
     try:
-        return read_policy(path, mdp)
+        return tables.policy(path, mdp)
     except InputError as error:
         advice = "give observed decisions, in some states or in all, as --log"
         raise InputError(str(error).replace(USE_FIT, advice)) from None

@@ -82,6 +82,7 @@ FILES = (
     "--reward",
     "--sepsis",
     "--out",
+    "--intervals",
     "--plot",
     "--report",
 )

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from irl_opt.arrays import Floats, Sparse, csr
+from irl_opt.arrays import Floats, Mask, Sparse, csr, selector
 from irl_opt.errors import InputError
 from irl_opt.model.behaviour import shows_actions
 from irl_opt.model.log import Log, as_log
 from irl_opt.model.mdp import MDP
 from irl_opt.model.policy import as_partial_policy
+from irl_opt.types import PolicyLike
 
 FEWEST_EPISODES = 5
 STRETCHES = 20
@@ -25,11 +26,15 @@ MOST_GROUPS = 1000
 
 @dataclass(frozen=True, eq=False)
 class Decisions:
+    """What a fit sees of a log or of a policy."""
+
     mdp: MDP
-    groups: Sparse
-    """Counts by group and pair s·A + a. The groups are in random order."""
+    clusters: Sparse
+    """Counts by cluster and pair s·A + a. Clusters are taken to be independent of each other."""
     unit: str
-    """What a group is, in words."""
+    """What the clusters are, in words: episodes, or stretches of the log."""
+    groups: Sparse
+    """The clusters in random order, and pooled where they are very many, for folds and resamples."""
     log: Log | None
     """None for a policy, in which each state counts once and nothing was sampled."""
 
@@ -42,21 +47,20 @@ class Decisions:
         assert self.log is not None
         return replace(self.log, source=PurePath(self.log.source).name).where(row)
 
-    def counts(self, times: Any = 1.0) -> Floats:
+    def counts(self, times: Floats | Mask | float = 1.0) -> Floats:
         """S×A, with each group taken so many times."""
         return np.asarray(np.full(self.n_groups, times, float) @ self.groups).reshape(
             self.mdp.shape
         )
 
 
-def as_decisions(mdp: MDP, given: Any, rng: np.random.Generator) -> Decisions:
+def as_decisions(mdp: MDP, given: Log | PolicyLike, rng: np.random.Generator) -> Decisions:
     """From a log, a list of episodes, or a policy that may leave states out."""
     if shows_actions(mdp, given):
         decisions = _from_log(mdp, as_log(mdp, given), rng)
     else:
-        decisions = Decisions(
-            mdp, csr(as_partial_policy(mdp, given).reshape(1, -1)), "policy", None
-        )
+        counts = csr(as_partial_policy(mdp, given).reshape(1, -1))
+        decisions = Decisions(mdp, counts, "policy", counts, None)
     if not decisions.counts()[mdp.allowed.sum(axis=1) > 1].any():
         raise InputError(
             "there is no decision to fit: no action is given in a state that allows more than "
@@ -73,10 +77,6 @@ def _from_log(mdp: MDP, log: Log, rng: np.random.Generator) -> Decisions:
     if n < FEWEST_EPISODES:
         n = max(min(STRETCHES, len(pairs)), 1)
         group, unit = np.arange(len(pairs)) * n // max(len(pairs), 1), "stretches of the log"
-    elif n > MOST_GROUPS:
-        unit = "random groups of episodes"
-    group = (rng.permutation(n) % MOST_GROUPS)[group]
-    shape = min(n, MOST_GROUPS), mdp.allowed.size
-    return Decisions(
-        mdp, csr(sparse.coo_array((np.ones(len(pairs)), (group, pairs)), shape)), unit, log
-    )
+    clusters = csr(sparse.coo_array((np.ones(len(pairs)), (group, pairs)), (n, mdp.allowed.size)))
+    deal = selector(rng.permutation(n) % MOST_GROUPS, min(n, MOST_GROUPS))
+    return Decisions(mdp, clusters, unit, csr(deal.T @ clusters), log)

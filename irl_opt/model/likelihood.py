@@ -2,97 +2,227 @@
 
     Q = R + γPV        V(s) = log Σₐ exp Q(s, a)        π(a | s) = exp(Q(s, a) − V(s))
 
-With R = Φw and nₛₐ the share of the decisions that took a in s, the loss is −Σ nₛₐ log π(a | s).
-With Ψ = (I − γP_π)⁻¹Φ_π, the slope of log π(a | s) is the advantage Aₛₐ = Φₛₐ + γPₐ(s)Ψ − Ψ(s), and
+The reward is R = Φw, plus an intercept c in every state that is not terminal. The expert follows π,
+but with the mistake rate ε draws lots instead, so choices follow p = (1 − ε)π + ε·uniform. With nₛₐ
+the share of the decisions that took a in s, the loss is −Σ nₛₐ log p(a | s).
+
+With Ψ = (I − γP_π)⁻¹Φ_π, the slope of log π(a | s) is the advantage Aₛₐ = Φₛₐ + γPₐ(s)Ψ − Ψ(s). The
+intercept acts as a feature of ones, and the discount as the feature PV. Without mistakes,
 
     gradient = Σ (uₛπₛₐ − nₛₐ) Φₛₐ        Hessian = Σ uₛπₛₐ AₛₐAₛₐᵀ
 
-where u = (I − γP_π)⁻ᵀ(nₛ − γPᵀn). With nₛ in place of uₛ the Hessian is Fisher's information.
+where u = (I − γP_π)⁻ᵀ(nₛ − γPᵀn). With mistakes, n counts only the share r = (1 − ε)π / p of each
+decision that was deliberate, and doubt about which those were takes away from the Hessian.
+
+The parameters are numbered: first the weights, then the three of `EXTRAS`.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
+from scipy.special import expit
 
-from irl_opt.arrays import Floats, Ints, largest
+from irl_opt.arrays import Floats, Ints
 from irl_opt.errors import SolverError
 from irl_opt.model.chain import Chain, q_values
 from irl_opt.model.features import Features
+from irl_opt.model.mdp import MDP
 from irl_opt.model.policy import uniform_policy
 
 MOST_SWEEPS = 200
+EXTRAS = ("intercept", "mistake rate", "discount")
+INTERCEPT, MISTAKES, DISCOUNT = -3, -2, -1
+"""Positions from the end of a vector of parameters. The mistake rate stands there as its log odds,
+which are −∞ for none."""
 
 
 @dataclass(frozen=True, eq=False)
 class Logit:
-    """The noisy expert of some weights."""
+    """The noisy expert of some parameters."""
 
     features: Features
-    weights: Floats
+    parameters: Floats
+    values: Floats
+    """V, for the features less their offsets."""
     log_policy: Floats
-    """S×A, with 0 for actions that are not allowed."""
+    """S×A: log π, with 0 for actions that are not allowed."""
     chain: Chain
+    """Of π."""
 
     @classmethod
-    def of(cls, features: Features, weights: Floats, near: Logit | None = None) -> Logit:
+    def of(cls, features: Features, parameters: Floats, near: Logit | None = None) -> Logit:
         """By soft policy iteration, from the policy of `near`."""
-        mdp, reward = features.mdp, features.reward(weights)
+        if parameters[DISCOUNT] != features.mdp.discount:
+            features = with_discount(features, parameters[DISCOUNT])
+        mdp = features.mdp
+        reward = features.centred.reward(parameters[:INTERCEPT]).reshape(mdp.n_states, -1)
+        reward = np.broadcast_to(reward + parameters[INTERCEPT] * ~mdp.terminal[:, None], mdp.shape)
         chain = near.chain if near else Chain(mdp, uniform_policy(mdp))
+        if chain.mdp is not mdp:
+            chain = Chain(mdp, chain.policy)
         logs = near.log_policy if near else np.log(np.where(mdp.allowed, chain.policy, 1.0))
+        values = chain.values(reward - logs)
         for _ in range(MOST_SWEEPS):
-            paid = np.broadcast_to(reward.reshape(mdp.n_states, -1), mdp.shape)
-            collected = (chain.policy * (paid - logs)).sum(axis=1)
-            values = chain.solve(collected + (0 if features.per_action else reward * mdp.terminal))
             gain = q_values(mdp, reward, values) - values[:, None]
-            gain[mdp.terminal] = -np.log(mdp.n_actions)
-            top = gain.max(axis=1, keepdims=True)
-            residual = top + np.log(np.exp(gain - top).sum(axis=1, keepdims=True))
-            logs = np.where(mdp.allowed, gain - residual, 0.0)
-            chain = Chain(mdp, np.exp(logs) * mdp.allowed)
-            if largest(residual) <= 1e-11 + 1e-13 * largest(values):
-                return cls(features, weights, logs, chain)
+            gain[mdp.terminal, 0] = (reward[:, 0] - values)[mdp.terminal]
+            top = gain.max(axis=1)
+            gain -= top[:, None]
+            rest = np.log(np.exp(gain).sum(axis=1))
+            logs = np.where(mdp.allowed, gain - rest[:, None], 0.0)
+            chain, residual = Chain(mdp, np.exp(logs) * mdp.allowed), top + rest
+            # Each state is judged by the values that enter it, so an avoided pit excuses nothing.
+            ahead = chain.policy * (mdp.matrix @ np.abs(values)).reshape(mdp.shape)
+            if (np.abs(residual) <= 1e-11 + 1e-14 * (np.abs(values) + ahead.sum(axis=1))).all():
+                return cls(features, parameters, values, logs, chain)
+            values = values + chain.solve(residual)
         raise SolverError("the noisy expert's values did not settle; try a smaller discount")
 
-    def loss(self, shares: Floats) -> float:
-        return -float(np.vdot(shares, self.log_policy))
+    def at(self, parameters: Floats) -> Logit:
+        """The expert of other parameters."""
+        return Logit.of(self.features, parameters, self)
 
-    def exposure(self, shares: Floats) -> Floats:
+    def changed(self, position: int, value: float) -> Logit:
+        """The expert that differs in one parameter."""
+        parameters = self.parameters.copy()
+        parameters[position] = value
+        return replace(self, parameters=parameters) if position == MISTAKES else self.at(parameters)
+
+    @property
+    def weights(self) -> Floats:
+        return self.parameters[:INTERCEPT]
+
+    @property
+    def mistake_rate(self) -> float:
+        return float(expit(self.parameters[MISTAKES]))
+
+    @cached_property
+    def log_choices(self) -> Floats:
+        """S×A: log p, with 0 for actions that are not allowed."""
+        if not (rate := self.mistake_rate):
+            return self.log_policy
+        allowed = self.features.mdp.allowed
+        lots = np.log(rate / allowed.sum(axis=1, keepdims=True).clip(1))
+        return np.where(allowed, np.logaddexp(self._log_deliberate, lots), 0.0)
+
+    @cached_property
+    def choices(self) -> Floats:
+        """S×A: p."""
+        return np.asarray(np.exp(self.log_choices) * self.features.mdp.allowed)
+
+    @cached_property
+    def deliberate(self) -> Floats:
+        """S×A: r, the chance that a decision was no mistake."""
+        return np.asarray(np.exp(self._log_deliberate - self.log_choices))
+
+    @property
+    def _log_deliberate(self) -> Floats:
+        return np.asarray(self.log_policy - np.logaddexp(0.0, self.parameters[MISTAKES]))
+
+    def loss(self, shares: Floats) -> float:
+        return -float(np.vdot(shares, self.log_choices))
+
+    def gradient(self, shares: Floats) -> Floats:
+        """The slope of the loss in every parameter, at the cost of one solve."""
+        features, mdp = self.features.centred, self.features.mdp
+        meant = shares * self.deliberate
+        exposure = self._exposure(meant)
+        by_state = exposure - meant.sum(axis=1)
+        by_pair = exposure @ self.chain.mixer - meant.ravel()
+        weights = (by_pair if features.per_action else by_state) @ features.matrix
+        mistakes = meant.sum() - (1 - self.mistake_rate) * shares.sum()
+        discount = by_pair @ (mdp.matrix @ self.values)
+        return np.r_[weights, by_state @ ~mdp.terminal, mistakes, discount]
+
+    def advantages(self, columns: Ints) -> Floats:
+        """A, of shape S×A×columns. It is exactly 0 where only rounding sets actions apart."""
+        mdp, chain = self.features.mdp, self.chain
+        own = self._own(columns)
+        collected = np.asarray(chain.mixer @ own.reshape(mdp.allowed.size, -1))
+        values = chain.solve(collected)
+        # Pivoting carries the rounding of huge values into states that never meet them.
+        values = np.ascontiguousarray(values + chain.solve(collected - chain.bellman @ values))
+        q = own + mdp.discount * (mdp.matrix @ values).reshape(own.shape)
+        noise = 1e-12 * (np.abs(own) + (mdp.matrix @ np.abs(values)).reshape(own.shape))
+        noise += 1e-24 * np.abs(values).max(axis=0)
+        best = np.arange(mdp.n_states), chain.policy.argmax(axis=1)
+        q -= q[best][:, None]
+        q[(np.abs(q) <= noise + noise[best][:, None]) | ~mdp.allowed[:, :, None]] = 0.0
+        return np.asarray(q - np.einsum("sa,sak->sk", chain.policy, q)[:, None])
+
+    def scores(self, columns: Ints, advantages: Floats) -> Floats:
+        """S×A×columns: the slope of log p."""
+        if not self.mistake_rate:
+            return advantages
+        r = self.deliberate[:, :, None]
+        return np.where(self._is_mistakes(columns), 1 - self.mistake_rate - r, r * advantages)
+
+    def information(self, scores: Floats, shares: Floats) -> Floats:
+        """Fisher's information: the scores' covariance, summed over the decisions' states."""
+        return gram(scores, shares.sum(axis=1, keepdims=True) * self.choices)
+
+    def hessian(self, columns: Ints, advantages: Floats, shares: Floats) -> Floats:
+        """The curvature of the loss, in any parameters but the discount."""
+        r, rate = self.deliberate, self.mistake_rate
+        hessian = gram(advantages, self._exposure(shares * r)[:, None] * self.chain.policy)
+        if rate:
+            mistakes = self._is_mistakes(columns)
+            hessian += np.diag(mistakes * rate * (1 - rate) * shares.sum())
+            hessian -= gram(advantages - mistakes, shares * r * (1 - r))
+        return hessian
+
+    def _exposure(self, shares: Floats) -> Floats:
         """u: how much each state's value counts in the loss."""
         mdp = self.features.mdp
         arrivals = shares.ravel() @ mdp.matrix
         return self.chain.solve(shares.sum(axis=1) - mdp.discount * arrivals, transposed=True)
 
-    def gradient(self, shares: Floats, exposure: Floats) -> Floats:
-        if self.features.per_action:
-            excess = (exposure[:, None] * self.chain.policy - shares).ravel()
-        else:
-            excess = exposure - shares.sum(axis=1)
-        return np.asarray(excess @ self.features.matrix)
+    def _is_mistakes(self, columns: Ints) -> Floats:
+        return np.asarray(columns == len(self.parameters) + MISTAKES, float)
 
-    def advantages(self, columns: Ints) -> Floats:
-        """A, of shape S×A×columns, for features scaled to a largest size of 1."""
-        mdp, policy = self.features.mdp, self.chain.policy
-        own = self._columns(columns) / self.features.sizes[columns]
-        if self.features.per_action:
-            own = own.reshape(*mdp.shape, -1)
-            values = self.chain.solve(np.einsum("sa,sak->sk", policy, own))
-        else:
-            own, values = own[:, None], self.chain.solve(own)
-        q = own + mdp.discount * (mdp.matrix @ np.ascontiguousarray(values)).reshape(*mdp.shape, -1)
-        # Against Q's own mean, so that the rounding in a large Ψ cancels.
-        return np.asarray(q - np.einsum("sa,sak->sk", policy, q)[:, None])
+    def _own(self, columns: Ints) -> Floats:
+        """S×A×columns: what a unit of each parameter adds to Q while V stays as it is."""
+        features, mdp = self.features.centred, self.features.mdp
+        own = np.zeros((*mdp.shape, len(columns)))
+        position = columns - len(self.parameters)
+        if (weight := position < INTERCEPT).any():
+            table = features.matrix[:, columns[weight]].toarray()
+            own[:, :, weight] = table.reshape(mdp.n_states, -1, table.shape[1])
+        own[:, :, position == INTERCEPT] = ~mdp.terminal[:, None, None]
+        if (discount := position == DISCOUNT).any():
+            own[:, :, discount] = (mdp.matrix @ self.values).reshape(*mdp.shape, 1)
+        return own
 
-    def spread(self, advantages: Floats, by_state: Floats) -> Floats:
-        """The advantages' covariance, summed over states: the Hessian for u, Fisher's for nₛ."""
-        flat = advantages.reshape(-1, advantages.shape[-1])
-        mass = (by_state[:, None] * self.chain.policy).ravel()
-        return np.asarray((flat.T * mass) @ flat)
 
-    def _columns(self, columns: Ints) -> Floats:
-        matrix = self.features.matrix
-        return (matrix if len(columns) == matrix.shape[1] else matrix[:, columns]).toarray()
+def parameters_of(weights: Floats, intercept: float, mistake_rate: float, discount: float) -> Floats:
+    """The vector that `Logit` takes."""
+    odds = np.log(mistake_rate / (1 - mistake_rate)) if mistake_rate else -np.inf
+    return np.r_[weights, intercept, odds, discount]
+
+
+def with_discount(features: Features, discount: float) -> Features:
+    """The same features, in an MDP that differs only in its discount."""
+    mdp = features.mdp
+    other = MDP(
+        mdp.transitions,
+        discount,
+        states=mdp.states,
+        actions=mdp.actions,
+        allowed=mdp.allowed,
+        terminal=mdp.terminal,
+        start=mdp.start,
+        coordinates=mdp.coordinates,
+    )
+    return replace(features, mdp=other)
+
+
+def gram(rows: Floats, mass: Floats) -> Floats:
+    """Σ massₛₐ·rowsₛₐrowsₛₐᵀ."""
+    used = mass != 0
+    flat = rows[used]
+    return np.asarray((flat.T * mass[used]) @ flat)
 
 
 def favourite(policy: Floats) -> Floats:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import asdict
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from irl_opt.algorithms.fitting.assessment import Assessment
-from irl_opt.algorithms.fitting.result import Fit
+from irl_opt.algorithms.fitting.result import Fitted
 from irl_opt.model.estimation import EstimatedMDP
 from irl_opt.reports.document import Report, Section, counted
 from irl_opt.reports.findings import (
@@ -25,30 +26,49 @@ if TYPE_CHECKING:
 
 SHOWN = 20
 DRAWN_ACTIONS = 2
+WORST_EPISODES = 5
+METHODS = {
+    "clustered": "standard errors clustered over {n} {unit}",
+    "hessian": "the Hessian, which takes the decisions as independent",
+    "bhhh": "the outer product of the decisions' scores (BHHH), which takes them as independent",
+    "bootstrap": "{samples} resamples of {n} {unit}",
+}
+MEANINGS = {
+    "intercept": "The intercept is paid at each step, and is not part of the reward table.",
+    "mistake rate": "The mistake rate is the share of decisions that are drawn at random.",
+}
 
 
-def fit_outputs(table: Callable[[], pd.DataFrame], assessment: Callable[[], Assessment]) -> Outputs:
-    """The table needs no assessment, which may take long."""
+Ratios = Sequence[tuple[Hashable, Hashable]]
+
+
+def fit_outputs(
+    table: Callable[[], pd.DataFrame], assessment: Callable[[], Assessment], ratios: Ratios = ()
+) -> Outputs:
+    """The table needs no assessment. `ratios` are pairs of weights to show with their intervals."""
     return Outputs(
         "fit",
         table,
-        lambda: _record(assessment()),
+        lambda: _record(assessment(), ratios),
         lambda: _weights_figure(assessment()),
-        lambda: _report(assessment()),
+        lambda: _report(assessment(), ratios),
     )
 
 
-def _report(assessment: Assessment) -> Report:
+def _report(assessment: Assessment, ratios: Ratios) -> Report:
     fit = assessment.fit
     sections = [
         _weights(assessment),
+        *([Section("Ratios", table=_rounded(_ratios(assessment, ratios)))] if ratios else []),
+        *_other_parameters(assessment),
         *_held_out(assessment),
         _rates(assessment),
         Section("Worst-explained decisions", table=_rounded(assessment.worst)),
+        *_episodes(assessment),
         *_coverage(fit),
         Section("How it was found", facts=_facts(fit)),
     ]
-    if fit.l1_search is not None and len(fit.l1_search):
+    if fit.l1_search is not None:
         table = fit.l1_search.set_axis(["λ", "held-out log-likelihood"], axis=1)
         sections.append(Section("The choice of λ", table=table, detail=True))
     sections.append(Section("The last program", code=str(fit.problem), detail=True))
@@ -57,7 +77,7 @@ def _report(assessment: Assessment) -> Report:
 
 def _shown(assessment: Assessment) -> pd.DataFrame:
     table = assessment.intervals
-    effect = np.abs(table["weight"].to_numpy() * assessment.fit.fitter.features.sizes)
+    effect = np.abs(table["weight"].to_numpy() * assessment.fit.logit.features.sizes)
     return table if len(table) <= SHOWN else table.iloc[np.argsort(-effect, kind="stable")[:SHOWN]]
 
 
@@ -70,15 +90,52 @@ def _weights_figure(assessment: Assessment) -> Figure:
 def _weights(assessment: Assessment) -> Section:
     table, total = _shown(assessment), len(assessment.fit.weights)
     text = f"The {SHOWN} of {total:,} with the largest effect. " * (total > SHOWN)
-    if len(assessment.samples):
-        text += (
-            f"95% intervals from {len(assessment.samples):,} resamples of "
-            f"{assessment.fit.decisions.n_groups:,} {assessment.fit.decisions.unit}."
+    if table["low"].notna().any():
+        decisions = assessment.fit.decisions
+        method = METHODS[assessment.errors].format(
+            n=f"{decisions.clusters.shape[0]:,}",
+            unit=decisions.unit,
+            samples=f"{len(assessment.samples):,}" if assessment.resamples else "",
         )
-    else:
-        table = table[["weight", "identified"]]
+        text += f"95% intervals from {method}."
     figures = {"The weights": partial(_weights_figure, assessment)}
-    return Section("Weights", text.strip(), table=_rounded(table.reset_index()), figures=figures)
+    return Section("Weights", text.strip(), table=_with_notes(table), figures=figures)
+
+
+def _with_notes(intervals: pd.DataFrame) -> pd.DataFrame:
+    """Without the columns that are empty throughout."""
+    table = _rounded(intervals.reset_index()).dropna(axis=1, how="all")
+    return table if intervals["note"].any() else table.drop(columns="note")
+
+
+def _ratios(assessment: Assessment, ratios: Ratios) -> pd.DataFrame:
+    rows = [assessment.ratio(*pair) for pair in ratios]
+    return pd.DataFrame(rows).rename_axis("name").reset_index()
+
+
+def _other_parameters(assessment: Assessment) -> Iterator[Section]:
+    if (table := assessment.other_parameters).empty:
+        return
+    fit, figures = assessment.fit, {}
+    if (profile := fit.discount_profile) is not None:
+
+        def figure() -> Figure:
+            from irl_opt.reports.fit_figures import profile_figure
+
+            return profile_figure(profile, fit.decisions.counts().sum(), table.loc["discount"])
+
+        figures["The likelihood of each discount"] = figure
+    text = " ".join(MEANINGS[name] for name in table.index if name in MEANINGS)
+    shown = _with_notes(table.drop(columns="identified"))
+    yield Section("Other parameters", text, table=shown, figures=figures)
+
+
+def _episodes(assessment: Assessment) -> Iterator[Section]:
+    if len(table := assessment.episodes) > 1:
+        worst = _rounded(table.nsmallest(WORST_EPISODES, "per_decision").reset_index())
+        differ = assessment.spread_test is not None and assessment.spread_test.rejects
+        text = f"The whole log has {assessment.fit.log_likelihood:.4g} per decision."
+        yield Section("Worst-explained episodes", text, table=worst, detail=not differ)
 
 
 def _held_out(assessment: Assessment) -> Iterator[Section]:
@@ -87,7 +144,7 @@ def _held_out(assessment: Assessment) -> Iterator[Section]:
             "Per decision, each model fitted to the other episodes. Gain is the fitted reward's "
             "lead in log-likelihood."
         )
-        if assessment.fit.l1_search is not None:
+        if assessment.fit.l1_search is not None and assessment.fit.l1:
             text += " λ was chosen on the same episodes, which flatters the reward a little."
         yield Section("Held-out decisions", text, table=_rounded(assessment.held_out.reset_index()))
 
@@ -115,7 +172,7 @@ def _rates(assessment: Assessment) -> Section:
     return Section("Action rates", table=table, figures=figures | {"Calibration": partial(figure)})
 
 
-def _coverage(fit: Fit) -> Iterator[Section]:
+def _coverage(fit: Fitted) -> Iterator[Section]:
     if isinstance(mdp := fit.decisions.mdp, EstimatedMDP):
         table = mdp.coverage.groupby(["action", "source"], sort=False).agg(
             states=("state", "size"),
@@ -127,7 +184,7 @@ def _coverage(fit: Fit) -> Iterator[Section]:
         yield Section("Coverage of the estimated model", text, table=_rounded(shown))
 
 
-def _facts(fit: Fit) -> dict[str, Any]:
+def _facts(fit: Fitted) -> dict[str, Any]:
     mdp, counts, log = fit.decisions.mdp, fit.decisions.counts(), fit.decisions.log
     data = "a policy"
     if log is not None:
@@ -135,12 +192,14 @@ def _facts(fit: Fit) -> dict[str, Any]:
             f"{counted(int(counts.sum()), 'decision')} of {counted(len(log.episodes), 'episode')}"
         )
     seen = f"{counts.any(axis=1).sum():,} of {counted(int((~mdp.terminal).sum()), 'state')}"
-    facts: dict[str, Any] = {**model_facts(mdp), "data": f"{data}, in {seen}"}
+    facts: dict[str, Any] = {**model_facts(fit.logit.features.mdp), "data": f"{data}, in {seen}"}
     if fit.problem.constraints:
         facts["side constraints"] = "; ".join(map(str, fit.problem.constraints))
-    searched = fit.l1_search is not None and len(fit.l1_search)
+    searched = fit.l1_search is not None
     return facts | {
-        "L1 weight": f"{fit.l1:.3g}" + " (chosen on held-out episodes)" * bool(searched),
+        "intercept": f"{fit.intercept:.4g} for each step" if fit.intercept else "none",
+        "mistake rate": f"{fit.mistake_rate:.3g}" if fit.mistake_rate else "none",
+        "L1 weight": f"{fit.l1:.3g}" + " (chosen on held-out episodes)" * searched,
         "log-likelihood": f"{fit.log_likelihood:.6g} per decision",
         "rounds": len(fit.history),
         "solver": fit.solver,
@@ -150,26 +209,36 @@ def _facts(fit: Fit) -> dict[str, Any]:
 def _rounded(table: pd.DataFrame) -> pd.DataFrame:
     """Four digits, which is more than sampled data support."""
     figures = [
-        name for name in table.select_dtypes(float) if name not in ("name", "state", "action")
+        name for name in table.select_dtypes(float) if name not in ("name", "state", "action", "episode")
     ]
     table = table.assign(**{str(x): table[x].map(lambda v: float(f"{v:.4g}")) for x in figures})
     return table.rename(columns=lambda name: name.replace("_", " "))
 
 
-def _record(assessment: Assessment) -> dict[str, Any]:
+def _record(assessment: Assessment, ratios: Ratios) -> dict[str, Any]:
     fit, mdp = assessment.fit, assessment.fit.decisions.mdp
+    tests = {"discount_test": assessment.discount_test, "spread_test": assessment.spread_test}
     fields = (
         "converged",
         "separated",
         "stop_reason",
         "l1",
+        "intercept",
+        "mistake_rate",
+        "discount",
         "log_likelihood",
         "objective",
     )
     return reward_record(fit.solution) | {
         **{name: getattr(fit, name) for name in fields},
-        "weights": assessment.to_frame(),
-        "resamples": len(assessment.samples),
+        "weights": assessment.intervals.reset_index(),
+        "other_parameters": assessment.other_parameters.reset_index(),
+        "ratios": _ratios(assessment, ratios),
+        "errors": assessment.errors,
+        "resamples": len(assessment.samples) if assessment.resamples else 0,
+        **{name: test and asdict(test) for name, test in tests.items()},
+        "discount_profile": fit.discount_profile,
+        "episodes": assessment.episodes.reset_index(),
         "confounded": assessment.confounded,
         "held_out": assessment.held_out.reset_index(),
         "l1_search": fit.l1_search,

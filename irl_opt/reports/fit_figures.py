@@ -1,5 +1,7 @@
 """Drawing a fit: its weights with their intervals, and observed against fitted rates."""
 
+from __future__ import annotations
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -22,6 +24,23 @@ def weights_figure(intervals: pd.DataFrame, total: int) -> Figure:
     label = "weight" + ", with its 95% interval" * bool(intervals["low"].notna().any())
     label += f" ({len(rows)} of {total:,})" * (len(rows) < total)
     ax.set_xlabel(label + "\nhollow: not determined by the data alone" * ("white" in faces))
+    return figure
+
+
+def profile_figure(profile: pd.DataFrame, decisions: float, estimate: pd.Series[float]) -> Figure:
+    """The log-likelihood that is lost at each discount, with the estimate's interval."""
+    figure, (ax,) = new_figure(size=(4.6, 3.2))
+    lost = (profile["log_likelihood"] - profile["log_likelihood"].max()) * decisions
+    if not np.isnan(estimate["low"]):
+        ax.axvspan(estimate["low"], estimate["high"], color=BLUE, alpha=0.15, linewidth=0)
+    ax.plot(profile["discount"], lost, color=BLUE, marker=".")
+    ax.set_xscale("logit")
+    ticks = [0.01, 0.1, 0.5, 0.9, 0.99, 0.999, 0.9999]
+    ax.set_xticks(ticks, map(str, ticks))
+    ax.minorticks_off()
+    depth = float(np.clip(-1.05 * lost.min(), 3, 30))
+    ax.set(xlabel="discount (shaded: 95% interval)", ylabel="log-likelihood less the best")
+    ax.set_ylim(-depth, 0.05 * depth)
     return figure
 
 

@@ -8,6 +8,7 @@ from irl_opt.algorithms.fitting.assessment import Assessment
 from irl_opt.algorithms.fitting.validation import MODELS
 from irl_opt.model.decisions import Decisions
 from irl_opt.model.estimation import EstimatedMDP
+from irl_opt.model.likelihood import EXTRAS
 from irl_opt.model.log import ABSENT
 from irl_opt.reports.document import Verdict, counted, some
 
@@ -15,11 +16,14 @@ LITTLE = 0.05
 """A share of the baseline's uncertainty that is too small to call an explanation."""
 THIN = 5
 FEW_RESAMPLES = 100
+VAGUE = 10
+"""An interval for the discount says little if the horizon 1 / (1 − γ) varies this much in it."""
 
 
 def verdicts(assessment: Assessment) -> Iterator[Verdict]:
+    """Of the descent, then of the model, and last of the weights, which rest on both."""
     fit = assessment.fit
-    left = f"{fit.descent.rounds[-1]['possible_gain']:.1e} per decision"
+    left = f"{fit.found.descent.rounds[-1]['possible_gain']:.1e} per decision"
     if fit.converged:
         yield Verdict(f"The fit has settled: its last program could gain at most {left}.", True)
     else:
@@ -28,11 +32,14 @@ def verdicts(assessment: Assessment) -> Iterator[Verdict]:
         yield Verdict(
             "The data are separated: one reward explains some or all choices perfectly, and a "
             f"larger one does better still. The penalty (λ = {fit.l1:.3g}) or a constraint sets "
-            "the size of the weights, so trust neither that nor the intervals."
+            "the size of the weights, so do not trust that. There are no intervals."
         )
     yield from _impossible(fit.decisions)
-    yield from _prediction(assessment)
-    yield from _weights(assessment)
+    model = [*_prediction(assessment), *_assumptions(assessment)]
+    yield from model
+    yield from _other_parameters(assessment)
+    yield from _identification(assessment)
+    yield from _intervals(assessment, sound=all(verdict.good for verdict in model))
     if isinstance(mdp := fit.decisions.mdp, EstimatedMDP):
         table = mdp.coverage
         weak = table[table["evidence"] < THIN]
@@ -96,8 +103,46 @@ def _prediction(assessment: Assessment) -> Iterator[Verdict]:
         )
 
 
-def _weights(assessment: Assessment) -> Iterator[Verdict]:
-    table = assessment.intervals
+def _assumptions(assessment: Assessment) -> Iterator[Verdict]:
+    fit = assessment.fit
+    if (discount := assessment.discount_test) and discount.rejects:
+        yield Verdict(
+            f"The data reject the discount {fit.discount:.10g} (p = {discount.p_value:.1g}): "
+            f"a {'larger' if discount.larger else 'smaller'} one fits better, and would change the "
+            'weights. Fit with discount="estimate", or --discount estimate.',
+            False,
+        )
+    if (spread := assessment.spread_test) and spread.rejects:
+        names = [*fit.logit.features.names, *(f"the {name}" for name in EXTRAS)]
+        yield Verdict(
+            f"The {fit.decisions.unit} do not share one reward: their scores for "
+            f"{names[spread.position]} vary {spread.ratio:.1f} times as much as one reward allows "
+            f"(p = {spread.p_value:.1g}). The weights are a blend, so fit each kind apart.",
+            False,
+        )
+    if assessment.constraints_rejected:
+        yield Verdict(
+            "The data clearly pull against a side constraint. The weights and their intervals "
+            "hold only if it is true."
+        )
+
+
+def _other_parameters(assessment: Assessment) -> Iterator[Verdict]:
+    table, fit = assessment.other_parameters, assessment.fit
+    if "mistake rate" in table.index:
+        yield Verdict(
+            f"The fit takes {fit.mistake_rate:.1%} of the decisions as mistakes, which are drawn "
+            "at random and do not count in the weights."
+        )
+    if "discount" in table.index:
+        low, high = table.loc["discount", ["low", "high"]]
+        text = f"The discount is estimated as {fit.discount:.4g}."
+        if (1 - low) / (1 - high) > VAGUE:
+            text += f" The likelihood is flat in it: any from {low:.4g} to {high:.4g} fits."
+        yield Verdict(text)
+
+
+def _identification(assessment: Assessment) -> Iterator[Verdict]:
     if idle := [group[0] for group in assessment.confounded if len(group) == 1]:
         yield Verdict(
             f"No observed choice depends on {counted(len(idle), 'weight')}: {some(idle)}."
@@ -106,30 +151,35 @@ def _weights(assessment: Assessment) -> Iterator[Verdict]:
     for group in sets[:3]:
         yield Verdict(
             f"The data cannot tell {len(group):,} weights apart: {some(group)}. They can change "
-            "together without changing any observed choice, so their values and intervals hold for "
-            "one of many equal answers. Drop a feature, or fix a weight."
+            "together without changing any observed choice, so their values are one of many equal "
+            "answers, and have no intervals. Drop a feature, or fix a weight."
         )
     if len(sets) > 3:
         yield Verdict(f"That also holds for {counted(len(sets) - 3, 'more set')} of weights.")
-    if not assessment.confounded:
+    if assessment.intervals["identified"].all():
         yield Verdict("The data tell every weight from the others.", True)
-    if len(assessment.samples):
+
+
+def _intervals(assessment: Assessment, *, sound: bool) -> Iterator[Verdict]:
+    """An interval that excludes zero is a pass only in a model that nothing speaks against."""
+    table, fit = assessment.intervals[~assessment.fit.found.fitter.region.fixed], assessment.fit
+    if table["low"].notna().any():
         signed = int(((table["low"] > 0) | (table["high"] < 0)).sum())
         text = f"The 95% interval excludes zero for {signed:,} of {counted(len(table), 'weight')}."
-        if assessment.fit.l1 and (zeros := int((table["weight"] == 0).sum())):
-            text += f" The penalty holds {zeros:,} at zero, which does not show that they are."
-        if few := len(assessment.samples) < FEW_RESAMPLES:
+        if fit.l1:
+            text += " The weights are penalised, and the intervals those of the unpenalised fit."
+        if few := bool(assessment.resamples) and len(assessment.samples) < FEW_RESAMPLES:
             text += (
                 f" From only {len(assessment.samples)} resamples, intervals tend to be too narrow."
             )
-        sure = signed == len(table) and not (few or assessment.fit.separated)
-        yield Verdict(text, sure or None)
-    elif not assessment.resamples and len(assessment.held_out):
+        if signed and not sound:
+            text += " That holds only as far as the model does: see above."
+        yield Verdict(text, (signed == len(table) and sound and not few) or None)
+    elif assessment.no_intervals and len(assessment.held_out) and not fit.separated:
         yield Verdict(
-            "There are no intervals, so nothing here shows that a weight differs from zero. Ask "
-            "for them with assess(resamples) or --resamples; each costs about one fit at this λ."
+            f"Nothing here shows that a weight differs from zero. There is {assessment.no_intervals}."
         )
-    if lost := assessment.resamples - len(assessment.samples):
+    if assessment.resamples and (lost := assessment.resamples - len(assessment.samples)):
         yield Verdict(
             f"{lost:,} of {counted(assessment.resamples, 'resample')} are left out: they had no "
             "verified fit, or time ran out."

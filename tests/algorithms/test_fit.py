@@ -54,16 +54,19 @@ def test_no_nearby_weights_are_likelier(world, rng):
     world.allowed[0] = True
     mdp, l1 = mdp_of(world), rng.choice([0.002, 0.02])
     phi = rng.normal(size=(*mdp.shape[: rng.integers(1, 3)], 2))
+    if phi.ndim == 3:
+        phi[mdp.terminal] = 0
     policy = rng.random(mdp.shape) * mdp.allowed + 1e-300 * mdp.terminal[:, None]
     log = irl.sample_log(mdp, policy / policy.sum(1, keepdims=True), episodes=40, steps=5)
     counts = log.counts()
-    sizes = np.abs(phi[mdp.allowed] if phi.ndim == 3 else phi).max(axis=0)
+    paid = phi[mdp.allowed] if phi.ndim == 3 else phi
+    sizes = np.abs(paid).max(axis=0) if mdp.terminal.any() else np.ptp(paid, axis=0)
 
     def objective(w):
         loss = -log_policy(world, phi @ w)[counts > 0] @ counts[counts > 0] / counts.sum()
         return loss + l1 * sizes @ np.abs(w)
 
-    result = irl.fit(mdp, log, features=phi, l1=l1)
+    result = irl.fit(mdp, log, features=phi, l1=l1, intercept=False, mistakes=False)
     w = result.weights.to_numpy()
     assert result.objective == pytest.approx(objective(w), abs=1e-9)
     for move in 0.01 * np.r_[np.eye(2), -np.eye(2)]:
@@ -89,7 +92,7 @@ def test_side_constraints_on_every_backend(case, solver):
     world = World(np.array([m.toarray() for m in mdp.transitions]), 0.8, mdp.allowed, mdp.terminal)
     a, shares = result.weights["a"], log.counts() / len(log)
     losses = [
-        0.01 * np.abs(features["a"]).max() * x
+        0.01 * np.ptp(features["a"]) * x
         - np.vdot(shares, log_policy(world, x * features["a"] + 0.25 * features["c"]))
         for x in (a - 1e-3, a, a + 1e-3)
     ]
@@ -138,14 +141,38 @@ def test_conflicting_constraints_are_named(case):
         irl.fit(mdp, log, features=features, subject_to=[irl.Weight("a") >= 1, irl.Weights() <= 0])
 
 
-def test_units_change_neither_lambda_nor_the_reward(case):
+def test_a_penalty_is_chosen_only_where_it_is_clearly_better(case):
     mdp, log, features, _, _ = case
-    scaled = {**features, "a": features["a"] * 1e6, "b": features["b"] * 1e-6}
-    one, other = (irl.fit(mdp, log, features=f) for f in (features, scaled))
+    few = irl.fit(mdp, log, features=features)
+    assert few.l1 == 0 and few.l1_search is None
+    # Twelve real effects, which the data pin down well.
+    rng = np.random.default_rng(0)
+    mdp = irl.MDP([np.eye(13)] * 2, 0.5)
+    phi = np.stack([np.zeros((13, 12)), rng.normal(size=(13, 12))], axis=1)
+    odds = np.exp(phi @ np.full(12, 0.3))
+    log = irl.sample_log(mdp, odds / odds.sum(1, keepdims=True), episodes=4000, steps=1)
+    many = irl.fit(mdp, log, features=phi)
+    assert many.l1 == 0 and len(many.l1_search) == 10
+
+
+def test_a_penalised_fit_has_the_intervals_of_the_unpenalised_one(case):
+    mdp, log, features, _, _ = case
+    shrunk, plain = (irl.fit(mdp, log, features=features, l1=l1) for l1 in (0.05, 0))
+    table, ends = shrunk.assessment.intervals, ["low", "high"]
+    assert table.loc["a", "weight"] < table.loc["a", "low"]
+    assert table[ends].to_numpy() == pytest.approx(plain.assessment.intervals[ends], abs=1e-5)
+    assert f"unpenalised {plain.weights['a']:.4g}" in table.loc["a", "note"]
+
+
+def test_noise_features_get_a_penalty_whatever_their_units():
+    rng = np.random.default_rng(1)
+    mdp = irl.MDP([np.eye(60)] * 2, 0.5)
+    phi = np.stack([np.zeros((60, 25)), rng.normal(size=(60, 25))], axis=1)
+    log = irl.sample_log(mdp, np.full((60, 2), 0.5), episodes=80, steps=1)
+    one, other = (irl.fit(mdp, log, features=f) for f in (phi, phi * np.logspace(-6, 6, 25)))
+    assert one.l1 == one.l1_search.set_index("l1")["held_out_log_likelihood"].idxmax() > 0
     assert other.l1 == pytest.approx(one.l1)
     assert other.reward == pytest.approx(one.reward, abs=1e-4)
-    best = one.l1_search.set_index("l1")["held_out_log_likelihood"].idxmax()
-    assert one.l1 == best
 
 
 @pytest.mark.parametrize("l1", [0, "auto"])
@@ -201,17 +228,23 @@ def test_executors_give_the_same_resamples(case):
 
 def test_a_time_limit_cuts_the_bootstrap_short_and_the_report_says_so(tmp_path):
     mdp, log, features = coin(6, 4)
-    irl.fit(mdp, log, features=features, l1=0).assess(time_limit=1e-9).save(tmp_path / "fit.md")
+    irl.fit(mdp, log, features=features).assess(200, time_limit=1e-9).save(tmp_path / "fit.md")
     assert "200 of 200 resamples are left out" in (tmp_path / "fit.md").read_text()
 
 
-def test_many_active_weights_get_resamples_only_on_request(case, monkeypatch, tmp_path):
-    monkeypatch.setattr("irl_opt.algorithms.fitting.assessment.MOST_ACTIVE", 2)
-    mdp, log, features, _, _ = case
-    result = irl.fit(mdp, log, features=features, l1=0)
-    result.save(tmp_path / "fit.md")
-    assert "There are no intervals" in (tmp_path / "fit.md").read_text()
-    assert len(result.assess(2).samples) == 2
+@pytest.mark.parametrize("side", [[], [irl.Weights() <= 0, irl.Weight(0) == -0.5]])
+def test_many_weights_reach_the_optimum_of_the_programs(side, monkeypatch):
+    mdp = irl.examples.grids.grid_mdp(5, 0.9)
+    log = irl.sample_log(mdp, np.tile([0.4, 0.1, 0.2, 0.3], (25, 1)), episodes=30, steps=10)
+    fit = partial(irl.fit, mdp, log, l1=0.002, subject_to=side, solver="glop")
+    by_programs = fit()
+    monkeypatch.setattr("irl_opt.algorithms.fitting.descent.MANY_WEIGHTS", 10)
+    smooth = fit()
+    assert smooth.objective == pytest.approx(by_programs.objective, abs=1e-7)
+    assert smooth.policy == pytest.approx(by_programs.policy, abs=1e-3)
+    assert smooth.solver == by_programs.solver and smooth.certificate.gap <= 1e-6
+    table = smooth.assessment.intervals
+    assert table["low"].isna().all() and "penalised" in table["note"].iloc[-1]
 
 
 def test_weights_that_the_data_cannot_tell_apart(case):
@@ -272,8 +305,10 @@ def test_bad_logs(log, message):
 
 
 def test_too_many_weights_are_refused():
-    with pytest.raises(irl.InputError, match="at most 1,000 weights"):
-        irl.fit(irl.examples.grids.grid_mdp(40, 0.9), [[(0, 0)]])
+    with pytest.raises(irl.InputError, match="at most 10,000 weights"):
+        irl.fit(irl.examples.grids.grid_mdp(101, 0.9), [[(0, 0)]])
+    with pytest.raises(irl.InputError, match=r"at most 1,000 weights .* more than bounds"):
+        irl.fit(irl.examples.grids.grid_mdp(40, 0.9), [[(0, 0)]], subject_to=irl.L1() <= 1)
 
 
 def buses(data):
@@ -292,22 +327,41 @@ def test_bus_engines(data, solver):
     assert not result.separated
 
 
-def test_bus_engines_with_the_default_penalty(data):
+def test_bus_engines_by_default_match_rusts_table(data):
     mdp, log, features = buses(data)
-    error = irl.fit(mdp, log, features=features).weights - [-9.7558, -2.6275]
-    assert (error.abs() < [1.227, 0.618]).all()
+    result = irl.fit(mdp, log, features=features)
+    assert result.weights.tolist() == pytest.approx([-9.762, -2.630], abs=5e-4)
+    known = {"bhhh": [1.227, 0.618], "hessian": [0.900, 0.471], "clustered": [0.68, 0.42]}
+    for errors, figures in known.items():
+        found = result.assess(errors=errors).intervals["standard_error"].tolist()
+        assert found == pytest.approx(figures, abs=5e-3 if errors == "clustered" else 5e-4)
+    assert not result.assessment.discount_test.rejects and not result.assessment.spread_test.rejects
+
+
+def sepsis(data):
+    arrays = np.load(data / "icu-sepsis" / "dynamics.npz")
+    return irl.MDP(arrays["tx_mat"], 0.99, terminal=[713, 714, 715], start=arrays["d_0"]), arrays
+
+
+def test_a_random_clinician_wants_nothing(data):
+    mdp, arrays = sepsis(data)
+    log = irl.sample_log(mdp, np.full(mdp.shape, 1 / 25), episodes=500, steps=100)
+    features = {"survival": np.eye(716)[714], "sofa": arrays["sofa_scores"]}
+    result = irl.fit(mdp, log, features=features)
+    table = result.assessment.intervals
+    assert ((table["low"] < 0) & (table["high"] > 0)).all()
+    assert abs(result.weights["survival"]) < 2 and abs(result.weights["sofa"]) < 0.05
 
 
 def test_the_report_on_clinicians_says_how_little_is_determined(data, tmp_path):
-    arrays = np.load(data / "icu-sepsis" / "dynamics.npz")
-    mdp = irl.MDP(arrays["tx_mat"], 0.99, terminal=[713, 714, 715], start=arrays["d_0"])
+    mdp, arrays = sepsis(data)
     log = irl.sample_log(mdp, arrays["expert_policy"], episodes=100, steps=50)
     features = {
         "death": np.eye(716)[713],
         "survival": np.eye(716)[714],
         "sofa": arrays["sofa_scores"],
     }
-    irl.fit(mdp, log, features=features, l1=0).assess(0).save(tmp_path / "fit.json")
+    irl.fit(mdp, log, features=features, mistakes=False).save(tmp_path / "fit.json")
     verdicts = json.loads((tmp_path / "fit.json").read_text())["verdicts"]
     assert any("These data determine little" in verdict["text"] for verdict in verdicts)
 
@@ -320,8 +374,10 @@ def test_a_loss_with_large_rounding_errors_settles(seed):
     mdp = irl.MDP(list(p), 0.99999, terminal=rng.random(70) < 0.3)
     log = irl.sample_log(mdp, np.full(mdp.shape, 0.25), episodes=10, steps=20)
     fit = partial(irl.fit, mdp, log, features=rng.uniform(-1, 1, (70, 1)), l1=0.001)
+    fit = partial(fit, intercept=False, mistakes=False)
     result = fit()
     assert result.converged and result.objective > 1e4
     for move in (-0.01, 0.01):
         moved = fit(subject_to=irl.Weight(0) == result.weights[0] + move)
-        assert moved.objective > result.objective
+        penalty = 0.001 * moved.logit.features.sizes[0] * abs(moved.weights[0])
+        assert moved.objective + penalty > result.objective

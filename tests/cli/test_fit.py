@@ -7,7 +7,6 @@ import pytest
 
 MODEL = ["--transitions", "t.csv", "--features", "f.csv", "--discount", 0.9]
 LOG = ["--log", "log.csv", "--episode", "unit", "--step", "day", "--state", "s", "--action", "did"]
-QUICK = ["--l1", 0, "--resamples", 4]
 NAME = "<script>$x^$[bold]"
 
 
@@ -29,7 +28,7 @@ def weights(cli, *arguments):
 
 
 def test_the_summary_and_the_files(cli):
-    code, out, _ = cli("fit", *LOG, *MODEL, *QUICK, "--out", "r.csv", "--report", "r.html")
+    code, out, _ = cli("fit", *LOG, *MODEL, "--out", "r.csv", "--report", "r.html")
     assert code == 0
     for part in (NAME, "1.099", "Held-out decisions", "Action rates", "log.csv, line 2"):
         assert part in out
@@ -40,7 +39,7 @@ def test_the_summary_and_the_files(cli):
 
 @pytest.mark.parametrize(("text", "weight"), [(f"{NAME} <= 0.5", 0.5), ("*>=2", 2), ("* = -1", -1)])
 def test_side_constraints(cli, text, weight):
-    assert weights(cli, *LOG, *MODEL, *QUICK, "--require", text) == pytest.approx([weight])
+    assert weights(cli, *LOG, *MODEL, "--require", text) == pytest.approx([weight])
 
 
 def test_a_policy_of_probabilities(cli):
@@ -55,6 +54,12 @@ def test_a_policy_of_probabilities(cli):
         (LOG, "missing --discount"),
         ([*LOG, *MODEL, "--require", "x < 0"], "--require compares"),
         ([*LOG, *MODEL, "--require", "x <= 0"], "unknown weight 'x'"),
+        ([*LOG, *MODEL, "--errors", "robust"], "'clustered', 'hessian'"),
+        ([*LOG, *MODEL, "--errors", "bhhh", "--resamples", 5], "for the bootstrap"),
+        ([*LOG, *MODEL, "--ratio", "x/y"], "unknown weight 'x'"),
+        ([*LOG, *MODEL, "--mistakes", "5%"], "auto, on, off or a number"),
+        ([*LOG, *MODEL[:4], "--discount", "0,9"], "or estimate"),
+        ([*LOG, *MODEL, "--intervals", "log.csv"], "also an input"),
         ([*LOG, *MODEL, "--pool", "act"], "leave out --transitions"),
         ([*LOG, *MODEL[2:], "--pool", "Act=shift"], "did you mean 'act'"),
         ([*LOG, *MODEL, "--out", "log.csv"], "also an input"),
@@ -65,12 +70,41 @@ def test_bad_input(cli, arguments, message):
     assert (code, out) == (2, "") and message in err
 
 
+def test_the_table_and_the_csv_say_why_there_is_no_interval(cli):
+    Path("log.csv").write_text(Path("log.csv").read_text().replace("wait", "act"))
+    code, out, _ = cli("fit", *LOG, *MODEL, "--l1", 0, "--intervals", "i.csv")
+    row = pd.read_csv("i.csv").iloc[0]
+    assert code == 0 and np.isnan(row["low"]) and not row["identified"]
+    assert "perfectly separated" in row["note"] and row["note"] in out
+
+
+def test_the_options_of_the_model_and_a_ratio(cli):
+    Path("f.csv").write_text("state,action,a/b,c\nhere,wait,0,1\nhere,act,1,0\n")
+    options = ["--require", "c = 2", "--ratio", "a/b / c", "--errors", "hessian", "--mistakes", 0.1]
+    code, out, err = cli("fit", *LOG, *MODEL[:4], "--discount", "estimate", *options, "--json")
+    record = json.loads(out)
+    assert code == 0 and record["mistake_rate"] == pytest.approx(0.1), err
+    assert record["ratios"][0]["value"] == pytest.approx((2 + np.log(0.7 / 0.2)) / 2, abs=1e-4)
+    (discount,) = record["other_parameters"]
+    assert [discount["low"], discount["high"]] == pytest.approx([0.001, 0.9999])
+
+
+def test_bus_engines_with_no_option_but_the_columns_and_the_discount(cli, data):
+    folder = data / "bus-engines"
+    code, out, _ = cli(
+        *("fit", "--log", folder / "decisions.csv", "--features", folder / "features.csv"),
+        *("--episode", "bus", "--step", "month", "--state", "mileage_bin", "--action", "decision"),
+        *("--transitions", folder / "transitions.csv", "--discount", 0.9999),
+    )
+    assert code == 0 and all(x in out for x in ("-9.762", "-2.630", "0.68", "0.42"))
+
+
 def test_bus_engines_with_an_estimated_model(cli, data):
     folder = data / "bus-engines"
     arguments = [
         *("--log", folder / "decisions.csv", "--features", folder / "features.csv"),
         *("--episode", "bus", "--step", "month", "--state", "mileage_bin", "--action", "decision"),
-        *("--discount", 0.9999, "--l1", 0, "--resamples", 0),
+        *("--discount", 0.9999),
     ]
     code, _, err = cli("fit", *arguments)
     assert code == 2 and "no outcome for 40" in err
@@ -81,12 +115,12 @@ def test_bus_engines_with_an_estimated_model(cli, data):
 def test_every_option_that_an_error_suggests_is_there(cli):
     Path("f.csv").write_text("state,action,x,owner\nhere,wait,0,Al\nhere,act,1,Bo\n")
     Path("p.csv").write_text("state,action\nhere,act\n")
-    for command in ("recover", "--policy", "p.csv"), ("fit", *LOG, *QUICK):
+    for command in ("recover", "--policy", "p.csv"), ("fit", *LOG):
         code, _, err = cli(*command, *MODEL)
         assert code == 2 and "--column" in err
         assert cli(*command, *MODEL, "--column", "x")[0] == 0
     arguments = ["--log", "log.csv", "--state", "s", "--action", "did", "--column", "x", *MODEL]
     code, _, err = cli("fit", *arguments)
     assert code == 2 and "--episode none" in err
-    found = weights(cli, *arguments, *QUICK, "--episode", "none", "--step", "none")
+    found = weights(cli, *arguments, "--episode", "none", "--step", "none")
     assert found == pytest.approx([np.log(3)], abs=1e-4)

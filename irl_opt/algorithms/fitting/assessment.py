@@ -5,60 +5,162 @@ from __future__ import annotations
 from collections.abc import Hashable
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from functools import cached_property
+from typing import TYPE_CHECKING, get_args
 
 import numpy as np
 import pandas as pd
-from scipy.sparse.csgraph import connected_components
 
 from irl_opt.algorithms.fitting.bootstrap import bootstrap
+from irl_opt.algorithms.fitting.covariance import Covariance, Errors, Scores
+from irl_opt.algorithms.fitting.diagnostics import (
+    DiscountTest,
+    SpreadTest,
+    constraints_are_rejected,
+    discount_test,
+    spread_test,
+)
+from irl_opt.algorithms.fitting.identification import directions
+from irl_opt.algorithms.fitting.result import Fitted
+from irl_opt.algorithms.fitting.uncertainty import (
+    NOT_CURVED,
+    SEPARATED,
+    Analytic,
+    Resampled,
+    natural,
+    unpenalised,
+)
 from irl_opt.algorithms.fitting.validation import held_out_scores, new_folds, refit
-from irl_opt.arrays import Floats, count
+from irl_opt.arrays import Floats, Ints, count
 from irl_opt.deadline import Deadline
 from irl_opt.errors import InputError
+from irl_opt.model.likelihood import DISCOUNT, EXTRAS, INTERCEPT, MISTAKES
 from irl_opt.progress import Progress, Step
 from irl_opt.results import Result
 
 if TYPE_CHECKING:
-    from irl_opt.algorithms.fitting.result import Fit
     from irl_opt.reports.outputs import Outputs
 
 RESAMPLES = {20: 200, 100: 50, np.inf: 20}
-"""The default, by the most weights for which it holds."""
-MOST_ACTIVE = 100
-"""Weights that are not zero. With more, a round takes seconds, so resamples must be asked for."""
-LEVEL = 0.95
-FLAT = 1e-5
-"""An eigenvalue of the information's correlation matrix that counts as zero."""
+"""The bootstrap's default, by the most weights for which it holds."""
+SAMPLES = 1000
 WORST = 10
+NO_RESAMPLES = "no interval: the bootstrap has fewer than two resamples"
+FIXED = "fixed by the side constraints"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Assessment(Result):
-    fit: Fit
-    samples: pd.DataFrame
-    """The weights of each resample whose fit settled. Empty for a policy."""
+    """How far to trust a fit. `Fit.assess` makes it.
+
+    Attributes
+    ----------
+    fit
+        What was assessed.
+    errors
+        How the intervals were found: "clustered", "hessian", "bhhh" or "bootstrap".
+    resamples
+        How many the bootstrap drew, or 0.
+    no_intervals
+        Why no weight has an interval, or "".
+    held_out
+        Per decision, by model: `log_likelihood`, the fit's `gain` over it with its
+        `standard_error`, and `agreement`, the share of decisions that were its likeliest action.
+        Empty for a policy.
+    discount_test, spread_test
+        Whether the data reject the given discount, and one reward for all episodes. None where
+        there is nothing to test.
+    constraints_rejected
+        Whether the likelihood clearly rises beyond an inequality among the side constraints.
+    """
+
+    fit: Fitted
+    errors: Errors
     resamples: int
-    """How many were drawn."""
+    no_intervals: str
     held_out: pd.DataFrame
-    """Per decision, by model: `log_likelihood`, the fit's `gain` over it with its `standard_error`,
-    and `agreement`, the share of decisions that were its likeliest action. Empty for a policy."""
-    confounded: tuple[tuple[Hashable, ...], ...]
-    """Sets of weights that can change together without changing a choice in any observed state.
-    A weight that stands alone has no effect."""
+    discount_test: DiscountTest | None
+    spread_test: SpreadTest | None
+    constraints_rejected: bool
+    _uncertainty: Analytic | Resampled | None
+    _unpenalised: Floats | None
+    _confounded: list[Ints]
 
     @property
     def intervals(self) -> pd.DataFrame:
-        """By name: `weight`, `low` and `high` (95%), `standard_error`, and `identified`."""
-        weights, samples = self.fit.weights, self.samples
-        low, high = samples.quantile([(1 - LEVEL) / 2, (1 + LEVEL) / 2]).to_numpy()
-        unclear = {name for group in self.confounded for name in group}
-        return weights.to_frame().assign(
-            low=low,
-            high=high,
-            standard_error=samples.std().to_numpy(),
-            identified=[name not in unclear for name in weights.index],
-        )
+        """By name: `weight`, `low` and `high` (95%), `standard_error`, `identified` and a `note`.
+
+        Where no honest interval exists, the three figures are NaN and the note says why.
+        """
+        return self._table.iloc[:INTERCEPT].set_axis(self.fit.weights.index)
+
+    @property
+    def other_parameters(self) -> pd.DataFrame:
+        """The same for the intercept, the mistake rate and the discount, where estimated."""
+        found = self.fit.found
+        estimated = [found.fitter.intercept, found.fitter.mistakes, found.profile is not None]
+        table = self._table.iloc[INTERCEPT:].set_axis(pd.Index(EXTRAS, name="name"))
+        return table[estimated].rename(columns={"weight": "value"})
+
+    def ratio(self, numerator: Hashable, denominator: Hashable) -> pd.Series[float]:
+        """One weight in units of another, such as a cost in money.
+
+        Parameters
+        ----------
+        numerator, denominator
+            Names of features.
+
+        Returns
+        -------
+        pandas.Series
+            `value`, `low` and `high` (95%), and `standard_error`. The ends are infinite where the
+            denominator may be 0, and NaN where either weight has no honest interval.
+
+        Raises
+        ------
+        InputError
+            If a name is unknown.
+        """
+        names, weights = self.fit.logit.features.names, self.fit.logit.weights
+        top, bottom = (names.position(name, "the ratio") for name in (numerator, denominator))
+        figures, rows = np.full(3, np.nan), self._table.iloc[[top, bottom]]
+        if self._uncertainty and (rows["low"].notna() | (rows["note"] == FIXED)).all():
+            figures = self._uncertainty.ratio(top, bottom)
+        value = weights[top] / weights[bottom] if weights[bottom] else np.nan
+        index = ["value", "low", "high", "standard_error"]
+        return pd.Series([value, *figures], index, name=f"{numerator} / {denominator}")
+
+    @cached_property
+    def samples(self) -> pd.DataFrame:
+        """Draws of the weights: the bootstrap's, or else 1,000 that match the intervals."""
+        rows = np.zeros((0, len(self.fit.logit.parameters)))
+        if isinstance(self._uncertainty, Resampled):
+            rows = self._uncertainty.rows
+        elif self._uncertainty:
+            rows = self._uncertainty.draws(SAMPLES, np.random.default_rng([self.fit.seed, 2]))
+        return pd.DataFrame(rows[:, :INTERCEPT], columns=self.fit.weights.index)
+
+    @property
+    def confounded(self) -> tuple[tuple[Hashable, ...], ...]:
+        """Sets of weights that can change together without changing an observed choice.
+
+        A weight that stands alone has no effect. With over 1,000 weights this is not examined.
+        """
+        names = self.fit.logit.features.names
+        sets = (group[group < len(names)] for group in self._confounded)
+        return tuple(names.pick(group) for group in sets if len(group))
+
+    @property
+    def episodes(self) -> pd.DataFrame:
+        """By episode: its number of `decisions`, its `log_likelihood`, and that `per_decision`."""
+        log, columns = self.fit.decisions.log, ["decisions", "log_likelihood", "per_decision"]
+        if log is None:
+            return pd.DataFrame(columns=columns, index=pd.Index([], name="episode"), dtype=float)
+        episode, n = log.episode[log.acted], len(log.episodes)
+        sums = np.bincount(episode, self.fit.logit.log_choices.ravel()[log.pairs[log.acted]], n)
+        sizes = np.bincount(episode, minlength=n)
+        figures = dict(zip(columns, (sizes, sums, sums / sizes.clip(1)), strict=True))
+        return pd.DataFrame(figures, log.episodes.pandas.rename("episode"))[sizes > 0]
 
     @property
     def rates(self) -> pd.DataFrame:
@@ -93,8 +195,11 @@ class Assessment(Result):
         return worst[["state", "action", "fitted", "times", "visits", "first"]]
 
     def to_frame(self) -> pd.DataFrame:
-        """The intervals, with the names as a column."""
-        return self.intervals.reset_index()
+        """The intervals, with the names as a column. Other parameters follow in brackets."""
+        table, others = self.intervals.reset_index(), self.other_parameters.reset_index()
+        others = others.assign(name=[f"({name})" for name in others["name"]])
+        others = others.rename(columns={"value": "weight"})
+        return pd.concat([table, others], ignore_index=True) if len(others) else table
 
     def outputs(self) -> Outputs:
         """Those of the fit, with the intervals as the table."""
@@ -102,48 +207,114 @@ class Assessment(Result):
 
         return fit_outputs(self.to_frame, lambda: self)
 
+    @cached_property
+    def _table(self) -> pd.DataFrame:
+        """A row for every parameter."""
+        values = natural(self.fit.logit.parameters)
+        figures = np.full((len(values), 3), np.nan)
+        if self._uncertainty and not self.no_intervals:
+            figures = self._uncertainty.table()
+        notes, identified = self._notes(figures), np.ones(len(values), bool)
+        if self.no_intervals == SEPARATED or not self.fit.found.fitter.hessian_fits:
+            identified[:] = False
+        for group in self._confounded:
+            identified[group] = False
+        identified[[note == FIXED for note in notes]] = True
+        figures[[note == FIXED or note.startswith("no interval") for note in notes]] = np.nan
+        low, high, error = figures.T
+        columns = {"weight": values, "low": low, "high": high, "standard_error": error}
+        return pd.DataFrame(columns | {"identified": identified, "note": notes})
+
+    def _notes(self, figures: Floats) -> list[str]:
+        fit, (low, high, _) = self.fit, figures.T
+        names = [*map(str, fit.logit.features.names), *(f"the {name}" for name in EXTRAS)]
+        notes = np.full(len(names), self.no_intervals, object)
+        if not self.no_intervals and fit.l1 and self._unpenalised is not None:
+            notes[:] = [f"around the unpenalised {x:.4g}" for x in natural(self._unpenalised)]
+        if isinstance(self._uncertainty, Analytic):
+            covariance = self._uncertainty.covariance
+            if self.errors == "clustered":
+                alike = covariance.scores.columns[~covariance.clustered]
+                notes[alike] = "from the Hessian: the episodes are too few or alike to cluster"
+            notes[low >= high] = FIXED
+            if fit.found.profile is not None:
+                tried = fit.found.profile.discounts[[0, -1]]
+                if np.isclose([low[DISCOUNT], high[DISCOUNT]], tried, rtol=1e-9).any():
+                    notes[DISCOUNT] = "it reaches the end of the range that was searched"
+            if fit.mistake_rate * fit.decisions.counts().sum() < 0.01:
+                notes[MISTAKES] = "no interval: the rate is 0, at the end of its range"
+        else:
+            notes[low >= high] = "no interval: every resample gives this value"
+        for group in self._confounded:
+            for i, position in enumerate(group):
+                others = [names[j] for j in np.delete(group, i)[:3]]
+                why = f"confounded with {', '.join(others)}{' and more' * (len(group) > 4)}"
+                why = why if others else "no observed choice depends on it"
+                notes[position] = self.no_intervals or f"no interval: {why}"
+        notes[np.flatnonzero(fit.found.fitter.region.fixed)] = FIXED
+        return list(notes)
+
     def __repr__(self) -> str:
-        return f"Assessment({len(self.samples)} resamples)\n{self.intervals}"
+        return f"Assessment(errors={self.errors!r})\n{self.to_frame().to_string(max_rows=60)}"
 
 
 def assess(
-    fit: Fit,
+    fit: Fitted,
+    errors: Errors,
     resamples: int | None,
     executor: Executor | None,
     deadline: Deadline,
     progress: Progress,
 ) -> Assessment:
-    decisions, logit = fit.decisions, fit.descent.logit
+    """See `Fit.assess`."""
+    errors, resamples = check_method(errors, resamples)
+    decisions, fitter = fit.decisions, fit.found.fitter
+    progress(Step("scoring on held-out episodes"))
+    folds = fit.found.folds or refit(fitter, decisions, new_folds(decisions, fit.logit), fit.l1)
+    plain = unpenalised(fit.found, decisions, deadline)
+    reason, basis = (plain, fit.found) if isinstance(plain, str) else ("", plain)
+    logit = basis.descent.logit
+    scores, confounded = None, []
+    if not reason:
+        scores = Scores.of(fitter, logit, decisions)
+        confounded = scores.directions.confounded
+    elif fitter.hessian_fits:
+        confounded = directions(fitter, logit, decisions.counts(), every_action=True).confounded
+
+    uncertainty: Analytic | Resampled | None = None
+    if errors == "bootstrap" and decisions.n_groups > 1:
+        if resamples is None:
+            resamples = next(n for most, n in RESAMPLES.items() if len(logit.weights) <= most)
+        rows = bootstrap(basis, decisions, resamples, fit.seed, executor, deadline, progress)
+        uncertainty, reason = Resampled(rows), reason or NO_RESAMPLES * (len(rows) < 2)
+    elif scores and (covariance := Covariance.of(scores, errors)):
+        uncertainty = Analytic(basis, covariance, errors)
+    else:
+        resamples, reason = 0, reason or NOT_CURVED
+    return Assessment(
+        fit,
+        errors,
+        resamples or 0,
+        reason,
+        held_out_scores(decisions, folds),
+        discount_test(scores) if scores and basis.profile is None else None,
+        spread_test(scores) if scores else None,
+        bool(scores and fitter.constraints and constraints_are_rejected(scores)),
+        uncertainty,
+        logit.parameters if scores else None,
+        confounded,
+    )
+
+
+def check_method(errors: Errors, resamples: int | None) -> tuple[Errors, int | None]:
+    """The way to find standard errors. A number of resamples means the bootstrap."""
+    if errors not in get_args(Errors):
+        known = ", ".join(map(repr, get_args(Errors)))
+        raise InputError(f"errors must be one of {known}, not {errors!r}")
     if resamples is None:
-        resamples = next(n for most, n in RESAMPLES.items() if len(logit.weights) <= most)
-        resamples = resamples if np.count_nonzero(logit.weights) <= MOST_ACTIVE else 0
+        return errors, None
     if count(resamples, "the number of resamples", least=0) == 1:
         raise InputError("one resample gives no interval; ask for more, or for 0")
-    resamples = resamples if decisions.n_groups > 1 else 0
-    progress(Step("scoring on held-out episodes"))
-    folds = fit.folds or refit(
-        fit.fitter, decisions, new_folds(decisions, fit.fitter.start()), fit.l1
-    )
-    fitter = replace(fit.fitter, deadline=deadline)
-    drawn = bootstrap(fitter, decisions, fit.descent, resamples, fit.seed, executor, progress)
-    samples = pd.DataFrame(drawn, columns=fit.weights.index)
-    return Assessment(fit, samples, resamples, held_out_scores(decisions, folds), _confounded(fit))
-
-
-def _confounded(fit: Fit) -> tuple[tuple[Hashable, ...], ...]:
-    logit, counts = fit.descent.logit, fit.decisions.counts()
-    mdp, names = fit.decisions.mdp, logit.features.names
-    seen = counts.sum(axis=1) > 0
-    # Every action counts alike here, so that a sure choice is not taken for no information.
-    rows: Floats = logit.advantages(np.arange(len(names)))[mdp.allowed & seen[:, None]]
-    information = rows.T @ rows / len(rows)
-    spread = np.sqrt(information.diagonal())
-    felt = spread > 1e-12 / (1 - mdp.discount)
-    scale = np.divide(1, spread, out=np.zeros(len(names)), where=felt)
-    values, vectors = np.linalg.eigh(information * np.outer(scale, scale))
-    flat = vectors[:, values < FLAT]
-    # A direction that is only nearly flat has traces of the other weights in it.
-    linked = np.abs(flat @ flat.T) > 10 * values[values < FLAT].max(initial=1e-13)
-    loose = np.flatnonzero(linked.diagonal())
-    n, group = connected_components(linked[np.ix_(loose, loose)], directed=False)
-    return tuple(names.pick(loose[group == g]) for g in range(n))
+    if errors in ("hessian", "bhhh"):
+        raise InputError(f"resamples are for the bootstrap, and not for errors={errors!r}")
+    return "bootstrap", resamples

@@ -7,12 +7,15 @@ from functools import partial
 
 import numpy as np
 
-from irl_opt.algorithms.fitting.descent import Descent, Fitter
+from irl_opt.algorithms.fitting.descent import Fitter
+from irl_opt.algorithms.fitting.discount import profile_discount
+from irl_opt.algorithms.fitting.selection import Maximum
 from irl_opt.arrays import Floats
+from irl_opt.deadline import Deadline
 from irl_opt.errors import SolverError
 from irl_opt.model.decisions import Decisions
 from irl_opt.model.likelihood import Logit
-from irl_opt.progress import Progress, spread
+from irl_opt.progress import Progress, silent, spread
 
 BATCH = 5
 """Resamples to a task, each of which carries the model to its worker."""
@@ -21,26 +24,28 @@ MOST_ROUNDS = 50
 
 
 def bootstrap(
-    fitter: Fitter,
+    best: Maximum,
     decisions: Decisions,
-    best: Descent,
     resamples: int,
     seed: int,
     executor: Executor | None,
+    deadline: Deadline,
     progress: Progress,
 ) -> Floats:
-    """A row of weights for each resample whose fit settled. λ and the MDP stay as they are."""
+    """A row of parameters for each resample whose fit settled. λ and the dynamics stay."""
     n, rng = decisions.n_groups, np.random.default_rng([seed, 1])
     times = rng.multinomial(n, np.full(n, 1 / n), resamples)
     batches = [times[i : i + BATCH] for i in range(0, resamples, BATCH)]
     # Workers get the counts, not the rows.
-    work = partial(_refit, fitter, replace(decisions, log=None), best.logit, best.l1)
+    counts = replace(decisions, clusters=decisions.groups, log=None)
+    fitter, start = replace(best.fitter, deadline=deadline), best.descent.logit
+    work = partial(_refit, fitter, counts, start, best.descent.l1, best.profile is not None)
     found = spread(work, batches, executor, progress, "resampling episodes")
-    return np.reshape([row for rows in found for row in rows], (-1, len(best.logit.weights)))
+    return np.reshape([row for rows in found for row in rows], (-1, len(start.parameters)))
 
 
 def _refit(
-    fitter: Fitter, decisions: Decisions, start: Logit, l1: float, batch: Floats
+    fitter: Fitter, decisions: Decisions, start: Logit, l1: float, discount: bool, batch: Floats
 ) -> list[Floats]:
     # The report counts the resamples that are missing.
     found = []
@@ -49,7 +54,10 @@ def _refit(
             break
         with suppress(SolverError):
             counts = decisions.counts(times)
-            descent = fitter.fit(counts, l1, start, rough=True, max_rounds=MOST_ROUNDS)
+            if discount:
+                descent = profile_discount(fitter, counts, l1, start, silent, fine=False).best
+            else:
+                descent = fitter.fit(counts, l1, start, rough=True, max_rounds=MOST_ROUNDS)
             if descent.converged:
-                found.append(descent.logit.weights)
+                found.append(descent.logit.parameters)
     return found

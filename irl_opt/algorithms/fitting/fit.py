@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import replace
-from typing import Any, Literal
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal
 
+from irl_opt.algorithms.fitting.assessment import Assessment, assess
+from irl_opt.algorithms.fitting.covariance import Errors
 from irl_opt.algorithms.fitting.descent import MOST_ROUNDS, Fitter
-from irl_opt.algorithms.fitting.result import Fit
-from irl_opt.algorithms.fitting.validation import Fold, choose_l1
+from irl_opt.algorithms.fitting.draws import Draws, draw
+from irl_opt.algorithms.fitting.region import Region
+from irl_opt.algorithms.fitting.result import Fitted
+from irl_opt.algorithms.fitting.selection import Choices, select
 from irl_opt.arrays import count, generator, number
 from irl_opt.deadline import Deadline, TimeLimit
 from irl_opt.errors import InputError, SolverError
@@ -16,21 +22,139 @@ from irl_opt.language.constraint import Constraint
 from irl_opt.lp.registry import SolverLike
 from irl_opt.model.decisions import as_decisions
 from irl_opt.model.features import as_features
-from irl_opt.model.mdp import MDP, as_mdp
-from irl_opt.problem import Problem
+from irl_opt.model.log import Log
+from irl_opt.model.mdp import MDP, as_discount, as_mdp
 from irl_opt.progress import Progress, as_progress
+from irl_opt.types import FeaturesLike, PolicyLike
 
-MOST_WEIGHTS = 1000
-MOST_ENTRIES = 50_000_000
-"""States × actions × weights. A round holds a few dense arrays of that size."""
+if TYPE_CHECKING:
+    from irl_opt.reports.outputs import Outputs
+
+MOST_WEIGHTS = 10_000
+FIRST_RATE = 0.05
+"""Where an estimate of the mistake rate starts."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit(Fitted):
+    """The estimates of `fit`. `assess` says how far to trust them.
+
+    Attributes
+    ----------
+    weights, reward
+        For the user's features alone.
+    intercept, mistake_rate, discount
+        The other parameters of the model.
+    policy
+        S×A: the fitted probability of each action.
+    log_likelihood, objective, l1, l1_search, discount_profile
+        What was maximised, and how λ and the discount were chosen.
+    separated, converged, stop_reason, history
+        How the descent ended.
+    problem, solver, certificate
+        The last linear program, which shows that no step gains anything.
+    """
+
+    def assess(
+        self,
+        resamples: int | None = None,
+        *,
+        errors: Errors = "clustered",
+        executor: Executor | None = None,
+        time_limit: TimeLimit = None,
+        progress: Progress | None = None,
+    ) -> Assessment:
+        """Intervals, held-out scores, tests of the model, and what is left unexplained.
+
+        Parameters
+        ----------
+        resamples
+            How many resamples of the episodes to fit. Giving it means the bootstrap.
+        errors
+            "clustered" allows for any dependence within an episode. "hessian" and "bhhh" take the
+            decisions as independent. "bootstrap" fits 200 resamples, or fewer with many weights.
+        executor
+            For the bootstrap, such as a process pool. It does not change the result.
+        time_limit
+            Seconds, after which resampling stops.
+        progress
+            A function of one `Step`.
+
+        Returns
+        -------
+        Assessment
+
+        Raises
+        ------
+        InputError
+            If `errors` is unknown, or takes no `resamples`.
+        """
+        progress = as_progress(progress)
+        return assess(self, errors, resamples, executor, Deadline.after(time_limit), progress)
+
+    @cached_property
+    def assessment(self) -> Assessment:
+        """`assess()`, run when a plot or a report first needs it."""
+        return self.assess()
+
+    def draws(
+        self,
+        n: int = 200,
+        *,
+        seed: int = 0,
+        time_limit: TimeLimit = None,
+        progress: Progress | None = None,
+    ) -> Draws:
+        """Noisy experts that the data leave open, with all their parameters drawn together.
+
+        They match the clustered intervals. Where there are none, they are fits of resamples, and
+        `.caveat` says so.
+
+        Parameters
+        ----------
+        n
+            How many. Resamples that do not settle in time are left out.
+        seed
+            The same seed gives the same draws.
+        time_limit
+            Seconds, after which resampling stops.
+        progress
+            A function of one `Step`.
+
+        Returns
+        -------
+        Draws
+
+        Raises
+        ------
+        SolverError
+            If resamples are needed and none has a fit.
+        """
+        n, seed = count(n, "the number of draws"), count(seed, "seed", least=0)
+        return draw(self, n, seed, Deadline.after(time_limit), as_progress(progress))
+
+    def outputs(self) -> Outputs:
+        """The plot has the weights with their intervals."""
+        from irl_opt.reports.fit import fit_outputs
+
+        return fit_outputs(self.to_frame, lambda: self.assessment)
+
+    def __repr__(self) -> str:
+        shown = {"log_likelihood": self.log_likelihood, "l1": self.l1}
+        shown |= {name: x for name in ("intercept", "mistake_rate") if (x := getattr(self, name))}
+        shown |= {"discount": self.discount} if self.own_discount else {}
+        return f"Fit({''.join(f'{name}={x:.6g}, ' for name, x in shown.items())}{self.stop_reason})"
 
 
 def fit(
     mdp: MDP,
-    log: Any,
+    log: Log | PolicyLike,
     *,
-    features: Any = None,
+    features: FeaturesLike | None = None,
     l1: float | Literal["auto"] = "auto",
+    intercept: float | Literal["auto"] = "auto",
+    mistakes: float | Literal["auto"] = "auto",
+    discount: float | Literal["estimate"] | None = None,
     subject_to: Constraint | Iterable[Constraint] = (),
     solver: SolverLike = "auto",
     seed: int = 0,
@@ -38,38 +162,108 @@ def fit(
     time_limit: TimeLimit = None,
     progress: Progress | None = None,
 ) -> Fit:
-    """Fit a reward to a log, to a list of episodes, or to a policy that may be noisy or partial.
+    """Fit a reward by maximum likelihood, for an expert who chooses by a logit of action values.
 
-    The expert is taken to choose by a logit of the actions' values. Each feature counts in the
-    penalty as if its largest size were 1, so units do not change the answer. Without `max_rounds`,
-    a fit that does not settle raises SolverError.
+    Parameters
+    ----------
+    mdp
+        The dynamics, which are taken as known.
+    log
+        A `Log`, a list of episodes of (state, action) index pairs, or a policy, which may be noisy
+        and may leave states out.
+    features
+        As for `recover`. Without them each state has a weight.
+    l1
+        λ, for features scaled to a size of 1. "auto" is 0, unless a penalty is clearly better on
+        held-out episodes or the likelihood has no maximum.
+    intercept
+        A constant that each step pays. "auto" or True estimates one where episodes can end and no
+        feature can have its effect. False gives none, and a number fixes it.
+    mistakes
+        The share of decisions that are drawn at random. "auto" estimates it where the data clearly
+        show one, and True in any case. False gives none, and a number fixes it.
+    discount
+        "estimate", or a number to use in place of the MDP's.
+    subject_to
+        Side constraints on the weights, such as `Weight("wear") <= 0`.
+    solver
+        Any backend, for the linear programs.
+    seed
+        Decides the folds, the resamples and the samples.
+    max_rounds
+        Stop the final descent early, with `.converged` false.
+    time_limit
+        In seconds.
+    progress
+        A function of one `Step`.
+
+    Returns
+    -------
+    Fit
+
+    Raises
+    ------
+    InputError
+        If the log does not match the MDP, or there are too many weights.
+    InfeasibleError
+        If the side constraints conflict.
+    SolverError
+        At the time limit, or if the fit does not settle and `max_rounds` was not given.
     """
     progress = as_progress(progress)
     mdp = as_mdp(mdp, "fit")
-    chosen = None if isinstance(l1, str) and l1 == "auto" else number(l1, "l1", least=0)
+    given = _choices(mdp, l1, intercept, mistakes, discount)
     rounds = MOST_ROUNDS if max_rounds is None else count(max_rounds, "max_rounds")
     checked = as_features(mdp, features)
-    most = min(MOST_WEIGHTS, MOST_ENTRIES // mdp.allowed.size)
-    if len(checked.names) > most:
-        raise InputError(
-            f"fit takes at most {most:,} weights on {mdp!r}, not {len(checked.names):,}; give it "
-            "fewer features (without any, each state has a weight)"
-        )
+    _check_size(len(checked.names), MOST_WEIGHTS, "")
+    constraints = Problem(mdp, features=checked).subject_to(subject_to).constraints
+    region, deadline = Region.of(checked, constraints), Deadline.after(time_limit)
+    fitter = Fitter(checked, constraints, region, solver, deadline, mistakes=mistakes is True)
+    if not region.is_box:
+        where = f" on {mdp!r} under side constraints that are more than bounds"
+        _check_size(len(checked.names), fitter.most_dense_weights, where)
     decisions = as_decisions(mdp, log, generator(seed))
-    problem = Problem(mdp, features=checked).subject_to(subject_to)
-    fitter = Fitter(checked, problem, solver, Deadline.after(time_limit))
-    start, search = fitter.start(), None
-    folds: list[Fold] = []
-    if chosen is None:
-        chosen, folds, search = choose_l1(fitter, decisions, start, progress)
-        start = folds[0].logit if folds else start
-    descent = fitter.fit(decisions.counts(), chosen, start, max_rounds=rounds, progress=progress)
+    found = select(fitter, decisions, given, rounds, progress)
+    descent = found.fitter.check(decisions.counts(), found.descent, rounds, progress)
     if not descent.converged and max_rounds is None:
         raise SolverError(
             f"the likelihood did not settle in {rounds} rounds; try a larger l1 or fewer features"
         )
     last = descent.solution
+    assert last is not None
     solution = replace(last, point=replace(last.point, weights=descent.logit.weights))
-    return Fit(
-        solution, descent, replace(fitter, deadline=Deadline()), decisions, seed, search, folds
+    found = replace(found, fitter=replace(found.fitter, deadline=Deadline()), descent=descent)
+    return Fit(solution, found, decisions, seed)
+
+
+def _choices(
+    mdp: MDP, l1: float | str, intercept: float | str, mistakes: float | str, discount: object
+) -> Choices:
+    def given(value: float | str, what: str, least: float = 0.0) -> float | None:
+        if not isinstance(value, str):
+            return number(value, what, least=least)
+        if value != "auto":
+            raise InputError(f"{what} must be 'auto' or a number, not {value!r}")
+        return None
+
+    rate = FIRST_RATE if mistakes is True else given(mistakes, "mistakes")
+    if rate is not None and rate >= 1:
+        raise InputError(f"mistakes is a share of the decisions, so it is below 1, not {rate:g}")
+    if isinstance(discount, str) and discount != "estimate":
+        raise InputError(f"discount must be 'estimate' or a number, not {discount!r}")
+    return Choices(
+        given(l1, "l1"),
+        None if intercept is True else given(intercept, "intercept", -float("inf")),
+        rate,
+        None
+        if isinstance(discount, str)
+        else (mdp.discount if discount is None else as_discount(discount)),
     )
+
+
+def _check_size(n_weights: int, most: int, where: str) -> None:
+    if n_weights > most:
+        raise InputError(
+            f"fit takes at most {most:,} weights{where}, not {n_weights:,}; give it fewer features "
+            "(without any, each state has a weight)"
+        )

@@ -1,113 +1,167 @@
-"""What `fit` gives back."""
+"""What a fit has found, before anyone asks how far to trust it."""
 
 from __future__ import annotations
 
-from concurrent.futures import Executor
 from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from irl_opt.algorithms.estimate import Estimate
-from irl_opt.algorithms.fitting.assessment import Assessment, assess
-from irl_opt.algorithms.fitting.descent import Descent, Fitter
-from irl_opt.algorithms.fitting.validation import Fold
+from irl_opt.algorithms.fitting.selection import Maximum
 from irl_opt.arrays import Floats
-from irl_opt.deadline import Deadline, TimeLimit
+from irl_opt.errors import InputError
 from irl_opt.model.decisions import Decisions
-from irl_opt.progress import Progress, as_progress
+from irl_opt.model.features import Features
+from irl_opt.model.labels import listing
+from irl_opt.model.likelihood import DISCOUNT, INTERCEPT, Logit, parameters_of
 
-if TYPE_CHECKING:
-    from irl_opt.reports.outputs import Outputs
+
+@dataclass(frozen=True, eq=False)
+class Chooser:
+    """A noisy expert, apart from any MDP.
+
+    Attributes
+    ----------
+    weights
+        By the name of each feature.
+    intercept
+        What each step pays, beside the features.
+    mistake_rate
+        The share of decisions that are drawn at random from the allowed actions.
+    discount
+        The expert's own, or None to take that of the MDP.
+    """
+
+    weights: pd.Series[float]
+    intercept: float = 0.0
+    mistake_rate: float = 0.0
+    discount: float | None = None
+
+    def logit(self, features: Features, near: Logit | None = None) -> Logit:
+        """This expert in the features' MDP. A similar expert in that MDP, `near`, saves time."""
+        names = features.names
+        if len(names) != len(self.weights):
+            raise InputError(
+                f"the features are {listing(names)}, but the weights are for "
+                f"{listing(self.weights.index)}"
+            )
+        weights = names.vector(self.weights, "the fitted weights")
+        discount = features.mdp.discount if self.discount is None else self.discount
+        parameters = parameters_of(weights, self.intercept, self.mistake_rate, discount)
+        return Logit.of(features, parameters, near)
+
+    def policy(self, features: Features) -> Floats:
+        """The probability of each action in the features' MDP, mistakes included.
+
+        Parameters
+        ----------
+        features
+            From `as_features`, on any MDP, with the names of the weights in any order.
+
+        Returns
+        -------
+        numpy.ndarray
+            S×A.
+        """
+        return self.logit(features).choices
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(Estimate):
-    """Weights of penalised maximum likelihood. `assess` says how far to trust them."""
+class Fitted(Estimate):
+    """The estimates of a `Fit`, which is all that its assessment needs of it."""
 
-    descent: Descent
-    fitter: Fitter
+    found: Maximum
     decisions: Decisions
     seed: int
-    l1_search: pd.DataFrame | None
-    """The held-out log-likelihood of each λ that was tried, unless λ was given."""
-    folds: list[Fold]
+
+    @property
+    def logit(self) -> Logit:
+        """The fitted expert, in the MDP of the fit."""
+        return self.found.descent.logit
 
     @property
     def reward(self) -> Floats:
-        """Of shape S, or S×A for state-action features."""
+        """Features × weights, without the intercept: S, or S×A for state-action features."""
         return self.solution.reward
 
     @property
     def policy(self) -> Floats:
-        """S×A: the probability of each action under the fitted model."""
-        return self.descent.logit.chain.policy.copy()
+        """S×A: the probability of each action under the fitted model, mistakes included."""
+        return self.logit.choices.copy()
+
+    @property
+    def intercept(self) -> float:
+        """What each step pays beside the features, or 0."""
+        return float(self.logit.parameters[INTERCEPT])
+
+    @property
+    def mistake_rate(self) -> float:
+        """The share of decisions that are drawn at random, or 0."""
+        return self.logit.mistake_rate
+
+    @property
+    def discount(self) -> float:
+        """As given, or as estimated."""
+        return float(self.logit.parameters[DISCOUNT])
+
+    @property
+    def own_discount(self) -> bool:
+        """Whether the discount is the expert's own, and not simply that of the MDP."""
+        return self.found.profile is not None or self.discount != self.decisions.mdp.discount
+
+    @property
+    def chooser(self) -> Chooser:
+        """The fitted expert, to be put into another MDP."""
+        discount = self.discount if self.own_discount else None
+        return Chooser(self.weights, self.intercept, self.mistake_rate, discount)
+
+    @property
+    def discount_profile(self) -> pd.DataFrame | None:
+        """The best log-likelihood per decision at each discount that was tried, if any was."""
+        if (profile := self.found.profile) is None:
+            return None
+        scores = [fit.rounds[-1]["log_likelihood"] for fit in profile.fits]
+        return pd.DataFrame({"discount": profile.discounts, "log_likelihood": scores})
 
     @property
     def l1(self) -> float:
-        """λ, for features scaled to a largest size of 1."""
-        return self.descent.l1
+        """λ, for features scaled to a size of 1."""
+        return self.found.descent.l1
+
+    @property
+    def l1_search(self) -> pd.DataFrame | None:
+        """The held-out log-likelihood of each λ that was tried, if there was a search."""
+        return self.found.l1_search
 
     @property
     def log_likelihood(self) -> float:
         """Per decision."""
-        return self.descent.rounds[-1]["log_likelihood"]
+        return self.found.descent.rounds[-1]["log_likelihood"]
 
     @property
     def objective(self) -> float:
         """What was minimised: the penalty less the log-likelihood."""
-        return self.descent.rounds[-1]["objective"]
+        return self.found.descent.objective
 
     @property
     def converged(self) -> bool:
         """False only where `max_rounds` cut the fit short."""
-        return self.descent.converged
+        return self.found.descent.converged
 
     @property
     def separated(self) -> bool:
         """Whether a reward explains some choices perfectly, so that no size is the likeliest."""
-        return self.descent.separated
+        return self.found.descent.separated
 
     @property
     def history(self) -> pd.DataFrame:
-        return pd.DataFrame(self.descent.rounds)
+        """A row for each round of the final descent."""
+        return pd.DataFrame(list(self.found.descent.rounds))
 
     @property
     def stop_reason(self) -> str:
+        """In words."""
         if not self.converged:
-            return f"it reached max_rounds = {len(self.descent.rounds):,}"
+            return f"it reached max_rounds = {len(self.found.descent.rounds):,}"
         kept = "; the data are separated, so only the penalty or a constraint keeps weights finite"
         return "no step improves the penalised likelihood" + kept * self.separated
-
-    def assess(
-        self,
-        resamples: int | None = None,
-        *,
-        executor: Executor | None = None,
-        time_limit: TimeLimit = None,
-        progress: Progress | None = None,
-    ) -> Assessment:
-        """Intervals from a bootstrap over episodes, held-out scores, and what is left unexplained.
-
-        By default there are 200 resamples, and fewer or none with many weights. The executor, such
-        as a process pool, does not change the result. Resampling stops at `time_limit`.
-        """
-        progress = as_progress(progress)
-        return assess(self, resamples, executor, Deadline.after(time_limit), progress)
-
-    @cached_property
-    def assessment(self) -> Assessment:
-        """`assess()`, run when a plot or a report first needs it."""
-        return self.assess()
-
-    def outputs(self) -> Outputs:
-        """The plot has the weights with their intervals."""
-        from irl_opt.reports.fit import fit_outputs
-
-        return fit_outputs(self.to_frame, lambda: self.assessment)
-
-    def __repr__(self) -> str:
-        return (
-            f"Fit(log_likelihood={self.log_likelihood:.6g}, l1={self.l1:.3g}, {self.stop_reason})"
-        )

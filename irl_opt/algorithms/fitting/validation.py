@@ -8,17 +8,18 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from irl_opt.algorithms.fitting.descent import Fitter
+from irl_opt.algorithms.fitting.descent import MANY_WEIGHTS, Fitter
 from irl_opt.arrays import Floats, Mask, largest
 from irl_opt.model.decisions import Decisions
-from irl_opt.model.likelihood import Logit, favourite
+from irl_opt.model.likelihood import INTERCEPT, Logit, favourite
 from irl_opt.model.policy import policy_of, uniform_policy
 from irl_opt.progress import Progress, Step
 
 FOLDS = 5
 ENOUGH = 1000
 """Held-out decisions after which a fit of many weights, whose rounds are slow, adds no fold."""
-MANY_WEIGHTS = 100
+CLEAR = 5.0
+"""A gain in the whole log-likelihood that is clear. One idle parameter gains it once in 600 logs."""
 SHARES = (*10 ** (-np.arange(9) / 2), 0.0)
 """The candidates for λ, as shares of the one at which every weight stays zero."""
 MODELS = ("fitted reward", "overall action rates", "action rates by state", "random choice")
@@ -26,6 +27,8 @@ MODELS = ("fitted reward", "overall action rates", "action rates by state", "ran
 
 @dataclass(frozen=True, eq=False)
 class Fold:
+    """A fit that has not seen some of the decisions."""
+
     held_out: Mask
     """By group."""
     logit: Logit
@@ -43,6 +46,7 @@ def new_folds(decisions: Decisions, start: Logit) -> list[Fold]:
 
 
 def refit(fitter: Fitter, decisions: Decisions, folds: Sequence[Fold], l1: float) -> list[Fold]:
+    """The folds at this λ, each from where it was."""
     return [
         Fold(f.held_out, fitter.fit(decisions.counts(~f.held_out), l1, f.logit, rough=True).logit)
         for f in folds
@@ -52,26 +56,32 @@ def refit(fitter: Fitter, decisions: Decisions, folds: Sequence[Fold], l1: float
 def choose_l1(
     fitter: Fitter, decisions: Decisions, start: Logit, progress: Progress
 ) -> tuple[float, list[Fold], pd.DataFrame]:
-    """The best λ, its folds, and the held-out log-likelihood of each candidate that was tried."""
+    """Try falling values of λ, until one is clearly worse on held-out episodes than the best.
+
+    That gives the best λ, its folds, and the held-out log-likelihood of each that was tried. If
+    even λ = 0 is not clearly worse, it is the answer, unless the likelihood has no maximum there.
+    """
     counts = decisions.counts()
-    top = _critical_l1(start, counts / counts.sum())
+    slope = start.gradient(counts / counts.sum())[:INTERCEPT]
+    top = largest((slope / fitter.features.sizes)[~fitter.region.fixed])
     folds = new_folds(decisions, start)
-    tests = [decisions.counts(fold.held_out) for fold in folds]
-    best: tuple[float, float, list[Fold]] = (-np.inf, 0.0, [])
-    tried, worse = [], 0
-    for done, share in enumerate(SHARES if folds else ()):
+    tried: list[tuple[float, list[Fold], Floats]] = []
+    sizes = _by_group(decisions, folds, [np.ones(counts.shape)] * len(folds))
+    for done, share in enumerate(SHARES):
         progress(Step("choosing λ on held-out episodes", done, len(SHARES)))
         folds = refit(fitter, decisions, folds, share * top)
-        loss = sum(fold.logit.loss(test) for fold, test in zip(folds, tests, strict=True))
-        score = -loss / float(np.sum(tests))
-        tried.append((share * top, score))
-        worse = worse + 1 if score < best[0] else 0
-        if not worse:
-            best = score, share * top, folds
+        scores = _by_group(decisions, folds, [fold.logit.log_choices for fold in folds])
+        tried.append((share * top, folds, scores))
+        best = max(tried, key=lambda candidate: candidate[2].sum())
+        lead, error = _mean(best[2] - scores, sizes)
         # Past the best λ the fits only overfit more, and they are the slowest ones.
-        if worse >= (1 if len(start.weights) > MANY_WEIGHTS and done > 2 else 2):
+        if lead > 2 * error and lead * counts.sum() > CLEAR:
             break
-    return best[1], best[2], pd.DataFrame(tried, columns=["l1", "held_out_log_likelihood"])
+    else:
+        if not fitter.fit(counts, 0.0, folds[0].logit).separated:
+            best = tried[-1]
+    rows = [(l1, scores.sum() / sizes.sum()) for l1, _, scores in tried]
+    return best[0], best[1], pd.DataFrame(rows, columns=["l1", "held_out_log_likelihood"])
 
 
 def held_out_scores(decisions: Decisions, folds: Sequence[Fold]) -> pd.DataFrame:
@@ -79,26 +89,35 @@ def held_out_scores(decisions: Decisions, folds: Sequence[Fold]) -> pd.DataFrame
     columns = ["log_likelihood", "gain", "standard_error", "agreement"]
     if not folds:
         return pd.DataFrame(columns=columns, index=pd.Index([], name="model"), dtype=float)
-    allowed, scored = decisions.mdp.allowed, []
+    allowed, tables = decisions.mdp.allowed, []
     for fold in folds:
         counts = decisions.counts(~fold.held_out)
         # One imagined decision keeps an action that was not seen from being impossible.
         overall = policy_of(decisions.mdp, allowed * (counts.sum(axis=0) + 1 / allowed.shape[1]))
         rules = [overall, policy_of(decisions.mdp, counts + overall), uniform_policy(decisions.mdp)]
-        logs = [fold.logit.log_policy, *(np.log(np.where(allowed, p, 1.0)) for p in rules)]
-        hits = map(favourite, [fold.logit.chain.policy, *rules])
-        per_pair = np.stack([*logs, *hits, np.ones(allowed.shape)], axis=-1)
-        scored.append(
-            decisions.groups[np.flatnonzero(fold.held_out)] @ per_pair.reshape(allowed.size, -1)
-        )
-    by_group = np.concatenate(scored)
-    n, means = by_group[:, -1:], by_group.sum(axis=0) / by_group[:, -1].sum()
-    gain = means[0] - means[:4]
-    errors = by_group[:, :1] - by_group[:, :4] - n * gain
-    standard_error = np.sqrt((errors**2).sum(axis=0) * len(n) / max(len(n) - 1, 1)) / n.sum()
-    table = np.column_stack([means[:4], gain, standard_error, means[4:8]])
-    return pd.DataFrame(table, pd.Index(MODELS, name="model"), columns)
+        logs = [fold.logit.log_choices, *(np.log(np.where(allowed, p, 1.0)) for p in rules)]
+        hits = map(favourite, [fold.logit.choices, *rules])
+        tables.append(np.stack([*logs, *hits, np.ones(allowed.shape)], axis=-1))
+    *scores, sizes = _by_group(decisions, folds, tables).T
+    rows = [
+        (score.sum() / sizes.sum(), *_mean(scores[0] - score, sizes), agreed.sum() / sizes.sum())
+        for score, agreed in zip(scores[: len(MODELS)], scores[len(MODELS) :], strict=True)
+    ]
+    return pd.DataFrame(rows, pd.Index(MODELS, name="model"), columns)
 
 
-def _critical_l1(start: Logit, shares: Floats) -> float:
-    return largest(start.gradient(shares, start.exposure(shares)) / start.features.sizes)
+def _by_group(decisions: Decisions, folds: Sequence[Fold], tables: Sequence[Floats]) -> Floats:
+    """For each held-out group, the sum over its decisions of its fold's table by state and action."""
+    return np.concatenate(
+        [
+            decisions.groups[np.flatnonzero(fold.held_out)] @ table.reshape(-1, *table.shape[2:])
+            for fold, table in zip(folds, tables, strict=True)
+        ]
+    )
+
+
+def _mean(sums: Floats, sizes: Floats) -> tuple[float, float]:
+    """The mean for each decision and its standard error, from the groups' sums and sizes."""
+    mean, n = sums.sum() / sizes.sum(), len(sizes)
+    error = np.sqrt(((sums - sizes * mean) ** 2).sum() * n / max(n - 1, 1)) / sizes.sum()
+    return float(mean), float(error)

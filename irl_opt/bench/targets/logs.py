@@ -1,32 +1,32 @@
-"""Targets for decision logs: the quality of `fit`, its speed, and the cost of reading."""
+"""Targets for decision logs: the quality of `fit`, the coverage of its intervals, and its speed."""
 
-import tempfile
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from irl_opt.algorithms.fitting.fit import fit
 from irl_opt.arrays import Floats
+from irl_opt.bench.targets.coverage import coverage_targets
 from irl_opt.bench.targets.target import Target
 from irl_opt.bench.timing import alternately, timed
 from irl_opt.examples.example import Example, planned
 from irl_opt.examples.grids import grid_mdp, region_features
 from irl_opt.model.chain import Chain
-from irl_opt.model.features import as_features
-from irl_opt.model.likelihood import Logit
+from irl_opt.model.features import Features, as_features
+from irl_opt.model.likelihood import Logit, parameters_of
 from irl_opt.model.log import Log
+from irl_opt.model.mdp import MDP
 from irl_opt.model.planning import plan
 from irl_opt.model.policy import as_policy, uniform_policy
 from irl_opt.model.sampling import sample_log
 from irl_opt.progress import Progress, Step
-from irl_opt.tables import read_log
 
 GAINS = {10: 0.95, 100: 0.98}
 """By the number of episodes."""
 L1_WEIGHT = 0.003
+STATE_WEIGHTS = {20: (200, 3e-4), 50: (1000, 5e-5)}
+"""By the side of a grid with a weight for each state: the number of episodes, and λ."""
 
 
 def targets(quick: bool, progress: Progress) -> list[Target]:
@@ -42,9 +42,14 @@ def targets(quick: bool, progress: Progress) -> list[Target]:
         detail = f"mean of {seeds} seeds, least {min(gains):.3f}"
         found.append(Target(what, float(np.mean(gains)), ">=", goal, detail))
     progress(Step("fitting beside a gradient method"))
-    found += _beside_gradient([noisy_log(side, n, s) for n in GAINS for s in range(min(seeds, 3))])
-    progress(Step("reading a long log"))
-    return [*found, *_reading(10_000 if quick else 1_000_000)]
+    logs = [noisy_log(side, n, s) for n in GAINS for s in range(min(seeds, 3))]
+    cases = [(as_features(world.mdp, world.features), log) for world, log in logs]
+    found += _beside_gradient("16 regions", cases, L1_WEIGHT)
+    for side, (episodes, l1) in ({11: (60, 1e-3)} if quick else STATE_WEIGHTS).items():
+        found += state_weights(side, episodes, l1)
+    progress(Step("assessing beside a bootstrap"))
+    found.append(beside_bootstrap(4 if quick else 200))
+    return [*found, *coverage_targets(2 if quick else 200, progress)]
 
 
 def noisy_log(side: int, episodes: int, seed: int) -> tuple[Example, Log]:
@@ -66,18 +71,19 @@ def gain(world: Example, reward: Floats) -> float:
     return float((found - random) / (best - random))
 
 
-def gradient_fit(world: Example, log: Log, l1: float) -> float:
+def gradient_fit(features: Features, log: Log, l1: float) -> float:
     """The least penalised loss that L-BFGS-B finds, with exact gradients and warm starts."""
     from scipy.optimize import minimize
 
-    features, counts = as_features(world.mdp, world.features), log.align(world.mdp).counts()
+    counts = log.align(features.mdp).counts()
     shares, sizes, k = counts / counts.sum(), features.sizes, len(features.names)
     logit = None
 
     def objective(parts: Floats) -> tuple[float, Floats]:
         nonlocal logit
-        logit = Logit.of(features, (parts[:k] - parts[k:]) / sizes, logit)
-        slope = logit.gradient(shares, logit.exposure(shares)) / sizes
+        parameters = parameters_of((parts[:k] - parts[k:]) / sizes, 0, 0, features.mdp.discount)
+        logit = Logit.of(features, parameters, logit)
+        slope = logit.gradient(shares)[:k] / sizes
         return logit.loss(shares) + l1 * parts.sum(), np.r_[slope, -slope] + l1
 
     bounds = [(0.0, np.inf)] * (2 * k)
@@ -86,52 +92,50 @@ def gradient_fit(world: Example, log: Log, l1: float) -> float:
     )
 
 
-def _beside_gradient(cases: list[tuple[Example, Log]]) -> list[Target]:
-    ours = theirs = difference = 0.0
-    for world, log in cases:
-        spent, result = timed(
-            partial(fit, world.mdp, log, features=world.features, l1=L1_WEIGHT), 2
-        )
-        other, objective = timed(partial(gradient_fit, world, log, L1_WEIGHT), 2)
+def state_weights(side: int, episodes: int, l1: float) -> Iterator[Target]:
+    """`fit` beside L-BFGS-B on a grid with a weight for each state."""
+    world, log = noisy_log(side, episodes, 0)
+    return _beside_gradient(f"{side**2:,} weights", [(as_features(world.mdp, None), log)], l1)
+
+
+def _beside_gradient(name: str, cases: list[tuple[Features, Log]], l1: float) -> Iterator[Target]:
+    """Without mistakes, so that both sides have the same likelihood."""
+    ours = theirs = 0.0
+    excess, active = -np.inf, 0
+    for features, log in cases:
+        repeats = 2 if len(features.names) < 1000 else 1
+        work = partial(fit, features.mdp, log, features=features, l1=l1, mistakes=False)
+        spent, result = timed(work, repeats)
+        other, objective = timed(partial(gradient_fit, features, log, l1), repeats)
         ours, theirs = ours + spent, theirs + other
-        difference = max(difference, abs(result.objective / objective - 1))
-    about = f"{len(cases)} logs, λ = {L1_WEIGHT}"
-    return [
-        Target(
-            "fit: relative difference from L-BFGS-B's penalised log-likelihood",
-            difference,
-            "<=",
-            1e-3,
-            f"largest of {about}",
-        ),
-        Target(
-            "fit: time over L-BFGS-B's",
-            ours / theirs,
-            "<=",
-            2.0,
-            f"{ours:.2f} s against {theirs:.2f} s for {about}",
-        ),
-    ]
+        excess = max(excess, result.objective / objective - 1)
+        active = max(active, np.count_nonzero(result.weights))
+    about = f"{len(cases)} log(s), λ = {l1}, up to {active:,} weights not zero"
+    what = f"fit, {name}: relative excess over L-BFGS-B's penalised loss"
+    yield Target(what, excess, "<=", 1e-6, about)
+    detail = f"{ours:.2f} s against {theirs:.2f} s for {about}"
+    yield Target(f"fit, {name}: time over L-BFGS-B's", ours / theirs, "<=", 2.0, detail)
 
 
-def _reading(rows: int) -> Iterator[Target]:
-    """With labels of text, and with integers alone, which pandas reads fastest."""
-    rng = np.random.default_rng(0)
-    episode, step = np.divmod(np.arange(rows), 100)
-    state, action = rng.integers(1000, size=rows), rng.integers(3, size=rows)
-    numbers = pd.DataFrame({"episode": episode, "step": step, "state": state, "action": action})
-    words = numbers.assign(
-        state=np.char.add("s", state.astype(str)),
-        action=np.array(["run", "repair", "replace"])[action],
+def bus_like_log() -> tuple[Features, Log]:
+    """Rust's model of bus engines with his estimates, and a simulated fleet of the size of his."""
+    bins = np.arange(90)
+    steps = enumerate([0.3489, 0.6394, 0.0117])
+    keep = np.sum([p * np.eye(90)[(bins + step).clip(max=89)] for step, p in steps], axis=0)
+    mdp = MDP({"keep": keep, "replace": keep[0 * bins]}, 0.9999, start=0)
+    features = as_features(
+        mdp, {"replacement": np.tile([0, 1], (90, 1)), "wear": np.outer(bins / 1000, [1, 0])}
     )
-    orders = {"sorted": np.arange(rows), "shuffled": rng.permutation(rows)}
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "log.csv")
-        for cells, frame in ("text", words), ("integers", numbers):
-            for order, positions in orders.items():
-                frame.iloc[positions].to_csv(path, index=False)
-                ours, theirs = alternately(
-                    lambda: read_log(path).counts(), lambda: pd.read_csv(path)
-                )
-                what = f"read and count {rows:,} {order} rows of {cells}: time over read_csv's"
-                yield Target(what, ours / theirs, "<=", 3.0, f"{ours:.2f} s against {theirs:.2f} s")
+    expert = Logit.of(features, parameters_of(np.array([-9.7558, -2.6275]), 0, 0, mdp.discount))
+    return features, sample_log(mdp, expert.choices, episodes=104, steps=80)
+
+
+def beside_bootstrap(resamples: int) -> Target:
+    """A fit with its default assessment, beside the same with a bootstrap."""
+    features, log = bus_like_log()
+    work = partial(fit, features.mdp, log, features=features)
+    ours, theirs = alternately(
+        lambda: work().assess().intervals, lambda: work().assess(resamples).intervals, rounds=2
+    )
+    what = f"fit and assess, bus engines: time over that with {resamples} resamples"
+    return Target(what, ours / theirs, "<=", 1 / 3, f"{ours:.2f} s against {theirs:.2f} s")

@@ -1,0 +1,87 @@
+"""Experts that the data leave open, for whatever is computed from a fit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from irl_opt.algorithms.fitting.bootstrap import bootstrap
+from irl_opt.algorithms.fitting.covariance import Covariance, Scores
+from irl_opt.algorithms.fitting.result import Chooser, Fitted
+from irl_opt.algorithms.fitting.uncertainty import NOT_CURVED, Analytic, natural, unpenalised
+from irl_opt.arrays import Floats
+from irl_opt.deadline import Deadline
+from irl_opt.errors import SolverError
+from irl_opt.model.features import Features
+from irl_opt.model.likelihood import DISCOUNT, INTERCEPT, MISTAKES
+from irl_opt.progress import Progress
+
+
+@dataclass(frozen=True, eq=False)
+class Draws:
+    """Draws of all the parameters of a fit.
+
+    Attributes
+    ----------
+    choosers
+        One noisy expert for each draw.
+    caveat
+        Why the spread of the draws is no statistical interval, or "" if it is one.
+    """
+
+    choosers: list[Chooser]
+    caveat: str
+
+    @property
+    def weights(self) -> pd.DataFrame:
+        """A row for each draw, and a column for each feature."""
+        return pd.DataFrame([chooser.weights for chooser in self.choosers]).reset_index(drop=True)
+
+    def policies(self, features: Features) -> Iterator[Floats]:
+        """For each draw, the S×A probabilities of the actions in the features' MDP."""
+        logit = None
+        for chooser in self.choosers:
+            logit = chooser.logit(features, logit)
+            yield logit.choices
+
+
+def draw(fit: Fitted, n: int, seed: int, deadline: Deadline, progress: Progress) -> Draws:
+    """See `Fit.draws`."""
+    rows, caveat = _parameters(fit, n, seed, deadline, progress)
+    names = fit.weights.index
+    choosers = [
+        Chooser(
+            pd.Series(row[:INTERCEPT], names, name="weight"),
+            float(row[INTERCEPT]),
+            # A draw of exactly 1 would leave no expert at all.
+            min(float(row[MISTAKES]), 1 - 1e-12),
+            float(row[DISCOUNT]) if fit.own_discount else None,
+        )
+        for row in natural(rows)
+    ]
+    return Draws(choosers, caveat)
+
+
+def _parameters(
+    fit: Fitted, n: int, seed: int, deadline: Deadline, progress: Progress
+) -> tuple[Floats, str]:
+    decisions = fit.decisions
+    if decisions.n_groups < 2:
+        return np.tile(fit.logit.parameters, (n, 1)), "nothing was sampled, so all draws are alike"
+    reason = basis = unpenalised(fit.found, decisions, deadline)
+    if not isinstance(basis, str):
+        scores, reason = Scores.of(basis.fitter, basis.descent.logit, decisions), NOT_CURVED
+        if covariance := Covariance.of(scores, "clustered"):
+            rows = Analytic(basis, covariance, "clustered").draws(n, np.random.default_rng(seed))
+            if scores.directions.flat.size:
+                return rows, "some weights are confounded, and the draws keep to one way to split them"
+            if not basis.fitter.region.complete:
+                return rows, "the draws ignore side constraints that have variables of their own"
+            return rows, ""
+    rows = bootstrap(fit.found, decisions, n, seed, None, deadline, progress)
+    if not len(rows):
+        raise SolverError("no resample had a verified fit in time, so there are no draws")
+    return rows, f"they are resamples of a fit that has {reason}"

@@ -1,0 +1,70 @@
+"""Descent by L-BFGS-B, for many weights whose only constraints are bounds.
+
+Each weight is split as w = w⁺ − w⁻, which makes the penalty smooth, and is scaled by its
+sensitivity, which saves most of the iterations where some states are seen far more than others.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.optimize import Bounds, minimize
+
+from irl_opt.algorithms.fitting.newton import sensitivities
+from irl_opt.algorithms.fitting.region import Region
+from irl_opt.arrays import Floats, Mask
+from irl_opt.deadline import Deadline
+from irl_opt.model.likelihood import INTERCEPT, Logit
+
+ITERATIONS = 100
+"""In one round. The next round measures the sensitivities again."""
+
+
+def quasi_newton_round(
+    start: Logit,
+    shares: Floats,
+    penalty: Floats,
+    free: Mask,
+    region: Region,
+    tolerance: float,
+    deadline: Deadline,
+) -> tuple[Logit, float]:
+    """The best expert found, and what moving each parameter by itself could still gain.
+
+    `penalty` is the cost of a unit of each weight. The round ends once that gain is `tolerance`.
+    """
+    columns = np.flatnonzero(free)
+    scale, n = sensitivities(start, shares)[columns], len(columns)
+    cost = np.tile(np.r_[penalty, np.zeros(-INTERCEPT)][columns] / scale, 2)
+    lower = np.r_[region.lower, np.full(-INTERCEPT, -np.inf)][columns] * scale
+    upper = np.r_[region.upper, np.full(-INTERCEPT, np.inf)][columns] * scale
+    least, most = np.r_[lower, -upper].clip(0), np.r_[upper, -lower].clip(0)
+    latest, best, best_value, gain = start, start, np.inf, np.inf
+
+    def objective(parts: Floats) -> tuple[float, Floats]:
+        nonlocal latest, best, best_value, gain
+        parameters = start.parameters.copy()
+        parameters[columns] = (parts[:n] - parts[n:]) / scale
+        parameters[:INTERCEPT] = region.clip(parameters[:INTERCEPT])
+        latest = latest.at(parameters)
+        smooth = latest.gradient(shares)[columns] / scale
+        value, slope = latest.loss(shares) + float(cost @ parts), np.r_[smooth, -smooth] + cost
+        if value <= best_value:
+            move = np.clip(parts - slope, least, most) - parts
+            best, best_value, gain = latest, value, -float(move @ (slope + move / 2))
+        return value, slope
+
+    def stop_when_done(_: Floats) -> None:
+        if gain <= tolerance or deadline.passed:
+            raise StopIteration
+
+    first = start.parameters[columns] * scale
+    minimize(
+        objective,
+        np.r_[first, -first].clip(least, most),
+        jac=True,
+        method="L-BFGS-B",
+        bounds=Bounds(least, most),
+        callback=stop_when_done,
+        options={"maxiter": ITERATIONS, "maxcor": 20, "ftol": 1e-15, "gtol": 0.0},
+    )
+    return best, gain

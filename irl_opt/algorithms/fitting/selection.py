@@ -1,0 +1,142 @@
+"""What `fit` decides for itself: an intercept, a penalty and a rate of mistakes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+from scipy.special import logit as log_odds
+
+from irl_opt.algorithms.fitting.descent import MOST_ROUNDS, Descent, Fitter
+from irl_opt.algorithms.fitting.discount import Profile, profile_discount
+from irl_opt.algorithms.fitting.identification import intercept_matters, smallest
+from irl_opt.algorithms.fitting.validation import CLEAR, Fold, choose_l1
+from irl_opt.arrays import Floats
+from irl_opt.model.decisions import Decisions
+from irl_opt.model.likelihood import INTERCEPT, MISTAKES, Logit, parameters_of
+from irl_opt.progress import Progress, Step, silent
+
+FEW_WEIGHTS = 10
+DECISIONS_EACH = 10
+"""Overfitting costs about half a unit of log-likelihood for each weight. So with few weights, and
+this many decisions for each, no penalty can gain what is `CLEAR`."""
+FIRST_RATES = (0.003, 0.03, 0.1, 0.3)
+"""Of mistakes."""
+
+
+@dataclass(frozen=True, eq=False)
+class Choices:
+    """The arguments of `fit` that choose its model. None leaves the choice to the data."""
+
+    l1: float | None
+    intercept: float | None
+    mistake_rate: float | None
+    """Where the fit starts, if the fitter estimates it in any case."""
+    discount: float | None
+
+
+@dataclass(frozen=True, eq=False)
+class Maximum:
+    """The best fit of one model."""
+
+    fitter: Fitter
+    descent: Descent
+    profile: Profile | None = None
+    """If the discount was estimated."""
+    l1_search: pd.DataFrame | None = None
+    folds: list[Fold] = field(default_factory=list)
+
+
+def maximise(
+    fitter: Fitter,
+    counts: Floats,
+    l1: float,
+    start: Logit,
+    *,
+    discount: bool,
+    max_rounds: int = MOST_ROUNDS,
+    progress: Progress = silent,
+) -> Maximum:
+    """Over the fitter's free parameters, and over the discount if that is asked for."""
+    profile = None
+    if discount:
+        profile = profile_discount(fitter, counts, l1, start, progress, fine=True)
+        descent = profile.best
+    else:
+        descent = fitter.fit(counts, l1, start, max_rounds=max_rounds, progress=progress)
+    return Maximum(fitter, smallest(fitter, descent, counts), profile)
+
+
+def select(
+    fitter: Fitter, decisions: Decisions, given: Choices, max_rounds: int, progress: Progress
+) -> Maximum:
+    """The fit with what is given, and with whatever else the data clearly call for."""
+    counts, mdp = decisions.counts(), decisions.mdp
+    parameters = parameters_of(
+        fitter.smallest_weights(),
+        given.intercept or 0.0,
+        given.mistake_rate or 0.0,
+        given.discount or mdp.discount,
+    )
+    start = Logit.of(fitter.features, parameters)
+    if given.intercept is None and intercept_matters(fitter, start, counts):
+        # This cancels what the logit model pays for having a choice.
+        entropy = np.log(mdp.allowed.sum(axis=1)[~mdp.terminal]).mean()
+        with_intercept = replace(fitter, intercept=True), start.changed(INTERCEPT, -entropy)
+        found = _select(*with_intercept, decisions, given, max_rounds, progress)
+        # It may have mattered only on the way to an end that the fitted expert never comes near.
+        if found.descent.separated or intercept_matters(fitter, found.descent.logit, counts):
+            return found
+    return _select(fitter, start, decisions, given, max_rounds, progress)
+
+
+def _select(
+    fitter: Fitter,
+    start: Logit,
+    decisions: Decisions,
+    given: Choices,
+    max_rounds: int,
+    progress: Progress,
+) -> Maximum:
+    counts = decisions.counts()
+
+    def best(fitter: Fitter, l1: float, start: Logit) -> Maximum:
+        estimate = given.discount is None
+        return maximise(
+            fitter, counts, l1, start, discount=estimate, max_rounds=max_rounds, progress=progress
+        )
+
+    l1, search, folds = given.l1 or 0.0, None, list[Fold]()
+    n_weights = int(np.count_nonzero(~fitter.region.fixed))
+    automatic = given.l1 is None and decisions.n_groups > 1
+    few = n_weights <= min(FEW_WEIGHTS, counts.sum() / DECISIONS_EACH)
+    found = best(fitter, l1, start) if few or not automatic else None
+    if found is None or (automatic and found.descent.separated):
+        l1, folds, search = choose_l1(fitter, decisions, start, progress)
+        found = best(fitter, l1, folds[0].logit)
+    if given.mistake_rate is None and found.descent.converged:
+        progress(Step("looking for mistakes"))
+        erring = replace(fitter, mistakes=True)
+        if near := _with_clear_mistakes(erring, found.descent, counts, l1):
+            other = best(erring, l1, near)
+            if other.descent.converged:
+                found, folds = other, []
+    return replace(found, l1_search=search, folds=folds)
+
+
+def _with_clear_mistakes(fitter: Fitter, plain: Descent, counts: Floats, l1: float) -> Logit | None:
+    """An expert who makes mistakes and explains the decisions clearly better, if one is found."""
+    if plain.separated and fitter.is_perfect(plain.logit, counts):
+        return None
+    starts = [plain.logit.changed(MISTAKES, log_odds(rate)) for rate in FIRST_RATES]
+    start = min(starts, key=lambda start: start.loss(counts))
+    if plain.logit.loss(counts) - start.loss(counts) > CLEAR:
+        return start
+    # Many weights can fit noise by making some choices sure and calling the rest mistakes.
+    if fitter.has_many_weights:
+        return None
+    # Mistakes flatten the plain fit, so its own best rate may be 0. A higher start gets past that.
+    trial = fitter.fit(counts, l1, starts[2], rough=True)
+    gain = (plain.objective - trial.objective) * counts.sum()
+    return trial.logit if gain > CLEAR else None
