@@ -10,7 +10,9 @@ from irl_opt.algorithms.apprenticeship.bounds import (
 )
 from irl_opt.algorithms.apprenticeship.result import Apprentice
 from irl_opt.algorithms.fitting.assessment import Assessment
+from irl_opt.algorithms.fitting.draws import Draws
 from irl_opt.algorithms.fitting.fit import Fit, fit
+from irl_opt.algorithms.fitting.result import Chooser
 from irl_opt.algorithms.paper import critical_l1
 from irl_opt.algorithms.recover import recover
 from irl_opt.algorithms.sampled.simulator import recover_from_simulator
@@ -61,7 +63,9 @@ __all__ = [
     "Assessment",
     "Box",
     "Certificate",
+    "Chooser",
     "Comparison",
+    "Draws",
     "Embedding",
     "Episodes",
     "Expert",

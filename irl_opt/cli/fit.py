@@ -21,6 +21,9 @@ from irl_opt.deadline import Deadline
 from irl_opt.errors import InputError
 from irl_opt.files import suffix_of
 from irl_opt.interrupts import end_with_parent
+from irl_opt.language.constraint import Constraint
+from irl_opt.language.expressions import Bound, Expression, as_expression
+from irl_opt.language.variables import Weight, Weights
 from irl_opt.model.estimation import estimate_mdp
 from irl_opt.model.features import as_features
 from irl_opt.model.labels import Labels

@@ -34,7 +34,7 @@ class Decisions:
     unit: str
     """What the clusters are, in words: episodes, or stretches of the log."""
     groups: Sparse
-    """The clusters in random order, and pooled where they are very many, for folds and resamples."""
+    """The clusters in random order, pooled where they are very many, for folds and resamples."""
     log: Log | None
     """None for a policy, in which each state counts once and nothing was sampled."""
 

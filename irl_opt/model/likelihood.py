@@ -196,7 +196,9 @@ class Logit:
         return own
 
 
-def parameters_of(weights: Floats, intercept: float, mistake_rate: float, discount: float) -> Floats:
+def parameters_of(
+    weights: Floats, intercept: float, mistake_rate: float, discount: float
+) -> Floats:
     """The vector that `Logit` takes."""
     odds = np.log(mistake_rate / (1 - mistake_rate)) if mistake_rate else -np.inf
     return np.r_[weights, intercept, odds, discount]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -76,4 +77,7 @@ def some(labels: Iterable[Any], most: int = 4) -> str:
 
 def numeric_columns(table: pd.DataFrame) -> list[bool]:
     """Which columns read best aligned to the right."""
-    return [dtype.kind in "iuf" for dtype in table.dtypes]
+    return [
+        column.dtype.kind in "iuf" or any(isinstance(x, Decimal) for x in column)
+        for _, column in table.items()
+    ]

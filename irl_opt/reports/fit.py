@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import asdict
+from decimal import Decimal
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -209,10 +210,18 @@ def _facts(fit: Fitted) -> dict[str, Any]:
 def _rounded(table: pd.DataFrame) -> pd.DataFrame:
     """Four digits, which is more than sampled data support."""
     figures = [
-        name for name in table.select_dtypes(float) if name not in ("name", "state", "action", "episode")
+        name
+        for name in table.select_dtypes(float)
+        if name not in ("name", "state", "action", "episode")
     ]
-    table = table.assign(**{str(x): table[x].map(lambda v: float(f"{v:.4g}")) for x in figures})
+    table = table.assign(**{str(x): table[x].map(_four_digits) for x in figures})
     return table.rename(columns=lambda name: name.replace("_", " "))
+
+
+def _four_digits(value: float) -> Decimal | float:
+    """A Decimal keeps its last zeros, as in -2.630."""
+    plain = value == 0 or not 1e-4 <= abs(value) < 1e3
+    return float(f"{value:.4g}") if plain else Decimal(f"{value:#.4g}")
 
 
 def _record(assessment: Assessment, ratios: Ratios) -> dict[str, Any]:

@@ -177,7 +177,7 @@ def _intervals(assessment: Assessment, *, sound: bool) -> Iterator[Verdict]:
         yield Verdict(text, (signed == len(table) and sound and not few) or None)
     elif assessment.no_intervals and len(assessment.held_out) and not fit.separated:
         yield Verdict(
-            f"Nothing here shows that a weight differs from zero. There is {assessment.no_intervals}."
+            f"Nothing shows that a weight differs from zero. There is {assessment.no_intervals}."
         )
     if assessment.resamples and (lost := assessment.resamples - len(assessment.samples)):
         yield Verdict(

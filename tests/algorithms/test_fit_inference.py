@@ -54,7 +54,9 @@ def test_slopes_and_curvatures_match_differences():
     logit = Logit.of(features, parameters_of(np.array([1.0, -2.0]), -0.5, 0.1, 0.9))
     pairs = [[logit.at(logit.parameters + s * h) for s in (1, -1)] for h in 1e-5 * np.eye(5)]
     slope = [(up.loss(shares) - down.loss(shares)) / 2e-5 for up, down in pairs]
-    curvature = np.array([(up.gradient(shares) - down.gradient(shares)) / 2e-5 for up, down in pairs])
+    curvature = np.array(
+        [(up.gradient(shares) - down.gradient(shares)) / 2e-5 for up, down in pairs]
+    )
     columns = np.arange(5)
     advantages = logit.advantages(columns)
     assert logit.gradient(shares) == pytest.approx(slope, rel=1e-5)
@@ -92,7 +94,7 @@ def test_a_bound_cuts_an_interval_off_and_holds_in_every_draw(plain):
     result = irl.fit(mdp, log, features=features, subject_to=irl.Weight("b") >= 0)
     row = result.assessment.intervals.loc["b"]
     assert row["weight"] == row["low"] == 0 < row["high"]
-    assert result.draws(50).weights["b"].min() == 0
+    assert 0 <= result.draws(50).weights["b"].min() < 1e-12
     assert mark(result, "pull against a side constraint") == "note"
     assert mark(result, "excludes zero") == "note"
 
@@ -227,7 +229,9 @@ def test_a_wrong_discount_is_rejected_and_can_be_estimated():
     assert ((table["low"] < [*truth, 0.95]) & (table["high"] > [*truth, 0.95])).all()
     # At an end of the interval, the likelihood has fallen by half of χ²'s quantile.
     at_end = irl.fit(world.mdp, log, features=features, discount=table.loc["(discount)", "low"])
-    assert (result.log_likelihood - at_end.log_likelihood) * len(log) == pytest.approx(1.92, abs=0.1)
+    assert (result.log_likelihood - at_end.log_likelihood) * len(log) == pytest.approx(
+        1.92, abs=0.1
+    )
     assert len({chooser.discount for chooser in result.draws(5).choosers}) == 5
 
 

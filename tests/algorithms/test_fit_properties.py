@@ -106,8 +106,12 @@ def test_an_avoidable_catastrophe(world, rng, size, terminal, in_the_weight):
 @pytest.mark.parametrize("size", [1e3, 1e7, 1e12])
 def test_a_catastrophe_among_the_values_of_a_cost(size, side):
     rng = np.random.default_rng(0)
-    world = World(rng.dirichlet(np.full(5, 0.3), (2, 5)), 0.9, np.ones((5, 2), bool), np.zeros(5, bool))
+    world = World(
+        rng.dirichlet(np.full(5, 0.3), (2, 5)), 0.9, np.ones((5, 2), bool), np.zeros(5, bool)
+    )
     phi, episodes = case(world, rng, signs=[-2])
     plain = fit(world, episodes, phi)
     assert plain.weights[0] < -0.5
-    assert_same(plain, fit(with_pit(world, False), episodes, np.r_[phi, [[size, 0]]], subject_to=side))
+    assert_same(
+        plain, fit(with_pit(world, False), episodes, np.r_[phi, [[size, 0]]], subject_to=side)
+    )

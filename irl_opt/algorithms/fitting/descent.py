@@ -20,19 +20,16 @@ from irl_opt.algorithms.fitting.newton import Parabola, diagonal_parabola, newto
 from irl_opt.algorithms.fitting.quasi_newton import quasi_newton_round
 from irl_opt.algorithms.fitting.region import Region
 from irl_opt.arrays import Floats, Mask, csr, largest
-from irl_opt.builder.constraint import Constraint
-from irl_opt.builder.expressions import Expression
-from irl_opt.builder.loss import LocalLoss
-from irl_opt.builder.problem import Problem
-from irl_opt.builder.solution import Solution
-from irl_opt.builder.terms import L1
 from irl_opt.deadline import Deadline
 from irl_opt.errors import SolverError
+from irl_opt.language.constraint import Constraint
+from irl_opt.language.expressions import Expression
 from irl_opt.language.loss import LocalLoss
 from irl_opt.language.terms import L1
 from irl_opt.lp.registry import SolverLike
 from irl_opt.model.features import Features
 from irl_opt.model.likelihood import INTERCEPT, MISTAKES, Logit, favourite
+from irl_opt.problem import Problem
 from irl_opt.progress import Progress, Step, silent
 from irl_opt.solving.solution import Solution
 
@@ -114,9 +111,10 @@ class Fitter:
     def smallest_weights(self) -> Floats:
         """The smallest that the side constraints allow."""
         zeros = np.zeros(len(self.features.names))
-        if self.region.contains(weights := self.region.clip(zeros)) and (
-            self.region.lower <= self.region.upper
-        ).all():
+        if (
+            self.region.contains(weights := self.region.clip(zeros))
+            and (self.region.lower <= self.region.upper).all()
+        ):
             return weights
         # A flat loss, so that this program too is solved at the logit's own scale.
         flat = LocalLoss(zeros, 0.0, zeros, csr((0, len(zeros))), *np.zeros((2, 0)))

@@ -77,7 +77,10 @@ def _parameters(
         if covariance := Covariance.of(scores, "clustered"):
             rows = Analytic(basis, covariance, "clustered").draws(n, np.random.default_rng(seed))
             if scores.directions.flat.size:
-                return rows, "some weights are confounded, and the draws keep to one way to split them"
+                return (
+                    rows,
+                    "some weights are confounded, and all draws split them alike",
+                )
             if not basis.fitter.region.complete:
                 return rows, "the draws ignore side constraints that have variables of their own"
             return rows, ""

@@ -24,6 +24,7 @@ from irl_opt.model.decisions import as_decisions
 from irl_opt.model.features import as_features
 from irl_opt.model.log import Log
 from irl_opt.model.mdp import MDP, as_discount, as_mdp
+from irl_opt.problem import Problem
 from irl_opt.progress import Progress, as_progress
 from irl_opt.types import FeaturesLike, PolicyLike
 

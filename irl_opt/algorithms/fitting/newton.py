@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from irl_opt.arrays import Floats, Ints, Mask, Sparse, csr, selector
-from irl_opt.builder.loss import LocalLoss
+from irl_opt.language.loss import LocalLoss
 from irl_opt.model.likelihood import INTERCEPT, MISTAKES, Logit
 
 FLAT = 1e-12

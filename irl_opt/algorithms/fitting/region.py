@@ -10,9 +10,9 @@ from scipy import sparse
 from scipy.optimize import nnls
 
 from irl_opt.arrays import Floats, Mask, Sparse, csr
-from irl_opt.builder.constraint import Constraint
-from irl_opt.builder.problem import Problem
+from irl_opt.language.constraint import Constraint
 from irl_opt.model.features import Features
+from irl_opt.problem import Problem
 
 
 @dataclass(frozen=True, eq=False)

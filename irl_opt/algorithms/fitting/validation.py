@@ -19,7 +19,7 @@ FOLDS = 5
 ENOUGH = 1000
 """Held-out decisions after which a fit of many weights, whose rounds are slow, adds no fold."""
 CLEAR = 5.0
-"""A gain in the whole log-likelihood that is clear. One idle parameter gains it once in 600 logs."""
+"""A gain in total log-likelihood that is clear. An idle parameter gains it once in 600 logs."""
 SHARES = (*10 ** (-np.arange(9) / 2), 0.0)
 """The candidates for λ, as shares of the one at which every weight stays zero."""
 MODELS = ("fitted reward", "overall action rates", "action rates by state", "random choice")
@@ -107,7 +107,7 @@ def held_out_scores(decisions: Decisions, folds: Sequence[Fold]) -> pd.DataFrame
 
 
 def _by_group(decisions: Decisions, folds: Sequence[Fold], tables: Sequence[Floats]) -> Floats:
-    """For each held-out group, the sum over its decisions of its fold's table by state and action."""
+    """For each held-out group, the sum over its decisions of its fold's S×A table."""
     return np.concatenate(
         [
             decisions.groups[np.flatnonzero(fold.held_out)] @ table.reshape(-1, *table.shape[2:])

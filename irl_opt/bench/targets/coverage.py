@@ -9,7 +9,7 @@ import numpy as np
 
 from irl_opt.algorithms.fitting.fit import fit
 from irl_opt.bench.targets.target import Target
-from irl_opt.builder.variables import Weight
+from irl_opt.language.variables import Weight
 from irl_opt.model.features import as_features
 from irl_opt.model.likelihood import Logit, parameters_of
 from irl_opt.model.mdp import MDP
