@@ -106,8 +106,13 @@ def load(
     discount: float | None,
     columns: list[str] | None,
     tables: Tables,
+    *,
+    last: bool = True,
 ) -> Example:
-    """A built-in example, or the user's tables in the same shape."""
+    """A built-in example, or the user's tables in the same shape.
+
+    Unless these are the `last` tables, the caller must call `tables.check_used` after its own.
+    """
     needed = {"--transitions": transitions, "--policy": policy, "--discount": discount}
     if example is not None:
         for option, value in {**needed, "--features": features, "--column": columns}.items():
@@ -122,19 +127,9 @@ def load(
     else:
         mdp = tables.mdp(transitions, discount)
         inputs = Example(mdp, tables.policy(policy, mdp), tables.features(features, columns, mdp))
-    tables.check_used()
+    if last:
+        tables.check_used()
     return inputs
-
-
-def load_features(path: Path | None, columns: list[str] | None, mdp: MDP) -> Any:
-    return Tables().features(path, columns, mdp)
-
-
-def load_log(path: Path, every: str | None, **columns: Any) -> Log:
-    tables = LogTables(every=every, **columns)
-    log = tables.log(path)
-    tables.check_used()
-    return log
 
 
 def choose(text: str, known: Mapping[str, T], kind: str) -> dict[str, T]:

@@ -40,8 +40,9 @@ def verify_command(
     destination = Destination([transitions, policy, reward], report=report, json=json)
     if tolerance is not None:
         number(tolerance, "--tolerance", least=0)
-    inputs = load(example, transitions, policy, None, discount, None, tables)
+    inputs = load(example, transitions, policy, None, discount, None, tables, last=False)
     values = read_reward(reward, inputs.mdp, **tables.names("state", "action"))
+    tables.check_used()
     found = certify(inputs.mdp, inputs.policy, values, exact=True)
     if tolerance is not None:
         passes = (found.worst_advantage or 0.0) <= tolerance

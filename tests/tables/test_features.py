@@ -4,8 +4,7 @@ import pytest
 
 from irl_opt import InputError, estimate_mdp, plan, read_log
 from irl_opt.model.features import as_features
-from irl_opt.tables import read_features
-from irl_opt.tables.features import read_reward
+from irl_opt.tables import read_features, read_reward
 
 
 def column(cells, separator):

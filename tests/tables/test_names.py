@@ -47,6 +47,7 @@ def command(save, capsys, tmp_path, monkeypatch):
         ["sweep", "--points", 2],
         ["export", "--out", "model.lp"],
         ["apprentice"],
+        ["fit", "--l1", 0.1, "--resamples", 0],
     ],
     ids=lambda arguments: arguments[0],
 )
@@ -64,6 +65,12 @@ def test_a_log_beside_a_model(command, save):
     log = save("condition,choice,late\nnew,run,0\nworn,fix,1\nnew,run,0\n", "log.csv")
     arguments = "--log", log, "--action", "choice", "--truncated", "late"
     code, text = command("apprentice", *arguments, without="--policy")
+    assert code == 0, text
+
+
+def test_a_reward_beside_a_model(command, save):
+    reward = save("stage,reward\nnew,1\nworn,0\nend,0\n", "reward.csv")
+    code, text = command("verify", "--reward", reward, "--state", "stage", without="--features")
     assert code == 0, text
 
 
