@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
+from contextlib import nullcontext
 from typing import Any, Literal
 
 from irl_opt.compiler.compilation import Compilation
@@ -12,6 +13,7 @@ from irl_opt.language.declaration import Declaration
 from irl_opt.language.expert import Expert
 from irl_opt.lp.program import LinearProgram
 from irl_opt.lp.registry import SolverLike
+from irl_opt.lp.series import as_series, solve_series
 from irl_opt.model.features import Features, as_features
 from irl_opt.model.labels import Labels
 from irl_opt.model.mdp import MDP, as_mdp
@@ -100,6 +102,7 @@ class Problem(Declaration):
         form: str = "auto",
         time_limit: TimeLimit = None,
         options: Mapping[str, Any] | None = None,
+        progress: Progress | None = None,
         on_attempt: Callable[[Attempt], None] | None = None,
     ) -> Solution:
         """Find an optimum, and check it against the model before giving it.
@@ -114,6 +117,8 @@ class Problem(Declaration):
             Seconds for the whole call.
         options : mapping, optional
             For a named solver, in its library's own terms.
+        progress : callable, optional
+            Is called with a `Step` after each iteration of "cholesky". Other solvers report none.
         on_attempt : callable, optional
             Is shown what each solver claimed and what the check found, whether or not it passed.
 
@@ -134,7 +139,8 @@ class Problem(Declaration):
             If the declaration is incomplete, or the solver or an option is unknown.
         """
         ways = routes(self, solver, form, options)
-        return solve(self, ways, Deadline.after(time_limit), on_attempt)
+        with nullcontext() if progress is None else solve_series(as_progress(progress)):
+            return solve(self, ways, Deadline.after(time_limit), on_attempt)
 
     def try_solve(
         self,
@@ -199,6 +205,7 @@ class Problem(Declaration):
         """
         return embed(self, into, prefix, weights, choose_form(form, self.scope.sources))
 
+    @as_series
     def ranges(
         self,
         of: RangesOf = None,

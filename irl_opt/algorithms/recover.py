@@ -27,6 +27,7 @@ from irl_opt.language.sources import TOLERANCE
 from irl_opt.language.terms import L1, Box, CappedMargin, LeastMargin, Margin, Optimal
 from irl_opt.language.units import bound_sizes
 from irl_opt.lp.registry import SolverLike
+from irl_opt.lp.series import as_series
 from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.problem import Problem
 from irl_opt.progress import Progress, Step, as_progress
@@ -50,6 +51,7 @@ class Recovery(Solution):
     """The least margin that was required of every deviation that can have one."""
 
 
+@as_series
 def recover(
     mdp: MDP,
     policy: Any,

@@ -18,6 +18,7 @@ from irl_opt.errors import InfeasibleError, InputError
 from irl_opt.language.constraint import Constraint
 from irl_opt.language.terms import L1, LeastMargin, Margin
 from irl_opt.lp.registry import SolverLike
+from irl_opt.lp.series import as_series
 from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.problem import Problem
 from irl_opt.progress import Progress, Step, as_progress, spread
@@ -53,6 +54,7 @@ class Sweep(Result):
         return f"Sweep(critical_l1={self.critical_l1:.7g})\n{self._table.to_string(index=False)}"
 
 
+@as_series
 def sweep(
     mdp: MDP,
     policy: Any,

@@ -27,7 +27,7 @@ from irl_opt.results import Result
 from irl_opt.verify.claims import objective_at, violations
 
 BASELINE = "by-hand:"
-SOLVERS = ("auto", "cvxpy", "pulp", "glop", "highs", "highs:ipm", "piqp")
+SOLVERS = ("auto", "cvxpy", "pulp", "glop", "highs", "highs:ipm", "piqp", "cholesky")
 DEFAULT_SOLVERS = (*SOLVERS, *(BASELINE + library for library in LIBRARIES))
 DEFAULT_TIME_LIMIT = 20.0
 SHIFT = 0.1

@@ -9,7 +9,7 @@ from typer import Exit, Option
 
 from irl_opt.bench.families import Family, built_in
 from irl_opt.bench.suite import DEFAULT_SOLVERS, DEFAULT_TIME_LIMIT, benchmark
-from irl_opt.bench.targets import apprenticeship, finite, logs, proofs, simulation
+from irl_opt.bench.targets import apprenticeship, finite, large, logs, proofs, simulation
 from irl_opt.bench.targets.target import Target, targets_outputs
 from irl_opt.cli import options
 from irl_opt.cli.destination import Destination
@@ -21,6 +21,7 @@ from irl_opt.reports.progress import progress_bar
 
 TOPICS: dict[str, Callable[[bool, Progress], list[Target]]] = {
     "finite": finite.targets,
+    **large.TOPICS,
     "simulation": simulation.targets,
     "apprenticeship": apprenticeship.targets,
     "logs": logs.targets,

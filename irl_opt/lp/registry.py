@@ -36,6 +36,15 @@ def interfaces() -> tuple[str, ...]:
     return tuple(sorted({point.name for point in entry_points(group=GROUP)}))
 
 
+def is_installed(name: str) -> bool:
+    """Whether the named solver can be loaded, which one from an optional extra may not."""
+    try:
+        _named(name)
+    except (InputError, SolverError):
+        return False
+    return True
+
+
 def find_solver(solver: SolverLike) -> Solver:
     """The solver called "interface" or "interface:engine", or a backend's default engine.
 

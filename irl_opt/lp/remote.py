@@ -10,7 +10,9 @@ from irl_opt.deadline import Deadline
 from irl_opt.lp.backend import Backend, Handle, Settings, WarmHandle
 from irl_opt.lp.program import LinearProgram
 from irl_opt.lp.result import RawResult, Status
-from irl_opt.worker import Worker
+from irl_opt.lp.series import current_series, solve_series
+from irl_opt.progress import Step
+from irl_opt.worker import Worker, tell_parent
 
 GRACE = 0.25
 """Seconds past the limit, for an answer that is on its way."""
@@ -42,12 +44,20 @@ class RemoteHandle:
     def solve(self, deadline: Deadline) -> RawResult:
         """Make the changes that were noted, and solve."""
         changes, self._changes = self._changes, []
-        result: RawResult = self._call(partial(_solve, changes, deadline), deadline)
+        work = partial(_solve, changes, deadline, current_series().step)
+        result: RawResult = self._call(work, deadline)
         return result
 
     def _call(self, work: "partial[Any]", deadline: Deadline) -> Any:
-        remaining = deadline.remaining()
-        return self._worker.call(work, None if remaining is None else remaining + GRACE)
+        def patience() -> float | None:
+            remaining = deadline.remaining()
+            return None if remaining is None else remaining + GRACE
+
+        def relay(step: Step) -> float | None:
+            current_series().relay(step)
+            return patience()
+
+        return self._worker.call(work, patience(), relay)
 
 
 def _idle_worker() -> Worker | None:
@@ -68,13 +78,14 @@ def _load(backend: Backend, program: LinearProgram, settings: Settings) -> bool:
     return isinstance(_loaded[0], WarmHandle)
 
 
-def _solve(changes: list[tuple[str, tuple[Any, ...]]], deadline: Deadline) -> RawResult:
+def _solve(changes: list[tuple[str, tuple[Any, ...]]], deadline: Deadline, step: Step) -> RawResult:
     for method, arguments in changes:
         getattr(_loaded[0], method)(*arguments)
     remaining = deadline.remaining()
     if remaining == 0:
         return RawResult(Status.TIME_LIMIT, "no time left")
-    return _loaded[0].solve(remaining)
+    with solve_series(tell_parent, step):
+        return _loaded[0].solve(remaining)
 
 
 def _unload() -> None:

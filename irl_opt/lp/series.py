@@ -3,13 +3,18 @@
 Both reach a backend through a context variable, so the layers between need not pass them on.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
-from typing import Any
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar, cast
 
-from irl_opt.progress import Progress, Step, silent
+from irl_opt.progress import Progress, Step, as_progress, silent
+
+SOLVING = Step("solving")
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
 class _ProgressError(BaseException):
@@ -34,7 +39,7 @@ class Series:
     """
 
     progress: Progress = silent
-    step: Step = field(default_factory=lambda: Step("solving"))
+    step: Step = SOLVING
     kept: dict[str, Any] = field(default_factory=dict)
 
     def announce(self, step: Step) -> None:
@@ -44,8 +49,12 @@ class Series:
 
     def report(self, detail: str) -> None:
         """Report how far a solver has come within that step, such as "iteration 3"."""
+        self.relay(replace(self.step, message=f"{self.step.message}: {detail}"))
+
+    def relay(self, step: Step) -> None:
+        """Pass on a step from inside a solve."""
         try:
-            self.progress(replace(self.step, message=f"{self.step.message}: {detail}"))
+            self.progress(step)
         except Exception as error:
             raise _ProgressError(error) from None
 
@@ -65,20 +74,22 @@ def current_series() -> Series:
 
 
 @contextmanager
-def solve_series(progress: Progress) -> Iterator[Progress]:
+def solve_series(progress: Progress, step: Step = SOLVING) -> Iterator[Progress]:
     """Make the solves in this block, on this thread, one series.
 
     Parameters
     ----------
     progress : Progress
         Hears of the iterations of each solver that reports them.
+    step : Step, optional
+        What the call is doing at first.
 
     Yields
     ------
     Progress
         To use in place of `progress`, so that an iteration names the step that it belongs to.
     """
-    series = Series(progress)
+    series = Series(progress, step)
     token = _CURRENT.set(series)
     try:
         yield series.announce
@@ -87,3 +98,21 @@ def solve_series(progress: Progress) -> Iterator[Progress]:
     finally:
         series.kept.clear()
         _CURRENT.reset(token)
+
+
+def as_series(function: Callable[P, R]) -> Callable[P, R]:
+    """Decorate a function that takes `progress=`, so that its solves are one series.
+
+    A call with no `progress` of its own joins the series that it is made in.
+    """
+
+    @wraps(function)
+    def in_series(*arguments: P.args, **keywords: P.kwargs) -> R:
+        given = cast("Progress | None", keywords.get("progress"))
+        if given is None and _CURRENT.get() is not None:
+            return function(*arguments, **keywords)
+        with solve_series(as_progress(given)) as progress:
+            keywords["progress"] = progress
+            return function(*arguments, **keywords)
+
+    return in_series

@@ -6,20 +6,23 @@ local dynamics     PIQP, whose plain sparse factorisation stays sparse
 random dynamics    Clarabel, whose supernodal factorisation copes with fill
 dense dynamics     rows on demand first, which wins by far if the answer is sparse
 
+With the extra `large`, "cholesky" goes before the other interior-point solvers on larger models.
 The other solvers and forms follow, for the rare problem on which these fail their check.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import logging
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any
 
 from irl_opt.compiler.forms import DenseForm, OnDemandForm, SparseForm, choose_form, has_few_weights
 from irl_opt.compiler.margins import Form
 from irl_opt.errors import InputError
 from irl_opt.language.declaration import Declaration
-from irl_opt.lp.registry import Solver, SolverLike, find_solver
+from irl_opt.lp.registry import Solver, SolverLike, find_solver, is_installed
 from irl_opt.model.mdp import MDP
 
 FEW_STATES = 50
@@ -30,6 +33,10 @@ WARM = {"presolve": "off"}
 """Presolve finds nothing in dense rows, and takes longer than the solve."""
 LARGE_PIQP = {"eps_duality_gap_rel": 1e-7}
 """A tenth of what the certificate allows. PIQP's default costs a tenth more factorisations."""
+CHOLESKY = {"local": 3000, "random": 300}
+"""Past this many states "cholesky" is the fastest, by the kind of dynamics."""
+SLOW = {"local": 30_000, "random": 2500}
+"""Past this many, a solve without it takes ten seconds or more."""
 PIVOTS = 2
 """For each state. A sparse answer needs about one. With a dense basis, interior point is faster."""
 
@@ -83,6 +90,8 @@ def _automatic(problem: Declaration, form: str, whole: Form) -> Iterator[Route]:
         if dense and on_demand:
             budget = {**WARM, "simplex_iteration_limit": PIVOTS * n_states}
             yield Route(find_solver("highs"), OnDemandForm, budget, tentative=True)
+        if whole is SparseForm:
+            yield from _cholesky(mdps, n_states)
         if dense:
             yield Route(find_solver("highs:ipm"), whole)
         elif n_states <= MEDIUM / (1 if experts else 3):
@@ -99,6 +108,27 @@ def _automatic(problem: Declaration, form: str, whole: Form) -> Iterator[Route]:
         yield Route(find_solver(name), whole)
     if form == "auto":
         yield from (Route(find_solver(name), SparseForm) for name in ("highs", "glop"))
+
+
+def _cholesky(mdps: Iterable[MDP], n_states: int) -> Iterator[Route]:
+    """The route by "cholesky", where it is installed and wins."""
+    if n_states <= min(CHOLESKY.values()):
+        return
+    kind = "random" if any(mdp.fills_in for mdp in mdps) else "local"
+    if n_states <= CHOLESKY[kind]:
+        return
+    if is_installed("cholesky"):
+        yield Route(find_solver("cholesky"), SparseForm)
+    elif n_states > SLOW[kind]:
+        _suggest_the_extra()
+
+
+@cache  # So that a process says it once.
+def _suggest_the_extra() -> None:
+    logging.getLogger("irl_opt").warning(
+        "Models this large are often solved several times faster with the extra `large`: "
+        "pip install 'irl-opt[large]'"
+    )
 
 
 def _has_dense_dynamics(mdp: MDP) -> bool:

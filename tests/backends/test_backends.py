@@ -15,13 +15,14 @@ from irl_opt_backends.cvxpy_options import CLOCKS, engine_options
 
 SOLVERS = [
     f"{interface}:{engine}"
-    for interface in ("cvxpy", "pulp", "ortools", "highs", "piqp")
+    for interface in ("cvxpy", "pulp", "ortools", "highs", "piqp", "cholesky")
     for engine in find_solver(interface).backend.engines()
 ]
 WITH_A_CLOCK = [
     name
     for name in SOLVERS
-    if name.startswith(("pulp", "ortools", "highs")) or name.removeprefix("cvxpy:") in CLOCKS
+    if name.startswith(("pulp", "ortools", "highs", "cholesky"))
+    or name.removeprefix("cvxpy:") in CLOCKS
 ]
 
 

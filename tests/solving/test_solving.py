@@ -56,7 +56,8 @@ def test_on_a_large_model_another_interior_point_method_follows_the_first(monkey
     [
         (lambda: GRID, "highs:simplex", "sparse"),
         (lambda: irl.examples.noisy_grid(900), "piqp", "sparse"),
-        (lambda: irl.examples.garnet(900), "cvxpy:clarabel", "sparse"),
+        (lambda: irl.examples.garnet(900), "cholesky", "sparse"),
+        (lambda: irl.examples.noisy_grid(3600), "cholesky", "sparse"),
         (lambda: irl.examples.garnet(250, branching=100), "highs:simplex", "lazy"),
         (lambda: irl.examples.region_grid(900), "highs:simplex", "lazy"),
     ],

@@ -53,7 +53,7 @@ class CholeskyBackend:
 
     def footprint(self, program: LinearProgram, settings: Settings) -> Footprint:
         """No memory is declared, since the analysis finds the factor's exact size in time."""
-        return factorising(program, rate=RATE)
+        return factorising(program, rate=RATE) if settings.timed else Footprint()
 
     def load(self, program: LinearProgram, settings: Settings) -> "CholeskyHandle":
         return CholeskyHandle(program, settings)
