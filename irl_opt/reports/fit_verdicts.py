@@ -30,9 +30,10 @@ def verdicts(assessment: Assessment) -> Iterator[Verdict]:
         yield Verdict(f"The fit was cut short while its last program could gain {left}.", False)
     if fit.separated:
         yield Verdict(
-            "The data are separated: one reward explains some or all choices perfectly, and a "
-            f"larger one does better still. The penalty (λ = {fit.l1:.3g}) or a constraint sets "
-            "the size of the weights, so do not trust that. There are no intervals."
+            "The data are separated: one reward explains some or all choices perfectly"
+            f"{', apart from mistakes' * bool(fit.mistake_rate)}, and a larger one does better "
+            f"still. The penalty (λ = {fit.l1:.3g}) or a constraint sets the size of the weights, "
+            "so do not trust that. There are no intervals."
         )
     yield from _impossible(fit.decisions)
     model = [*_prediction(assessment), *_assumptions(assessment)]

@@ -216,6 +216,15 @@ def test_stray_orders_are_mistakes_and_leave_the_costs_alone(rate):
         assert not 58 < without.weights["order"] / without.weights["holding"] < 72
 
 
+def test_an_expert_who_errs_only_by_mistake_is_separated():
+    world = irl.examples.maintenance(8)
+    log = irl.sample_log(world.mdp, 0.9 * np.eye(3)[world.policy] + 0.1 / 3, episodes=20, steps=50)
+    result = irl.fit(world.mdp, log, features=world.features)
+    assert result.separated and result.mistake_rate == pytest.approx(0.1, abs=0.03)
+    seen = log.counts().sum(axis=1) > 20
+    assert (irl.plan(world.mdp, result.reward).policy == world.policy)[seen].all()
+
+
 def test_a_wrong_discount_is_rejected_and_can_be_estimated():
     world = irl.examples.maintenance(10)
     features = as_features(world.mdp, world.features)

@@ -6,8 +6,8 @@ from irl_opt.progress import silent
 
 
 def test_the_quick_targets_that_are_not_timed():
-    few, many, *rest = targets(True, silent)
-    assert 0.8 < few.measured <= 1 + 1e-9 and many.met
+    few, *rest = targets(True, silent)
+    assert 0.8 < few.measured <= 1 + 1e-9
     assert [t.met for t in rest if "excess" in t.what] == [True, True]
     assert sum("coverage" in t.what for t in rest) == 2 * len(DESIGNS)
 

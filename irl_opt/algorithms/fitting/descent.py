@@ -45,8 +45,8 @@ it is a share of that, since a discount near 1 can make a loss whose rounding er
 ROUGH = 0.01
 """The same for folds and resamples, in all and for each weight that is not zero. It is a step of a
 seventh of a standard error, and that step is still taken."""
-LEAST_PENALTY = 0.01
-"""λ times the number of decisions, for data whose likelihood has no maximum."""
+LEAST_PENALTIES = (0.01, 0.1, 1.0)
+"""λ times the number of decisions, where the likelihood has no maximum: the first that settles."""
 ZERO = 1e-7
 """Interior-point methods leave zeros about this large."""
 
@@ -65,6 +65,16 @@ class Descent:
     last_step: Floats | None = None
     solution: Solution | None = None
     """Of the last round, if that was a program."""
+
+    @property
+    def stalled(self) -> bool:
+        """Whether several rounds in a row found no better point, although they promised one."""
+        return [row["step"] for row in self.rounds[-3:]] == [0, 0, 0]
+
+    @property
+    def ended(self) -> bool:
+        """Whether more rounds are of no use."""
+        return self.converged or self.stalled or len(self.rounds) >= MOST_ROUNDS
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -145,12 +155,16 @@ class Fitter:
             if not run.runs_away(result) or not (leap := run.leap(result)):
                 break
             result = leap
-        if run.runs_away(result) or self.is_perfect(result.logit, counts):
-            if l1 == 0:
-                run = replace(run, l1=LEAST_PENALTY / total)
-                result = run.descend(run.at(start))
-            result = replace(result, separated=True)
-        return result
+        # An expert who errs only by mistake has a likelihood that grows into a staircase.
+        steps = start.mistake_rate and l1 == 0 and not result.converged and result.ended
+        if not (steps or run.runs_away(result) or self.is_perfect(result.logit, counts)):
+            return result
+        for penalty in () if l1 else LEAST_PENALTIES:
+            run = replace(run, l1=penalty / total)
+            result = run.descend(run.at(start))
+            if result.converged or not result.ended:
+                break
+        return replace(result, separated=True)
 
     def check(
         self, counts: Floats, descent: Descent, max_rounds: int, progress: Progress
@@ -251,12 +265,13 @@ class _Run:
             span = float(np.clip(np.sqrt(8 * promised), max(span / 100, 1e-3), 2.0))
             there = replace(there, converged=converged, solution=solution)
             here = self._after(here, there, promised + unproved, length)
+            if here.stalled and not checking:
+                break
         return here
 
     def runs_away(self, descent: Descent) -> bool:
         """Where the likelihood has no maximum, steps gain nothing more and yet stay long."""
-        ended = descent.converged or len(descent.rounds) >= MOST_ROUNDS
-        if self.l1 or not ended or descent.last_step is None:
+        if self.l1 or not descent.ended or descent.last_step is None:
             return False
         after = descent.logit
         before = after.at(after.parameters - descent.last_step)

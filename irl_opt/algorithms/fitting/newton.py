@@ -14,7 +14,7 @@ from scipy import sparse
 
 from irl_opt.arrays import Floats, Ints, Mask, Sparse, csr, selector
 from irl_opt.language.loss import LocalLoss
-from irl_opt.model.likelihood import INTERCEPT, MISTAKES, Logit
+from irl_opt.model.likelihood import INTERCEPT, Logit
 
 FLAT = 1e-12
 """A curvature that counts as none, where 1 is that of a single parameter."""
@@ -68,10 +68,10 @@ def newton_parabola(
     k, columns = len(logit.weights), np.flatnonzero(moving)
     advantages = logit.advantages(columns)
     scores = logit.scores(columns, advantages)
-    mass = shares + shares.sum(axis=1, keepdims=True) * logit.choices
-    spread = np.sqrt(np.einsum("sa,sak->k", mass / 2, scores**2))
+    mass = shares + shares.sum(axis=1, keepdims=True) * logit.chain.policy
+    spread = np.sqrt(np.einsum("sa,sak->k", mass / 2, advantages**2))
     units = np.r_[logit.features.sizes, 1.0, 1.0, 1.0]
-    felt = (spread > 1e-30 * units[columns]) & (columns != len(units) + MISTAKES)
+    felt = spread > 1e-30 * units[columns]
     units[columns[felt]] = spread[felt]
     scale = units[columns]
     gradient = -np.einsum("sa,sak->k", shares, scores) / scale

@@ -119,15 +119,13 @@ def _select(
         progress(Step("looking for mistakes"))
         erring = replace(fitter, mistakes=True)
         if near := _with_clear_mistakes(erring, found.descent, counts, l1):
-            other = best(erring, l1, near)
-            if other.descent.converged:
-                found, folds = other, []
+            found, folds = best(erring, l1, near), []
     return replace(found, l1_search=search, folds=folds)
 
 
 def _with_clear_mistakes(fitter: Fitter, plain: Descent, counts: Floats, l1: float) -> Logit | None:
     """An expert who makes mistakes and explains the decisions clearly better, if one is found."""
-    if plain.separated and fitter.is_perfect(plain.logit, counts):
+    if plain.separated and (fitter.has_many_weights or fitter.is_perfect(plain.logit, counts)):
         return None
     starts = [plain.logit.changed(MISTAKES, log_odds(rate)) for rate in FIRST_RATES]
     start = min(starts, key=lambda start: start.loss(counts))
@@ -137,6 +135,6 @@ def _with_clear_mistakes(fitter: Fitter, plain: Descent, counts: Floats, l1: flo
     if fitter.has_many_weights:
         return None
     # Mistakes flatten the plain fit, so its own best rate may be 0. A higher start gets past that.
-    trial = fitter.fit(counts, l1, starts[2], rough=True)
+    trial = fitter.fit(counts, l1, starts[2], rough=True, max_rounds=30)
     gain = (plain.objective - trial.objective) * counts.sum()
     return trial.logit if gain > CLEAR else None

@@ -74,8 +74,8 @@ def choose_l1(
         tried.append((share * top, folds, scores))
         best = max(tried, key=lambda candidate: candidate[2].sum())
         lead, error = _mean(best[2] - scores, sizes)
-        # Past the best λ the fits only overfit more, and they are the slowest ones.
-        if lead > 2 * error and lead * counts.sum() > CLEAR:
+        # A few ruinous predictions make the standard error as large as the lead, yet are clear.
+        if lead * sizes.sum() > (CLEAR if lead > 2 * error else 3 * CLEAR):
             break
     else:
         if not fitter.fit(counts, 0.0, folds[0].logit).separated:

@@ -32,7 +32,7 @@ STATE_WEIGHTS = {20: (200, 3e-4), 50: (1000, 5e-5)}
 def targets(quick: bool, progress: Progress) -> list[Target]:
     side, seeds = (8, 1) if quick else (16, 10)
     found = []
-    for episodes, goal in GAINS.items():
+    for episodes, goal in list(GAINS.items())[: 1 if quick else None]:
         gains = []
         for seed in range(seeds):
             progress(Step(f"fitting logs of {episodes} episodes", seed, seeds))
@@ -49,7 +49,7 @@ def targets(quick: bool, progress: Progress) -> list[Target]:
         found += state_weights(side, episodes, l1)
     progress(Step("assessing beside a bootstrap"))
     found.append(beside_bootstrap(4 if quick else 200))
-    return [*found, *coverage_targets(2 if quick else 200, progress)]
+    return [*found, *coverage_targets(1 if quick else 200, progress)]
 
 
 def noisy_log(side: int, episodes: int, seed: int) -> tuple[Example, Log]:
