@@ -21,7 +21,7 @@ DELTA = 1e-10
 """At first. It moves between 1e-14 and 1e-6."""
 DELTA_RHO = 1e-21
 """δρ, which stays fixed."""
-TO_BOUNDARY = 0.999
+TO_BOUNDARY = 0.99
 """The share of the longest step that is taken."""
 
 
