@@ -138,6 +138,10 @@ def _other_parameters(assessment: Assessment) -> Iterator[Verdict]:
     if "discount" in table.index:
         low, high = table.loc["discount", ["low", "high"]]
         text = f"The discount is estimated as {fit.discount:.4g}."
+        if not table.loc["discount", "identified"]:
+            text = (
+                f"The data do not determine the discount. The weights are for {fit.discount:.4g}."
+            )
         if (1 - low) / (1 - high) > VAGUE:
             text += f" The likelihood is flat in it: any from {low:.4g} to {high:.4g} fits."
         yield Verdict(text)
@@ -157,7 +161,7 @@ def _identification(assessment: Assessment) -> Iterator[Verdict]:
         )
     if len(sets) > 3:
         yield Verdict(f"That also holds for {counted(len(sets) - 3, 'more set')} of weights.")
-    if assessment.intervals["identified"].all():
+    if assessment.to_frame()["identified"].all():
         yield Verdict("The data tell every weight from the others.", True)
 
 

@@ -244,6 +244,20 @@ def test_a_wrong_discount_is_rejected_and_can_be_estimated():
     assert len({chooser.discount for chooser in result.draws(5).choosers}) == 5
 
 
+def test_a_discount_that_the_weights_can_mimic_gets_no_narrow_interval():
+    # A job search: accept the offer, or draw another. An intercept stands for any patience.
+    offers = np.arange(9) < 8
+    mdp = irl.MDP([np.eye(9)[[8] * 9], np.tile(offers / 8, (9, 1))], 0.9, terminal=[8])
+    features = as_features(mdp, {"wage": np.outer(np.arange(9) * offers, [1, 0])})
+    expert = irl.Chooser(pd.Series({"wage": 2.0}), -1.0, 0.1)
+    log = irl.sample_log(mdp, expert.policy(features), episodes=2000, steps=30)
+    result = irl.fit(mdp, log, features=features, discount="estimate", mistakes=True)
+    row = result.assessment.other_parameters.loc["discount"]
+    assert [row["low"], row["high"]] == pytest.approx([0.001, 0.9999]) and not row["identified"]
+    assert np.ptp(result.discount_profile["log_likelihood"]) < 1e-7
+    assert mark(result, "do not determine the discount") == "note"
+
+
 def test_two_kinds_of_expert_are_told_from_one(plain):
     mdp, log, features, result = plain
     assert mark(result, "do not share one reward") is None

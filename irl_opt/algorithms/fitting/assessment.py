@@ -47,6 +47,8 @@ SAMPLES = 1000
 WORST = 10
 NO_RESAMPLES = "no interval: the bootstrap has fewer than two resamples"
 FIXED = "fixed by the side constraints"
+ANY_DISCOUNT = "every discount fits"
+OPEN_ENDED = "it reaches the end of the range that was searched"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -124,7 +126,8 @@ class Assessment(Result):
         names, weights = self.fit.logit.features.names, self.fit.logit.weights
         top, bottom = (names.position(name, "the ratio") for name in (numerator, denominator))
         figures, rows = np.full(3, np.nan), self._table.iloc[[top, bottom]]
-        if self._uncertainty and (rows["low"].notna() | (rows["note"] == FIXED)).all():
+        known = (rows["low"].notna() | (rows["note"] == FIXED)).all()
+        if self._uncertainty and known and not self.no_intervals:
             figures = self._uncertainty.ratio(top, bottom)
         value = weights[top] / weights[bottom] if weights[bottom] else np.nan
         index = ["value", "low", "high", "standard_error"]
@@ -220,6 +223,7 @@ class Assessment(Result):
         for group in self._confounded:
             identified[group] = False
         identified[[note == FIXED for note in notes]] = True
+        identified[DISCOUNT] &= notes[DISCOUNT] != ANY_DISCOUNT
         figures[[note == FIXED or note.startswith("no interval") for note in notes]] = np.nan
         low, high, error = figures.T
         columns = {"weight": values, "low": low, "high": high, "standard_error": error}
@@ -239,8 +243,8 @@ class Assessment(Result):
             notes[low >= high] = FIXED
             if fit.found.profile is not None:
                 tried = fit.found.profile.discounts[[0, -1]]
-                if np.isclose([low[DISCOUNT], high[DISCOUNT]], tried, rtol=1e-9).any():
-                    notes[DISCOUNT] = "it reaches the end of the range that was searched"
+                if (ends := np.isclose([low[DISCOUNT], high[DISCOUNT]], tried, rtol=1e-9)).any():
+                    notes[DISCOUNT] = ANY_DISCOUNT if ends.all() else OPEN_ENDED
             if fit.mistake_rate * fit.decisions.counts().sum() < 0.01:
                 notes[MISTAKES] = "no interval: the rate is 0, at the end of its range"
         else:

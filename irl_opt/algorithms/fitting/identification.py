@@ -73,9 +73,12 @@ def intercept_matters(fitter: Fitter, logit: Logit, counts: Floats) -> bool:
     if not mdp.terminal.any():
         return False
     ones = (mdp.allowed.ravel() if features.per_action else ~mdp.terminal) * 1.0
-    if not fitter.hessian_fits:
+    if fitter.has_many_weights or not fitter.hessian_fits:
+        # The usual case with many weights needs no dense matrix: the features add up to a constant.
         matrix = features.matrix * (1 / features.sizes)
-        return largest(matrix @ lsqr(matrix, ones, atol=1e-12, btol=1e-12)[0] - ones) > 1e-6
+        missed = largest(matrix @ lsqr(matrix, ones, atol=1e-12, btol=1e-12)[0] - ones) > 1e-6
+        if not (missed and fitter.hessian_fits):
+            return missed
     loose = replace(fitter, region=fitter.region.whole, intercept=True, mistakes=False)
     position = len(logit.parameters) + INTERCEPT
     return not any(position in group for group in directions(loose, logit, counts).confounded)
