@@ -26,7 +26,7 @@ def factorise(matrix: Sparse) -> Solve:
     """A function that solves with this square matrix, which is diagonally dominant by rows."""
     n = matrix.shape[0]
     if n > ALWAYS_DENSE:
-        band = _band(matrix)
+        band = band_width(matrix)
         # The band bounds the factors. Where that bound is too large, a closer estimate decides.
         if band <= WIDE * n and (has_room(LU_BYTES * band * n) or has_room(_lu_bytes(matrix))):
             return _sparse_solver(matrix)
@@ -42,14 +42,14 @@ def fills_in(matrix: Sparse) -> bool:
 
     Local dynamics have a narrow band once the few hubs are set aside; random ones have none.
     """
-    return bool(_band(matrix) > WIDE * matrix.shape[0])
+    return bool(band_width(matrix) > WIDE * matrix.shape[0])
 
 
 def _lu_bytes(matrix: Sparse) -> float:
     return LU_BYTES * factor_size(matrix).entries
 
 
-def _band(matrix: Sparse) -> float:
+def band_width(matrix: Sparse) -> float:
     """The mean width of the band, with the hubs counted in."""
     n = matrix.shape[0]
     if matrix.nnz > 0.1 * n * n:

@@ -108,7 +108,7 @@ def test_a_chain_of_50000_states(discount):
     solution = paper_lp(chain(50_000, discount), np.ones(50_000, int), 0.5).solve()
     assert solution.certificate.policy_optimal and not solution.certificate.trivial
     assert solution.reward[-1] == pytest.approx(1, abs=1e-4)
-    assert solution.solver == "cholesky"  # A simplex method would take minutes.
+    assert solution.solver == "piqp"  # A simplex method would take minutes.
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it caps memory with setrlimit")

@@ -38,6 +38,7 @@ class StandardForm:
         identity = sparse.eye_array(len(lower), format="csr")
         self.matrix, self.n_equal = matrix, len(equal)
         self.bounds = sparse.vstack([identity[low], -identity[high]], format="csr")
+        self.bounds.indices, self.bounds.indptr = sparse.safely_cast_index_arrays(self.bounds)
         self.rhs = np.concatenate([rhs * self._row_scale, lower[low], -upper[high]])
         self.cost = program.cost[self._free] * self._column_scale
         self._unit = np.abs(self.cost).max(initial=0.0) or 1.0

@@ -49,7 +49,6 @@ class InteriorPoint:
     def __init__(self, form: StandardForm) -> None:
         self._form, self._system = form, NewtonSystem(form.matrix)
         self._m, self._k = form.matrix.shape[0], form.n_equal
-        self._bounded = abs(form.bounds).T
         self._corrections = 5 if self._system.dense else 2
         # At unit scale this start takes fewer steps than Mehrotra's, and needs no factor.
         self.x = np.zeros(len(form.cost))
@@ -61,14 +60,7 @@ class InteriorPoint:
 
     def step(self) -> Status | None:
         """Take one step. Gives INFEASIBLE or UNBOUNDED if the iterates are running away."""
-        k, m = self._k, self._m
-        spread = np.full(len(self.z), self._delta)
-        spread[k:] += self._s / self.z[k:]
-        # The rows that are bounds fold into the diagonal.
-        self._bound_weights = 1 / spread[m:]
-        self._system.update(
-            DELTA_RHO / self._delta + self._bounded @ self._bound_weights, spread[:m]
-        )
+        self._factorise()
         d = self._corrected_direction()
         self.x += TO_BOUNDARY * d.primal * d.x
         self._s += TO_BOUNDARY * d.primal * d.s
@@ -83,6 +75,14 @@ class InteriorPoint:
             return Status.INFEASIBLE
         return Status.UNBOUNDED if self._is_ray(d.x) else None
 
+    def _factorise(self) -> None:
+        spread = np.full(len(self.z), self._delta)
+        spread[self._k :] += self._s / self.z[self._k :]
+        # The rows that are bounds fold into the diagonal.
+        self._bound_weights = 1 / spread[self._m :]
+        diagonal = np.bincount(self._form.bounds.indices, self._bound_weights, len(self.x))
+        self._system.update(diagonal + DELTA_RHO / self._delta, spread[: self._m])
+
     def _corrected_direction(self) -> Direction:
         target = -self._s * self.z[self._k :]
         d = self._direction(target)
@@ -91,6 +91,7 @@ class InteriorPoint:
         mean = -target.mean()
         centre = mean * min(self._products(d, d.primal, d.dual).mean() / mean, 1) ** 4
         target += centre - d.s * d.z[self._k :]
+        del d  # Each such vector takes 70 MB at a million states.
         d = self._direction(target)
         for _ in range(self._corrections):
             if min(d.primal, d.dual) > 0.9:
@@ -98,6 +99,7 @@ class InteriorPoint:
             # Aim further, and pull the products that would then stray back towards the centre.
             products = self._products(d, *(min(1.5 * a + 0.1, 1) for a in (d.primal, d.dual)))
             target += (products.clip(centre / 3, 10 * centre) - products).clip(-10 * centre)
+            del products
             better = self._direction(target)
             if better.primal + better.dual < 1.01 * (d.primal + d.dual):
                 break

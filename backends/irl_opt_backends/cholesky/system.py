@@ -163,5 +163,5 @@ def _local_columns(matrix: Sparse, counts: Ints) -> NDArray[np.bool_]:
 def _pairs(starts: Ints) -> tuple[Ints, Ints, Ints]:
     """Each pair of entries that share a column, and that column."""
     first, second = np.triu_indices(LOCAL, 1)
-    column, pair = np.nonzero(second < np.diff(starts)[:, None])
+    column, pair = np.array(np.nonzero(second < np.diff(starts)[:, None]), starts.dtype)
     return starts[column] + first[pair], starts[column] + second[pair], column
