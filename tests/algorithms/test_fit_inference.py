@@ -203,7 +203,7 @@ def inventory():
 def test_stray_orders_are_mistakes_and_leave_the_costs_alone(rate):
     mdp, features = inventory()
     expert = irl.Chooser(pd.Series({"holding": -1, "shortage": -9, "order": -64}) / 2, 0, rate)
-    log = irl.sample_log(mdp, expert.policy(features), episodes=20, steps=100)
+    log = irl.sample_log(mdp, expert.policy(mdp, features), episodes=20, steps=100)
     result = irl.fit(mdp, log, features=features)
     ratio = result.assessment.ratio("order", "holding")
     assert 58 < ratio["value"] < 72 and ratio["low"] < 64 < ratio["high"]
@@ -227,9 +227,10 @@ def test_an_expert_who_errs_only_by_mistake_is_separated():
 
 def test_a_wrong_discount_is_rejected_and_can_be_estimated():
     world = irl.examples.maintenance(10)
-    features = as_features(world.mdp, world.features)
+    features = world.features
     truth = pd.Series({"wear": -1, "repair": -1.2, "replace": -4})
-    log = irl.sample_log(world.mdp, irl.Chooser(truth).policy(features), episodes=200, steps=200)
+    policy = irl.Chooser(truth).policy(world.mdp, features)
+    log = irl.sample_log(world.mdp, policy, episodes=200, steps=200)
     right, wrong = (irl.fit(world.mdp, log, features=features, discount=x) for x in (0.95, 0.999))
     assert mark(right, "reject the discount") is None and mark(right, "excludes zero") == "pass"
     assert mark(wrong, "a smaller one fits") == "fail" and mark(wrong, "excludes zero") == "note"
@@ -248,9 +249,9 @@ def test_a_discount_that_the_weights_can_mimic_gets_no_narrow_interval():
     # A job search: accept the offer, or draw another. An intercept stands for any patience.
     offers = np.arange(9) < 8
     mdp = irl.MDP([np.eye(9)[[8] * 9], np.tile(offers / 8, (9, 1))], 0.9, terminal=[8])
-    features = as_features(mdp, {"wage": np.outer(np.arange(9) * offers, [1, 0])})
+    features = {"wage": np.outer(np.arange(9) * offers, [1, 0])}
     expert = irl.Chooser(pd.Series({"wage": 2.0}), -1.0, 0.1)
-    log = irl.sample_log(mdp, expert.policy(features), episodes=2000, steps=30)
+    log = irl.sample_log(mdp, expert.policy(mdp, features), episodes=2000, steps=30)
     result = irl.fit(mdp, log, features=features, discount="estimate", mistakes=True)
     row = result.assessment.other_parameters.loc["discount"]
     assert [row["low"], row["high"]] == pytest.approx([0.001, 0.9999]) and not row["identified"]
@@ -283,7 +284,7 @@ def test_draws_are_seeded_and_choose_in_another_model(plain):
     assert not draws.caveat and draws.weights.equals(result.draws(3, seed=1).weights)
     assert not draws.weights.equals(result.draws(3, seed=2).weights)
     world, other = random_world(seed=5, discount=0.5)
-    policies = draws.policies(as_features(mdp_of(world), {"b": other["b"], "a": other["a"]}))
+    policies = draws.policies(mdp_of(world), {"b": other["b"], "a": other["a"]})
     for (a, b), policy in zip(draws.weights.to_numpy(), policies, strict=True):
         assert policy == pytest.approx(np.exp(log_policy(world, a * other["a"] + b * other["b"])))
 

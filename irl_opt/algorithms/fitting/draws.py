@@ -15,9 +15,11 @@ from irl_opt.algorithms.fitting.uncertainty import NOT_CURVED, Analytic, natural
 from irl_opt.arrays import Floats
 from irl_opt.deadline import Deadline
 from irl_opt.errors import SolverError
-from irl_opt.model.features import Features
+from irl_opt.model.features import Features, as_features
 from irl_opt.model.likelihood import DISCOUNT, INTERCEPT, MISTAKES
+from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.progress import Progress
+from irl_opt.types import FeaturesLike
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,11 +42,13 @@ class Draws:
         """A row for each draw, and a column for each feature."""
         return pd.DataFrame([chooser.weights for chooser in self.choosers]).reset_index(drop=True)
 
-    def policies(self, features: Features) -> Iterator[Floats]:
-        """For each draw, the S×A probabilities of the actions in the features' MDP."""
-        logit = None
+    def policies(
+        self, mdp: MDP, features: FeaturesLike | Features | None = None
+    ) -> Iterator[Floats]:
+        """`Chooser.policy` for each draw in turn: the S×A probabilities of the actions."""
+        checked, logit = as_features(as_mdp(mdp, "policies"), features), None
         for chooser in self.choosers:
-            logit = chooser.logit(features, logit)
+            logit = chooser.logit(checked, logit)
             yield logit.choices
 
 

@@ -8,12 +8,14 @@ import pandas as pd
 
 from irl_opt.algorithms.estimate import Estimate
 from irl_opt.algorithms.fitting.selection import Maximum
-from irl_opt.arrays import Floats
+from irl_opt.arrays import Floats, number
 from irl_opt.errors import InputError
 from irl_opt.model.decisions import Decisions
-from irl_opt.model.features import Features
+from irl_opt.model.features import Features, as_features
 from irl_opt.model.labels import listing
 from irl_opt.model.likelihood import DISCOUNT, INTERCEPT, Logit, parameters_of
+from irl_opt.model.mdp import MDP, as_mdp
+from irl_opt.types import FeaturesLike
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,33 +39,45 @@ class Chooser:
     mistake_rate: float = 0.0
     discount: float | None = None
 
+    def __post_init__(self) -> None:
+        number(self.intercept, "the intercept")
+        if number(self.mistake_rate, "the mistake rate", least=0) >= 1:
+            raise InputError(f"the mistake rate must be below 1, not {self.mistake_rate:g}")
+
     def logit(self, features: Features, near: Logit | None = None) -> Logit:
         """This expert in the features' MDP. A similar expert in that MDP, `near`, saves time."""
         names = features.names
         if len(names) != len(self.weights):
             raise InputError(
                 f"the features are {listing(names)}, but the weights are for "
-                f"{listing(self.weights.index)}"
+                f"{listing(self.weights.keys())}"
             )
         weights = names.vector(self.weights, "the fitted weights")
         discount = features.mdp.discount if self.discount is None else self.discount
         parameters = parameters_of(weights, self.intercept, self.mistake_rate, discount)
         return Logit.of(features, parameters, near)
 
-    def policy(self, features: Features) -> Floats:
-        """The probability of each action in the features' MDP, mistakes included.
+    def policy(self, mdp: MDP, features: FeaturesLike | Features | None = None) -> Floats:
+        """The probability of each action, mistakes included.
 
         Parameters
         ----------
+        mdp
+            Any MDP.
         features
-            From `as_features`, on any MDP, with the names of the weights in any order.
+            On that MDP, with the names of the weights in any order.
 
         Returns
         -------
         numpy.ndarray
             S×A.
+
+        Raises
+        ------
+        InputError
+            If the features' names are not those of the weights.
         """
-        return self.logit(features).choices
+        return self.logit(as_features(as_mdp(mdp, "policy"), features)).choices
 
 
 @dataclass(frozen=True, eq=False, repr=False)
