@@ -14,6 +14,9 @@ import pandas as pd
 from irl_opt.arrays import Floats, Ints, floats
 from irl_opt.errors import InputError
 
+ABSENT = -1
+"""The code of a label that is not known, or not given."""
+
 
 class Labels(tuple[Hashable, ...]):
     """Distinct labels in array order. A label is also found by its text, so "3" finds 3.
@@ -54,6 +57,10 @@ class Labels(tuple[Hashable, ...]):
         return dict(zip(map(str, self), range(len(self)), strict=True))
 
     @cached_property
+    def _by_texts(self) -> dict[tuple[str, ...], int]:
+        return {tuple(map(str, x)): at for at, x in enumerate(self) if isinstance(x, tuple)}
+
+    @cached_property
     def _by_number(self) -> dict[str, int]:
         return {without_decimals(text): at for text, at in self._by_text.items()}
 
@@ -63,7 +70,13 @@ class Labels(tuple[Hashable, ...]):
         found = self._by_value.get(label) if isinstance(label, Hashable) else None
         if found is None:
             found = self._by_text.get(str(label))
+        if found is None and isinstance(label, tuple):
+            return self._by_texts.get(tuple(map(str, label)))
         return self._by_number.get(without_decimals(str(label))) if found is None else found
+
+    def locate(self, labels: Iterable[Any]) -> Ints:
+        """The position of each label, or ABSENT."""
+        return np.array([ABSENT if at is None else at for at in map(self.find, labels)], np.intp)
 
     def is_one(self, given: Any) -> bool:
         """Whether it is a single label, known or not, and no collection of them."""
@@ -122,11 +135,42 @@ class Labels(tuple[Hashable, ...]):
         """The labels at `positions`."""
         return tuple(self[i] for i in positions)
 
+    @property
+    def levels(self) -> tuple[Labels, ...]:
+        """The values of each part of the labels. Plain labels have one part, named by `kind`."""
+        return (self,)
+
+    @property
+    def codes(self) -> tuple[Ints, ...]:
+        """For each part, the position of each label's value among its `levels`."""
+        return (np.arange(len(self)),)
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        """The name of each part."""
+        return tuple(level.kind for level in self.levels)
+
+    def part(self, name: str) -> tuple[Labels, Ints]:
+        """The values of one part, and the position of each label's among them."""
+        at = self.parts.index(name)
+        return self.levels[at], self.codes[at]
+
+    def columns(self, positions: Ints, prefix: str = "") -> dict[str, pd.Index[Any]]:
+        """The labels at `positions`, as a table's column for each part."""
+        parts = zip(self.levels, self.codes, strict=True)
+        return {prefix + level.kind: level.pandas[codes[positions]] for level, codes in parts}
+
     @cached_property
     def pandas(self) -> pd.Index[Any]:
         """The labels as a flat index."""
         index: pd.Index[Any] = pd.Index(list(self), name=self.kind, tupleize_cols=False)
         return index
+
+
+def index_of(columns: Mapping[str, Any]) -> pd.Index[Any]:
+    """An index with a level for each of these columns."""
+    levels = [pd.Index(x, name=name, tupleize_cols=False) for name, x in columns.items()]
+    return levels[0] if len(levels) == 1 else pd.MultiIndex.from_arrays(levels)
 
 
 def is_labelled(values: Any) -> bool:

@@ -13,11 +13,11 @@ from numpy.typing import ArrayLike
 
 from irl_opt.arrays import Floats, Ints, Mask
 from irl_opt.errors import InputError
-from irl_opt.model.labels import Labels
+from irl_opt.model.labels import ABSENT as ABSENT
+from irl_opt.model.labels import Labels, listing
 from irl_opt.model.mdp import MDP, as_mdp
-
-ABSENT = -1
-"""The code of an action or a next state that is not known."""
+from irl_opt.model.parts import STEP
+from irl_opt.model.placing import placed, steps_from_zero
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,6 +46,8 @@ class Log:
         Where the row stood in its table.
     source : str
         What `line` counts, such as "log.csv, line". Empty for episodes that came from no table.
+    step : array of int or None
+        The numbers in the table's column of steps, if they count steps.
     """
 
     episodes: Labels
@@ -59,6 +61,7 @@ class Log:
     terminated: Mask
     line: Ints
     source: str
+    step: Ints | None = None
 
     def __len__(self) -> int:
         return len(self.state)
@@ -110,7 +113,8 @@ class Log:
         """This log in the MDP's own states and actions, matched by label.
 
         As in a policy, an action in a terminal state is ignored. So are the rows with which a
-        simulator pads an episode that has reached one.
+        simulator pads an episode that has reached one. If the model's states have a step and the
+        log's do not, the log's steps give it. In a network, the nodes passed give the actions.
 
         Parameters
         ----------
@@ -128,7 +132,11 @@ class Log:
             If a row names an unknown label, uses a pair that is not allowed, or goes on after a
             terminal state.
         """
-        state, next_state = self._recode(self.states, mdp.states, self.state, self.next_state)
+        if self.states is mdp.states or len(mdp.states.parts) == 1:
+            state, next_state = self._recode(self.states, mdp.states, self.state, self.next_state)
+        else:
+            columns = [self.state, self.next_state]
+            state, next_state = placed(mdp, self.states, columns, self._steps, self.where)
         ended = mdp.terminal[state]
         (action,) = self._recode(self.actions, mdp.actions, np.where(ended, ABSENT, self.action))
         if (forbidden := (action != ABSENT) & ~mdp.allowed[state, action]).any():
@@ -152,7 +160,56 @@ class Log:
             next_state=np.where(ended, ABSENT, next_state),
             terminated=self.terminated | ended | arrived,
         )
-        return log.select(~padding) if padding.any() else log
+        log = log.select(~padding) if padding.any() else log
+        return log if mdp.links is None else log._filled(mdp)
+
+    def with_actions(self, mdp: MDP) -> Log:
+        """Like `align`, but a log of states only gets the action that each of its moves shows.
+
+        Parameters
+        ----------
+        mdp : MDP
+            The model whose labels the log names.
+
+        Returns
+        -------
+        Log
+            With an action in each row whose next state is known. A log that has actions keeps them.
+
+        Raises
+        ------
+        InputError
+            As `align` does, and if no action or more than one can make one of the moves.
+        """
+        return self.align(mdp)._filled(mdp)
+
+    def _filled(self, mdp: MDP) -> Log:
+        rows = np.flatnonzero(self.next_state != ABSENT)
+        if self.acted.any() or not rows.size:
+            return self
+        keys = self.state[rows].astype(np.int64) * mdp.n_states + self.next_state[rows]
+        moves, move = np.unique(keys, return_inverse=True)
+        here, there = np.divmod(moves, mdp.n_states)
+        pairs = (here[:, None] * mdp.n_actions + np.arange(mdp.n_actions)).ravel()
+        chances = mdp.matrix[pairs, there.repeat(mdp.n_actions)]
+        possible = np.asarray(chances).reshape(len(moves), -1) > 0
+        # Leaving out the unclear moves would bias a fit towards the actions that always show.
+        if (unclear := (possible.sum(axis=1) != 1)[move]).any():
+            i = unclear.argmax()
+            actions = listing(mdp.actions.pick(np.flatnonzero(possible[move[i]])))
+            problem = f"which each of {actions} can do; name the log's column of actions"
+            raise InputError(
+                f"{self.where(rows[i])} moves from {mdp.states[here[move[i]]]!r} to "
+                f"{mdp.states[there[move[i]]]!r}, "
+                + (problem if actions else f"which no {'link' if mdp.links else 'action'} does")
+            )
+        action = np.full(len(self), ABSENT)
+        action[rows] = possible.argmax(axis=1)[move]
+        return replace(self, action=action)
+
+    def _steps(self, known: Labels) -> Ints:
+        deciding = self.acted | (self.next_state != ABSENT)
+        return steps_from_zero(self.step, self.time, deciding, horizon=len(known) - 1)
 
     def _recode(self, own: Labels, known: Labels, *columns: Ints) -> list[Ints]:
         if own is known:
@@ -194,7 +251,8 @@ def as_log(mdp: MDP, episodes: Log | Iterable[ArrayLike | Sequence[Any]]) -> Log
     episodes : Log, list or array
         A `Log`; a list of episodes of any lengths, each a sequence of state indices or of
         (state, action) index pairs; or an integer array of shape episodes×steps or
-        episodes×steps×2. An action of None or -1 is absent.
+        episodes×steps×2. An action of None or -1 is absent. For an unrolled model, the indices may
+        be those of the original states.
 
     Returns
     -------
@@ -214,7 +272,12 @@ def as_log(mdp: MDP, episodes: Log | Iterable[ArrayLike | Sequence[Any]]) -> Log
     rows, lengths = _stacked(episodes)
     episode = np.repeat(np.arange(len(lengths)), lengths)
     time = elapsed(episode, np.arange(len(episode)))
-    for column, labels, least in ((rows[:, 0], mdp.states, 0), (rows[:, 1], mdp.actions, ABSENT)):
+    states = mdp.states
+    if states.parts[0] == STEP and mdp.stacking.repeated:
+        # No episode stays at step 0, so these can only be the original states.
+        original = mdp.over(states.parts[1:])[0].states
+        states = original if rows[:, 0].max() < len(original) else states
+    for column, labels, least in ((rows[:, 0], states, 0), (rows[:, 1], mdp.actions, ABSENT)):
         valid = (column >= least) & (column < len(labels)) & (column == np.floor(column))
         if not valid.all():
             i = valid.argmin()
@@ -225,7 +288,7 @@ def as_log(mdp: MDP, episodes: Log | Iterable[ArrayLike | Sequence[Any]]) -> Log
     state, action = rows.T.astype(np.intp, order="C")
     return Log(
         Labels.of("episode", None, len(lengths)),
-        mdp.states,
+        states,
         mdp.actions,
         episode,
         state,

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping, Set
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field, fields
+from functools import cached_property, partial
 from numbers import Real
 from typing import Any
 
@@ -12,57 +12,83 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from irl_opt.arrays import Floats, Ints, Mask, Sparse, csr, floats
+from irl_opt.arrays import Floats, Mask, Sparse, csr, floats
 from irl_opt.errors import InputError
-from irl_opt.model.labels import Labels, is_labelled, split
+from irl_opt.model.labels import Labels, is_labelled
 from irl_opt.model.linear import fills_in
+from irl_opt.model.network import Network
+from irl_opt.model.pairs import Pairs
 from irl_opt.model.probability import normalised
+from irl_opt.model.spreading import spread
 from irl_opt.model.transitions import stack, unstack
+from irl_opt.types import MaskLike, StatesLike, TransitionsLike
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
-class MDP:
+class MDP(Pairs):
     """States, actions, transition probabilities and a discount. It never changes.
 
-    `transitions` is a list of S×S matrices, one per action, dense or sparse, or a 3-D array;
-    `layout` names the array's axes where its shape leaves them open. `allowed` is an S×A mask,
-    `terminal` a mask, a list or one state, `start` a distribution or one state, and `coordinates`
-    an (x, y) for each state, with y upwards, for plots.
-
     No action is taken in a terminal state: its reward is collected once, on arrival.
+
+    Parameters
+    ----------
+    transitions : TransitionsLike
+        A list of S×S matrices, one per action, dense or sparse, or a 3-D array.
+    discount : float
+        What a reward is worth one step earlier.
+    layout : str, optional
+        The axes of a 3-D array, where its shape leaves them open, such as "state,action,next".
+    states, actions : list of labels, optional
+        By default the positions. A MultiIndex with named levels gives states with parts.
+    allowed : MaskLike, optional
+        S×A: which actions each state allows. By default all.
+    terminal : StatesLike, optional
+        A mask, a list or one state.
+    start : StatesLike, optional
+        A distribution or one state. By default every state that is not terminal alike.
+    coordinates : array, mapping or DataFrame, optional
+        An (x, y) for each state, with y upwards, for plots.
+
+    Raises
+    ------
+    InputError
+        If the probabilities of an allowed pair do not sum to 1, or the arguments do not fit.
     """
 
     matrix: Sparse
     """Row s·A + a is P(· | s, a). It is empty where `allowed[s, a]` is false."""
     discount: float
-    states: Labels
-    actions: Labels
-    allowed: Mask
-    """S×A. No action is allowed in a terminal state."""
-    terminal: Mask
     start: Floats
     coordinates: Floats | None
+    network: Network | None = field(default=None, kw_only=True)
+    """The nodes and links that `read_network` stacked this model from, and otherwise None."""
 
     def __init__(
         self,
-        transitions: Any,
+        transitions: TransitionsLike,
         discount: float,
         *,
         layout: str | None = None,
         states: Iterable[Hashable] | None = None,
         actions: Iterable[Hashable] | None = None,
-        allowed: Any = None,
-        terminal: Any = None,
-        start: Any = None,
+        allowed: MaskLike | None = None,
+        terminal: StatesLike | None = None,
+        start: StatesLike | None = None,
         coordinates: Any = None,
     ) -> None:
         self._set(discount=as_discount(discount))
         matrix, states, actions = stack(transitions, layout, states, actions)
         self._set(states=states, actions=actions, terminal=_terminal(terminal, states))
-        acting = ~self.terminal[:, None]
-        self._set(allowed=acting & self.mask(True if allowed is None else allowed, "allowed"))
-        for s in np.flatnonzero(~self.terminal & ~self.allowed.any(axis=1))[:1]:
-            raise InputError(f"state {states[s]!r} allows no action; allow one or make it terminal")
+        acting = np.repeat(~self.terminal[:, None], len(actions), axis=1)
+        if allowed is not None:
+            acting = acting & _mask(
+                Pairs(states, actions, acting, self.terminal), allowed, "allowed"
+            )
+        self._set(allowed=acting)
+        if (stuck := ~self.terminal & ~acting.any(axis=1)).any():
+            raise InputError(
+                f"state {states[stuck.argmax()]!r} allows no action; allow one or make it terminal"
+            )
         self._set(
             matrix=normalised(
                 matrix,
@@ -74,28 +100,40 @@ class MDP:
             coordinates=None if coordinates is None else _coordinates(coordinates, states),
         )
 
-    def _set(self, **fields: Any) -> None:
-        for name, value in fields.items():
+    def _set(self, **values: Any) -> None:
+        for name, value in values.items():
             if isinstance(value, np.ndarray):
                 value.flags.writeable = False
             object.__setattr__(self, name, value)
 
-    @property
-    def n_states(self) -> int:
-        return len(self.states)
+    @classmethod
+    def assembled(
+        cls,
+        pairs: Pairs,
+        matrix: Sparse,
+        discount: float,
+        start: Floats,
+        network: Network | None = None,
+    ) -> MDP:
+        """An MDP from pieces that a transformation made, which are not checked again."""
+        mdp = cls.__new__(cls)
+        mdp._set(**{field.name: getattr(pairs, field.name) for field in fields(Pairs)})
+        mdp._set(matrix=matrix, discount=as_discount(discount), start=start, coordinates=None)
+        mdp._set(network=network)
+        return mdp
 
-    @property
-    def n_actions(self) -> int:
-        return len(self.actions)
+    def with_discount(self, discount: float) -> MDP:
+        """The same model with another discount."""
+        return self._with(discount=as_discount(discount))
 
-    @property
-    def shape(self) -> tuple[int, int]:
-        """(S, A)."""
-        return self.n_states, self.n_actions
+    def with_start(self, start: StatesLike) -> MDP:
+        """The same model with another start: one state, or a distribution."""
+        return self._with(start=_start(start, self.states, self.terminal))
 
-    @property
-    def terminal_states(self) -> tuple[Hashable, ...]:
-        return self.states.pick(np.flatnonzero(self.terminal))
+    def _with(self, **changes: Any) -> MDP:
+        mdp = MDP.__new__(MDP)
+        mdp._set(**{field.name: getattr(self, field.name) for field in fields(MDP)} | changes)
+        return mdp
 
     @property
     def transitions(self) -> list[Sparse]:
@@ -112,55 +150,9 @@ class MDP:
         graph.sum_duplicates()
         return fills_in(graph)
 
-    def pair(self, row: int) -> str:
-        """The state and action of a row of `matrix`, for a message."""
-        s, a = divmod(row, self.n_actions)
-        return f"state {self.states[s]!r}, action {self.actions[a]!r}"
-
-    def pair_frame(self, rows: Ints) -> pd.DataFrame:
-        """The columns `state` and `action` of some rows of `matrix`."""
-        s, a = np.divmod(rows, self.n_actions)
-        return pd.DataFrame({"state": self.states.pandas[s], "action": self.actions.pandas[a]})
-
-    def is_pair(self, key: Any) -> bool:
-        """Whether a mapping's key is a (state, action), and no state that is itself a tuple."""
-        return isinstance(key, tuple) and self.states.find(key) is None
-
-    def table(self, values: Any, what: str, *, missing: float = np.nan) -> Floats:
-        """An S×A array, from an array or by label.
-
-        Labelled values are a DataFrame of states by actions, a mapping of state to a mapping of
-        action to value, or a mapping or Series keyed by (state, action).
-        """
-        result = np.full(self.shape, missing)
-        if isinstance(values, pd.DataFrame):
-            rows = self.states.positions(values.index, what, distinct=True)
-            columns = self.actions.positions(values.columns, what, distinct=True)
-            result[np.ix_(rows, columns)] = floats(values, what)
-        elif is_labelled(values):
-            keys, cells = _by_pair(values, what)
-            rows = self.states.positions((s for s, _ in keys), what)
-            columns = self.actions.positions((a for _, a in keys), what)
-            for row in np.flatnonzero(np.bincount(rows * self.n_actions + columns) > 1)[:1]:
-                raise InputError(f"{what} names {self.pair(int(row))} twice")
-            result[rows, columns] = floats(cells, what)
-        else:
-            result = floats(values, what)
-        if result.shape != self.shape:
-            raise InputError(f"{what} has shape {result.shape}, but states×actions is {self.shape}")
-        return result
-
     def mask(self, values: Any, what: str) -> Mask:
         """An S×A mask, from what `table` takes or from one truth value."""
-        if isinstance(values, bool):
-            return np.full(self.shape, values)
-        table = self.table(values, what, missing=0.0)
-        for row in np.flatnonzero((table != 0) & (table != 1))[:1]:
-            raise InputError(
-                f"{what} must be true or false, but is {table.flat[row]:g} "
-                f"for {self.pair(int(row))}"
-            )
-        return np.asarray(table == 1)
+        return _mask(self, values, what)
 
     def __repr__(self) -> str:
         return f"MDP({self.n_states} states, {self.n_actions} actions, discount={self.discount:g})"
@@ -176,15 +168,16 @@ def as_discount(discount: Any) -> float:
     return float(discount)
 
 
-def _by_pair(values: Any, what: str) -> tuple[list[Any], list[Any]]:
-    keys, cells = split(values)
-    if all(map(is_labelled, cells)):
-        pairs = [((s, a), x) for s, row in zip(keys, cells, strict=True) for a, x in row.items()]
-        return [key for key, _ in pairs], [x for _, x in pairs]
-    for key in keys:
-        if not isinstance(key, tuple) or len(key) != 2:
-            raise InputError(f"{what} must be keyed by (state, action), not by {key!r}")
-    return keys, cells
+def _mask(pairs: Pairs, values: Any, what: str) -> Mask:
+    if isinstance(values, bool):
+        return np.full(pairs.shape, values)
+    table = spread(pairs, values, what, partial(Pairs.table, missing=0.0), partial=True)
+    if (wrong := np.flatnonzero((table != 0) & (table != 1))).size:
+        raise InputError(
+            f"{what} must be true or false, but is {table.flat[wrong[0]]:g} "
+            f"for {pairs.pair(int(wrong[0]))}"
+        )
+    return np.asarray(table == 1)
 
 
 def _terminal(terminal: Any, states: Labels) -> Mask:

@@ -9,7 +9,9 @@ from irl_opt.arrays import Floats, Ints, csr
 from irl_opt.errors import InputError
 from irl_opt.model.labels import is_labelled, listing, split
 from irl_opt.model.mdp import MDP
+from irl_opt.model.pairs import Pairs
 from irl_opt.model.probability import normalised
+from irl_opt.model.spreading import spread
 
 USE_FIT = "for a log of decisions or a partial policy, use fit"
 
@@ -19,16 +21,7 @@ def as_policy(mdp: MDP, policy: Any) -> Floats:
 
     `policy` is one action per state, a mapping of state to action, or S×A probabilities.
     """
-    if isinstance(policy, pd.DataFrame) and not has_action_columns(mdp, policy):
-        raise InputError(
-            f"a policy's DataFrame has a column for each action, not {listing(policy)}; read a "
-            f"long table with read_policy, and {USE_FIT}"
-        )
-    if isinstance(policy, pd.DataFrame) or _holds_probabilities(mdp, policy):
-        table = mdp.table(policy, "the policy", missing=0.0)
-    else:
-        choices = _by_label(mdp, policy) if is_labelled(policy) else _by_position(mdp, policy)
-        table = (choices[:, None] == np.arange(mdp.n_actions)).astype(float)
+    table = spread(mdp, policy, "the policy", _probabilities)
     acting = ~mdp.terminal
     if (absent := np.flatnonzero(acting & ~table.any(axis=1))).size:
         raise InputError(
@@ -37,8 +30,8 @@ def as_policy(mdp: MDP, policy: Any) -> Floats:
     table = normalised(
         csr(table), acting, lambda s: f"the policy's probabilities in state {mdp.states[s]!r}"
     ).toarray()
-    for row in np.flatnonzero((table > 0) & ~mdp.allowed)[:1]:
-        raise InputError(f"the policy uses {mdp.pair(int(row))}, which is not allowed")
+    if (barred := np.flatnonzero((table > 0) & ~mdp.allowed)).size:
+        raise InputError(f"the policy uses {mdp.pair(int(barred[0]))}, which is not allowed")
     return table
 
 
@@ -55,24 +48,44 @@ def policy_of(mdp: MDP, occupancy: Floats) -> Floats:
 
 def as_partial_policy(mdp: MDP, policy: Any) -> Floats:
     """Like `as_policy`, with a row of zeros for each state that is left out."""
+    labelled = is_labelled(policy) or isinstance(policy, pd.DataFrame)
+    if not labelled and np.array(policy, object).ndim < 2:
+        return as_policy(mdp, policy)
+    table = spread(mdp, policy, "the policy", _partial_probabilities, partial=True)
+    given = np.nansum(np.abs(table), axis=1, keepdims=True) > 0
+    return np.asarray(as_policy(mdp, np.where(given, table, uniform_policy(mdp))) * given)
+
+
+def _probabilities(mdp: Pairs, policy: Any, what: str) -> Floats:
+    """S×A, as they are given."""
+    if isinstance(policy, pd.DataFrame) and not has_action_columns(mdp, policy):
+        raise InputError(
+            f"a policy's DataFrame has a column for each action, not {listing(policy)}; read a "
+            f"long table with read_policy, and {USE_FIT}"
+        )
+    if isinstance(policy, pd.DataFrame) or _holds_probabilities(mdp, policy):
+        return mdp.table(policy, what, missing=0.0)
+    choices = (_by_label if is_labelled(policy) else _by_position)(mdp, policy, what)
+    return np.asarray(choices[:, None] == np.arange(mdp.n_actions), float)
+
+
+def _partial_probabilities(mdp: Pairs, policy: Any, what: str) -> Floats:
     if is_labelled(policy):
         keys, values = split(policy)
         by_pair = any(mdp.is_pair(k) for k in keys)
         if not by_pair and not any(map(is_labelled, values)):
             policy = {(s, a): 1.0 for s, a in zip(keys, values, strict=True) if a is not None}
-    elif not isinstance(policy, pd.DataFrame) and np.array(policy, object).ndim < 2:
-        return as_policy(mdp, policy)
-    table = mdp.table(policy, "the policy", missing=0.0)
-    given = np.nansum(np.abs(table), axis=1, keepdims=True) > 0
-    return np.asarray(as_policy(mdp, np.where(given, table, uniform_policy(mdp))) * given)
+    elif not isinstance(policy, pd.DataFrame):
+        return _probabilities(mdp, policy, what)
+    return mdp.table(policy, what, missing=0.0)
 
 
-def has_action_columns(mdp: MDP, frame: pd.DataFrame) -> bool:
+def has_action_columns(mdp: Pairs, frame: pd.DataFrame) -> bool:
     """Whether it is a table of states by actions, and no long one."""
     return any(mdp.actions.find(column) is not None for column in frame)
 
 
-def _holds_probabilities(mdp: MDP, policy: Any) -> bool:
+def _holds_probabilities(mdp: Pairs, policy: Any) -> bool:
     if is_labelled(policy):
         keys, values = split(policy)
         keyed_by_pair = all(mdp.is_pair(k) for k in keys)
@@ -90,28 +103,27 @@ def _holds_probabilities(mdp: MDP, policy: Any) -> bool:
     return bool(policy.ndim > 1)
 
 
-def _by_label(mdp: MDP, policy: Any) -> Ints:
+def _by_label(mdp: Pairs, policy: Any, what: str) -> Ints:
     states, actions = split(policy)
     choices = np.full(mdp.n_states, -1)
-    at = mdp.states.positions(states, "the policy", distinct=True)
+    at = mdp.states.positions(states, what, distinct=True)
     for s, action in zip(at, actions, strict=True):
         if not mdp.terminal[s] and action is not None:
-            choices[s] = mdp.actions.position(action, f"the policy in state {mdp.states[s]!r}")
+            choices[s] = mdp.action_position(s, action, f"{what} in state {mdp.states[s]!r}")
     return choices
 
 
-def _by_position(mdp: MDP, policy: Any) -> Ints:
+def _by_position(mdp: Pairs, policy: Any, what: str) -> Ints:
     if len(policy) != mdp.n_states:
-        raise InputError(
-            f"the policy has {len(policy)} entries for {mdp.n_states} states; {USE_FIT}"
-        )
+        raise InputError(f"{what} has {len(policy)} entries for {mdp.n_states} states; {USE_FIT}")
     acting = np.flatnonzero(~mdp.terminal)
     indices = pd.Series(policy).iloc[acting].infer_objects().to_numpy()
     if indices.dtype.kind not in "biuf":
-        return _by_label(mdp, dict(zip(mdp.states, policy, strict=True)))
-    for i in np.flatnonzero(~np.isin(indices, np.arange(mdp.n_actions)))[:1]:
+        return _by_label(mdp, dict(zip(mdp.states, policy, strict=True)), what)
+    if (unknown := ~np.isin(indices, np.arange(mdp.n_actions))).any():
+        i = unknown.argmax()
         raise InputError(
-            f"the policy in state {mdp.states[acting[i]]!r} names the unknown action "
+            f"{what} in state {mdp.states[acting[i]]!r} names the unknown action "
             f"{indices[i]:g}; a list holds indices from 0 to {mdp.n_actions - 1}"
         )
     choices = np.full(mdp.n_states, -1)

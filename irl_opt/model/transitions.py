@@ -10,6 +10,7 @@ from scipy import sparse
 from irl_opt.arrays import Sparse, csr, floats
 from irl_opt.errors import InputError
 from irl_opt.model.labels import Labels
+from irl_opt.model.parts import as_states
 
 # For each layout, the axes of the state, the action and the next state.
 LAYOUTS = {
@@ -44,7 +45,7 @@ def stack(
     n_states, n_actions, _ = array.shape
     return (
         csr(array.reshape(n_states * n_actions, n_states)),
-        Labels.of("state", states, n_states),
+        as_states(states, n_states),
         Labels.of("action", actions, n_actions),
     )
 
@@ -91,7 +92,7 @@ def _from_matrices(
     for array, name in zip(arrays, names, strict=True):
         if array.shape != (n, n) or n == 0:
             raise InputError(f"{name} has shape {array.shape}; each must be S×S for the same S ≥ 1")
-    state_labels = Labels.of("state", states, n)
+    state_labels = as_states(states, n)
     blocks = [csr(array) for array in arrays]
     for a, frame in enumerate(matrices):
         if isinstance(frame, pd.DataFrame):

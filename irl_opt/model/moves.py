@@ -1,0 +1,103 @@
+"""Values that depend on the next state, averaged over a model's transitions.
+
+f(s, a) = Σ P(s′ | s, a) f(s, a, s′)
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from irl_opt.arrays import Ints, Sparse, csr, entry_rows, floats
+from irl_opt.errors import InputError
+from irl_opt.model.labels import ABSENT, Labels
+from irl_opt.model.mdp import MDP
+from irl_opt.model.parts import NEXT, lookup, numbered, part_called, parts_meant
+
+
+def by_next_state(mdp: MDP, values: Any) -> pd.DataFrame | None:
+    """The values as a frame if they are labelled by the next state too, and otherwise None."""
+    original = mdp.states.parts[mdp.stacking.added :]
+    keys = values if isinstance(values, Mapping) and original == ("state",) else ()
+    if keys and all(_is_transition(mdp, key) for key in keys):
+        values = pd.Series(values).rename_axis(["state", "action", "next_state"])
+    if not isinstance(values, pd.Series | pd.DataFrame):
+        return None
+    ahead = [NEXT + part for part in mdp.states.parts]
+    return pd.DataFrame(values) if any(part_called(x, ahead) for x in values.index.names) else None
+
+
+def _is_transition(mdp: MDP, key: Hashable) -> bool:
+    if not isinstance(key, tuple) or len(key) != 3:
+        return False
+    states = mdp.states.levels[-1]
+    known = zip((states, mdp.actions, states), key, strict=True)
+    return all(x.find(y) is not None for x, y in known) and mdp.is_pair(key)
+
+
+def averaged(mdp: MDP, frame: pd.DataFrame, what: str) -> Sparse:
+    """The expected value of each column after each pair: a row for each s·A + a.
+
+    The index holds parts of the state, perhaps the action, and parts of the next state. Rows for
+    moves that cannot happen are ignored. A row with no next state is what a terminal state pays.
+    """
+    pairs, ends = entry_rows(mdp.matrix), np.flatnonzero(mdp.terminal)
+    (state, action), blank = np.divmod(pairs, mdp.n_actions), np.full(len(ends), ABSENT)
+    given, needed = [], []
+    for i, (role, part) in enumerate(_roles(mdp, list(frame.index.names), what)):
+        if role == "action":
+            labels, wanted = mdp.actions, np.r_[action, blank]
+        elif role == "state":
+            labels, codes = mdp.states.part(part)
+            wanted = codes[np.r_[state, ends]]
+        else:
+            labels, codes = mdp.states.part(part)
+            wanted = np.r_[codes[mdp.matrix.indices], blank]
+        given.append(_positions(labels, frame.index.get_level_values(i), what))
+        needed.append(wanted)
+    if (twice := np.flatnonzero(pd.Index(numbered(given)[0]).duplicated())).size:
+        raise InputError(f"{what} names {frame.index[twice[0]]!r} twice")
+    rows, final = np.split(lookup(given, needed), [len(pairs)])
+    values = floats(frame, what)
+    finite = np.append(np.isfinite(values).all(axis=1), False)
+    if not finite[rows].all():
+        i = finite[rows].argmin()
+        reached = "" if mdp.links else f", next state {mdp.states[mdp.matrix.indices[i]]!r}"
+        problem = "no value" if rows[i] == ABSENT else "no finite number"
+        raise InputError(f"{what} has {problem} for {mdp.pair(int(pairs[i]))}{reached}")
+    shape = mdp.allowed.size, len(frame)
+    shares = sparse.csr_array((mdp.matrix.data, rows, mdp.matrix.indptr), shape)
+    if (paid := final != ABSENT).any():
+        entries = (ends[paid, None] * mdp.n_actions + np.arange(mdp.n_actions)).ravel()
+        places = entries, final[paid].repeat(mdp.n_actions)
+        shares = csr(shares + sparse.coo_array((np.ones(len(entries)), places), shape))
+    return csr(shares @ csr(np.where(np.isnan(values), 0.0, values)))
+
+
+def _roles(mdp: MDP, names: list[Hashable], what: str) -> list[tuple[str, str]]:
+    """For each level of an index: "state", "action" or "next", and its part of the state."""
+    parts = mdp.states.parts
+    roles = {}
+    for name in names:
+        if ahead := part_called(name, [NEXT + part for part in parts]):
+            roles[name] = "next", ahead.removeprefix(NEXT)
+        elif part_called(name, ["action"]):
+            roles[name] = "action", ""
+    here = [name for name in names if name not in roles]
+    if (meant := parts_meant(here, parts, mdp.stacking.added)) is None:
+        raise InputError(
+            f"{what} is indexed by {names}, but the model's states are ({', '.join(parts)})"
+        )
+    roles |= {name: ("state", part) for name, part in zip(here, meant, strict=True)}
+    return [roles[name] for name in names]
+
+
+def _positions(labels: Labels, cells: pd.Index[Any], what: str) -> Ints:
+    """ABSENT for a blank."""
+    codes, values = pd.factorize(cells)
+    found = [ABSENT if x == "" else labels.position(x, what) for x in values]
+    return np.array([*found, ABSENT])[codes]
