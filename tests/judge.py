@@ -1,6 +1,7 @@
 """The tests' own mathematics, on plain dense arrays. It shares no code with the product."""
 
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from itertools import product
 
 import numpy as np
@@ -74,6 +75,24 @@ class World:
                 if np.abs(used - self.p[a, s]).max(axis=1).min() >= 1e-12:
                     rows.setdefault(s, []).append((chain[s] - self.p[a, s]) @ inverse)
         return {s: np.array(r) for s, r in rows.items()}
+
+    def exact_advantages(self, policy, reward):
+        """Q − V by state and action, in fractions, for a policy with one action per state."""
+        n, exact = len(policy), np.vectorize(Fraction, otypes=[object])
+        p, discount = exact(self.p), Fraction(self.discount)
+        p /= p.sum(axis=2, keepdims=True)
+        reward = np.broadcast_to(exact(reward).reshape(n, -1), self.allowed.shape)
+        system = np.eye(n, n + 1, dtype=int).astype(object)
+        for s in range(n):
+            system[s, :n] -= 0 if self.terminal[s] else discount * p[policy[s], s]
+            system[s, n] = reward[s, 0 if self.terminal[s] else policy[s]]
+        for i in range(n):  # The system is diagonally dominant, so it needs no pivoting.
+            system[i] /= Fraction(system[i, i])
+            for row in set(range(n)) - {i}:
+                system[row] -= system[row, i] * system[i]
+        values = system[:, n]
+        advantages = reward + discount * (p @ values).T - values[:, None]
+        return np.where(self.allowed & ~self.terminal[:, None], advantages, 0)
 
     def objective(self, policy, reward, l1):
         """Ng and Russell's formula, and the size of its parts."""

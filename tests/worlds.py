@@ -32,14 +32,16 @@ def paper_lp(mdp, policy, l1, r_max=1.0, features=None):
     )
 
 
-def answers(solve):
-    """Auto must answer. A named solver may give a clear error instead."""
-    found = [solve("auto")]
+def answers(solve, refusals=1):
+    """Auto must answer. So many of the named solvers may give a clear error instead."""
+    found, errors = [solve("auto")], []
     for solver in SOLVERS:
         try:
             found.append(solve(solver))
         except irl.SolverError as error:
             assert solver in str(error)
+            errors.append(str(error))
+    assert len(errors) <= refusals, errors
     return found
 
 

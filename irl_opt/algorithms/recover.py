@@ -38,6 +38,8 @@ from irl_opt.solving.solution import Solution
 FIXED_FLOOR = 1e-4
 BROKEN = 10 * TOLERANCE
 CAP = 1e-3
+FINE = 0.01
+"""A comparison that only smaller rewards than this enter has those shares taken of its own size."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -78,11 +80,11 @@ def recover(
     r_max = number(r_max, "r_max", above=0)
     steps = _Steps(problem, r_max, solver, Deadline.after(time_limit), progress)
     critical = steps.critical(None)
-    if break_ties and critical > BROKEN:
+    if break_ties and critical > BROKEN * steps.strengths.min(initial=1.0):
         r_max = steps.fit_box(L1_SHARE * critical)
     floor = FIXED_FLOOR * r_max if break_ties else 0.0
     solution = None
-    if critical > BROKEN and not _too_large(chosen, critical):
+    if critical > BROKEN * steps.strengths.min(initial=1.0) and not _too_large(chosen, critical):
         l1 = L1_SHARE * critical if chosen is None else chosen
         solution = steps.with_fixed_floor(l1, floor) if break_ties else steps.final(l1, floor, None)
     if solution is None:
@@ -129,9 +131,12 @@ class _Steps:
             raise InputError("recover needs the expert's policy")
         self.expert: Expert = self.problem.expert
         self.norm = L1(scale=self.problem.scope.sizes)
-        self._set_box()
+        self._set_box(self.r_max * self.expert.unit_sizes.entering)
 
-    def _set_box(self) -> None:
+    def _set_box(self, entering: Floats) -> None:
+        """`entering` has the size of the rewards that enter each comparison."""
+        shares = self.expert.at_deviations(entering) / self.r_max
+        self.strengths = np.where(shares < FINE, shares, 1.0)
         self.box = Box(self.r_max / self.problem.scope.sizes)
         self.boxed = self.problem.subject_to(self.box)
 
@@ -140,7 +145,8 @@ class _Steps:
         if bound_sizes(self.problem) or any(isinstance(c, Box) for c in self.problem.constraints):
             point = self._solve("sizing the reward", self._declare(l1, 0.0, None)).point
             self.r_max = min(2 * largest(point.weights * point.scope.sizes) or np.inf, self.r_max)
-            self._set_box()
+            entering = self.r_max * self.expert.unit_sizes.entering
+            self._set_box(np.minimum(entering, 2 * point.sizes(self.expert).entering))
         return self.r_max
 
     def critical(self, where: Mask | None) -> float:
@@ -191,16 +197,19 @@ class _Steps:
 
     def _capped(self, where: Mask | None) -> Floats:
         """The margins of a reward that makes as many of these positive as it can."""
-        problem = self.boxed.maximize(CappedMargin(CAP * self.r_max, where=where))
-        return self._solve("finding ties to break", problem).point.margins(self.expert)
+        capped = CappedMargin(CAP * self.r_max, where=where).relative_to(self.strengths)
+        problem = self.boxed.maximize(capped)
+        point = self._solve("finding ties to break", problem).point
+        return point.margins(self.expert) / self.strengths
 
     def largest_floor(self, where: Mask | None) -> float:
-        problem = self.boxed.maximize(LeastMargin(where=where))
+        problem = self.boxed.maximize(LeastMargin(where=where).relative_to(self.strengths))
         return max(self._solve("choosing a floor for the margins", problem).objective, 0.0)
 
     def _declare(self, l1: float, floor: float, where: Mask | None) -> Problem:
         problem = self.boxed.maximize(Margin(where=where) - l1 * self.norm)
-        return problem.subject_to(Optimal(floor, where=where)) if floor else problem
+        strictly = Optimal(floor, where=where).relative_to(self.strengths)
+        return problem.subject_to(strictly) if floor else problem
 
     def _why_none(self) -> str:
         if self.expert.mdp.allowed.sum(axis=1).max() < 2:

@@ -109,7 +109,7 @@ def _solve_at(
         "margin": solution.value(Margin()),
         "least_margin": solution.value(LeastMargin()),
         "norm": solution.value(L1(scale=sizes)),
-        "nonzero": int(np.sum(np.abs(point.weights * sizes) > point.tolerance)),
+        "nonzero": int(point.nonzero.sum()),
         "ties": len(certificate.ties or ()),
         "trivial": certificate.trivial,
         "policy_optimal": certificate.policy_optimal,

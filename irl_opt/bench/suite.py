@@ -140,7 +140,7 @@ def _baseline(example: Example, name: str, start_clock: StartClock) -> Trial:
     seconds, weights = timed(lambda: weights_of(example))
     peak, problem = peak_megabytes(), example.problem()
     start_clock(None)
-    point = replace(problem.scope.origin, weights=weights, _margins={})
+    point = replace(problem.scope.origin, weights=weights)
     failures = violations(problem, point)
     return Trial(
         name,

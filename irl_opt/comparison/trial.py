@@ -92,7 +92,7 @@ def run_trial(
 def _rehomed(point: Point, scope: Scope, keys: Mapping[Any, Any]) -> Point:
     """A point crosses between processes with numbers for its MDPs, as a copy is another MDP."""
     variables = {keys.get(key, key): x for key, x in (point.variables or {}).items()}
-    return Point(scope, point.weights, point.unit, point.weight_units, variables)
+    return replace(point, scope=scope, variables=variables)
 
 
 def isolated_trial(

@@ -13,17 +13,18 @@ from irl_opt.compiler.weights import WeightColumns
 from irl_opt.errors import InputError
 from irl_opt.language.declaration import Declaration
 from irl_opt.language.expressions import Bound
+from irl_opt.language.scope import Point
 from irl_opt.language.sources import Source
 from irl_opt.language.terms import L1
-from irl_opt.language.units import box_of, weight_units
 from irl_opt.lp.program import Block
 
 
 class Blocks:
     """Makes each shared block the first time that a rule asks for it."""
 
-    def __init__(self, problem: Declaration, form: Form, unit: float) -> None:
-        self.scope, self.form, self.unit = problem.scope, form, unit
+    def __init__(self, problem: Declaration, form: Form, box: Floats, scale: Point) -> None:
+        """`scale` has the units of the weights, and a guess at their sizes."""
+        self.scope, self.form, self.scale = problem.scope, form, scale
         self.layout = Layout()
         self.side_rows: dict[Bound, Ints] = {}
         self.margin_blocks: dict[Source, MarginBlock] = {}
@@ -31,9 +32,8 @@ class Blocks:
         self.repairs: list[Callable[[Floats, Floats], None]] = []
         """Each makes some duals exact, in place, given all duals and the reduced costs."""
 
-        box = box_of(problem)
         centers = (x.centers(self.scope) for x in problem.leaves() if isinstance(x, L1))
-        units = weight_units(self.scope, unit, box)
+        units = scale.weight_units
         self.weights = WeightColumns(self.layout, self.scope.names, box, units, next(centers, None))
 
     def margins(self, source: Source) -> MarginBlock:
@@ -42,7 +42,8 @@ class Blocks:
             weights = self.weights.affine[self.scope.order(source)]
             sources = self.scope.sources
             whose = f" of expert {sources.index(source) + 1}" if len(sources) > 1 else ""
-            self.margin_blocks[source] = self.form(self.layout, source, weights, self.unit, whose)
+            sizes = self.scale.sizes(source)
+            self.margin_blocks[source] = self.form(self.layout, source, weights, sizes, whose)
             self.repairs.append(self.margin_blocks[source].repair)
         return self.margin_blocks[source]
 
@@ -51,7 +52,9 @@ class Blocks:
     ) -> Ints:
         """The columns of a variable that `Point.variable` will give back."""
         if key not in self.variables:
-            self.variables[key] = self.layout.add_columns(block, lower, unit=unit)
+            self.variables[key] = self.layout.add_columns(
+                block, lower, unit=unit, auxiliary=lower == -np.inf
+            )
         if (size := len(self.variables[key])) != block.size:
             raise InputError(f"{block.title} is also declared with the size {size}")
         return self.variables[key]

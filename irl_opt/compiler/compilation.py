@@ -15,17 +15,18 @@ from irl_opt.errors import InputError
 from irl_opt.language.declaration import Declaration
 from irl_opt.language.expressions import Expression
 from irl_opt.language.scope import Point
-from irl_opt.language.sources import TOLERANCE
 from irl_opt.language.terms import Optimal
-from irl_opt.language.units import natural_units, weight_units
+from irl_opt.language.units import Units
 from irl_opt.lp.program import LinearProgram
 
 
 class Compilation(Blocks):
     """A declaration's program, with what is needed to read an answer."""
 
-    def __init__(self, problem: Declaration, form: Form, unit: float | None = None) -> None:
-        super().__init__(problem, form, unit or natural_units(problem)[0])
+    def __init__(self, problem: Declaration, form: Form, scale: Point | None = None) -> None:
+        """`scale` has the units to compile in. They change only what a solver is given."""
+        self.units = Units(problem)
+        super().__init__(problem, form, self.units.box, scale or self.units.uniform())
         self.problem = problem
         # Floors come first, so that margin terms can take them as bounds.
         for constraint in sorted(problem.constraints, key=lambda c: not isinstance(c, Optimal)):
@@ -79,8 +80,13 @@ class Compilation(Blocks):
         """What x, in the user's units, says of the weights and variables."""
         x = np.clip(x, self.layout.lower, self.layout.upper)
         variables = {k: (x[at], self.layout.column_units[at]) for k, at in self.variables.items()}
-        unit = unit or self.unit
-        weights, units = self.weights.decode(x), weight_units(self.scope, unit, self.weights.box)
-        if largest(weights / units) <= TOLERANCE:
-            weights = np.zeros(len(weights))
-        return Point(self.scope, weights, unit, units, variables)
+        return self.units.point(self.weights.decode(x), variables, unit)
+
+    def readings(self, x: Floats, unit: float | None = None) -> list[Point]:
+        """The answer with the solver's noise rounded away and, if that differs, as it came."""
+        point = self.decode(x, unit)
+        noisy = self.scale if unit is None else self.units.uniform(unit)
+        weights = self.units.rounded(point.weights, noisy.weight_units)
+        if np.array_equal(weights, point.weights):
+            return [point]
+        return [self.units.point(weights, point.variables, unit), point]

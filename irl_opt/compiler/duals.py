@@ -76,9 +76,12 @@ def decode_duals(compilation: Compilation, rows: Floats, columns: Floats) -> Dua
     prices: dict[Constraint, tuple[Floats, Axes]] = {}
     for constraint in problem.constraints:
         if isinstance(constraint, Optimal):
-            source, at = constraint.deviations(scope)
-            binding = compilation.margins(source).floor[at] == constraint.margin
-            prices[constraint] = floors[source][at] * binding, source.axes(at)
+            source, at, least = constraint.floors(scope)
+            binding = compilation.margins(source).floor[at] == least
+            prices[constraint] = (
+                floors[source][at] * binding * constraint.strengths(at),
+                source.axes(at),
+            )
             floors[source][at[binding]] = 0.0
         elif isinstance(constraint, Box):
             binding = compilation.weights.box == constraint.limits(scope)

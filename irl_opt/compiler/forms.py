@@ -66,11 +66,16 @@ class SparseForm(DenseForm):
             return
         chain, n, layout = equations.chain, self.source.n_states, self.layout
         axes = ((chain.mdp.states, np.arange(n)),)
-        self._values = layout.add_columns(Block(f"value{self.whose}", n, axes), unit=self.unit)
+        units, block = self.sizes.values, Block(f"value{self.whose}", n, axes)
+        self._values = layout.add_columns(block, unit=units, reach=chain.horizon, auxiliary=False)
         left = Affine.on(self._values, chain.bellman)
         reward = self.weights.mapped(chain.collected(equations.features))
         block = Block(f"Bellman equation{self.whose}", n, axes)
-        self._bellman_rows = layout.add_rows(block, left - reward, 0.0, 0.0, self.unit)
+        self._bellman_rows = layout.add_rows(block, left - reward, 0.0, 0.0, units)
+
+    def row_sizes(self) -> Floats:
+        """A row of values is only as accurate as they are, however much of them cancels."""
+        return self.sizes.uncancelled
 
     def combine(self, mix: Sparse, *, ties: bool = False) -> Affine:
         """Mix the margins D V + F w."""
@@ -110,8 +115,7 @@ class OnDemandForm(DenseForm):
         """Stand in for a term over very many states by a few columns under cuts."""
         if not worth_bundling(least, len(self.weights)):
             return super().total(least)
-        columns = self.layout.add_columns(Block("mean least margin", BUNDLES), unit=self.unit)
-        self._bundles.append(bundles := Bundles(least, columns))
+        self._bundles.append(bundles := Bundles(self.layout, least, self.units))
         self._cut(bundles, np.zeros(len(self.floor)), np.full(BUNDLES, np.inf))
         return bundles.total
 
@@ -122,14 +126,15 @@ class OnDemandForm(DenseForm):
 
     def build_violated_rows(self, x: Floats) -> None:
         """Add the rows that x violates most."""
-        margins = self.source.margins(self.weights.at(x))
+        margins = self.source.compiled_margins(self.weights.at(x))
         for family in self.families:
             slack = margins[family.least.deviations] - family.lower
             if family.owners is not None:
-                slack -= x[family.owners]
+                slack -= x[family.owners] * family.least.strengths
+            slack /= self.units[family.least.deviations]
             slack[family.rows >= 0] = np.inf
             worst = family.least.argmins(slack)
-            worst = worst[slack[worst] < -VIOLATED * self.unit]
+            worst = worst[slack[worst] < -VIOLATED]
             most = max(2 * len(self.weights), 100)
             if len(worst) > most:
                 # Neighbours have nearly the same row, so take the worst of each stretch.
@@ -140,11 +145,13 @@ class OnDemandForm(DenseForm):
             self._cut(bundles, margins, x[bundles.columns])
 
     def _cut(self, bundles: Bundles, margins: Floats, claimed: Floats) -> None:
-        columns, mix, constant = bundles.cuts(margins, claimed - VIOLATED * self.unit)
-        if len(columns):
+        at, mix, constant = bundles.cuts(margins, claimed - VIOLATED * bundles.units)
+        if len(at):
             # A cut's error counts once for each of its states, so it gets a finer unit.
-            cuts = self.combine(mix) - Affine.of(columns)
-            self.layout.add_rows(Block("cut", len(columns)), cuts, -constant, unit=self.unit / 10)
+            cuts = self.combine(mix) - Affine.of(bundles.columns[at])
+            self.layout.add_rows(
+                Block("cut", len(at)), cuts, -constant, unit=bundles.units[at] / 10
+            )
 
 
 FORMS: dict[str, Form] = {form.name: form for form in (SparseForm, DenseForm)}
@@ -167,8 +174,9 @@ def choose_form(form: str, sources: tuple[Source, ...]) -> Form:
 
 
 def _prefers_dense(source: Source) -> bool:
-    # Near γ = 1, I − γP_π is nearly singular, and solvers lose V's differences in its size.
-    nearly_singular = source.equations is not None and source.equations.chain.mdp.discount > 0.999
-    if nearly_singular and DenseForm.entries(source) <= DenseForm.limit / 10:
-        return True
+    # Solvers lose V's differences in its size near γ = 1, and where they nearly cancel.
+    if source.equations and DenseForm.entries(source) <= DenseForm.limit / 10:
+        sizes = source.unit_sizes
+        if source.equations.chain.nearly_singular or (sizes.entering < sizes.uncancelled).any():
+            return True
     return has_few_weights(source) and DenseForm.fits(source)

@@ -26,7 +26,7 @@ class Rows:
     affine: Affine
     lower: Floats
     upper: Floats
-    unit: float
+    unit: Floats | float
     claim: bool
     wording: Callable[[int], str] | None
     """For a claim on one of an expert's decisions: row i, as a conflict lists it."""
@@ -36,6 +36,10 @@ class Layout:
     def __init__(self) -> None:
         self.blocks: list[Block] = []
         self.lower = self.upper = self.column_units = np.zeros(0)
+        self.reach = np.zeros(0)
+        """How many units large each column can be when the weights are one unit large."""
+        self.auxiliary = np.zeros(0, bool)
+        """The columns that have rows of their own, such as one for a minimum."""
         self.rows: list[Rows] = []
         self.n_rows = 0
 
@@ -49,12 +53,17 @@ class Layout:
         lower: Floats | float = -np.inf,
         upper: Floats | float = np.inf,
         unit: Floats | float = INFER,
+        *,
+        reach: float = 1.0,
+        auxiliary: bool = True,
     ) -> Ints:
         first = self.n_columns
         self.blocks.append(block)
         self.lower = np.append(self.lower, np.full(block.size, lower))
         self.upper = np.append(self.upper, np.full(block.size, upper))
         self.column_units = np.append(self.column_units, np.full(block.size, unit))
+        self.reach = np.append(self.reach, np.full(block.size, reach))
+        self.auxiliary = np.append(self.auxiliary, np.full(block.size, auxiliary))
         return np.arange(first, self.n_columns)
 
     def add_rows(
@@ -63,7 +72,7 @@ class Layout:
         affine: Affine,
         lower: Floats | float = 0.0,
         upper: Floats | float = np.inf,
-        unit: float = INFER,
+        unit: Floats | float = INFER,
         *,
         claim: bool = False,
         wording: Callable[[int], str] | None = None,
@@ -125,7 +134,7 @@ class Layout:
         return np.where(units > 0, units, 1.0)
 
     def _row_units(self, rows: Rows) -> Floats:
-        if rows.unit:
+        if np.any(rows.unit):
             return np.full(rows.block.size, rows.unit)
         scale_at = row_scales(rows.affine.matrix, self.column_units)
         # The user's constant must stay well above the solver's tolerance.

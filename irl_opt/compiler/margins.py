@@ -13,13 +13,13 @@ from irl_opt.arrays import Floats, Ints, Sparse, selector
 from irl_opt.compiler.affine import Affine
 from irl_opt.compiler.layout import Layout
 from irl_opt.language.least import Least
-from irl_opt.language.sources import Source
+from irl_opt.language.sources import Sizes, Source
 from irl_opt.lp.program import Block
 
 
 @dataclass(eq=False)
 class MarginRows:
-    """The rows marginⱼ − x[ownerⱼ] ≥ lowerⱼ, for the deviations of `least`."""
+    """The rows marginⱼ − strengthⱼ·x[ownerⱼ] ≥ lowerⱼ, for the deviations of `least`."""
 
     title: str
     least: Least
@@ -35,17 +35,19 @@ class MarginBlock(ABC):
     name: ClassVar[str]
 
     def __init__(
-        self, layout: Layout, source: Source, weights: Affine, unit: float, whose: str
+        self, layout: Layout, source: Source, weights: Affine, sizes: Sizes, whose: str
     ) -> None:
         """`whose` is added to titles, to tell several experts apart."""
         self.layout, self.source, self.weights = layout, source, weights
-        self.unit, self.whose = unit, whose
+        self.sizes, self.whose = sizes, whose
+        self.units = source.at_deviations(self.row_sizes())
+        """Of each deviation's rows."""
         self._n = len(source.groups)
         self.floor = np.full(self._n, -np.inf)
         self.families: list[MarginRows] = []
         self._implied = np.full(self._n, -np.inf)
         self._must_tie = False
-        self._least_columns: dict[tuple[bytes, bytes, float], Ints] = {}
+        self._least_columns: dict[tuple[bytes | float, ...], Ints] = {}
         self.prepare()
 
     @abstractmethod
@@ -55,6 +57,10 @@ class MarginBlock(ABC):
     @abstractmethod
     def combine(self, mix: Sparse, *, ties: bool = False) -> Affine:
         """Give mix @ margins, of the deviations or the ties, as a function of the columns."""
+
+    def row_sizes(self) -> Floats:
+        """The units of the rows, in the source's own shape."""
+        return self.sizes.entering
 
     def first_rows(self, family: MarginRows) -> Ints:
         """The members of a family that stand in the program from the start."""
@@ -66,14 +72,14 @@ class MarginBlock(ABC):
     def repair(self, duals: Floats, reduced_costs: Floats) -> None:  # noqa: B027
         """Make the duals of the form's own rows exact, in place."""
 
-    def require(self, deviations: Ints, margin: float) -> None:
+    def require(self, deviations: Ints, floors: Floats) -> None:
         """Put a floor under some margins. Call this before `total`."""
-        self.floor[deviations] = np.maximum(self.floor[deviations], margin)
+        self.floor[deviations] = np.maximum(self.floor[deviations], floors)
         self._must_tie = True
 
     def total(self, least: Least) -> Affine:
         """A lower bound on the term that the program can make exact."""
-        key = least.deviations.tobytes(), least.starts.tobytes(), least.cap
+        key = least.deviations.tobytes(), least.starts.tobytes(), least.cap, np.sum(least.strengths)
         if key not in self._least_columns:
             self._least_columns[key] = self._add_least_columns(least)
         columns = self._least_columns[key]
@@ -81,20 +87,22 @@ class MarginBlock(ABC):
         signed = columns[self.layout.lower[columns] < 0]
         if least.penalty > 1 and len(signed):
             block = Block("shortfall of a least margin", len(signed))
-            shortfall = Affine.of(self.layout.add_columns(block, 0.0, unit=self.unit))
-            self.layout.add_rows(block, shortfall + Affine.of(signed), unit=self.unit)
+            units = self.layout.column_units[signed]
+            shortfall = Affine.of(self.layout.add_columns(block, 0.0, unit=units))
+            self.layout.add_rows(block, shortfall + Affine.of(signed), unit=units)
             total -= shortfall.dot(least.penalty - 1)
         return total
 
     def _add_least_columns(self, least: Least) -> Ints:
         # The floor becomes a bound on these columns, so that no margin needs a second row.
         at = least.deviations
-        lower = np.minimum(least.minima(self.floor[at]), least.cap)
-        self._implied[at] = np.maximum(self._implied[at], lower[least.member_of])
+        lower = np.minimum(least.minima(least.members(self.floor)), least.cap)
+        self._implied[at] = np.maximum(self._implied[at], lower[least.member_of] * least.strengths)
         by_state = np.array_equal(least.groups, self.source.groups[at])
         axes = self.source.axes(at[least.starts])[:1] if by_state else ()
         block = Block(f"least margin{self.whose}", least.n_groups, axes)
-        columns = self.layout.add_columns(block, lower, least.cap, self.unit)
+        units = least.minima(least.members(self.units))
+        columns = self.layout.add_columns(block, lower, least.cap, units)
         self._add_family("margin", least, columns[least.member_of], np.zeros(len(at)))
         return columns
 
@@ -106,7 +114,8 @@ class MarginBlock(ABC):
             block = Block(f"tie{self.whose}", n, self.source.axes(np.arange(n), ties=True))
             gaps = self.combine(selector(np.arange(n), n), ties=True)
             wording = partial(self._demand, block, None)
-            self.layout.add_rows(block, gaps, 0.0, 0.0, self.unit, claim=True, wording=wording)
+            units = self.source.at_deviations(self.row_sizes(), ties=True)
+            self.layout.add_rows(block, gaps, 0.0, 0.0, units, claim=True, wording=wording)
 
     def _add_family(self, title: str, least: Least, owners: Ints | None, lower: Floats) -> None:
         family = MarginRows(title, least, owners, lower, np.full(len(lower), -1))
@@ -119,14 +128,16 @@ class MarginBlock(ABC):
         deviations = family.least.deviations[members]
         margins = self.combine(selector(deviations, self._n))
         if family.owners is not None:
-            margins -= Affine.of(family.owners[members])
+            owners = family.owners[members]
+            strengths = np.broadcast_to(family.least.strengths, len(family.lower))[members]
+            margins -= Affine(selector(owners, owners.max() + 1, strengths), np.zeros(len(owners)))
         block = Block(family.title + self.whose, len(members), self.source.axes(deviations))
         floors = family.lower[members]
         family.rows[members] = self.layout.add_rows(
             block,
             margins,
             floors,
-            unit=self.unit,
+            unit=self.units[deviations],
             claim=family.owners is None,
             wording=partial(self._demand, block, floors),
         )

@@ -95,8 +95,8 @@ def _bound(bound: Bound, blocks: Blocks) -> None:
 
 @impose.register
 def _optimal(optimal: Optimal, blocks: Blocks) -> None:
-    source, deviations = optimal.deviations(blocks.scope)
-    blocks.margins(source).require(deviations, optimal.margin)
+    source, deviations, floors = optimal.floors(blocks.scope)
+    blocks.margins(source).require(deviations, floors)
 
 
 @impose.register

@@ -20,18 +20,20 @@ class WeightColumns:
         self._distances: dict[bytes, Affine] = {}
         self.box, self.units = box, units
         if center is None:
-            self._columns = [layout.add_columns(self._block("weight"), -box, box, units)]
+            self._columns = [self._add("weight", -box, box)]
             self.affine = Affine.of(self._columns[0])
             return
         self._columns = [
-            layout.add_columns(
-                self._block(title), np.maximum(-box - c, 0), np.maximum(box - c, 0), units
-            )
+            self._add(title, np.maximum(-box - c, 0), np.maximum(box - c, 0))
             for title, c in (("weight, part above", center), ("weight, part below", -center))
         ]
         above, below = map(Affine.of, self._columns)
         self.affine = above - below + Affine.fixed(np.array(center))
         self._distances[(center + 0.0).tobytes()] = above + below
+
+    def _add(self, title: str, lower: Floats, upper: Floats) -> Ints:
+        block = self._block(title)
+        return self._layout.add_columns(block, lower, upper, self.units, auxiliary=False)
 
     def _block(self, title: str) -> Block:
         return Block(title, len(self._names), ((self._names, np.arange(len(self._names))),))
@@ -52,7 +54,7 @@ class WeightColumns:
         """One column for each weight, for a host model to hold on to."""
         if self._center is None:
             return self._columns[0]
-        columns = self._layout.add_columns(self._block("weight"), -self.box, self.box, self.units)
+        columns = self._add("weight", -self.box, self.box)
         self._layout.add_rows(self._block("weight"), Affine.of(columns) - self.affine, 0.0, 0.0)
         self.affine = Affine.of(columns)
         return columns

@@ -159,7 +159,7 @@ class Declaration:
         sources = tuple(dict.fromkeys(filter(None, [self.expert, *named])))
         given = self._features
         features = given if isinstance(given, Features) else None
-        features = features or next((s.equations.features for s in sources if s.equations), None)
+        features = features or next((s.features for s in sources if isinstance(s, Expert)), None)
         if features is None and self.mdp and any(leaf.uses_weights for leaf in self.leaves()):
             features = as_features(self.mdp, None)
         if isinstance(given, Labels):

@@ -20,7 +20,7 @@ from irl_opt.arrays import Floats, Sparse, csr, floats, largest, number, row_sca
 from irl_opt.errors import InputError
 from irl_opt.language.constraint import Constraint, Term
 from irl_opt.language.scope import Point, Scope
-from irl_opt.language.sources import TOLERANCE
+from irl_opt.language.sources import CONSTANT_SHARE, TOLERANCE
 from irl_opt.model.labels import is_labelled
 
 
@@ -45,8 +45,14 @@ class Expression(Term, ABC):
         """How large its largest part is when that part's variables are one unit in size."""
 
     def magnitude_at(self, point: Point) -> Floats:
-        """Its value if no parts cancelled. Errors are judged against this or `scale_at`."""
-        return np.abs(self.value(point))
+        """Its value if no parts cancelled, in which constants hardly count.
+
+        Errors are judged against this or against `scale_at`.
+        """
+        whole = np.abs(self.value(point))
+        if point.varying is point:
+            return whole
+        return np.minimum(whole, np.abs(self.value(point.varying)) + CONSTANT_SHARE * whole)
 
     def sum(self) -> Expression:
         """The sum of the entries."""
@@ -163,6 +169,9 @@ class Constant(Expression):
 
     def scale_at(self, point: Point) -> Floats:
         return np.zeros(1)
+
+    def magnitude_at(self, point: Point) -> Floats:
+        return CONSTANT_SHARE * np.abs(self.value(point))
 
     def __neg__(self) -> Expression:
         return Constant(-self.numbers, self.labels)

@@ -19,6 +19,8 @@ class Least:
     groups: Ints
     penalty: float = 1.0
     cap: float = np.inf
+    strengths: Floats | float = 1.0
+    """What each member's margin is divided by."""
 
     @cached_property
     def starts(self) -> Ints:
@@ -32,6 +34,10 @@ class Least:
     @property
     def n_groups(self) -> int:
         return len(self.starts)
+
+    def members(self, margins: Floats) -> Floats:
+        """One value for each member, from one for each of the source's deviations."""
+        return margins[self.deviations] / self.strengths
 
     def minima(self, values: Floats) -> Floats:
         """The least in each group, of one value per member."""
@@ -50,6 +56,6 @@ class Least:
 
     def total(self, margins: Floats) -> float:
         """The term's value, from the margins of all the source's deviations."""
-        t = self.minima(margins[self.deviations])
+        t = self.minima(self.members(margins))
         slope, intercept = self.tangent(t)
         return float(np.sum(slope * t + intercept))

@@ -20,7 +20,7 @@ from irl_opt.errors import InputError
 from irl_opt.language.constraint import Term
 from irl_opt.language.expressions import Expression
 from irl_opt.language.scope import Answer, Point
-from irl_opt.language.sources import TOLERANCE
+from irl_opt.language.sources import CONSTANT_SHARE, TOLERANCE
 from irl_opt.model.chain import Chain
 from irl_opt.model.expectations import occupancy_of
 from irl_opt.model.features import Features, as_features, reward_as_feature
@@ -57,7 +57,7 @@ class Occupancy(Expression):
         final = csr(by_state * mdp.terminal[:, None])
         by_pair = sum(by_action, origins(mdp) @ by_state + mdp.discount * (mdp.matrix @ final))
         constant = mdp.start @ final + features.offsets / (1 - mdp.discount)
-        return Total(self, csr(by_pair.T), np.asarray(constant), call)
+        return Total(self, csr(by_pair.T), np.asarray(constant), features.sizes, call)
 
     def policy(self, solution: Answer) -> Floats:
         """S×A probabilities. In a state that the plan never reaches they are uniform."""
@@ -106,16 +106,19 @@ class Total(Expression):
     occupancy: Occupancy
     matrix: Sparse
     constant: Floats
+    sizes: Floats
+    """Of each feature, outliers aside: one counts only as far as the plan collects it."""
     call: str
 
     def value(self, point: Point) -> Floats:
         return np.asarray(self.matrix @ self.occupancy.value(point) + self.constant)
 
     def scale_at(self, point: Point) -> Floats:
-        return row_scales(self.matrix, self.occupancy.scale_at(point))
+        return np.minimum(row_scales(self.matrix, self.occupancy.scale_at(point)), self.sizes)
 
     def magnitude_at(self, point: Point) -> Floats:
-        return np.asarray(abs(self.matrix) @ self.occupancy.value(point) + np.abs(self.constant))
+        varying = abs(self.matrix) @ self.occupancy.value(point)
+        return np.asarray(varying + CONSTANT_SHARE * np.abs(self.constant))
 
     def leaves(self) -> Iterator[Term]:
         yield self.occupancy

@@ -10,8 +10,9 @@ import pandas as pd
 
 from irl_opt.arrays import Floats, Ints, Sparse, floats
 from irl_opt.errors import InputError
-from irl_opt.language.sources import RESIDUE, Axes, Source
+from irl_opt.language.sources import RESIDUE, TOLERANCE, Axes, Sizes, Source, describe
 from irl_opt.model.labels import Labels
+from irl_opt.types import MaskLike
 
 
 class Samples(Source):
@@ -53,10 +54,31 @@ class Samples(Source):
     def gradient(self, mix: Sparse, *, ties: bool = False) -> Floats:
         return np.asarray(mix @ self._matrix)
 
-    def margins(self, weights: Floats) -> Floats:
+    def evaluate(self, weights: Floats) -> Floats:
+        """Compute the margin of each sample."""
         return self._matrix @ weights
 
-    def select(self, where: Any) -> Ints:
+    compiled_margins = evaluate
+
+    def at_deviations(self, table: Floats, *, ties: bool = False) -> Floats:
+        """Give the table back, since each sample is a deviation."""
+        return table
+
+    def sizes_at(self, units: Floats, amounts: Floats) -> Sizes:
+        """Find the largest part of each margin, but no less than the finest weight can give."""
+        sizes = np.maximum((np.abs(self._matrix) * units).max(axis=1), (units * self.sizes).min())
+        return Sizes(sizes, sizes, np.zeros(0), np.zeros(len(sizes), bool))
+
+    def shortfall(self, margins: Floats, sizes: Sizes, where: MaskLike | None) -> str | None:
+        """Name a sample whose margin is negative."""
+        rows = self.select(where)
+        rows = rows[margins[rows] < -TOLERANCE * sizes.entering[rows]]
+        if not len(rows):
+            return None
+        worst = int(margins[rows].argmin())
+        return f"{describe(self.axes(rows), worst)} has the margin {margins[rows[worst]]:.3g}"
+
+    def select(self, where: MaskLike | None) -> Ints:
         """The rows that a mask with one entry per row picks."""
         mask = np.ones(len(self._rows)) if where is None else floats(where, "where")
         if mask.shape != self._rows.shape:

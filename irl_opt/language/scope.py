@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 
-from irl_opt.arrays import Floats, Ints
+from irl_opt.arrays import Floats, Ints, Mask
 from irl_opt.errors import InputError
 from irl_opt.language.expert import Expert
-from irl_opt.language.sources import TOLERANCE, Source
+from irl_opt.language.sources import CONSTANT_SHARE, TOLERANCE, Sizes, Source
 from irl_opt.model.features import Features
 from irl_opt.model.labels import Labels, listing
 
@@ -86,17 +86,37 @@ class Point:
     weight_units: Floats
     variables: Mapping[Hashable, tuple[Floats, Floats]] | None = None
     """Values and units by key, or None at the origin."""
-    _margins: dict[Source, Floats] = field(default_factory=dict)
+    constants: Floats | None = None
+    """The part of each weight that side constraints hold far from zero."""
+    _evaluated: dict[Source, Floats] = field(default_factory=dict, init=False)
 
     @property
-    def tolerance(self) -> float:
-        """In units of reward."""
-        return TOLERANCE * self.unit
+    def nonzero(self) -> Mask:
+        """The weights that are not zero within the tolerance."""
+        return np.abs(self.weights) > TOLERANCE * self.weight_units
+
+    @cached_property
+    def varying(self) -> Point:
+        """This point without its `constants`."""
+        if self.constants is None or not self.constants.any():
+            return self
+        return replace(self, weights=self.weights - self.constants, constants=None)
+
+    def comparisons(self, source: Source) -> Floats:
+        """The margins of all the source's comparisons, in its own shape."""
+        if source not in self._evaluated:
+            self._evaluated[source] = source.evaluate(self.weights[self.scope.order(source)])
+        return self._evaluated[source]
 
     def margins(self, source: Source) -> Floats:
-        if source not in self._margins:
-            self._margins[source] = source.margins(self.weights[self.scope.order(source)])
-        return self._margins[source]
+        """The margin of each of the source's deviations."""
+        return source.at_deviations(self.comparisons(source))
+
+    def sizes(self, source: Source) -> Sizes:
+        """The sizes of reward that enter the source's comparisons."""
+        order = self.scope.order(source)
+        amounts = np.abs(self.varying.weights) + CONSTANT_SHARE * np.abs(self.weights)
+        return source.sizes_at(self.weight_units[order], amounts[order])
 
     def reward(self, features: Features) -> Floats:
         return features.reward(self.weights[self.scope.order(features)])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
@@ -21,6 +22,22 @@ TOLERANCE = 1e-6
 """A share of the sizes that enter a comparison. It decides optimality, ties and agreement."""
 RESIDUE = 1e-12
 """Smaller differences are rounding. Left in, they make solvers call tiny programs infeasible."""
+CONSTANT_SHARE = 1e-8
+"""The share of a constant that counts as a size. Times the tolerance it is a few roundings."""
+
+
+@dataclass(frozen=True, eq=False)
+class Sizes:
+    """The sizes of reward that enter a source's comparisons, in the shape that `evaluate` gives."""
+
+    entering: Floats
+    """What errors are judged against."""
+    uncancelled: Floats
+    """The same before anything cancels, which is what a row in terms of values holds."""
+    values: Floats
+    """By state: the size of the rewards that make up its value."""
+    unfelt: Mask
+    """The comparisons that no weights can change."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,9 +104,30 @@ class Source(ABC):
         """How many margins must be zero."""
         return 0
 
+    @cached_property
+    def unit_sizes(self) -> Sizes:
+        """The sizes when each weight can give a reward of 1."""
+        return self.sizes_at(1 / self.sizes, 1 / self.sizes)
+
     @abstractmethod
-    def margins(self, weights: Floats) -> Floats:
-        """The margin of each deviation."""
+    def evaluate(self, weights: Floats) -> Floats:
+        """Compute the margins of all comparisons, in any shape, without the compiler's help."""
+
+    @abstractmethod
+    def sizes_at(self, units: Floats, amounts: Floats) -> Sizes:
+        """Find the sizes that enter each comparison, from the weights' units and actual sizes."""
+
+    @abstractmethod
+    def at_deviations(self, table: Floats, *, ties: bool = False) -> Floats:
+        """Pick the entries for the deviations, or the ties, out of what `evaluate` gives."""
+
+    @abstractmethod
+    def shortfall(self, margins: Floats, sizes: Sizes, where: MaskLike | None) -> str | None:
+        """Name a comparison that the expert loses, given what `evaluate` gave."""
+
+    @abstractmethod
+    def compiled_margins(self, weights: Floats) -> Floats:
+        """Compute the margin of each deviation as the program's rows would."""
 
     @abstractmethod
     def gradient(self, mix: Sparse, *, ties: bool = False) -> Floats:
@@ -102,10 +140,6 @@ class Source(ABC):
     @abstractmethod
     def axes(self, rows: Ints, *, ties: bool = False) -> Axes:
         """The user's labels for some of the deviations, or of the ties."""
-
-    def broken_tie(self, weights: Floats, tolerance: float) -> str | None:
-        """In words, a tie that these weights do not keep."""
-        return None
 
 
 def describe(axes: Axes, i: int) -> str:

@@ -8,8 +8,8 @@ Each term computes its own value, or checks its own demand, from the weights of 
 
 from __future__ import annotations
 
-from copy import deepcopy
-from typing import Any
+from copy import copy, deepcopy
+from typing import Any, Self
 
 import numpy as np
 
@@ -30,6 +30,28 @@ class OnDeviations:
             raise InputError(f"on= takes an Expert or Samples, not a {type(on).__name__}")
         self.on = on
         self.where = deepcopy(where)
+        self._strengths: Floats | None = None
+
+    def relative_to(self, strengths: Floats) -> Self:
+        """Measure each margin in a unit of its own, as one that a rare event brings about needs.
+
+        Parameters
+        ----------
+        strengths : numpy.ndarray
+            What to divide the margin of each of the source's deviations by.
+
+        Returns
+        -------
+        Term
+            A copy of this term.
+        """
+        changed = copy(self)
+        changed._strengths = None if (strengths == 1).all() else strengths
+        return changed
+
+    def strengths(self, deviations: Ints) -> Floats | float:
+        """Give the units of these margins."""
+        return 1.0 if self._strengths is None else self._strengths[deviations]
 
     def deviations(self, scope: Scope) -> tuple[Source, Ints]:
         source = scope.source(self.on)
@@ -38,7 +60,8 @@ class OnDeviations:
     def _call(self, *arguments: str) -> str:
         on = f"on={self.on!r}" if self.on else ""
         where = "" if self.where is None else "where=<mask>"
-        return f"{type(self).__name__}({', '.join(filter(None, [*arguments, on, where]))})"
+        call = f"{type(self).__name__}({', '.join(filter(None, [*arguments, on, where]))})"
+        return call if self._strengths is None else f"{call}.relative_to(<sizes>)"
 
 
 class Optimal(OnDeviations, Constraint):
@@ -48,15 +71,28 @@ class Optimal(OnDeviations, Constraint):
         super().__init__(on=on, where=where)
         self.margin = number(margin, "the margin of Optimal", least=0)
 
+    def floors(self, scope: Scope) -> tuple[Source, Ints, Floats]:
+        """Give the source, the deviations that count, and the least margin of each."""
+        source, deviations = self.deviations(scope)
+        floors = np.full(len(deviations), self.margin) * self.strengths(deviations)
+        return source, deviations, floors
+
     def violation(self, point: Point) -> str | None:
-        source, deviations = self.deviations(point.scope)
+        source, deviations, floors = self.floors(point.scope)
+        if point.weights.any():
+            shortfall = source.shortfall(point.comparisons(source), point.sizes(source), self.where)
+            if shortfall:
+                return f"{self} {shortfall}"
+        if not self.margin or not len(deviations):
+            return None
+        # A margin that is small beside the rewards that enter it must still come out positive.
+        sizes = source.at_deviations(point.sizes(source).entering)[deviations]
         margins = point.margins(source)[deviations]
-        # A margin that is small beside the box must still come out positive.
-        allowance = min(point.tolerance, self.margin / 2 or np.inf)
-        if margins.min(initial=np.inf) < self.margin - allowance:
-            worst = describe(source.axes(deviations), int(margins.argmin()))
-            return f"{self} {worst} has the margin {margins.min():.3g}"
-        return source.broken_tie(point.weights[point.scope.order(source)], point.tolerance)
+        missing = floors - np.minimum(TOLERANCE * sizes, floors / 2) - margins
+        if missing[worst := int(missing.argmax())] <= 0:
+            return None
+        place = describe(source.axes(deviations), worst)
+        return f"{self} {place} has the margin {margins[worst]:.3g}"
 
     def __str__(self) -> str:
         return self._call(f"margin={self.margin:.6g}" if self.margin else "")
@@ -74,14 +110,17 @@ class MarginTerm(OnDeviations, Expression):
 
     def least(self, scope: Scope) -> tuple[Source, Least]:
         source, deviations = self.deviations(scope)
-        return source, Least(deviations, self._groups(source, deviations), self.penalty, self.cap)
+        groups, strengths = self._groups(source, deviations), self.strengths(deviations)
+        return source, Least(deviations, groups, self.penalty, self.cap, strengths)
 
     def value(self, point: Point) -> Floats:
         source, least = self.least(point.scope)
         return np.array([least.total(point.margins(source))])
 
     def scale_at(self, point: Point) -> Floats:
-        return np.array([self.least(point.scope)[1].n_groups * point.unit])
+        source, least = self.least(point.scope)
+        sizes = least.members(source.at_deviations(point.sizes(source).uncancelled))
+        return np.array([least.minima(sizes).sum()])
 
     def __str__(self) -> str:
         return self._call()

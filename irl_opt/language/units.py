@@ -1,68 +1,163 @@
-"""The size of reward at which a problem is solved and judged."""
+"""The units in which a problem is solved, and the finer ones in which its answer is judged.
+
+A problem is first solved in one unit of reward, the largest that the declaration mentions. In the
+answer each weight has a unit of its own: its actual size, but no less than the smallest size that
+the declaration mentions. So a loose box, or one huge weight, excuses no error in the others.
+
+A side constraint may hold a weight far from zero, as `Weight("crash") == -1e9` does. That part of
+the weight is a constant, and no size at all.
+"""
 
 from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from irl_opt.arrays import Floats, largest
 from irl_opt.language.declaration import Declaration
-from irl_opt.language.expressions import Bound
-from irl_opt.language.scope import Point, Scope
+from irl_opt.language.expressions import Bound, Constant
+from irl_opt.language.scope import Point
+from irl_opt.language.sources import CONSTANT_SHARE, TOLERANCE
 from irl_opt.language.terms import L1, Box, Optimal
+from irl_opt.language.variables import Weight, Weights
 
 SMALL = 1e-3
 """An answer this much smaller than its unit has too few digits left."""
+NOISE = 1e-7
+"""Interior-point methods leave a weight about this many units from where it belongs."""
 
 
-def box_of(problem: Declaration) -> Floats:
-    """The tightest r_max of each weight."""
-    scope = problem.scope
-    boxes = [c.limits(scope) for c in problem.constraints if isinstance(c, Box)]
-    return np.asarray(np.min([np.full(len(scope.names), np.inf), *boxes], axis=0))
+class Units:
+    """What a declaration says about the sizes of its weights."""
 
+    def __init__(self, problem: Declaration) -> None:
+        self._problem, self.scope = problem, problem.scope
+        boxes = [c.limits(self.scope) for c in problem.constraints if isinstance(c, Box)]
+        self.box: Floats = np.min([np.full(len(self.scope.names), np.inf), *boxes], axis=0)
+        """The tightest r_max of each weight."""
+        self._fixed = next((x.fixed_unit for x in problem.leaves() if x.fixed_unit), None)
 
-def weight_units(scope: Scope, unit: float, box: Floats) -> Floats:
-    """The amount of each weight that gives one unit of reward, or else the most that it may be."""
-    return np.minimum(unit / scope.sizes, box)
+    @cached_property
+    def limits(self) -> tuple[Floats, Floats]:
+        """The bounds on each weight, from the box and the side constraints on that weight alone."""
+        low, high = -self.box, self.box.copy()
+        origin = self.scope.origin
+        ones = replace(origin, weight_units=np.ones(len(low)))
+        for bound in self._problem.constraints:
+            if not isinstance(bound, Bound):
+                continue
+            excess, first, *others = bound.excess, *_variables(bound)
+            if others or not isinstance(first, Weights if excess.per_weight else Weight):
+                continue
+            constant, at = excess.value(origin), first.positions(self.scope)
+            if len(constant) != len(at):
+                continue
+            far = np.full(len(low), 1e100)
+            slope = np.sign(excess.value(replace(origin, weights=far)) - constant)
+            slope *= excess.scale_at(ones)
+            end = np.divide(-constant, slope, out=np.zeros(len(at)), where=slope != 0) + 0.0
+            side = {"<=": slope, ">=": -slope, "==": 0 * slope}[bound.sense]
+            np.minimum.at(high, at, np.where((side >= 0) & (slope != 0), end, np.inf))
+            np.maximum.at(low, at, np.where((side <= 0) & (slope != 0), end, -np.inf))
+        return low, high
 
+    @cached_property
+    def _held(self) -> Floats:
+        """The value nearest to zero that each weight may have."""
+        return np.asarray(np.clip(0.0, *self.limits))
 
-def natural_units(problem: Declaration) -> list[float]:
-    """The sizes of reward that the declaration mentions, from the likeliest unit downwards.
+    @cached_property
+    def _stated(self) -> list[float]:
+        """The sizes of reward that boxes, side constraints and the centres of L1 mention."""
+        scope = self.scope
+        box = self.box * scope.sizes
+        sizes = {*np.unique(box).tolist(), *np.unique(np.abs(self._held) * scope.sizes).tolist()}
+        sizes.update(bound_sizes(self._problem))
+        for leaf in self._problem.leaves():
+            if isinstance(leaf, L1):
+                sizes.add(largest(leaf.centers(scope) * scope.sizes))
+        return [size for size in sizes if 0 < size < np.inf]
 
-    That is the box where there is one, and otherwise the largest constant.
-    """
-    if fixed := [leaf.fixed_unit for leaf in problem.leaves() if leaf.fixed_unit]:
-        return fixed[:1]
-    scope = problem.scope
-    box = box_of(problem) * scope.sizes
-    sizes = set(np.unique(box[np.isfinite(box)]).tolist())
-    for leaf in problem.leaves():
-        if isinstance(leaf, Optimal):
-            sizes.add(leaf.margin)
-        elif isinstance(leaf, L1):
-            sizes.add(largest(leaf.centers(scope) * scope.sizes))
-    sizes.update(bound_sizes(problem))
-    most = box.max() if len(box) else np.inf
-    return sorted((size for size in sizes if 0 < size <= most), reverse=True) or [1.0]
+    @cached_property
+    def natural(self) -> list[float]:
+        """The candidates for the unit of reward, from the likeliest downwards.
+
+        That is the box where there is one, and otherwise the largest constant.
+        """
+        if self._fixed:
+            return [self._fixed]
+        margins = (x.margin for x in self._problem.leaves() if isinstance(x, Optimal))
+        most = (self.box * self.scope.sizes).max() if len(self.box) else np.inf
+        sizes = {size for size in (*self._stated, *margins) if 0 < size <= most}
+        return sorted(sizes, reverse=True) or [1.0]
+
+    @cached_property
+    def _finest(self) -> float:
+        return self._fixed or min(
+            [self.natural[0], *(x for x in self._stated if 2 * x < self.natural[0])]
+        )
+
+    @cached_property
+    def constants(self) -> Floats:
+        """The part of each weight that is held far beyond the finest size, or else zero."""
+        features = self.scope.features
+        sizes = self.scope.sizes
+        if features is not None and features.has_outliers:
+            sizes = sizes.copy()
+            sizes[self.scope.order(features)] = features.centred.magnitudes
+        return np.where(SMALL * np.abs(self._held) * sizes >= self._finest, self._held, 0.0)
+
+    def uniform(self, unit: float | None = None) -> Point:
+        """One unit of reward for all weights, by default the likeliest."""
+        unit = unit or self.natural[0]
+        units = np.minimum(unit / self.scope.sizes, self.box)
+        return Point(self.scope, units, unit, units)
+
+    def starts(self) -> Iterator[Point]:
+        """The units to solve in first, and others for the case that the solver finds nothing."""
+        if self.constants.any():
+            finest = self.uniform(self._finest)
+            units = np.maximum(finest.weight_units, np.abs(self.constants))
+            yield replace(finest, weights=units, weight_units=units)
+        yield self.uniform()
+
+    def point(
+        self,
+        weights: Floats,
+        variables: Mapping[Hashable, tuple[Floats, Floats]] | None = None,
+        unit: float | None = None,
+    ) -> Point:
+        """An answer with the units that it is judged in. `unit` is the coarsest allowed."""
+        sizes, unit = self.scope.sizes, unit or self.natural[0]
+        amounts = np.abs(weights - self.constants) * sizes
+        size = largest(amounts)
+        for smaller in self.natural if len(weights) else ():
+            # Box(1e9) beside Optimal(margin=1) would otherwise let the zero reward pass.
+            if max(size, smaller) < SMALL * unit:
+                unit = max(size, smaller)
+        units = np.minimum(np.clip(amounts, min(self._finest, unit), unit) / sizes, self.box)
+        units = np.maximum(units, CONSTANT_SHARE * np.abs(self.constants))
+        return Point(self.scope, weights, unit, units, variables, self.constants)
+
+    def rounded(self, weights: Floats, units: Floats) -> Floats:
+        """The weights, with those that a solver left next to zero or a bound put right on it."""
+        low, high = self.limits
+        result = np.zeros(len(weights)) if largest(weights / units) <= TOLERANCE else weights
+        for place in (np.zeros(len(weights)), low, high):
+            result = np.where(np.abs(result - place) <= NOISE * units, place, result)
+        return result
 
 
 def bound_sizes(problem: Declaration) -> list[float]:
     """For each side constraint with a constant, the reward that would balance it."""
     origin = problem.scope.origin
     excesses = [c.excess for c in problem.constraints if isinstance(c, Bound)]
-    pairs = [
-        (largest(excess.value(origin)), largest(excess.scale_at(origin))) for excess in excesses
-    ]
-    return [constant / scale_at for constant, scale_at in pairs if constant and scale_at]
+    pairs = [(largest(e.value(origin)), largest(e.scale_at(origin))) for e in excesses]
+    return [constant / scale for constant, scale in pairs if constant and scale]
 
 
-def finer_unit(problem: Declaration, point: Point) -> float | None:
-    """A smaller unit to solve at, where the answer is lost in this one.
-
-    `Box(1e9)` beside `Optimal(margin=1)` would otherwise let the zero reward pass.
-    """
-    size = largest(point.weights * point.scope.sizes)
-    if size >= SMALL * point.unit or not problem.scope.names:
-        return None
-    smaller = [unit for unit in natural_units(problem) if unit < SMALL * point.unit]
-    return max(size, smaller[0]) if smaller else None
+def _variables(bound: Bound) -> list[object]:
+    return [leaf for leaf in bound.leaves() if not isinstance(leaf, Constant)] or [None]

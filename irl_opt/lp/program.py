@@ -125,6 +125,32 @@ class LinearProgram:
             upper=np.where(np.isfinite(self.upper), 0.0, 1.0),
         )
 
+    def around(self, x: Floats, radius: float = 1e3) -> LinearProgram:
+        """Restate the program in the change from a point, to solve for a correction to it.
+
+        Parameters
+        ----------
+        x : numpy.ndarray
+            The point.
+        radius : float, optional
+            Finite bounds are drawn in to this many times the point's largest violation, or 1.
+
+        Returns
+        -------
+        LinearProgram
+            Its numbers are small where those of this program are large only because x is.
+        """
+        activity = np.concatenate([self.matrix @ x, x])
+        lower = np.concatenate([self.row_lower, self.lower]) - activity
+        upper = np.concatenate([self.row_upper, self.upper]) - activity
+        far = radius * max(lower.max(initial=1.0), -upper.min(initial=-1.0))
+        lower = np.where(np.isfinite(lower), np.maximum(lower, -far), lower)
+        upper = np.where(np.isfinite(upper), np.minimum(upper, far), upper)
+        n = self.n_rows
+        return replace(
+            self, row_lower=lower[:n], row_upper=upper[:n], lower=lower[n:], upper=upper[n:]
+        )
+
     def scaled(self, columns: Floats, rows: Floats, objective: float) -> LinearProgram:
         """The same program with each column, each row and the objective in the given unit."""
         matrix = self.matrix

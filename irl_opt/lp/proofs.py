@@ -12,6 +12,7 @@ from scipy import sparse
 from irl_opt.arrays import Floats, Mask, csr, entry_rows
 from irl_opt.deadline import Deadline
 from irl_opt.errors import SolverError
+from irl_opt.lp.duality import lower_bound
 from irl_opt.lp.program import LinearProgram
 from irl_opt.lp.registry import find_solver
 from irl_opt.lp.residuals import Residuals, residuals
@@ -76,9 +77,11 @@ def _prices(
         upper=np.append(program.upper, np.inf),
     )
     found = _optimum(loosened, solver, deadline)
-    if found is None or found[2].bound <= CLEAR:
+    if found is None or found[2].objective <= CLEAR:
         return None
-    duals = found[1]
+    x, duals, _ = found
+    if lower_bound(loosened, x, duals, 2 * CLEAR) <= CLEAR:
+        return None
     significant = (side == 0) | (np.abs(duals) > 1e-9)
     return np.bincount(rows, duals * significant, program.n_rows).astype(float)
 

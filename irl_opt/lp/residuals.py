@@ -1,12 +1,4 @@
-"""Checking a claimed optimum outside the solver.
-
-For any row duals y, with reduced costs z = c − Aᵀy, weak duality bounds the minimum from below by
-
-    Σᵢ min(yᵢ·row_lowerᵢ, yᵢ·row_upperᵢ) + Σⱼ min(zⱼ·lowerⱼ, zⱼ·upperⱼ) + offset.
-
-A dual that points at an infinite bound is an error of the solver's. It is charged at the size of
-its row or column, and at least 1.
-"""
+"""How accurately a solver has met the conditions of an optimum. For a proof, see `duality.py`."""
 
 from dataclasses import dataclass
 
@@ -14,9 +6,6 @@ import numpy as np
 
 from irl_opt.arrays import Floats, largest
 from irl_opt.lp.program import LinearProgram
-
-FAR = 1e4
-"""A bound this many times further out than the answer counts as infinite."""
 
 
 @dataclass(frozen=True)
@@ -29,12 +18,8 @@ class Residuals:
     """The largest dual that points at an infinite bound."""
     objective: float
     """cost · x + offset."""
-    bound: float
-    """The duals' lower bound on the minimum."""
-
-    @property
-    def gap(self) -> float:
-        return abs(self.objective - self.bound)
+    gap: float
+    """The other duals times the distance to their bounds, in all."""
 
 
 def residuals(program: LinearProgram, x: Floats, duals: Floats) -> Residuals:
@@ -44,12 +29,10 @@ def residuals(program: LinearProgram, x: Floats, duals: Floats) -> Residuals:
     upper = np.concatenate([program.row_upper, program.upper])
     prices = np.concatenate([duals, program.reduced_costs(duals)])
     binding = np.where(prices > 0, lower, upper)
-    size = np.maximum(np.abs(activity), 1.0)
-    stray = np.abs(binding) > FAR * size
-    charged = activity - np.sign(prices) * size
+    stray = np.isinf(binding)
     return Residuals(
         primal=largest(activity - np.clip(activity, lower, upper)),
         dual=largest(prices[stray]),
         objective=float(program.cost @ x + program.offset),
-        bound=float(prices @ np.where(stray, charged, binding) + program.offset),
+        gap=abs(float(prices @ np.where(stray, 0.0, activity - binding))),
     )

@@ -14,10 +14,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from irl_opt.arrays import Floats, Sparse, csr
+from irl_opt.arrays import EPSILON, Floats, Ints, Sparse, csr, entry_rows
+from irl_opt.errors import SolverError
 from irl_opt.model.features import Features
 from irl_opt.model.linear import Solve, factorise
 from irl_opt.model.mdp import MDP
+
+REFINEMENTS = 6
+CHUNK = 4_000_000
+"""Differences that `changes` holds at once."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,17 +66,59 @@ class Chain:
         """(I − γP_π)⁻¹ rhs, for a vector or a matrix."""
         return self._solve(rhs, transposed)
 
+    @property
+    def horizon(self) -> float:
+        """The most by which a reward at every step adds up."""
+        return 1 / (1 - self.mdp.discount)
+
+    @property
+    def nearly_singular(self) -> bool:
+        """Whether V is so large that its differences, which decide, are easily lost in it."""
+        return self.horizon > 1000
+
     def values(self, reward: Floats) -> Floats:
-        """V under a reward of shape S or S×A."""
-        return self.solve(reward if reward.ndim == 1 else self.mixer @ reward.ravel())
+        """V under a reward of shape S or S×A. A huge value does not blur the others."""
+        collected = reward if reward.ndim == 1 else self.mixer @ reward.ravel()
+        values = self.solve(collected)
+        floor = finest_size(collected)
+        for _ in range(REFINEMENTS):
+            residual = collected - self.bellman @ values
+            size = np.abs(values) + self.matrix @ np.abs(values) + floor
+            if (np.abs(residual) <= 50 * EPSILON * size).all():
+                break
+            values = values + self.solve(residual)
+        return values
+
+    def precise_values(self, collected: Floats) -> tuple[Floats, Floats]:
+        """V, for a vector or a matrix of what the policy collects, as a coarse and a fine part.
+
+        Their sum has its differences right to rounding, even for a discount next to 1.
+        """
+        coarse, floor = self.solve(collected), finest_size(collected)
+        error, fine = self._residual(collected, coarse), np.zeros(collected.shape)
+        for _ in range(REFINEMENTS):
+            fine += (step := self.solve(self._residual(error, fine)))
+            # V is trusted only because it meets the policy's own Bellman equation.
+            size = np.abs(coarse) / self.horizon + np.abs(collected) + floor
+            if (np.abs(step) <= 1e-10 * size).all():
+                return coarse, fine
+            residual = np.abs(self._residual(error, fine))
+            if (residual <= 8 * EPSILON * size).all():
+                return coarse, fine
+        if (residual <= 1e-11 * (size + self.matrix @ np.abs(coarse) / self.horizon)).all():
+            return coarse, fine
+        raise SolverError("the policy's values could not be computed accurately enough to check")
+
+    def _residual(self, collected: Floats, values: Floats) -> Floats:
+        """R − (I − γP_π)V, written so that what V has in common across states never enters."""
+        mdp = self.mdp
+        fading = np.where(mdp.terminal, 1.0, 1 - mdp.discount)
+        ahead = changes(self.matrix, np.arange(mdp.n_states), values)
+        return np.asarray(collected - (fading * values.T).T + mdp.discount * ahead)
 
     def collected(self, features: Features) -> Sparse:
         """Φ_π: the S×k features that the policy collects in each state."""
         return csr(self.mixer @ features.matrix) if features.per_action else features.matrix
-
-    def feature_values(self, features: Features) -> Floats:
-        """The S×k matrix Ψ with V = Ψw."""
-        return self.solve(self.collected(features).toarray())
 
     def visits(self) -> Floats:
         """The expected discounted number of visits to each state, from the MDP's start."""
@@ -80,6 +127,26 @@ class Chain:
     def __reduce__(self) -> tuple[Any, ...]:
         # A factorisation cannot be sent to another process.
         return Chain, (self.mdp, self.policy)
+
+
+def changes(matrix: Sparse, origins: Ints, values: Floats) -> Floats:
+    """Σₜ matrix[i, t]·(values[t] − values[origins[i]]) for each row i, for a vector or a matrix."""
+    rows = entry_rows(matrix)
+    if values.ndim == 1:
+        terms = matrix.data * (values[matrix.indices] - values[origins[rows]])
+        return np.bincount(rows, terms, len(origins)).astype(float)
+    entries = matrix.data, np.arange(matrix.nnz), matrix.indptr
+    summing = sparse.csr_array(entries, (len(origins), matrix.nnz))
+    parts = np.array_split(
+        values, min(values.shape[1], 1 + values.shape[1] * matrix.nnz // CHUNK), 1
+    )
+    return np.hstack([summing @ (part[matrix.indices] - part[origins[rows]]) for part in parts])
+
+
+def finest_size(reward: Floats) -> float:
+    """The smallest absolute value that is not zero, but at least 1e-30 of the largest."""
+    sizes = np.abs(reward[reward != 0])
+    return float(max(sizes.min(), 1e-30 * sizes.max())) if len(sizes) else 0.0
 
 
 def q_values(mdp: MDP, reward: Floats, values: Floats) -> Floats:

@@ -8,7 +8,7 @@ entries, so a state feature means the same in both shapes.
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -22,6 +22,9 @@ from irl_opt.model.labels import Labels, is_labelled
 from irl_opt.model.mdp import MDP
 from irl_opt.types import FeaturesLike, RewardLike
 
+OUTLYING = 1000
+"""How many times larger than a feature's other values an outlier is."""
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Features:
@@ -32,13 +35,14 @@ class Features:
     """S×k or, if `per_action`, (S·A)×k. The rows of actions that are not allowed are empty."""
     names: Labels
     per_action: bool
+    _sizes: Floats | None = field(default=None, kw_only=True)
+    """For centred features, the sizes of those that they were made from."""
 
     @cached_property
     def extremes(self) -> tuple[Floats, Floats]:
         """The least and the greatest value that each feature can have in a step."""
         matrix, k = self.matrix, len(self.names)
-        n_rows = paying(self.mdp).sum() if self.per_action else self.mdp.n_states
-        has_zeros = np.bincount(matrix.indices, minlength=k) < n_rows
+        has_zeros = np.bincount(matrix.indices, minlength=k) < self._n_rows
         low, high = np.where(has_zeros, 0.0, np.inf), np.where(has_zeros, 0.0, -np.inf)
         np.minimum.at(low, matrix.indices, matrix.data)
         np.maximum.at(high, matrix.indices, matrix.data)
@@ -52,36 +56,59 @@ class Features:
 
     @cached_property
     def sizes(self) -> Floats:
-        """The most by which each feature can tell two steps apart.
+        """The most by which each feature can tell two steps apart, outliers aside.
 
         Where episodes never end, that is its range, since a constant changes no decision.
         Otherwise, and for a feature that is itself constant, it is its largest absolute value.
         """
-        if self.mdp.terminal.any():
-            return self.magnitudes
-        low, high = self.extremes
-        return np.where(self._is_constant, self.magnitudes, high - low)
+        return self._sizes if self._sizes is not None else self._measured[0]
 
     @cached_property
+    def has_outliers(self) -> bool:
+        """Whether some feature has a few values, such as a catastrophe's, that dwarf its others."""
+        return bool((self.centred.magnitudes > 10 * self.sizes)[self._varies].any())
+
+    @property
     def offsets(self) -> Floats:
-        """The part of each feature that every policy collects alike, at every step."""
-        if self.mdp.terminal.any():
-            return np.zeros(len(self.names))
-        return np.asarray(np.clip(0.0, *self.extremes))
+        """A part of each feature that every policy collects alike: its median if nothing ends."""
+        return np.zeros(len(self.names)) if self._sizes is not None else self._measured[1]
 
     @cached_property
     def centred(self) -> Features:
         """The features less their offsets, which give the same margins with no digits lost."""
         if not self.offsets.any():
             return self
-        # A feature with an offset is never zero, so it is stored in every row that counts.
-        matrix = self.matrix.copy()
-        matrix.data -= self.offsets[matrix.indices]
-        matrix.data[self._is_constant[matrix.indices]] = 0.0
+        shifted = np.flatnonzero(self.offsets)
+        counted = paying(self.mdp).ravel() if self.per_action else np.ones(self.mdp.n_states)
+        offsets = csr(counted[:, None] * 1.0) @ csr(self.offsets[None])
+        matrix = csr(self.matrix - offsets)
+        matrix.data[~self._varies[matrix.indices] & np.isin(matrix.indices, shifted)] = 0.0
         matrix.eliminate_zeros()
-        centred = replace(self, matrix=matrix)
-        object.__setattr__(centred, "sizes", self.sizes)
-        return centred
+        return replace(self, matrix=matrix, _sizes=self.sizes)
+
+    @cached_property
+    def _measured(self) -> tuple[Floats, Floats]:
+        """The sizes and the offsets."""
+        (low, high), k = self.extremes, len(self.names)
+        endless = not self.mdp.terminal.any()
+        sizes = np.where(endless & self._varies, high - low, self.magnitudes)
+        offsets = np.zeros(k)
+        # A feature with a single entry, such as a state's own, has neither offset nor outlier.
+        columns = np.flatnonzero(np.bincount(self.matrix.indices, minlength=k) > (self._n_rows > 2))
+        by_column = csr(self.matrix.T) if len(columns) else self.matrix
+        for i in columns:
+            values = by_column.data[by_column.indptr[i] : by_column.indptr[i + 1]]
+            if endless and 2 * len(values) > self._n_rows:
+                values = np.append(values, np.zeros(self._n_rows - len(values)))
+                offsets[i] = _median_nearest_zero(values)
+            usual = _usual(values - offsets[i]) if self._varies[i] else None
+            if usual is not None:
+                sizes[i] = np.ptp(np.append(usual, 0.0)) if endless else np.abs(usual).max()
+        return sizes, offsets
+
+    @property
+    def _n_rows(self) -> int:
+        return int(paying(self.mdp).sum()) if self.per_action else self.mdp.n_states
 
     @cached_property
     def parts(self) -> tuple[Features, ...]:
@@ -102,9 +129,9 @@ class Features:
         return (states, actions) if by_action.any() else (states,)
 
     @property
-    def _is_constant(self) -> Mask:
+    def _varies(self) -> Mask:
         low, high = self.extremes
-        return np.asarray(high - low <= 4 * EPSILON * self.magnitudes)
+        return np.asarray(high - low > 4 * EPSILON * self.magnitudes)
 
     def reward(self, weights: Floats) -> Floats:
         """Φw, of shape S or S×A."""
@@ -113,6 +140,26 @@ class Features:
 
     def __repr__(self) -> str:
         return f"Features({len(self.names)} on {self.mdp!r})"
+
+
+def _median_nearest_zero(values: Floats) -> float:
+    middle = [(len(values) - 1) // 2, len(values) // 2]
+    return float(min(np.partition(values, middle)[middle], key=abs))
+
+
+def _usual(values: Floats) -> Floats | None:
+    """The values of ordinary size, if a wide gap parts them from a minority of outliers."""
+    values = values[values != 0]
+    sizes = np.abs(values)
+    if not len(sizes) or sizes.max() < OUTLYING * sizes.min():
+        return None
+    quartile, median = np.quantile(sizes, [0.25, 0.5], method="lower")
+    usual = sizes <= 100 * median
+    top = sizes[usual].max()
+    # The tail of a bell curve has gaps too, but no ordinary size.
+    if usual.all() or sizes[~usual].min() < OUTLYING * top or OUTLYING * quartile < top:
+        return None
+    return values[usual]
 
 
 def paying(mdp: MDP) -> Mask:

@@ -9,21 +9,21 @@ from typing import Any
 import numpy as np
 from scipy.sparse.csgraph import dijkstra
 
-from irl_opt.arrays import Floats, Ints, Mask, Sparse, csr, largest, selector
-from irl_opt.model.chain import Chain, q_values
-from irl_opt.model.features import as_reward
+from irl_opt.arrays import Floats, Ints, Mask, Sparse, csr, selector
+from irl_opt.model.chain import Chain, finest_size, q_values
+from irl_opt.model.features import as_reward, reward_as_feature
 from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.model.policy import as_policy, uniform_policy
 
 SWEEPS = 30
-"""Steps of value iteration between exact evaluations. Each carries news one state further, at a
-small part of an evaluation's cost."""
+"""Steps of value iteration between exact evaluations. Each carries a gain one state further, at
+a small part of an evaluation's cost."""
 PATIENCE = 5
-"""After this many evaluations, news may have further to go than sweeps can carry it."""
+"""After this many evaluations, a gain may have further to go than sweeps can carry it."""
 SETTLING = 100
 """Sweeps that `relative_q_values` tries before it turns to exact evaluations."""
 TIE = 1e-13
-"""A gain below this share of the largest value is rounding."""
+"""A gain below this share of the values that are compared is rounding."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,12 +39,14 @@ class Plan:
 
 def plan(mdp: MDP, reward: Any, *, initial: Any = None) -> Plan:
     """Solve the MDP for a reward of shape S or S×A. `initial` is a policy to start from."""
-    reward = as_reward(as_mdp(mdp, "plan"), reward)
+    given = reward_as_feature(as_mdp(mdp, "plan"), reward)
+    # An offset would cost digits, so it is added afterwards.
+    table, base = given.centred.reward(np.ones(1)), given.offsets[0] / (1 - mdp.discount)
     # The uniform policy feels every reward from everywhere, which is a good first guess.
     first = uniform_policy(mdp) if initial is None else as_policy(mdp, initial)
-    steps = improvements(mdp, reward, Chain(mdp, first).values(reward))
+    steps = improvements(mdp, table, Chain(mdp, first).values(table))
     ((chain, values),) = deque(steps, maxlen=1)
-    return Plan(chain.policy.argmax(axis=1), values, q_values(mdp, reward, values))
+    return Plan(chain.policy.argmax(axis=1), values + base, q_values(mdp, table, values) + base)
 
 
 def relative_q_values(mdp: MDP, reward: Any) -> Floats:
@@ -68,20 +70,25 @@ def improvements(mdp: MDP, reward: Floats, values: Floats) -> Iterator[tuple[Cha
     """
     states = np.arange(mdp.n_states)
     seen: set[int] = set()
+    floor = finest_size(reward)
     while True:
         policy = next(islice(_sweeps(mdp, reward, values), SWEEPS - 1, None)).argmax(axis=0)
         chain = _chain(mdp, policy)
         before, values = values, chain.values(reward)
         yield chain, values
         q = q_values(mdp, reward, values)
-        gains = q.max(axis=1) > q[states, policy] + TIE * largest(values)
+        best = q.argmax(axis=1)
+        ahead = (mdp.matrix @ np.abs(values)).reshape(mdp.shape)
+        size = np.abs(values) + ahead[states, policy] + ahead[states, best] + floor
+        gains = q[states, best] > q[states, policy] + TIE * size / 3
         # Exact values never fall, so a rise no larger than the falls is rounding among ties.
-        stalled = bool(seen) and (values - before).max() <= 4 * (before - values).max()
+        rise = (values - before) / (size + 1e-300)
+        stalled = bool(seen) and rise.max() <= -4 * rise.min()
         if not gains.any() or stalled or hash(policy.tobytes()) in seen:
             return
         seen.add(hash(policy.tobytes()))
         if len(seen) % PATIENCE == 0:
-            leap = _toward(mdp, np.where(gains, q.argmax(axis=1), policy), gains)
+            leap = _toward(mdp, np.where(gains, best, policy), gains)
             values = np.maximum(values, _chain(mdp, leap).values(reward))
 
 
@@ -102,13 +109,13 @@ def _sweeps(mdp: MDP, reward: Floats, values: Floats) -> Iterator[Floats]:
         values = q.max(axis=0)
 
 
-def _toward(mdp: MDP, policy: Ints, news: Mask) -> Ints:
-    """The policy on the likeliest paths from `news`, and elsewhere the shortest way to those."""
+def _toward(mdp: MDP, policy: Ints, improved: Mask) -> Ints:
+    """The policy on the likeliest paths from `improved`, and elsewhere the shortest way there."""
     moves = _chain(mdp, policy).matrix
     likeliest = selector(np.asarray(moves.argmax(axis=1)).ravel(), mdp.n_states, 1.0)
     likeliest.data[mdp.terminal] = 0.0
     likeliest.eliminate_zeros()
-    informed = np.isfinite(_hops(likeliest, news))
+    informed = np.isfinite(_hops(likeliest, improved))
     hops = _hops(csr(Chain(mdp, uniform_policy(mdp)).matrix.T), informed)
     ahead = (mdp.matrix @ np.minimum(hops, mdp.n_states)).reshape(mdp.shape)
     nearest = np.where(mdp.allowed, ahead, np.inf).argmin(axis=1)

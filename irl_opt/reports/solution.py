@@ -51,9 +51,9 @@ def _largest(solution: Solution) -> Section:
     by_state = point.scope.features is not None and names == solution.features.mdp.states
     size = np.abs(point.weights * point.scope.sizes)
     order = np.argsort(-size.round(9), kind="stable")
-    nonzero = order[size[order] > point.tolerance]
+    nonzero = order[point.nonzero[order]]
     shown = order if len(order) <= SHOWN else nonzero[:SHOWN]
-    table = solution.weights.where(size > point.tolerance, 0.0).iloc[shown].reset_index()
+    table = solution.weights.where(point.nonzero, 0.0).iloc[shown].reset_index()
     table.columns = ["state", "reward"] if by_state else ["feature", "weight"]
     text = f"{len(nonzero):,} of {len(names):,} are not zero."
     return Section("Largest rewards" if by_state else "Largest weights", text, table=table)

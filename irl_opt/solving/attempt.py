@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from irl_opt.arrays import Floats
+from irl_opt.arrays import Floats, largest
 from irl_opt.compiler.compilation import Compilation
 from irl_opt.compiler.duals import decode_duals
 from irl_opt.deadline import Deadline
@@ -17,7 +17,9 @@ from irl_opt.language.declaration import Declaration
 from irl_opt.language.expressions import Expression
 from irl_opt.language.scope import Point
 from irl_opt.language.sources import TOLERANCE
-from irl_opt.language.units import SMALL, finer_unit
+from irl_opt.language.units import SMALL, Units
+from irl_opt.lp.duality import balanced_duals, lower_bound, usable_duals
+from irl_opt.lp.program import LinearProgram
 from irl_opt.lp.residuals import Residuals, residuals
 from irl_opt.lp.result import RawResult, Status
 from irl_opt.lp.session import CrashError, Session
@@ -27,6 +29,8 @@ from irl_opt.verify.certificate import Certificate, certify_point
 from irl_opt.verify.claims import objective_at, violations
 
 MOST_ROUNDS = 500
+"""Of adding rows on demand."""
+MOST_CORRECTIONS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,20 +52,19 @@ class Attempt:
 
 
 def attempt(problem: Declaration, route: Route, deadline: Deadline) -> Attempt:
-    """Compile, solve and check, at a finer scale again if the answer turns out tiny."""
-    run = Run(problem, route)
-    result = run.solve(deadline)
-    while result.point is not None:
-        size = objective_at(problem.objective, result.point)[1] if result.failure else np.inf
-        if unit := finer_unit(problem, result.point):
-            run = Run(problem, route, unit)
-        elif size < SMALL * run.cost_unit:
-            # One huge cost, on a column that stays at 0, hid the others from the solver.
-            run = Run(problem, route, result.point.unit, cost_unit=size)
-        else:
+    """Compile, solve and check. An answer that is too rough is solved again in its own units."""
+    spent: dict[str, float] = {}
+    for scale in Units(problem).starts():
+        run: Run | None = Run(problem, route, scale)
+        for _ in range(MOST_CORRECTIONS):
+            assert run is not None
+            result = run.solve(deadline)
+            result.timings.update(summed(spent, result.timings))
+            spent = result.timings
+            if result.solution or (run := run.corrected(result)) is None:
+                break
+        if result.solution or result.status is Status.TIME_LIMIT:
             break
-        spent, result = result.timings, run.solve(deadline)
-        result.timings.update(summed(spent, result.timings))
     return result
 
 
@@ -77,17 +80,46 @@ class Run:
         self,
         problem: Declaration,
         route: Route,
-        unit: float | None = None,
+        scale: Point | None = None,
         cost_unit: float | None = None,
+        near: Floats | None = None,
     ) -> None:
+        """With `near`, the solver is asked only for the change from those columns' values."""
         start = time.perf_counter()
         self.problem, self._route = problem, route
-        self._compilation = compilation = Compilation(problem, route.form, unit)
+        self._compilation = compilation = Compilation(problem, route.form, scale)
         self.cost_unit = cost_unit or compilation.cost_unit(compilation.program.cost)
+        self._program = compilation.scaled(self.cost_unit)
+        self._near = None if near is None else near / compilation.layout.column_units
         self._session = Session(
-            compilation.scaled(self.cost_unit), route.solver, route.options, tight=route.tight
+            self._shifted(self._program), route.solver, route.options, tight=route.tight
         )
         self._seconds = {"compile": time.perf_counter() - start}
+        self._x = np.zeros(0)
+        """The last answer, in the user's units."""
+
+    def corrected(self, result: Attempt) -> Run | None:
+        """A run in the units of an answer that failed its check, unless nothing would change."""
+        if (point := result.point) is None:
+            return None
+        before, size = self._compilation.scale, objective_at(self.problem.objective, point)[1]
+        ratios = [point.weight_units / before.weight_units]
+        ratios += [point.sizes(s).entering / before.sizes(s).entering for s in point.scope.sources]
+        rescaled = any(largest(np.log10(ratio)) > 1 for ratio in ratios)
+        near = self._x if point.varying is not point else None
+        if rescaled or (near is not None and not self._stayed_near()):
+            return Run(self.problem, self._route, point, near=near)
+        if size < SMALL * self.cost_unit:
+            # One huge cost, on a column that stays at 0, hid the others from the solver.
+            return Run(self.problem, self._route, before, size, near)
+        return None
+
+    def _stayed_near(self) -> bool:
+        x = self._x / self._compilation.layout.column_units
+        return self._near is not None and largest(x - self._near) < 1
+
+    def _shifted(self, program: LinearProgram) -> LinearProgram:
+        return program if self._near is None else program.around(self._near)
 
     def set_objective(self, objective: Expression, *, maximize: bool) -> None:
         """Replace the objective by one over columns that the program already has."""
@@ -98,9 +130,9 @@ class Run:
         affine = compilation.existing(objective) * (-1.0 if maximize else 1.0)
         cost = affine.padded(compilation.layout.n_columns).toarray()[0]
         self.cost_unit = unit = compilation.cost_unit(cost)
-        self._session.set_cost(
-            cost * compilation.layout.column_units / unit, affine.constant[0] / unit
-        )
+        cost, offset = cost * compilation.layout.column_units / unit, affine.constant[0] / unit
+        self._program = replace(self._program, cost=cost, offset=offset)
+        self._session.set_cost(cost, offset)
         self._seconds = {"compile": 0.0}
         self._session.seconds = dict.fromkeys(self._session.seconds, 0.0)
 
@@ -127,32 +159,41 @@ class Run:
             if raw.status is not Status.OPTIMAL or raw.x is None:
                 return raw
             start = time.perf_counter()
-            rows = self._compilation.missing_rows(raw.x * self._compilation.layout.column_units)
+            raw = raw if self._near is None else replace(raw, x=raw.x + self._near)
+            self._x = raw.x * self._compilation.layout.column_units
+            rows = self._compilation.missing_rows(self._x)
             self._seconds["compile"] += time.perf_counter() - start
             if rows is None:
                 return raw
-            self._session.add_rows(rows.matrix, rows.row_lower, rows.row_upper)
+            given = self._shifted(rows)
+            self._session.add_rows(given.matrix, given.row_lower, given.row_upper)
+            if self._near is None:
+                self._program = self._session.program
+            else:
+                self._program = self._program.with_rows(rows.matrix, rows.row_lower, rows.row_upper)
         return RawResult(Status.FAILED, f"rows were still missing after {MOST_ROUNDS} rounds")
 
     def _check(self, result: Attempt, x: Floats, duals: Floats) -> Attempt:
-        compilation, program, problem = self._compilation, self._session.program, self.problem
-        layout = compilation.layout
-        point = compilation.decode(x * layout.column_units)
+        compilation, program, problem = self._compilation, self._program, self.problem
+        layout, measured = compilation.layout, residuals(program, x, duals)
+        duals = balanced_duals(program, x, usable_duals(program, x, duals), layout.auxiliary)
         for repair in compilation.repairs:
             repair(duals, program.reduced_costs(duals))
-        measured = residuals(program, x, duals)
 
-        # A program that lacks rows is a relaxation, so its bound holds for the whole problem too.
-        objective, size = objective_at(problem.objective, point)
-        bound = measured.bound * self.cost_unit * (-1.0 if problem.maximizing else 1.0)
-        gap = 0.0 if problem.objective is None else abs(objective - bound) / size
+        for point in compilation.readings(self._x):
+            objective, size = objective_at(problem.objective, point)
+            failures, gap = violations(problem, point), 0.0
+            if problem.objective is not None:
+                bound = self._bound(x, duals, objective, size)
+                if (gap := abs(objective - bound) / size) > TOLERANCE:
+                    allowed = f"allow {bound:.9g}" if np.isfinite(bound) else "prove no bound"
+                    failures.append(f"the objective is {objective:.9g}, but the duals {allowed}")
+            if not failures:
+                break
         certificate = replace(certify_point(point), gap=gap)
         result = replace(
             result, point=point, objective=objective, certificate=certificate, residuals=measured
         )
-        failures = violations(problem, point)
-        if gap > TOLERANCE:
-            failures.append(f"the objective is {objective:.9g}, but the duals allow {bound:.9g}")
         if failures:
             return replace(result, failure=f"its answer failed the check: {'; '.join(failures)}")
         prices = decode_duals(
@@ -163,3 +204,10 @@ class Run:
         name = self._route.solver.name
         solution = Solution(problem, objective, name, certificate, result.timings, prices, point)
         return replace(result, solution=solution)
+
+    def _bound(self, x: Floats, duals: Floats, objective: float, size: float) -> float:
+        """The best objective that the duals leave possible, in the declared sense and units."""
+        # A program that lacks rows is a relaxation, so its bound holds for the whole problem too.
+        unit = -self.cost_unit if self.problem.maximizing else self.cost_unit
+        enough = objective / unit - TOLERANCE / 10 * size / self.cost_unit
+        return unit * lower_bound(self._program, x, duals, enough, self._compilation.layout.reach)

@@ -13,7 +13,7 @@ from irl_opt.errors import InfeasibleError, UnboundedError
 from irl_opt.language.declaration import Declaration
 from irl_opt.language.sources import TOLERANCE
 from irl_opt.language.terms import Box
-from irl_opt.language.units import natural_units
+from irl_opt.language.units import Units
 from irl_opt.lp.proofs import conflict, improving_ray
 
 SHOWN = 8
@@ -59,9 +59,9 @@ def _small_conflict(problem: Declaration, form: Form, local: bool, deadline: Dea
 def _conflict(problem: Declaration, form: Form, local: bool, deadline: Deadline) -> list[str]:
     if not problem.constraints:
         return []
-    units = natural_units(problem)
-    for unit in dict.fromkeys([units[0], units[-1]]):
-        compilation = Compilation(problem, form, unit)
+    units = Units(problem)
+    for unit in dict.fromkeys([units.natural[0], units.natural[-1]]):
+        compilation = Compilation(problem, form, units.uniform(unit))
         program = compilation.scaled()
         prices = conflict(program, compilation.layout.claims(), deadline, local=local)
         if prices is not None:

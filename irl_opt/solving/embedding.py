@@ -15,7 +15,6 @@ from irl_opt.compiler.margins import Form
 from irl_opt.errors import InputError, SolverError
 from irl_opt.language.declaration import Declaration
 from irl_opt.language.expressions import Expression
-from irl_opt.language.units import finer_unit
 from irl_opt.lp.embedding import Embedded, embed_program
 from irl_opt.model.labels import Labels, is_labelled, split
 from irl_opt.solving.solution import Solution
@@ -98,11 +97,10 @@ class Embedding:
         x = self._embedded.values(result)
         # The host may set another scale than the box does, and its solver's errors are absolute.
         size = largest(compilation.weights.affine.at(x) * problem.scope.sizes)
-        unit = max(size, min(compilation.unit, 1.0))
-        point = compilation.decode(x, unit)
-        while finer := finer_unit(problem, point):
-            point = compilation.decode(x, finer)
-        if failures := violations(problem, point):
+        for point in compilation.readings(x, max(size, min(compilation.scale.unit, 1.0))):
+            if not (failures := violations(problem, point)):
+                break
+        else:
             raise SolverError(
                 f"the host's answer failed the check: {'; '.join(failures)}. Solve the host to "
                 "1e-7 or better; in CVXPY, OSQP and SCS stop short of that, and CLARABEL does not"

@@ -17,7 +17,6 @@ from irl_opt.language.declaration import Declaration
 from irl_opt.language.expressions import Bound, Expression
 from irl_opt.language.scope import Point
 from irl_opt.language.sources import TOLERANCE
-from irl_opt.language.units import finer_unit
 from irl_opt.language.variables import Weight
 from irl_opt.lp.registry import SolverLike, find_solver
 from irl_opt.model.features import paying
@@ -110,7 +109,7 @@ def _end(
     """A verified solution at this end of the expression, or None if there is no such end."""
     run.set_objective(expression, maximize=end == "high")
     found = run.solve(deadline).solution
-    if found is not None and not finer_unit(run.problem, found.point):
+    if found is not None:
         return found
     try:
         return solve(run.problem, routes(run.problem, solver, "auto"), deadline)
@@ -173,7 +172,7 @@ def _notes(problem: Declaration, expressions: list[Expression]) -> tuple[str, ..
         return ()
     notes = []
     bounds = [c for c in problem.constraints if isinstance(c, Bound)]
-    zero = replace(scope.origin, unit=0.0, weight_units=np.zeros(len(scope.names)))
+    zero = replace(scope.origin, weight_units=1e-100 * scope.origin.weight_units)
     if not violations(problem, zero):
         notes.append(
             "The scale is free: the zero reward meets the constraints, so every range includes 0 "
@@ -210,8 +209,9 @@ def _shift(problem: Declaration) -> Floats | None:
         target = (target[:, None] * paying(mdp)).ravel()
     target = target / (largest(target) or 1.0)
     weights = np.zeros(len(scope.names))
-    scaled = lsqr(features.matrix * (1 / features.sizes), target, atol=1e-12, btol=1e-12)[0]
-    weights[scope.order(features)] = scaled / features.sizes
+    scaled = lsqr(features.matrix * (1 / features.magnitudes), target, atol=1e-12, btol=1e-12)[0]
+    weights[scope.order(features)] = scaled / features.magnitudes
     point = Point(scope, weights, 1.0, scope.origin.weight_units)
     felt = max(largest(point.margins(source)) for source in scope.sources)
-    return weights if largest(scaled) > TOLERANCE and felt <= TOLERANCE else None
+    size = largest(weights * scope.sizes)
+    return weights if size > TOLERANCE and felt <= TOLERANCE * size else None

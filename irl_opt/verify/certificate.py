@@ -6,20 +6,19 @@ A certificate shows that the reward explains the policy, not that it is the true
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import chain
-from typing import Any
 
 import numpy as np
 
-from irl_opt.arrays import Floats, largest, number
-from irl_opt.errors import SolverError
+from irl_opt.arrays import Floats, Mask, number
 from irl_opt.language.expert import Expert
 from irl_opt.language.scope import Point
-from irl_opt.language.sources import RESIDUE, TOLERANCE
+from irl_opt.language.sources import TOLERANCE
 from irl_opt.model.features import as_reward
 from irl_opt.model.labels import listing
 from irl_opt.model.mdp import MDP, as_mdp
+from irl_opt.types import PolicyLike, RewardLike
 from irl_opt.verify.exact import prove
 
 
@@ -39,7 +38,7 @@ class Certificate:
     gap: float | None = None
     """From the objective to the duals' bound on it, as a share of the size of its parts."""
     tolerance: float = TOLERANCE
-    """The advantage or margin that counts as zero, in the reward's units."""
+    """The advantage that counts as zero, in the reward's units, in the comparison that decided."""
     proved: bool | None = None
     """With `exact=True`: whether the policy is proved strictly optimal, with no tolerance."""
     exactly_optimal: bool | None = None
@@ -59,35 +58,115 @@ class Certificate:
 
 
 def certify(
-    mdp: MDP, policy: Any, reward: Any, *, r_max: float | None = None, exact: bool = False
+    mdp: MDP,
+    policy: PolicyLike,
+    reward: RewardLike,
+    *,
+    r_max: float | None = None,
+    exact: bool = False,
 ) -> Certificate:
-    """Check any reward, of shape S or S×A, at the scale `r_max` or else at the reward's own.
+    """Check whether a policy is optimal under a reward from anywhere.
 
-    With `exact`, nothing is rounded: `worst_advantage` is a rigorous upper bound, `ties` and
-    `indistinguishable` use no tolerance, and `proved` says if the policy is strictly optimal.
+    Each action is judged against the rewards that can follow it or the expert's action, so an
+    offset, or a huge penalty elsewhere, changes no verdict.
+
+    Parameters
+    ----------
+    mdp : MDP
+        The model.
+    policy : PolicyLike
+        The policy to check.
+    reward : RewardLike
+        By state, or by state and action.
+    r_max : float, optional
+        Take every entry of the reward as known only to a millionth of this, as for the answer of
+        a solver under ``Box(r_max)``.
+    exact : bool, optional
+        Round nothing. `worst_advantage` is then a rigorous upper bound, `ties` and
+        `indistinguishable` use no tolerance, and `proved` says if the policy is strictly optimal.
+
+    Returns
+    -------
+    Certificate
+        The verdict is its `policy_optimal`.
+
+    Raises
+    ------
+    InputError
+        If the policy or the reward does not fit the MDP.
+    SolverError
+        If the discount is so close to 1 that the policy's values cannot be computed.
     """
-    expert, reward = Expert(as_mdp(mdp, "certify"), policy), as_reward(mdp, reward)
-    unit = _scale_of(expert, reward) if r_max is None else number(r_max, "r_max", above=0)
+    expert, table = Expert(as_mdp(mdp, "certify"), policy), as_reward(mdp, reward)
+    r_max = None if r_max is None else number(r_max, "r_max", above=0)
+    tolerances = expert.comparisons.reward_tolerances(table, r_max)
     if exact:
-        return _certify_exactly(mdp, expert.policy, reward, TOLERANCE * unit)
-    return _certify(expert, reward, TOLERANCE * unit, free=reward.ndim == 2)
+        return _certify_exactly(mdp, expert.policy, table, tolerances)
+    # Some reward by state and action can tell any two actions apart.
+    distinct = mdp.allowed & (expert.policy == 0) if table.ndim == 2 else expert.distinguishable
+    advantages = expert.comparisons.advantages(table - expert.comparisons.offset(table))
+    return _certify(expert, advantages, tolerances, distinct)
 
 
-def _certify_exactly(mdp: MDP, policy: Floats, reward: Floats, tolerance: float) -> Certificate:
+def certify_point(point: Point) -> Certificate:
+    """Check an answer against every expert of its problem."""
+    sources, experts = point.scope.sources, point.scope.experts
+    parts = [
+        _certify(
+            expert,
+            -point.comparisons(expert) * expert.mdp.discount,
+            TOLERANCE * point.sizes(expert).entering,
+            expert.distinguishable,
+        )
+        for expert in experts
+    ]
+    sampled = [
+        (np.abs(point.comparisons(source)) <= TOLERANCE * point.sizes(source).entering).all()
+        for source in sources
+        if source not in experts
+    ]
+    trivial = all([*sampled, *(part.trivial for part in parts)]) if sources else None
+    if not parts:
+        return Certificate(trivial=trivial, tolerance=TOLERANCE * point.unit)
+    worst = max(parts, key=lambda part: (not part.policy_optimal, part.worst_advantage))
+    return Certificate(
+        policy_optimal=worst.policy_optimal,
+        worst_advantage=max(part.worst_advantage or 0.0 for part in parts),
+        ties=tuple(dict.fromkeys(chain(*(part.ties or () for part in parts)))),
+        indistinguishable=tuple(dict.fromkeys(chain(*(p.indistinguishable or () for p in parts)))),
+        trivial=trivial,
+        tolerance=worst.tolerance,
+    )
+
+
+def _certify(expert: Expert, advantages: Floats, tolerances: Floats, distinct: Mask) -> Certificate:
+    """All are S×A. `distinct` has the unused actions that some reward can tell from the used."""
+    mdp, gains = expert.mdp, expert.comparisons.gains(advantages)
+    optimal = bool((gains <= tolerances).all())
+    worse = -advantages / mdp.discount > tolerances
+    return Certificate(
+        policy_optimal=optimal,
+        worst_advantage=float(gains.max(initial=0.0)) + 0.0,
+        ties=mdp.states.pick(np.flatnonzero((distinct & ~worse).any(axis=1))),
+        indistinguishable=_pairs(mdp, mdp.allowed & (expert.policy == 0) & ~distinct),
+        trivial=optimal and not (distinct & worse).any(),
+        tolerance=_deciding_tolerance(gains, tolerances),
+    )
+
+
+def _certify_exactly(mdp: MDP, policy: Floats, reward: Floats, tolerances: Floats) -> Certificate:
     proof = prove(mdp, policy, reward)
     gains, worse = proof.gains, proof.sign < 0
-    optimal = bool((gains <= tolerance).all())
+    optimal = bool((gains <= tolerances).all())
     s, a = np.unravel_index(np.argmax(np.where(proof.sign > 0, gains, 0.0)), mdp.shape)
     has_loss = proof.strictly_optimal and proof.rivals.any()
     return Certificate(
         policy_optimal=optimal,
         worst_advantage=float(gains.max()),
         ties=mdp.states.pick(np.flatnonzero((proof.rivals & ~worse).any(axis=1))),
-        indistinguishable=tuple(
-            (mdp.states[s], mdp.actions[a]) for s, a in np.argwhere(proof.copies)
-        ),
+        indistinguishable=_pairs(mdp, proof.copies),
         trivial=optimal and not (proof.rivals & worse).any(),
-        tolerance=tolerance,
+        tolerance=_deciding_tolerance(gains, tolerances),
         proved=proof.strictly_optimal,
         exactly_optimal=proof.optimal,
         least_loss=max(0.0, -float(proof.high[proof.rivals].max())) if has_loss else None,
@@ -95,65 +174,13 @@ def _certify_exactly(mdp: MDP, policy: Floats, reward: Floats, tolerance: float)
     )
 
 
-def _scale_of(expert: Expert, reward: Floats) -> float:
-    """Neither a large offset nor a large penalty that the expert avoids may loosen the check."""
-    if reward.ndim == 2:
-        reward = np.append(reward[expert.policy > 0], reward.max())
-    size = largest(reward)
-    return float(np.clip(np.ptp(reward), 1e-3 * size, size)) or 1.0
+def _deciding_tolerance(gains: Floats, tolerances: Floats) -> float:
+    """That of the largest gain that fails, or else of the largest gain, or else the usual one."""
+    for deciding in (gains > tolerances, gains > 0):
+        if deciding.any():
+            return float(tolerances.flat[np.where(deciding, gains, 0.0).argmax()])
+    return float(np.quantile(tolerances, 0.5, method="lower"))
 
 
-def certify_point(point: Point) -> Certificate:
-    """Check an answer against every expert of its problem."""
-    sources, experts = point.scope.sources, point.scope.experts
-    parts = [_certify(e, point.reward(e.features), point.tolerance) for e in experts]
-    sampled = [largest(point.margins(s)) <= point.tolerance for s in sources if s not in experts]
-    trivial = all([*sampled, *(part.trivial for part in parts)]) if sources else None
-    certificate = Certificate(trivial=trivial, tolerance=point.tolerance)
-    if not parts:
-        return certificate
-    return replace(
-        certificate,
-        policy_optimal=all(part.policy_optimal for part in parts),
-        worst_advantage=max(part.worst_advantage or 0.0 for part in parts),
-        ties=tuple(dict.fromkeys(chain(*(part.ties or () for part in parts)))),
-        indistinguishable=tuple(dict.fromkeys(chain(*(p.indistinguishable or () for p in parts)))),
-    )
-
-
-def _certify(expert: Expert, reward: Floats, tolerance: float, free: bool = False) -> Certificate:
-    """`free` says that the reward could be anything on (state, action) pairs."""
-    mdp, used = expert.mdp, expert.policy > 0
-    values, q = expert.evaluate(reward)
-    # V is trusted only because it meets the policy's own Bellman equation.
-    own = (expert.policy * np.where(used, q, 0.0)).sum(axis=1)
-    if largest((own - values)[~mdp.terminal]) > max(tolerance, 1e-12 * largest(values)) / 10:
-        raise SolverError("the policy's values could not be computed accurately enough to check")
-    least_used = np.where(used, q, np.inf).min(axis=1)
-    advantage = float(np.max(q.max(axis=1) - least_used, initial=0.0))
-
-    others = mdp.allowed & ~used
-    distinct = others if free else _distinguishable(expert)
-    margins = np.where(distinct, values[:, None] - q, np.nan) / mdp.discount
-    return Certificate(
-        policy_optimal=advantage <= tolerance,
-        worst_advantage=advantage,
-        ties=mdp.states.pick(np.flatnonzero((margins <= tolerance).any(axis=1))),
-        indistinguishable=tuple(
-            (mdp.states[s], mdp.actions[a]) for s, a in np.argwhere(others & ~distinct)
-        ),
-        trivial=advantage <= tolerance and not (margins > tolerance).any(),
-        tolerance=tolerance,
-    )
-
-
-def _distinguishable(expert: Expert) -> Any:
-    """The deviations whose margin is not zero for all weights. Two random weights show which."""
-    pairs = expert.deviations.pairs
-    if len(expert.names) < expert.mdp.n_states or expert.features.per_action:
-        probes = np.random.default_rng(0).normal(size=(2, len(expert.names))) / expert.sizes
-        felt = np.max([np.abs(expert.margins(weights)) for weights in probes], axis=0)
-        pairs = pairs[felt > RESIDUE / (1 - expert.mdp.discount)]
-    mask = np.zeros(expert.policy.size, bool)
-    mask[pairs] = True
-    return mask.reshape(expert.mdp.shape)
+def _pairs(mdp: MDP, mask: Mask) -> tuple[tuple[Hashable, Hashable], ...]:
+    return tuple((mdp.states[s], mdp.actions[a]) for s, a in np.argwhere(mask))

@@ -30,5 +30,6 @@ def test_planning_ends_where_everything_ties():
 
 @given(worlds(discounts=(0.1, 0.9, 0.999, 0.99999)), seeds)
 def test_plans_are_optimal(world, rng):
-    for reward in (rng.integers(-1, 2, len(world.terminal)), rng.normal(size=world.allowed.shape)):
+    by_action = world.settled(rng.normal(size=world.allowed.shape))
+    for reward in (rng.integers(-1, 2, len(world.terminal)), by_action):
         assert world.regret(irl.plan(mdp_of(world), reward).policy, reward) <= 1e-9

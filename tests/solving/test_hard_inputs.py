@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from scipy import sparse
 
@@ -24,6 +24,11 @@ def assert_right(world, policy, l1):
         assert abs(solution.objective - found[0].objective) <= 1e-6 * size
 
 
+# PIQP's huge duals once passed for a proof that this optimum is 0.
+CYCLE = World(np.eye(3)[[[2, 1, 1], [0, 0, 0]]], 0.99999, np.ones((3, 2), bool), np.zeros(3, bool))
+
+
+@example((CYCLE, np.array([0, 0, 1])), 0)
 @given(experts(discounts=(0.99999,)), st.sampled_from([0, 0.5]))
 def test_a_discount_next_to_one(expert, l1):
     assert_right(*expert, l1)
@@ -39,17 +44,17 @@ def test_tiny_probabilities(expert, rng):
 
 @pytest.mark.parametrize("scales", [[1e9, 1, 1], [1, 1e-9, 1e-9], [1e-5, 1e4, 1]])
 def test_features_of_very_different_scales(scales):
-    example = irl.examples.maintenance(20)
-    features = {k: v * s for (k, v), s in zip(example.features.items(), scales, strict=True)}
-    plain = irl.recover(example.mdp, example.policy, features=example.features)
+    shop = irl.examples.maintenance(20)
+    features = {k: v * s for (k, v), s in zip(shop.features.items(), scales, strict=True)}
+    plain = irl.recover(shop.mdp, shop.policy, features=shop.features)
     for solution in answers(
-        lambda solver: irl.recover(example.mdp, example.policy, features=features, solver=solver)
+        lambda solver: irl.recover(shop.mdp, shop.policy, features=features, solver=solver)
     ):
         assert (solution.weights * scales).tolist() == pytest.approx(plain.weights.tolist(), 1e-5)
     # The paper's LP has one box for all, so its answer is as small as the small features.
-    found = answers(paper_lp(example.mdp, example.policy, 0, features=features).solve)
+    found = answers(paper_lp(shop.mdp, shop.policy, 0, features=features).solve)
     for solution in found:
-        assert irl.certify(example.mdp, example.policy, solution.reward).policy_optimal
+        assert irl.certify(shop.mdp, shop.policy, solution.reward).policy_optimal
         assert not solution.certificate.trivial
         assert solution.objective == pytest.approx(found[0].objective, rel=1e-5)
 

@@ -119,7 +119,7 @@ def fork(discount=0.9):
 @pytest.mark.parametrize("pit", [-1e3, -1e12, -1e300])
 def test_a_huge_penalty_hides_no_gain(pit):
     found = irl.certify(fork(), [0, 0, 0], [-1, 0, pit], exact=True)
-    assert (found.proved, found.exactly_optimal) == (False, False)
+    assert (found.proved, found.exactly_optimal, found.policy_optimal) == (False, False, False)
     assert (found.worst_advantage, found.best_deviation) == (pytest.approx(9), ("start", "go"))
     found = irl.certify(fork(), [1, 0, 0], [-1, 0, pit], exact=True)
     assert found.proved and found.least_loss == pytest.approx(0.9)

@@ -1,0 +1,139 @@
+"""Each action against a policy's own, computed from the MDP, and the sizes that enter each.
+
+An action's advantage is Q(s, a) − V(s). It is judged against the rewards that can follow either
+choice, and against no others, so that a huge number elsewhere excuses no error here:
+
+    size(s, a)  =  the mean of W over the next states in which the two choices differ
+
+where W(t) is the largest reward that the policy goes on to collect from t. A reward that only an
+unlikely branch leads to counts for that much less, and so does a difference of under 1% between
+the two choices' next states.
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import dijkstra
+
+from irl_opt.arrays import Floats, Sparse, csr, entry_rows, row_scales
+from irl_opt.language.sources import CONSTANT_SHARE, RESIDUE, TOLERANCE
+from irl_opt.model.chain import Chain, changes, finest_size
+from irl_opt.model.features import paying
+
+RARE = 0.01
+"""Two choices whose next states differ by less than this are compared on a finer scale."""
+RAREST = 1e-5
+"""The most by which that makes the scale finer."""
+FAINTEST = 1e-4
+"""The most by which unlikely branches do. Beyond that a planner's rounding would decide."""
+NOISY_SHARE = 1e-4
+"""Times the tolerance, it is the noise that a solver leaves between entries that are equal."""
+
+
+class Comparisons:
+    """Every allowed action of a policy's MDP, but for one that the policy always takes."""
+
+    def __init__(self, chain: Chain) -> None:
+        self.chain, self.mdp = chain, chain.mdp
+        self.pairs = np.flatnonzero(self.mdp.allowed & (chain.policy < 1))
+        self.states = self.pairs // self.mdp.n_actions
+
+    @cached_property
+    def _moves(self) -> Sparse:
+        """P_a − P_π."""
+        moves = csr(self.mdp.matrix[self.pairs] - (self.chain.mixer @ self.mdp.matrix)[self.states])
+        moves.data[np.abs(moves.data) < RESIDUE] = 0.0
+        moves.eliminate_zeros()
+        return moves
+
+    @cached_property
+    def rarity(self) -> Floats:
+        """For each pair 1, or less where its next states are nearly those of the policy."""
+        return np.asarray(np.clip(abs(self._moves).sum(axis=1) / RARE, RAREST, 1.0))
+
+    def advantages(self, reward: Floats) -> Floats:
+        """S×A, for a reward of shape S or S×A. An action that is not allowed has −∞."""
+        chain, mdp = self.chain, self.mdp
+        collected = reward if reward.ndim == 1 else chain.mixer @ reward.ravel()
+        ahead = sum(changes(self._moves, self.states, v) for v in chain.precise_values(collected))
+        now = 0.0 if reward.ndim == 1 else reward.flat[self.pairs] - collected[self.states]
+        table = np.where(mdp.allowed, 0.0, -np.inf)
+        table.flat[self.pairs] = now + mdp.discount * ahead
+        return table
+
+    def onward(self, collected: Floats, finest: float) -> Floats:
+        """W, from the size of what the policy collects in each state. `finest` is the least size
+        of reward that matters."""
+        top, floor = collected.max(), FAINTEST * finest
+        if collected.min() == top or top <= floor:
+            return np.maximum(collected, floor)
+        # A shortest path from an extra node, in logarithms, against the direction of the moves.
+        moves, n = self.chain.matrix, self.mdp.n_states
+        origins, paid = entry_rows(moves), np.flatnonzero(collected > floor)
+        likeliest = row_scales(moves, np.ones(n))[origins]
+        lengths = np.r_[np.log(likeliest / moves.data), np.log(top / collected[paid])]
+        ends = np.r_[moves.indices, np.full(len(paid), n)], np.r_[origins, paid]
+        edges = lengths + 1e-300, tuple(end.astype(np.int32) for end in ends)
+        distance = dijkstra(sparse.csr_array(edges, (n + 1, n + 1)), indices=n)[:n]
+        return np.asarray(np.maximum(top * np.exp(-distance), floor))
+
+    def sizes(self, onward: Floats, immediate: Floats | float, finest: float) -> Floats:
+        """S×A, from W and from the size of the rewards in which each pair differs at once."""
+        moves = abs(self._moves)
+        mass = moves.sum(axis=1)
+        mean = np.divide(moves @ onward, mass, out=np.zeros(len(mass)), where=mass > 0)
+        sizes = np.maximum(self.rarity * np.maximum(mean, FAINTEST * finest), immediate)
+        # What differs in nothing has an advantage of exactly zero, and needs no fine scale.
+        table = np.full(self.mdp.shape, finest)
+        table.flat[self.pairs] = np.where((mass > 0) | (immediate > 0), sizes, finest)
+        # The actions that a policy mixes are all compared with their mean, and so with each other.
+        mixed = (self.chain.policy > 0) & (self.chain.policy < 1)
+        if mixed.any():
+            table = np.maximum(table, (table * mixed).max(axis=1, keepdims=True))
+        return table
+
+    def gains(self, advantages: Floats) -> Floats:
+        """S×A: what each action gains over the worst one that the policy uses."""
+        least = np.where(self.chain.policy > 0, advantages, 0.0).min(axis=1, keepdims=True)
+        return np.asarray(advantages - least)
+
+    def reward_tolerances(self, reward: Floats, r_max: float | None) -> Floats:
+        """S×A: the advantage that counts as zero under a reward from anywhere.
+
+        With `r_max`, each entry of the reward is taken to be known to a share of that.
+        """
+        if r_max is not None:
+            return TOLERANCE * self._reward_sizes(reward, np.full(reward.shape, r_max), r_max)
+        # Where nothing ends a constant changes no decision, so the finer of two readings holds.
+        counted, sizes = self._counted(reward), []
+        for centre in {0.0, self._middle(reward)}:
+            finest = finest_size(counted - centre) or abs(centre) or 1.0
+            # Beside entries near zero, equal ones may be a solver's answer and not an offset.
+            share = CONSTANT_SHARE if centre in (0.0, self.offset(reward)) else NOISY_SHARE
+            amounts = np.abs(reward - centre) + share * np.abs(reward)
+            sizes.append(self._reward_sizes(reward, amounts, finest))
+        return np.asarray(TOLERANCE * np.min(sizes, axis=0))
+
+    def offset(self, reward: Floats) -> float:
+        """A constant that changes no decision and can be taken off with no digits lost, or 0."""
+        counted, middle = self._counted(reward), self._middle(reward)
+        return middle if (np.abs(counted - middle) <= 1.5 * np.abs(counted)).all() else 0.0
+
+    def _middle(self, reward: Floats) -> float:
+        if self.mdp.terminal.any():
+            return 0.0
+        return float(np.quantile(self._counted(reward), 0.5, method="higher"))
+
+    def _counted(self, reward: Floats) -> Floats:
+        return reward if reward.ndim == 1 else reward[paying(self.mdp)]
+
+    def _reward_sizes(self, reward: Floats, amounts: Floats, finest: float) -> Floats:
+        if reward.ndim == 1:
+            return self.sizes(self.onward(amounts, finest), 0.0, finest)
+        collected, paid = (self.chain.mixer @ table.ravel() for table in (amounts, reward))
+        differs = reward.flat[self.pairs] != paid[self.states]
+        immediate = np.maximum(amounts.flat[self.pairs], collected[self.states]) * differs
+        return self.sizes(self.onward(collected, finest), immediate, finest)
