@@ -123,7 +123,7 @@ def _other_parameters(assessment: Assessment) -> Iterator[Section]:
         def figure() -> Figure:
             from irl_opt.reports.fit_figures import profile_figure
 
-            return profile_figure(profile, fit.decisions.counts().sum(), table.loc["discount"])
+            return profile_figure(profile, fit.decisions.counts().sum(), table.iloc[-1])
 
         figures["The likelihood of each discount"] = figure
     text = " ".join(MEANINGS[name] for name in table.index if name in MEANINGS)

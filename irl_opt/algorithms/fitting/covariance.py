@@ -75,7 +75,8 @@ class Scores:
         The total of the scores is 0 at a maximum, unless a constraint or a penalty binds.
         """
         clusters = self.decisions.clusters
-        sums, sizes = clusters @ by_pair.reshape(clusters.shape[1], -1), clusters.sum(axis=1)
+        sums = np.asarray(clusters @ by_pair.reshape(clusters.shape[1], -1))
+        sizes: Floats = np.asarray(clusters.sum(axis=1))
         return np.asarray(sums - np.outer(sizes / sizes.sum(), sums.sum(axis=0)))
 
     def effective_clusters(self, by_pair: Floats) -> Floats:

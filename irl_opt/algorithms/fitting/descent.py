@@ -104,7 +104,7 @@ class Fitter:
     @property
     def free(self) -> Mask:
         """The parameters that a descent moves."""
-        return np.r_[~self.region.fixed, self.intercept, self.mistakes, False]
+        return np.append(~self.region.fixed, [self.intercept, self.mistakes, False])
 
     @property
     def has_many_weights(self) -> bool:

@@ -50,7 +50,7 @@ class Profile:
         roots, peak = np.sqrt(2 * self.decisions * lost.clip(0)), self.fits.index(best)
         below = np.minimum.accumulate(roots[:peak])
         above = np.minimum.accumulate(roots[peak:][::-1])[::-1]
-        return np.r_[-below, above]
+        return np.concatenate([-below, above])
 
 
 def profile_discount(

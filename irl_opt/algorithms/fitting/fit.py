@@ -21,7 +21,7 @@ from irl_opt.errors import InputError, SolverError
 from irl_opt.language.constraint import Constraint
 from irl_opt.lp.registry import SolverLike
 from irl_opt.model.decisions import as_decisions
-from irl_opt.model.features import as_features
+from irl_opt.model.features import Features, as_features
 from irl_opt.model.log import Log
 from irl_opt.model.mdp import MDP, as_discount, as_mdp
 from irl_opt.problem import Problem
@@ -151,7 +151,7 @@ def fit(
     mdp: MDP,
     log: Log | PolicyLike,
     *,
-    features: FeaturesLike | None = None,
+    features: FeaturesLike | Features | None = None,
     l1: float | Literal["auto"] = "auto",
     intercept: float | Literal["auto"] = "auto",
     mistakes: float | Literal["auto"] = "auto",

@@ -46,14 +46,14 @@ class Parabola:
     def lowest(self, trust: float) -> tuple[Floats, float]:
         """The weights at its lowest point within `trust` along each axis, and its value there."""
         back = csr(self.axes * self.units**-2.0)
-        slope = back @ self.slope
+        slope = np.asarray(back @ self.slope)
         move = np.clip(-slope / self.curvature, -trust, trust) * (np.abs(slope) > FLAT)
         value = self.level + slope @ move + self.curvature @ move**2 / 2
         return self.center[:INTERCEPT] + move @ back, float(value)
 
     def parameters(self, weights: Floats) -> Floats:
         """These weights, with the best other parameters for them."""
-        parameters = np.r_[weights, self.center[INTERCEPT:]]
+        parameters = np.concatenate([weights, self.center[INTERCEPT:]])
         parameters[self.extras] += self.shift + self.response @ (weights - self.center[:INTERCEPT])
         return parameters
 

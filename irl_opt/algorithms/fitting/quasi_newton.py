@@ -6,8 +6,10 @@ sensitivity, which saves most of the iterations where some states are seen far m
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
-from scipy.optimize import Bounds, minimize
+from scipy.optimize import minimize
 
 from irl_opt.algorithms.fitting.newton import sensitivities
 from irl_opt.algorithms.fitting.region import Region
@@ -15,8 +17,8 @@ from irl_opt.arrays import Floats, Mask
 from irl_opt.deadline import Deadline
 from irl_opt.model.likelihood import INTERCEPT, Logit
 
-ITERATIONS = 100
-"""In one round. The next round measures the sensitivities again."""
+OPTIONS: Any = {"maxiter": 100, "maxcor": 20, "ftol": 1e-15, "gtol": 0.0}
+"""For one round. The next round measures the sensitivities again."""
 
 
 def quasi_newton_round(
@@ -53,7 +55,7 @@ def quasi_newton_round(
             best, best_value, gain = latest, value, -float(move @ (slope + move / 2))
         return value, slope
 
-    def stop_when_done(_: Floats) -> None:
+    def stop_when_done(_: object, /) -> None:
         if gain <= tolerance or deadline.passed:
             raise StopIteration
 
@@ -63,8 +65,8 @@ def quasi_newton_round(
         np.r_[first, -first].clip(least, most),
         jac=True,
         method="L-BFGS-B",
-        bounds=Bounds(least, most),
+        bounds=list(zip(least.tolist(), most.tolist(), strict=True)),
         callback=stop_when_done,
-        options={"maxiter": ITERATIONS, "maxcor": 20, "ftol": 1e-15, "gtol": 0.0},
+        options=OPTIONS,
     )
     return best, gain

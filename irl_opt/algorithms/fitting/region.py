@@ -73,7 +73,8 @@ class Region:
 
     def contains(self, weights: Floats) -> bool:
         """Whether the weights are known to meet every constraint."""
-        value, slack = self.rows @ weights, 1e-12 * (abs(self.rows) @ np.abs(weights))
+        value = np.asarray(self.rows @ weights)
+        slack = 1e-12 * np.asarray(abs(self.rows) @ np.abs(weights))
         inside = (value >= self.row_lower - slack) & (value <= self.row_upper + slack)
         return bool(self.complete and inside.all() and (self.clip(weights) == weights).all())
 
@@ -83,13 +84,14 @@ class Region:
         This is least-distance programming, whose dual is non-negative least squares.
         """
         value = np.r_[weights, self.rows @ weights]
-        slopes = np.vstack([directions, self.rows @ directions])
+        slopes = np.vstack([directions, np.asarray(self.rows @ directions)])
         need = np.r_[
             np.r_[self.lower, self.row_lower] - value, value - np.r_[self.upper, self.row_upper]
         ]
         slopes = np.vstack([slopes, -slopes])
         lengths = np.linalg.norm(slopes, axis=1)
-        gross = np.linalg.norm(np.vstack([directions, abs(self.rows) @ abs(directions)]), axis=1)
+        uncancelled = np.asarray(abs(self.rows) @ np.abs(directions))
+        gross = np.linalg.norm(np.vstack([directions, uncancelled]), axis=1)
         moving = np.isfinite(need) & (lengths > 1e-9 * np.tile(gross, 2))
         system = np.column_stack([slopes[moving], need[moving]]) / lengths[moving, None]
         if (scale := system[:, -1].max(initial=0.0)) <= 0:

@@ -109,7 +109,7 @@ def _beside_gradient(name: str, cases: list[tuple[Features, Log]], l1: float) ->
         other, objective = timed(partial(gradient_fit, features, log, l1), repeats)
         ours, theirs = ours + spent, theirs + other
         excess = max(excess, result.objective / objective - 1)
-        active = max(active, np.count_nonzero(result.weights))
+        active = max(active, int(np.count_nonzero(result.weights)))
     about = f"{len(cases)} log(s), λ = {l1}, up to {active:,} weights not zero"
     what = f"fit, {name}: relative excess over L-BFGS-B's penalised loss"
     yield Target(what, excess, "<=", 1e-6, about)
