@@ -18,7 +18,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 
-from irl_opt.arrays import Floats, Sparse, csr, entry_rows, row_scales
+from irl_opt.arrays import Floats, Sparse, csr, entry_rows, largest, row_scales
+from irl_opt.errors import SolverError
 from irl_opt.language.sources import CONSTANT_SHARE, RESIDUE, TOLERANCE
 from irl_opt.model.chain import Chain, changes, finest_size
 from irl_opt.model.features import paying
@@ -58,11 +59,21 @@ class Comparisons:
         """S×A, for a reward of shape S or S×A. An action that is not allowed has −∞."""
         chain, mdp = self.chain, self.mdp
         collected = reward if reward.ndim == 1 else chain.mixer @ reward.ravel()
-        ahead = sum(changes(self._moves, self.states, v) for v in chain.precise_values(collected))
+        values = chain.precise_values(collected)
+        self._require_own_values(collected, values[0] + values[1])
+        ahead = sum(changes(self._moves, self.states, part) for part in values)
         now = 0.0 if reward.ndim == 1 else reward.flat[self.pairs] - collected[self.states]
         table = np.where(mdp.allowed, 0.0, -np.inf)
         table.flat[self.pairs] = now + mdp.discount * ahead
         return table
+
+    def _require_own_values(self, collected: Floats, values: Floats) -> None:
+        """V is trusted only because it meets the policy's Bellman equation in the MDP itself."""
+        ahead = self.chain.mixer @ (self.mdp.matrix @ values)
+        if largest(collected + self.mdp.discount * ahead - values) > 1e-12 * largest(values):
+            raise SolverError(
+                "the policy's values could not be computed accurately enough to check"
+            )
 
     def onward(self, collected: Floats, finest: float) -> Floats:
         """W, from the size of what the policy collects in each state. `finest` is the least size
@@ -74,11 +85,11 @@ class Comparisons:
         moves, n = self.chain.matrix, self.mdp.n_states
         origins, paid = entry_rows(moves), np.flatnonzero(collected > floor)
         likeliest = row_scales(moves, np.ones(n))[origins]
-        lengths = np.r_[np.log(likeliest / moves.data), np.log(top / collected[paid])]
+        lengths = np.r_[np.log(likeliest / moves.data), np.log(top) - np.log(collected[paid])]
         ends = np.r_[moves.indices, np.full(len(paid), n)], np.r_[origins, paid]
         edges = lengths + 1e-300, tuple(end.astype(np.int32) for end in ends)
         distance = dijkstra(sparse.csr_array(edges, (n + 1, n + 1)), indices=n)[:n]
-        return np.asarray(np.maximum(top * np.exp(-distance), floor))
+        return np.asarray(np.maximum(np.exp(np.log(top) - distance), floor))
 
     def sizes(self, onward: Floats, immediate: Floats | float, finest: float) -> Floats:
         """S×A, from W and from the size of the rewards in which each pair differs at once."""

@@ -6,6 +6,8 @@ the proof. At a vertex, the rows with a price form a set that no row can be left
 Unbounded: find a direction that no row or bound stops, along which the cost falls.
 """
 
+from contextlib import suppress
+
 import numpy as np
 from scipy import sparse
 
@@ -14,12 +16,13 @@ from irl_opt.deadline import Deadline
 from irl_opt.errors import SolverError
 from irl_opt.lp.duality import lower_bound
 from irl_opt.lp.program import LinearProgram
-from irl_opt.lp.registry import find_solver
+from irl_opt.lp.registry import find_solver, is_installed
 from irl_opt.lp.residuals import Residuals, residuals
 from irl_opt.lp.session import Session
 
 LARGE = 3000
 """Rows. With more, an interior-point method goes first."""
+SIMPLEX = ("highs",)
 CLEAR = 1e-8
 """At unit scale. A smaller slack proves nothing."""
 
@@ -34,19 +37,18 @@ def conflict(
     prices = None
     kept = np.ones(program.n_rows, bool)
     if program.n_rows > LARGE:
-        prices = _prices(program, claims, kept, "piqp" if local else "highs:ipm", deadline)
+        prices = _prices(program, claims, kept, _interior_point(local), deadline)
         if prices is None:
             return None
         kept = ~claims | (prices != 0)
-    fewer = _prices(program, claims, kept, "highs", deadline)
+    fewer = _prices(program, claims, kept, SIMPLEX, deadline)
     return prices if fewer is None else fewer
 
 
 def improving_ray(program: LinearProgram, deadline: Deadline, *, local: bool) -> Floats | None:
     """A direction that proves a feasible program unbounded, or None."""
-    large = "piqp" if local else "highs:ipm"
     rays = program.rays()
-    found = _optimum(rays, large if program.n_rows > LARGE else "highs", deadline)
+    found = _optimum(rays, _interior_point(local) if program.n_rows > LARGE else SIMPLEX, deadline)
     if found is None:
         return None
     ray, _, measured = found
@@ -59,8 +61,13 @@ def improving_ray(program: LinearProgram, deadline: Deadline, *, local: bool) ->
     return None if stopped or measured.objective > -100 * CLEAR else ray
 
 
+def _interior_point(local: bool) -> tuple[str, ...]:
+    """The solvers for a large program, in the order in which to try them."""
+    return ("cholesky",) * is_installed("cholesky") + ("piqp" if local else "highs:ipm",)
+
+
 def _prices(
-    program: LinearProgram, claims: Mask, kept: Mask, solver: str, deadline: Deadline
+    program: LinearProgram, claims: Mask, kept: Mask, solvers: tuple[str, ...], deadline: Deadline
 ) -> Floats | None:
     # A row with two bounds needs the slack on both sides, so each side becomes a row.
     fixed = np.flatnonzero(kept & ~claims)
@@ -76,7 +83,7 @@ def _prices(
         lower=np.append(program.lower, 0.0),
         upper=np.append(program.upper, np.inf),
     )
-    found = _optimum(loosened, solver, deadline)
+    found = _optimum(loosened, solvers, deadline)
     if found is None or found[2].objective <= CLEAR:
         return None
     x, duals, _ = found
@@ -87,12 +94,11 @@ def _prices(
 
 
 def _optimum(
-    program: LinearProgram, solver: str, deadline: Deadline
+    program: LinearProgram, solvers: tuple[str, ...], deadline: Deadline
 ) -> tuple[Floats, Floats, Residuals] | None:
-    try:
-        raw = Session(program, find_solver(solver), tight=solver == "highs").solve(deadline)
-    except SolverError:
-        return None
-    if raw.x is None or raw.duals is None:
-        return None
-    return raw.x, raw.duals, residuals(program, raw.x, raw.duals)
+    for solver in solvers:
+        with suppress(SolverError):
+            raw = Session(program, find_solver(solver), tight=solvers == SIMPLEX).solve(deadline)
+            if raw.x is not None and raw.duals is not None:
+                return raw.x, raw.duals, residuals(program, raw.x, raw.duals)
+    return None

@@ -144,9 +144,9 @@ def changes(matrix: Sparse, origins: Ints, values: Floats) -> Floats:
 
 
 def finest_size(reward: Floats) -> float:
-    """The smallest absolute value that is not zero, but at least 1e-30 of the largest."""
+    """The smallest absolute value that is not zero; 0 if there is none."""
     sizes = np.abs(reward[reward != 0])
-    return float(max(sizes.min(), 1e-30 * sizes.max())) if len(sizes) else 0.0
+    return float(sizes.min()) if len(sizes) else 0.0
 
 
 def q_values(mdp: MDP, reward: Floats, values: Floats) -> Floats:

@@ -106,12 +106,12 @@ class Run:
         ratios = [point.weight_units / before.weight_units]
         ratios += [point.sizes(s).entering / before.sizes(s).entering for s in point.scope.sources]
         rescaled = any(largest(np.log10(ratio)) > 1 for ratio in ratios)
-        near = self._x if point.varying is not point else None
-        if rescaled or (near is not None and not self._stayed_near()):
-            return Run(self.problem, self._route, point, near=near)
+        has_constants = point.varying is not point
+        if rescaled or ((has_constants or self._near is not None) and not self._stayed_near()):
+            return Run(self.problem, self._route, point, near=self._x)
         if size < SMALL * self.cost_unit:
             # One huge cost, on a column that stays at 0, hid the others from the solver.
-            return Run(self.problem, self._route, before, size, near)
+            return Run(self.problem, self._route, before, size, self._x if has_constants else None)
         return None
 
     def _stayed_near(self) -> bool:
