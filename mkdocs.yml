@@ -18,6 +18,7 @@ nav:
       - The formulation: formulation.md
       - The exact check: checking.md
       - Solvers: solvers.md
+      - Very large models: large.md
       - Prior knowledge: constraints.md
       - Embedding: embedding.md
       - Planning under constraints: forward.md

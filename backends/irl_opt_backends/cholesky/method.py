@@ -129,8 +129,8 @@ class InteriorPoint:
         self._primal = form.rhs - form.times(self.x)
         self._primal[self._k :] += self._s
         self._dual = form.cost - form.transposed_times(self.z)
-        self._objective, self._bound = float(form.cost @ self.x), float(form.rhs @ self.z)
-        gap = max(self._s @ self.z[self._k :], abs(self._objective - self._bound))
+        self._objective, self._bound = _dot(form.cost, self.x), _dot(form.rhs, self.z)
+        gap = max(_dot(self._s, self.z[self._k :]), abs(self._objective - self._bound))
         gap /= max(1.0, abs(self._objective))
         self._violations.append(_largest(self._primal / (1 + np.abs(form.rhs))))
         self.error = float(max(self._violations[-1], _largest(self._dual), gap / 10))
@@ -141,8 +141,8 @@ class InteriorPoint:
         A large δ leaves a primal error. A small one leaves a dual error, by rounding and by ρ.
         """
         size = 10 * max(1.0, abs(self._objective))
-        primal_error = max(_largest(primal), abs(primal @ self.z) / size)
-        dual_error = max(_largest(dual), abs(dual @ self.x) / size)
+        primal_error = max(_largest(primal), abs(_dot(primal, self.z)) / size)
+        dual_error = max(_largest(dual), abs(_dot(dual, self.x)) / size)
         if primal_error > max(10 * dual_error, 1e-3 * self.error):
             self._delta = max(self._delta / 4, 1e-14)
         elif dual_error > max(10 * primal_error, 1e-3 * self.error):
@@ -156,7 +156,7 @@ class InteriorPoint:
 
     def _is_ray(self, dx: Floats) -> bool:
         """Whether the cost falls along dx, and no row stops it."""
-        descent = -self._form.cost @ dx
+        descent = -_dot(self._form.cost, dx)
         if descent <= 1e-9 * _largest(dx):
             return False
         moved = self._form.times(dx)
@@ -166,3 +166,8 @@ class InteriorPoint:
 
 def _largest(values: Floats) -> float:
     return float(max(values.max(initial=0.0), -values.min(initial=0.0)))
+
+
+def _dot(a: Floats, b: Floats) -> float:
+    # NumPy's BLAS would leave threads spinning, against those of CHOLMOD's own BLAS.
+    return float(np.einsum("i,i", a, b))
