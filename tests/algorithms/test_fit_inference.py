@@ -126,7 +126,7 @@ def test_the_ends_of_a_ratio_are_where_its_contrast_is_just_significant(plain):
 def test_an_expert_who_never_errs_has_no_interval(plain):
     mdp, _, features, _ = plain
     log = irl.sample_log(mdp, irl.plan(mdp, features["a"]).policy, episodes=10, steps=10)
-    result = irl.fit(mdp, log, features=features)
+    result = irl.fit(mdp, log, features=features, l1=0)
     for table in result.assessment.intervals, result.assess(2).intervals:
         assert table["low"].isna().all() and not table["identified"].any()
         assert table["note"].str.contains("perfectly separated").all()

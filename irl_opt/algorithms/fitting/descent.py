@@ -12,7 +12,6 @@ gains anything.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -75,17 +74,6 @@ class Descent:
     def ended(self) -> bool:
         """Whether more rounds are of no use."""
         return self.converged or self.stalled or len(self.rounds) >= MOST_ROUNDS
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class _Rescaled(Features):
-    """The same features, for a program that measures their weights in other units."""
-
-    units: Floats
-
-    @cached_property
-    def sizes(self) -> Floats:
-        return self.units
 
 
 @dataclass(frozen=True, eq=False)
@@ -201,9 +189,7 @@ class Fitter:
     def _solve(self, objective: Expression, features: Features, sizes: Floats) -> Solution:
         self.check_time()
         if (sizes != features.sizes).any():
-            features = _Rescaled(
-                features.mdp, features.matrix, features.names, features.per_action, sizes
-            )
+            features = replace(features, _sizes=sizes)
         problem = Problem(features.mdp, features=features).subject_to(self.constraints)
         return problem.minimize(objective).solve(self.solver, time_limit=self.deadline)
 
