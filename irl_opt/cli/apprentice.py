@@ -49,6 +49,8 @@ def apprentice_command(
     destination = Destination([transitions, policy, log, features], out, plot, report, json)
     with progress_bar() as progress:
         expert: Any
+        if example is None and discount is None:
+            discount = tables.default_discount
         if example is not None:
             if log is not None or start:
                 raise InputError("an example brings its own expert, so leave out --log and --start")
@@ -64,8 +66,7 @@ def apprentice_command(
             if log is not None:
                 expert = tables.log(log).align(mdp)
                 if not start:
-                    first = dict(zip(mdp.states, expert.start(), strict=True))
-                    mdp = tables.mdp(transitions, discount, start=first)
+                    mdp = mdp.with_start(expert.start())
             elif policy is not None:
                 expert = tables.policy(policy, mdp)
             table = tables.features(features, column, mdp)

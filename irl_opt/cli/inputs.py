@@ -1,11 +1,14 @@
 """From a command's options to a model and an expert."""
 
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, cast
+
+import numpy as np
 
 from irl_opt import examples
 from irl_opt.algorithms.paper import L1_SHARE, critical_l1, paper_problem
@@ -14,9 +17,10 @@ from irl_opt.errors import InputError
 from irl_opt.examples import Example
 from irl_opt.model.log import Log
 from irl_opt.model.mdp import MDP
+from irl_opt.model.route_choice import DESTINATION
 from irl_opt.problem import Problem
-from irl_opt.tables import read_features, read_log, read_mdp, read_policy
-from irl_opt.tables.header import SharedNames
+from irl_opt.tables import read_features, read_log, read_mdp, read_network, read_policy
+from irl_opt.tables.header import SharedNames, pieces
 from irl_opt.tables.text import heading
 from irl_opt.types import PolicyLike, StatesLike
 
@@ -43,6 +47,9 @@ class Tables:
     next_state: options.NextStateColumn = None
     probability: options.ProbabilityColumn = None
     terminal: options.Terminal = None
+    horizon: options.Horizon = None
+    context: options.Context = None
+    destinations: options.Destinations = None
 
     @cached_property
     def _shared(self) -> dict[str, SharedNames]:
@@ -54,28 +61,58 @@ class Tables:
         return {role: self._shared[role] for role in roles}
 
     def mdp(self, path: Path, discount: float, start: "StatesLike | None" = None) -> MDP:
-        names = self.names(*self._shared)
-        return read_mdp(path, discount, start=start, terminal=self.terminal or None, **names)
+        """The model. `start` names states as its table has them, with no step or context."""
+        self._models.append(path)
+        if not self.destinations:
+            stacking: dict[str, Any] = {"horizon": self.horizon, "context": self.context}
+            names = stacking | self.names(*self._shared)
+            return read_mdp(path, discount, start=start, terminal=self.terminal or None, **names)
+        others = {"--terminal": self.terminal, "--horizon": self.horizon, "--context": self.context}
+        for option, value in others.items():
+            if value is not None and value != []:
+                raise InputError(f"trips in a network end at --destinations, so leave out {option}")
+        nodes = "all" if self.destinations == ["all"] else _nodes(self.destinations)
+        names = self.names("state", "next_state")
+        mdp = read_network(path, destinations=nodes, discount=discount, **names)
+        if start is None:
+            return mdp
+        origins, node = mdp.states.part("state")
+        chosen = np.isin(node, origins.positions(cast(list[str], start), "--start"))
+        if not chosen.any():
+            raise InputError("no route leads from --start to any of --destinations")
+        return mdp.with_start(chosen / chosen.sum())
+
+    @cached_property
+    def _models(self) -> list[Path]:
+        """The files that were read as models."""
+        return []
+
+    @property
+    def default_discount(self) -> float | None:
+        """1 where a horizon or a destination ends every episode."""
+        return 1.0 if self.horizon is not None or self.destinations else None
 
     def policy(self, path: Path, mdp: MDP) -> PolicyLike:
-        return read_policy(path, mdp, **self.names("state", "action", "probability"))
+        return read_policy(path, mdp, **self.names(*self._shared))
 
     def features(self, path: Path | None, columns: list[str] | None, mdp: MDP) -> Any:
         if path is None and columns:
             raise InputError("--column chooses among the columns of --features, which is missing")
-        return path and read_features(path, mdp, columns=columns, **self.names("state", "action"))
+        names = self.names("state", "action", "next_state")
+        return path and read_features(path, mdp, columns=columns, **names)
 
     def check_used(self) -> None:
-        """Refuse a column's name, or --terminal, that no table had a use for."""
+        """Refuse a column's name, or an option of the model's, that no table had a use for."""
         for role, shared in self._shared.items():
-            for name in shared.names:
+            for name in (x for text in shared.names for x in pieces(text, shared.seen)):
                 if name != "none" and heading(name) not in shared.seen:
                     raise InputError(
                         f"--{role.replace('_', '-')} names the column {name!r}, but no table has "
                         "it, or the one that does has another for that purpose"
                     )
-        if self.terminal and not self._shared["probability"].seen:
-            raise InputError("--terminal names states of --transitions, which is missing")
+        for option in ("terminal", "horizon", "context", "destinations"):
+            if getattr(self, option) not in (None, []) and not self._models:
+                raise InputError(f"--{option} shapes the model of --transitions, which is missing")
 
 
 @dataclass(frozen=True)
@@ -93,9 +130,18 @@ class LogTables(Tables):
         with suppress(ValueError):
             length = self.every and float(self.every)
         names = self.names("state", "action", "next_state")
+        added = [DESTINATION] if self.destinations else filter(None, [self.context])
+        names["state"] = replace(names["state"], parts=tuple(added))
         names |= {x: getattr(self, x) for x in ("episode", "step", "terminated", "truncated")}
         absent = {role: False for role in names if getattr(self, role) in ("none", ["none"])}
         return read_log(path, every=length, **names | absent)
+
+
+def _nodes(texts: list[str]) -> Iterator[str | int]:
+    """The nodes of lists such as `a,b` or `1-387`."""
+    for name in (name.strip() for text in texts for name in text.split(",")):
+        span = re.fullmatch(r"(\d+) *(?:-|\.\.) *(\d+)", name)
+        yield from range(int(span[1]), int(span[2]) + 1) if span else [name]
 
 
 def load(
@@ -113,6 +159,8 @@ def load(
 
     Unless these are the `last` tables, the caller must call `tables.check_used` after its own.
     """
+    if example is None and discount is None:
+        discount = tables.default_discount
     needed = {"--transitions": transitions, "--policy": policy, "--discount": discount}
     if example is not None:
         for option, value in {**needed, "--features": features, "--column": columns}.items():

@@ -16,7 +16,8 @@ Transitions = Annotated[
 ]
 Policy = Annotated[Path | None, Option("--policy", help="Table: state,action[,probability].")]
 Features = Annotated[
-    Path | None, Option("--features", help="Table: state[,action] and a column per feature.")
+    Path | None,
+    Option("--features", help="Table: state[,action][,next_state] and a column per feature."),
 ]
 FeatureColumns = Annotated[
     list[str] | None,
@@ -59,11 +60,15 @@ TruncatedColumn = Annotated[
 ]
 Every = Annotated[str | None, Option("--every", help="A step's length (days for dates), or row.")]
 StateColumn = Annotated[
-    list[str] | None, Option("--state", help="The column of states. Repeat it if tables differ.")
+    list[str] | None,
+    Option(
+        "--state", help="The column of states, or one for each part: age,school. May be repeated."
+    ),
 ]
 ActionColumn = Annotated[list[str] | None, Option("--action", help="The column of actions.")]
 NextStateColumn = Annotated[
-    list[str] | None, Option("--next-state", help="The column of next states.")
+    list[str] | None,
+    Option("--next-state", help="The column of next states, or one for each part."),
 ]
 ProbabilityColumn = Annotated[
     list[str] | None, Option("--probability", help="The column of probabilities.")
@@ -71,6 +76,22 @@ ProbabilityColumn = Annotated[
 Terminal = Annotated[
     list[str] | None,
     Option("--terminal", help="A terminal state of --transitions; may be repeated."),
+]
+Horizon = Annotated[
+    int | None,
+    Option("--horizon", help="End after so many decisions. Tables may have a column step, from 0."),
+]
+Context = Annotated[
+    str | None,
+    Option("--context", help="The column that tells apart several models which share one reward."),
+]
+Destinations = Annotated[
+    list[str] | None,
+    Option(
+        "--destinations",
+        help="Read --transitions as links, state,next_state, with trips to these nodes: a,b or "
+        "1-387 or all.",
+    ),
 ]
 
 

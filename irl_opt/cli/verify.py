@@ -41,7 +41,7 @@ def verify_command(
     if tolerance is not None:
         number(tolerance, "--tolerance", least=0)
     inputs = load(example, transitions, policy, None, discount, None, tables, last=False)
-    values = read_reward(reward, inputs.mdp, **tables.names("state", "action"))
+    values = read_reward(reward, inputs.mdp, **tables.names("state", "action", "next_state"))
     tables.check_used()
     found = certify(inputs.mdp, inputs.policy, values, exact=True)
     if tolerance is not None:

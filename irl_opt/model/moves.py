@@ -16,10 +16,11 @@ from irl_opt.arrays import Ints, Sparse, csr, entry_rows, floats
 from irl_opt.errors import InputError
 from irl_opt.model.labels import ABSENT, Labels
 from irl_opt.model.mdp import MDP
+from irl_opt.model.pairs import Pairs
 from irl_opt.model.parts import NEXT, lookup, numbered, part_called, parts_meant
 
 
-def by_next_state(mdp: MDP, values: Any) -> pd.DataFrame | None:
+def by_next_state(mdp: Pairs, values: Any) -> pd.DataFrame | None:
     """The values as a frame if they are labelled by the next state too, and otherwise None."""
     original = mdp.states.parts[mdp.stacking.added :]
     keys = values if isinstance(values, Mapping) and original == ("state",) else ()
@@ -31,7 +32,7 @@ def by_next_state(mdp: MDP, values: Any) -> pd.DataFrame | None:
     return pd.DataFrame(values) if any(part_called(x, ahead) for x in values.index.names) else None
 
 
-def _is_transition(mdp: MDP, key: Hashable) -> bool:
+def _is_transition(mdp: Pairs, key: Hashable) -> bool:
     if not isinstance(key, tuple) or len(key) != 3:
         return False
     states = mdp.states.levels[-1]

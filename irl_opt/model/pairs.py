@@ -121,10 +121,14 @@ class Pairs:
         names, at = self.action_names(rows)
         return tuple(zip(self.states.pick(rows // self.n_actions), names.pick(at), strict=True))
 
+    def state(self, position: int) -> str:
+        """A state, for a message."""
+        return f"{self.states.kind} {self.states[position]!r}"
+
     def pair(self, row: int) -> str:
         """The state and action of a pair, for a message."""
         s, a = divmod(row, self.n_actions)
-        state = f"{self.states.kind} {self.states[s]!r}"
+        state = self.state(s)
         if self.links is not None and (head := self.links.heads[s, a]) != ABSENT:
             return f"{state}, next state {self.links.nodes[head]!r}"
         return f"{state}, action {self.actions[a]!r}"

@@ -22,17 +22,36 @@ SAMPLED = 200
 
 
 def spread(
-    model: Pairs, values: Any, what: str, convert: Convert, *, partial: bool = False
+    model: Pairs,
+    values: Any,
+    what: str,
+    convert: Convert,
+    *,
+    partial: bool = False,
+    whole: Callable[[Pairs, Any], bool] | None = None,
 ) -> Floats:
     """`convert` the values on the states as they name them, and give each state of `model` its own.
 
     They may be an array of the original model; be labelled by only some parts; or map each context
-    or step to the values of its own model. With `partial`, those that it leaves out get zeros.
+    or step to the values of its own model. With `partial`, those that such a mapping leaves out get
+    zeros. `whole` tells values that must be converted on the model itself.
     """
+    if whole is not None and whole(model, values):
+        return convert(model, values, what)
     if len(model.states.parts) == 1:
-        return convert(model, _rekeyed(model, values)[1] if model.links else values, what)
+        return convert(model, values, what)
     if (part := member_part(model, values)) is not None:
-        return _by_member(model, values, part, what, convert, partial)
+        level = model.states.levels[0]
+        if part == level.kind:
+            at = level.positions(values, what, distinct=True)
+            given = dict(zip(at.tolist(), values.values(), strict=True))
+        else:
+            given = dict.fromkeys(range(len(level)), values)
+        blocks = {}
+        for i, own in given.items():
+            member, name = model.stacking.members[i], f"{what} in {level.kind} {level[i]!r}"
+            blocks[i] = spread(member, own, name, convert, partial=partial, whole=whole)
+        return _joined(model, blocks, what, partial)
     if is_labelled(values) or isinstance(values, pd.DataFrame):
         parts, values = _rekeyed(model, values)
         view, index = model.over(parts)
@@ -73,20 +92,9 @@ def member_part(model: Pairs, values: Any) -> str | None:
     return None
 
 
-def _by_member(
-    model: Pairs, values: Mapping[Any, Any], part: str, what: str, convert: Convert, partial: bool
-) -> Floats:
+def _joined(model: Pairs, blocks: dict[int, Floats], what: str, partial: bool) -> Floats:
+    """The values of each member in turn, under the actions of the whole model."""
     level, members = model.states.levels[0], model.stacking.members
-    if part == level.kind:
-        given = dict(
-            zip(level.positions(values, what, distinct=True), values.values(), strict=True)
-        )
-    else:
-        given = dict.fromkeys(range(len(level)), values)
-    blocks = {
-        i: spread(members[i], own, f"{what} in {level.kind} {level[i]!r}", convert, partial=partial)
-        for i, own in given.items()
-    }
     others = [x.shape[1] - members[i].n_actions for i, x in blocks.items() if x.ndim == 2]
     result = np.zeros((model.n_states, model.n_actions + others[0]) if others else model.n_states)
     starts = np.searchsorted(model.states.codes[0], np.arange(len(level) + 1))
@@ -105,8 +113,6 @@ def _by_member(
 
 def _rekeyed(model: Pairs, values: Any) -> tuple[Sequence[str], Any]:
     """The parts that the keys hold, and the values keyed by state or by (state, action)."""
-    if not is_labelled(values) and not isinstance(values, pd.DataFrame):
-        return model.states.parts, values
     if isinstance(values, Mapping) or (found := _by_level_names(model, values.index)) is None:
         keys = list(values if isinstance(values, Mapping) else values.index)
         parts = _parts_in(model, keys)

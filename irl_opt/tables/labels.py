@@ -7,12 +7,12 @@ from collections.abc import Hashable
 import numpy as np
 
 from irl_opt.arrays import Ints, Mask
-from irl_opt.model.labels import Labels, without_decimals
+from irl_opt.model.labels import ABSENT, Labels, without_decimals
+from irl_opt.model.parts import joined, numbered
 from irl_opt.tables.column import Column, recode
 from irl_opt.tables.text import likeness
 
 _NO_DIGIT = re.compile(r"(?![-+.]\d)\D")
-_TYPO = "has no rows; did you mean {!r}? If it is terminal, name it with terminal= (--terminal)"
 
 
 def labels_of(kind: str, *columns: Column) -> tuple[Labels, list[Ints]]:
@@ -46,6 +46,35 @@ def labels_of(kind: str, *columns: Column) -> tuple[Labels, list[Ints]]:
     return Labels.distinct(kind, (firsts[key][0] for key in order)), codes
 
 
+def states_of(here: list[Column], there: list[Column | None]) -> tuple[Labels, Ints, Ints]:
+    """The states that a column for each part names, and each row's state and next state.
+
+    A part whose column in `there` is None, or is its own, stays as it is. The next state is ABSENT
+    where the others are empty. States with parts are sorted by the labels of each part in turn.
+    """
+    levels, now, then, changing = [], [], [], []
+    for own, ahead in zip(here, there, strict=True):
+        stays = ahead is None or ahead.title == own.title
+        columns = [own.filled()] if ahead is None or stays else [own.filled(), ahead]
+        level, codes = labels_of(str(own.title) if len(here) > 1 else "state", *columns)
+        levels.append(level)
+        now.append(codes[0])
+        then.append(codes[-1])
+        changing += [(columns[1], codes[1])] if len(columns) > 1 else []
+    stated = np.zeros(len(now[0]), bool)
+    for _, own_codes in changing:
+        stated |= own_codes != ABSENT
+    for column, own_codes in changing:
+        column.refuse(stated & (own_codes == ABSENT), "is empty")
+    if len(here) == 1:
+        return levels[0], now[0], np.where(stated, then[0], ABSENT)
+    both = [np.r_[x, y[stated]] for x, y in zip(now, then, strict=True)]
+    numbers, firsts = numbered(both, sort=True)
+    reached = np.full(len(stated), ABSENT)
+    reached[stated] = numbers[len(stated) :]
+    return joined(levels, [x[firsts] for x in both]), numbers[: len(stated)], reached
+
+
 def _check_spelling(here: Column, there: Column) -> None:
     """Refuse 007 or 7.0 in one column for 7 in the other: all would become new states."""
     known, reached = (set(map(str, column.coded[1])) for column in (here, there))
@@ -57,7 +86,7 @@ def _check_spelling(here: Column, there: Column) -> None:
             there.refuse(there.holds(value), problem)
 
 
-def check_typos(there: Column, states: Labels, acting: Mask, ending: Mask) -> None:
+def check_typos(there: Column, states: Labels, acting: Mask, ending: Mask, advice: str) -> None:
     """Refuse a next state that is `ending` for want of rows, and one slip from an `acting` one."""
     ends, others = (states.pick(np.flatnonzero(mask)) for mask in (ending, acting))
     numbers = {_NO_DIGIT.sub("", str(end)) for end in ends}  # Other digits are no typo.
@@ -70,7 +99,8 @@ def check_typos(there: Column, states: Labels, acting: Mask, ending: Mask) -> No
     for end in map(str, ends):
         for word in (meant[slip] for slip in _shortened(end) if slip in meant):
             if not (codes and len(word) == len(end)):
-                there.refuse(there.find(states) == states.find(end), _TYPO.format(word))
+                problem = f"has no rows; did you mean {word!r}? {advice}"
+                there.refuse(there.find(states) == states.find(end), problem)
 
 
 def _shortened(label: str) -> list[str]:

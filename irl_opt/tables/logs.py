@@ -10,11 +10,11 @@ from irl_opt.model.labels import Labels
 from irl_opt.model.log import ABSENT, Log, elapsed, last_rows, successors
 from irl_opt.tables import lookalikes
 from irl_opt.tables.column import recode
-from irl_opt.tables.header import Schema
-from irl_opt.tables.labels import labels_of
+from irl_opt.tables.header import ColumnNames, Schema
+from irl_opt.tables.labels import labels_of, states_of
 from irl_opt.tables.numbers import flags
 from irl_opt.tables.reader import Source, Table, read_table
-from irl_opt.tables.steps import ordered
+from irl_opt.tables.steps import counted, ordered
 
 _OPTIONAL = ("episode", "step", "action", "next_state", "terminated", "truncated", "done", "year")
 
@@ -24,9 +24,9 @@ def read_log(
     *,
     episode: Hashable = None,
     step: Hashable = None,
-    state: Hashable = None,
+    state: ColumnNames = None,
     action: Hashable = None,
-    next_state: Hashable = None,
+    next_state: ColumnNames = None,
     terminated: Hashable = None,
     truncated: Hashable = None,
     every: float | str | None = None,
@@ -41,7 +41,8 @@ def read_log(
     source : path or DataFrame
         The table. A file is read by its suffix.
     episode, state, action, next_state : column name or False, optional
-        The table's own names for these columns.
+        The table's own names for these columns. A list of names for `state` reads states with
+        parts, whose next values are in a list for `next_state`, or in columns `next_<part>`.
     step : column name or False, optional
         Numbers or dates, by which the rows are sorted. A gap makes no transition. Without this
         column the rows are in order.
@@ -83,8 +84,9 @@ def read_log(
         lookalikes.check_steps(table, run)
 
     here, run = columns["state"].filled().select(order), run[order]
-    states, (visited, reached) = _coded(table, order, "state", "next_state")
-    actions, (taken,) = _coded(table, order, "action")
+    _check_staying(table, order, run)
+    states, visited, reached = _states(table, order)
+    actions, taken = _actions(table, order)
     ended, cut = (marks[order] for marks in _endings(table))
     # The flag may stand beside the last action, with the state that it led to in a row below.
     closing = np.append((taken[1:] == ABSENT) & (taken[:-1] != ABSENT), False)
@@ -107,17 +109,42 @@ def read_log(
     if (other := (reached != ABSENT) & (following != ABSENT) & (following != reached)).any():
         i = other.argmax()
         then = f"{states[following[i]]!r} ({here.place(i + 1)})"
-        raise columns["next_state"].error(order[i], f"is not the state of the next step, {then}")
+        column = next(x for x in table.next_states if x is not None)
+        raise column.error(order[i], f"is not the state of the next step, {then}")
     following = np.where(reached != ABSENT, reached, following)
     rows = run, visited, taken, time, following, ended, here.line
-    return Log(episodes, states, actions, *rows, here.source)
+    steps = counted(columns["step"], every) if "step" in columns else None
+    return Log(
+        episodes, states, actions, *rows, here.source, None if steps is None else steps[order]
+    )
 
 
-def _coded(table: Table, order: Ints, *roles: str) -> tuple[Labels, list[Ints]]:
-    """`labels_of` the sorted rows, with ABSENT throughout for a last role that the table lacks."""
-    columns = (table.columns[role].select(order) for role in roles if role in table.columns)
-    labels, codes = labels_of(roles[0], *columns)
-    return labels, [*codes, np.full(len(order), ABSENT)][: len(roles)]
+def _states(table: Table, order: Ints) -> tuple[Labels, Ints, Ints]:
+    """`states_of` the sorted rows."""
+    there = [x and x.select(order) for x in table.next_states]
+    return states_of([x.select(order) for x in table.states], there)
+
+
+def _actions(table: Table, order: Ints) -> tuple[Labels, Ints]:
+    if "action" not in table.columns:
+        return Labels.of("action", None), np.full(len(order), ABSENT)
+    labels, (codes,) = labels_of("action", table.columns["action"].select(order))
+    return labels, codes
+
+
+def _check_staying(table: Table, order: Ints, episode: Ints) -> None:
+    """A part with no next value, beside parts that have one, must hold for a whole episode."""
+    if not any(table.next_states):
+        return
+    for column, ahead in zip(table.states, table.next_states, strict=True):
+        if ahead is None:
+            changes = np.diff(column.coded[0][order]) != 0
+            if (changes & (np.diff(episode) == 0)).any():
+                raise InputError(
+                    f"{table.name} has next states, but none for the part {column.title!r}, which "
+                    f"changes within an episode; add the column 'next_{column.title}', or pass "
+                    "next_state=False (--next-state none) to take them from the following rows"
+                )
 
 
 def _episodes(table: Table, ask: bool) -> tuple[Labels, Ints]:
@@ -125,7 +152,7 @@ def _episodes(table: Table, ask: bool) -> tuple[Labels, Ints]:
     if "episode" not in table.columns:
         rows = np.arange(len(table.columns["state"].line))
         if ask:
-            visited, reached = _coded(table, rows, "state", "next_state")[1]
+            visited, reached = _states(table, rows)[1:]
             lookalikes.check_episodes(table, unbroken=np.array_equal(reached[:-1], visited[1:]))
         return Labels.of("episode", None, 1), np.zeros_like(rows)
     labels, (codes,) = labels_of("episode", table.columns["episode"].filled())

@@ -9,14 +9,15 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from irl_opt.arrays import csr
+from irl_opt.arrays import csr, entry_rows
 from irl_opt.errors import InputError
-from irl_opt.model.labels import listing
+from irl_opt.model.labels import ABSENT, index_of, listing
 from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.model.policy import USE_FIT, as_policy
 from irl_opt.model.probability import normalised
 from irl_opt.tables.column import first_repeat
-from irl_opt.tables.header import Schema
+from irl_opt.tables.header import ColumnNames, Schema
+from irl_opt.tables.keys import lacking, links_in, states_in
 from irl_opt.tables.numbers import probabilities
 from irl_opt.tables.reader import Source, Table, read_table
 from irl_opt.types import PolicyLike
@@ -26,11 +27,15 @@ def read_policy(
     source: Source,
     mdp: MDP,
     *,
-    state: Hashable = None,
+    state: ColumnNames = None,
     action: Hashable = None,
+    next_state: Hashable = None,
     probability: Hashable = None,
 ) -> pd.Series[Any] | pd.DataFrame:
     """Read a policy from the table `state,action[,probability]`.
+
+    States with parts have a column for each. A policy that lacks one holds for all its values. In a
+    network, `next_state` stands in place of `action`.
 
     Parameters
     ----------
@@ -38,13 +43,14 @@ def read_policy(
         The table. A file is read by its suffix.
     mdp : MDP
         The model whose states and actions the table names.
-    state, action, probability : column name, optional
-        The table's own names for these columns.
+    state, action, next_state, probability : column name, optional
+        The table's own names for these columns, with a list for states that have parts.
 
     Returns
     -------
     Series or DataFrame
         Actions by state or, with probabilities, states by actions. Terminal states are left out.
+        In a network it is next states by state, or probabilities by state and next state.
 
     Raises
     ------
@@ -52,41 +58,52 @@ def read_policy(
         If a state that is not terminal has no row, or a row does not fit the model.
     """
     mdp = as_mdp(mdp, "read_policy")
-    given = {"state": state, "action": action, "probability": probability}
-    table = read_table(source, Schema("policy", ("state", "action"), ("probability",), given))
-    return _policy(table, mdp)
+    choice = {"action": action} if mdp.links is None else {"next_state": next_state}
+    given = {"state": state, **choice, "probability": probability}
+    schema = Schema("policy", ("state", *choice), ("probability",), given, parts=mdp.states.parts)
+    return _policy(read_table(source, schema), mdp)
 
 
-def _policy(table: Table, mdp: MDP) -> pd.Series[Any] | pd.DataFrame:
-    state = table.columns["state"].positions(mdp.states)
+def _policy(table: Table, model: MDP) -> pd.Series[Any] | pd.DataFrame:
+    mdp, state = states_in(table, model)
+    table.columns["state"].refuse(state == ABSENT, "makes no state with the rest of its row")
     acting = ~mdp.terminal[state]
     columns = {role: column.select(acting) for role, column in table.columns.items()}
-    here, state, action = columns["state"], state[acting], columns["action"].positions(mdp.actions)
+    here, state = columns["state"], state[acting]
+    if model.links is None:
+        action = columns["action"].positions(mdp.actions)
+    else:
+        action = links_in(columns["next_state"], mdp, state)
     stochastic = "probability" in columns
     probability = probabilities(columns["probability"]) if stochastic else np.ones(len(state))
     pair = state * mdp.n_actions + action
     if repeat := first_repeat(pair if stochastic else state):
         row, earlier = repeat
-        what = mdp.pair(int(pair[row])) if stochastic else f"state {mdp.states[state[row]]!r}"
+        what = mdp.pair(int(pair[row])) if stochastic else mdp.state(state[row])
         raise InputError(
             f"{here.place(row)} repeats {what} of {here.place(earlier)}; remove one row"
-            f"{'' if stochastic else ' or add a probability column'}; {USE_FIT}"
+            f"{'' if stochastic else ' or add a probability column'}{lacking(mdp, model)}; "
+            f"{USE_FIT}"
         )
     if (rows := np.flatnonzero((probability > 0) & ~mdp.allowed[state, action])).size:
-        used = mdp.pair(int(pair[rows[0]]))
-        raise InputError(f"{here.place(rows[0])} uses {used}, which is not allowed")
+        barred = mdp.pair(int(pair[rows[0]]))
+        raise InputError(f"{here.place(rows[0])} uses {barred}, which is not allowed")
     if (absent := np.setdiff1d(np.flatnonzero(~mdp.terminal), state)).size:
         states = listing(mdp.states.pick(absent))
         raise InputError(f"{table.name} has no action for state {states}; {USE_FIT}")
-    index = mdp.states.pandas[~mdp.terminal]
+    index = index_of(mdp.states.columns(np.flatnonzero(~mdp.terminal)))
     if not stochastic:
-        return pd.Series(mdp.actions.pandas[action[np.argsort(state)]], index, name="action")
+        names, at = mdp.action_names(np.sort(pair))
+        return pd.Series(names.pandas[at], index, name=names.kind)
 
     def describe(s: int) -> str:
         return f"{here.place(np.argmax(state == s))}: the probabilities in state {mdp.states[s]!r}"
 
     written = csr(sparse.coo_array((probability, (state, action)), mdp.shape))
     matrix = normalised(written, ~mdp.terminal, describe)
+    if mdp.links is not None:
+        used = entry_rows(matrix) * mdp.n_actions + matrix.indices
+        return pd.Series(matrix.data, pd.MultiIndex.from_frame(mdp.pair_frame(used)))
     return pd.DataFrame(matrix.toarray()[~mdp.terminal], index, mdp.actions.pandas)
 
 
@@ -103,7 +120,8 @@ def policy_frame(mdp: MDP, probabilities: PolicyLike) -> pd.DataFrame:
     Returns
     -------
     DataFrame
-        `state,action`, and `probability` if some are below 1.
+        `state,action`, and `probability` if some are below 1. States with parts have a column for
+        each, and a network has `next_state` in place of `action`.
     """
     policy = as_policy(mdp, probabilities).ravel()
     used = np.flatnonzero(policy)

@@ -16,7 +16,7 @@ from irl_opt.files import PathLike
 from irl_opt.tables import originals
 from irl_opt.tables.column import Column
 from irl_opt.tables.delimited import text_columns
-from irl_opt.tables.header import Schema
+from irl_opt.tables.header import Schema, part_role
 from irl_opt.tables.workbook import sheet_columns
 
 Source: TypeAlias = PathLike | pd.DataFrame
@@ -41,9 +41,23 @@ class Table:
     columns: dict[str, Column]
     rest: list[Column]
 
+    @property
+    def states(self) -> list[Column]:
+        """The column of states, or one for each of their parts."""
+        return [self.columns[part_role("state", i)] for i in self._from_last]
+
+    @property
+    def next_states(self) -> list[Column | None]:
+        """For each of `states`, the column of its next value, if it has one."""
+        return [self.columns.get(part_role("next_state", i)) for i in self._from_last]
+
+    @property
+    def _from_last(self) -> range:
+        return range(sum(role.split()[0] == "state" for role in self.columns))[::-1]
+
 
 def read_table(source: Source, schema: Schema) -> Table:
-    """The columns of `schema`. Every reader gets its column of states here."""
+    """The columns of `schema`."""
     if isinstance(source, pd.DataFrame):
         name, columns = _frame_columns(source, f"the {schema.kind} DataFrame", 0)
     elif isinstance(source, str | os.PathLike):

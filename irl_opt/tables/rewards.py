@@ -9,10 +9,12 @@ import pandas as pd
 
 from irl_opt.arrays import Floats
 from irl_opt.errors import InputError
+from irl_opt.model.features import as_reward
 from irl_opt.model.labels import listing
 from irl_opt.model.mdp import MDP, as_mdp
-from irl_opt.tables.features import read_reward as read_reward_table
-from irl_opt.tables.reader import Source
+from irl_opt.tables.header import ColumnNames, Schema
+from irl_opt.tables.reader import Source, read_table
+from irl_opt.tables.values import values_by_key
 
 JSON_VERSIONS = (1,)
 
@@ -21,11 +23,12 @@ def read_reward(
     source: Source,
     mdp: MDP,
     *,
-    state: Hashable = None,
+    state: ColumnNames = None,
     action: Hashable = None,
+    next_state: ColumnNames = None,
     reward: Hashable = None,
 ) -> Floats:
-    """A reward as `save` or `--out` wrote it, or any table `state[,action],reward`.
+    """A reward as `save` or `--out` wrote it, or any table `state[,action][,next_state],reward`.
 
     Parameters
     ----------
@@ -33,8 +36,8 @@ def read_reward(
         A table, or the .json file of a result that has a reward.
     mdp : MDP
         The model whose states and actions it names.
-    state, action, reward : column name, optional
-        A table's own names for these columns.
+    state, action, next_state, reward : column name, optional
+        A table's own names for these columns, with a list for states that have parts.
 
     Returns
     -------
@@ -48,12 +51,21 @@ def read_reward(
     """
     mdp = as_mdp(mdp, "read_reward")
     if not isinstance(source, str | os.PathLike) or Path(source).suffix.lower() != ".json":
-        return read_reward_table(source, mdp, state=state, action=action, reward=reward)
+        return _reward_in_table(
+            source, mdp, state=state, action=action, next_state=next_state, reward=reward
+        )
     table = _reward_in_record(Path(source))
     try:
-        return read_reward_table(table, mdp)
+        return _reward_in_table(table, mdp)
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
+
+
+def _reward_in_table(source: Source, mdp: MDP, **names: ColumnNames) -> Floats:
+    keys = ("action", "next_state")
+    schema = Schema("reward", ("state", "reward"), keys, names, parts=mdp.states.parts)
+    table = read_table(source, schema)
+    return as_reward(mdp, values_by_key(table, mdp, [table.columns["reward"]])[0], table.name)
 
 
 def _reward_in_record(path: Path) -> pd.DataFrame:

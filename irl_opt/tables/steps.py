@@ -38,6 +38,17 @@ def ordered(
     return order, np.cumsum(strides)
 
 
+def counted(column: Column, every: float | str | None) -> Ints | None:
+    """The number of each row's step, if the column counts steps, and None for dates and times."""
+    codes, distinct = column.distinct
+    values, dated = step_values(distinct)
+    if dated or isinstance(every, str):
+        return None
+    steps = values / (every or 1)
+    whole = np.allclose(steps, steps.round(), 0, 1e-3) and np.abs(steps).max() < 2**53
+    return steps.round().astype(np.int64)[codes] if whole else None
+
+
 def _working_days(dates: Floats) -> Ints | None:
     """The dates counted in working days, if all are at about one time of day and on no weekend."""
     since = (dates - dates[0]) / DAY
