@@ -47,13 +47,14 @@ from irl_opt.model.simulation.grid_planner import GridPlanner
 from irl_opt.model.simulation.rollouts import sample_margins
 from irl_opt.model.simulation.simulator import MDPSimulator, Simulator
 from irl_opt.model.toy_text import from_gymnasium, gymnasium_reward
+from irl_opt.model.transformations import combine, unroll
 from irl_opt.problem import Problem
 from irl_opt.progress import Step
 from irl_opt.reports.progress import progress_bar
 from irl_opt.solving.embedding import Embedding
 from irl_opt.solving.ranges import Ranges
 from irl_opt.solving.solution import Solution
-from irl_opt.tables import read_features, read_log, read_mdp, read_policy
+from irl_opt.tables import read_features, read_log, read_mdp, read_network, read_policy
 from irl_opt.verify.certificate import Certificate, certify
 
 __all__ = [
@@ -104,6 +105,7 @@ __all__ = [
     "apprentice",
     "as_log",
     "certify",
+    "combine",
     "compare",
     "coverage",
     "critical_l1",
@@ -119,6 +121,7 @@ __all__ = [
     "read_features",
     "read_log",
     "read_mdp",
+    "read_network",
     "read_policy",
     "recover",
     "recover_from_simulator",
@@ -130,4 +133,5 @@ __all__ = [
     "steps_needed",
     "sweep",
     "trajectories_needed",
+    "unroll",
 ]

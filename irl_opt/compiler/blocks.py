@@ -40,8 +40,8 @@ class Blocks:
         """The block of one source's margins."""
         if source not in self.margin_blocks:
             weights = self.weights.affine[self.scope.order(source)]
-            sources = self.scope.sources
-            whose = f" of expert {sources.index(source) + 1}" if len(sources) > 1 else ""
+            names = self.scope.source_names
+            whose = f" of expert {names[source]!r}" if names else ""
             sizes = self.scale.sizes(source)
             self.margin_blocks[source] = self.form(self.layout, source, weights, sizes, whose)
             self.repairs.append(self.margin_blocks[source].repair)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +15,7 @@ from irl_opt.language.constraint import Constraint
 from irl_opt.language.expressions import Bound
 from irl_opt.language.sources import Axes
 from irl_opt.language.terms import Box, Optimal
+from irl_opt.model.labels import index_of
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -27,19 +28,20 @@ class Duals(Mapping[Any, Any]):
     """
 
     _prices: dict[Constraint, tuple[Floats, Axes]]
+    _experts: dict[Constraint, Hashable]
+    """Whose each `Optimal` is, where there are several experts."""
 
     def __getitem__(self, key: Any) -> Any:
         if not isinstance(key, Constraint) or key not in self._prices:
             alike = [constraint for constraint in self if str(constraint) == str(key)]
             if len(alike) != 1:
-                raise KeyError(f"{len(alike)} constraints read {key}; pass the one you declared")
+                how = "pass the one you declared, or give each expert a name"
+                raise KeyError(f"{len(alike)} constraints read {key}; {how}")
             key = alike[0]
         prices, axes = self._prices[key]
         if not axes:
             return float(prices[0]) if len(prices) == 1 else pd.Series(prices, name="dual")
-        levels = [labels.pandas[index] for labels, index in axes]
-        index = levels[0] if len(levels) == 1 else pd.MultiIndex.from_arrays(levels)
-        return pd.Series(prices, index, name="dual")
+        return pd.Series(prices, index_of(_columns(axes)), name="dual")
 
     def __iter__(self) -> Iterator[Constraint]:
         return iter(self._prices)
@@ -48,12 +50,13 @@ class Duals(Mapping[Any, Any]):
         return len(self._prices)
 
     def to_frame(self) -> pd.DataFrame:
-        """One row per price: `constraint`, `state`, `action`, `weight` where they apply, `dual`."""
+        """A row for each price: `constraint`; `expert`, state, `action` or `weight`; and `dual`."""
         frames = [
             pd.DataFrame(
                 {
                     "constraint": str(constraint),
-                    **{labels.kind: labels.pandas.astype(object)[at] for labels, at in axes},
+                    **self._expert(constraint, len(prices)),
+                    **{name: column.astype(object) for name, column in _columns(axes).items()},
                     "dual": prices,
                 }
             )
@@ -62,8 +65,17 @@ class Duals(Mapping[Any, Any]):
         frame = pd.concat([pd.DataFrame(columns=["constraint"]), *frames], ignore_index=True)
         return frame.reindex(columns=[*frame.columns.difference(["dual"], sort=False), "dual"])
 
+    def _expert(self, constraint: Constraint, rows: int) -> dict[str, pd.Index[Any]]:
+        if constraint not in self._experts:
+            return {}
+        return {"expert": pd.Index([self._experts[constraint]] * rows, object, tupleize_cols=False)}
+
     def __repr__(self) -> str:
         return f"Duals({', '.join(map(str, self))})"
+
+
+def _columns(axes: Axes) -> dict[str, pd.Index[Any]]:
+    return {name: x for labels, at in axes for name, x in labels.columns(at).items()}
 
 
 def decode_duals(compilation: Compilation, rows: Floats, columns: Floats) -> Duals:
@@ -74,6 +86,7 @@ def decode_duals(compilation: Compilation, rows: Floats, columns: Floats) -> Dua
     box = compilation.weights.box_duals(columns)
     floors = {s: b.floor_duals(rows, columns) for s, b in compilation.margin_blocks.items()}
     prices: dict[Constraint, tuple[Floats, Axes]] = {}
+    experts: dict[Constraint, Hashable] = {}
     for constraint in problem.constraints:
         if isinstance(constraint, Optimal):
             source, at, least = constraint.floors(scope)
@@ -83,6 +96,8 @@ def decode_duals(compilation: Compilation, rows: Floats, columns: Floats) -> Dua
                 source.axes(at),
             )
             floors[source][at[binding]] = 0.0
+            if scope.source_names:
+                experts[constraint] = scope.source_names[source]
         elif isinstance(constraint, Box):
             binding = compilation.weights.box == constraint.limits(scope)
             prices[constraint] = box * binding, by_weight
@@ -91,4 +106,5 @@ def decode_duals(compilation: Compilation, rows: Floats, columns: Floats) -> Dua
             axes = by_weight if constraint.excess.per_weight else ()
             prices[constraint] = rows[compilation.side_rows[constraint]], axes
     sign = -1.0 if problem.maximizing else 1.0
-    return Duals({key: (sign * values + 0.0, axes) for key, (values, axes) in prices.items()})
+    signed = {key: (sign * values + 0.0, axes) for key, (values, axes) in prices.items()}
+    return Duals(signed, experts)

@@ -54,6 +54,8 @@ class Expert(Source):
         What the expert does in each state that is not terminal.
     features : FeaturesLike, optional
         The reward is their weighted sum. Without them there is one weight per state.
+    name : label, optional
+        What duals, ties and conflicts call this expert. By default its number in the problem.
 
     Raises
     ------
@@ -62,8 +64,14 @@ class Expert(Source):
     """
 
     def __init__(
-        self, mdp: MDP, policy: PolicyLike, features: FeaturesLike | Features | None = None
+        self,
+        mdp: MDP,
+        policy: PolicyLike,
+        features: FeaturesLike | Features | None = None,
+        *,
+        name: Hashable = None,
     ) -> None:
+        self.name = name
         self.mdp = as_mdp(mdp, "Expert")
         self.policy = as_policy(mdp, policy)
         self.policy.flags.writeable = False
@@ -168,8 +176,7 @@ class Expert(Source):
         return self._axes((self.alternatives if ties else self.deviations).pairs[rows])
 
     def _axes(self, pairs: Ints) -> Axes:
-        states, actions = np.divmod(pairs, self.mdp.n_actions)
-        return (self.mdp.states, states), (self.mdp.actions, actions)
+        return (self.mdp.states, pairs // self.mdp.n_actions), self.mdp.action_names(pairs)
 
     # The margins from the MDP itself, for judging an answer.
 
@@ -254,7 +261,7 @@ class Expert(Source):
         return np.asarray(mask & ~self.unit_sizes.unfelt)
 
     def __repr__(self) -> str:
-        return f"Expert({self.mdp!r})"
+        return f"Expert({self.mdp if self.name is None else self.name!r})"
 
 
 def _without_residue(matrix: Sparse, sizes: Floats | float) -> Sparse:

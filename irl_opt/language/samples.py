@@ -20,11 +20,18 @@ class Samples(Source):
 
     Rows with the same entry in `groups` belong to one state; by default each is its own. The
     weights are named by `names`, by a DataFrame's columns, or by the problem that uses them.
+    `name` is what duals and conflicts call these samples.
     """
 
     def __init__(
-        self, margins: Any, groups: Any = None, *, names: Iterable[Hashable] | None = None
+        self,
+        margins: Any,
+        groups: Any = None,
+        *,
+        names: Iterable[Hashable] | None = None,
+        name: Hashable = None,
     ) -> None:
+        self.name = name
         matrix = floats(margins, "the sampled margins")
         if matrix.ndim != 2 or matrix.size == 0:
             raise InputError(
@@ -90,4 +97,6 @@ class Samples(Source):
         return (self._group_labels, self.groups[rows]), (numbers, self._rows[rows])
 
     def __repr__(self) -> str:
+        if self.name is not None:
+            return f"Samples({self.name!r})"
         return f"Samples({len(self._rows)} margins in {len(self._group_labels)} groups)"

@@ -34,6 +34,14 @@ class Scope:
         """The sources that act in an MDP, whose policies can be checked."""
         return [source for source in self.sources if isinstance(source, Expert)]
 
+    @cached_property
+    def source_names(self) -> dict[Source, Hashable]:
+        """What results call each source: its name, or its number from 1. One alone needs none."""
+        if len(self.sources) < 2:
+            return {}
+        names = [i + 1 if x.name is None else x.name for i, x in enumerate(self.sources)]
+        return dict(zip(self.sources, Labels.of("expert", names), strict=True))
+
     def source(self, on: Source | None) -> Source:
         source = on or self.expert
         if source is None:

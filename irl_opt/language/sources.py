@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeAlias
@@ -80,6 +81,8 @@ class Source(ABC):
     margins that must be zero.
     """
 
+    name: Hashable = None
+    """What the user calls it, if anything."""
     names: Labels
     """Of the weights."""
     named = True

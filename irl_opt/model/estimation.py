@@ -16,6 +16,7 @@ from irl_opt.memory import require_memory
 from irl_opt.model.labels import Labels, listing
 from irl_opt.model.log import ABSENT, Log
 from irl_opt.model.mdp import MDP, as_discount
+from irl_opt.model.parts import joined
 from irl_opt.model.transitions import unstack
 
 Pool: TypeAlias = (
@@ -105,12 +106,12 @@ def estimate_mdp(
     empty = table.index[table["evidence"] == 0].to_numpy()
     allowed = np.repeat(~tally.terminal[:, None], n_actions, axis=1)
     if unseen == "error" and len(empty):
-        _refuse(table.loc[empty], "disallow or stay")
+        _refuse(tally, empty, "disallow or stay")
     elif unseen == "disallow":
         allowed.flat[empty] = False
         needed = (table.loc[empty, "decisions"] > 0) | ~allowed[empty // n_actions].any(axis=1)
         if needed.any():
-            _refuse(table.loc[empty][needed], "stay (they were taken, or their state has no other)")
+            _refuse(tally, empty[needed], "stay (they were taken, or their state has no other)")
     staying = sparse.coo_array(
         (np.ones(len(empty)), (empty, empty // n_actions)), tally.outcomes.shape
     )
@@ -130,10 +131,12 @@ def estimate_mdp(
     return mdp
 
 
-def _refuse(pairs: pd.DataFrame, choices: str) -> None:
+def _refuse(tally: _Tally, pairs: Ints, choices: str) -> None:
     lines = []
-    for action, states in list(pairs.groupby("action", sort=False)["state"])[:6]:
-        lines.append(f"\n  - {action!r} in state {listing(states.tolist())}")
+    state, action = np.divmod(pairs, len(tally.actions))
+    for a in pd.unique(action)[:6]:
+        states = listing(tally.states.pick(state[action == a]))
+        lines.append(f"\n  - {tally.actions[a]!r} in state {states}")
     raise InputError(
         f"the log shows no outcome for {len(pairs):,} of its pairs of state and action:"
         f"{''.join(lines)}\nUse pool to say which pairs share their dynamics, such as an action "
@@ -173,7 +176,7 @@ def _tally(log: Log, pool: Pool) -> _Tally:
     )
     s, a = np.divmod(acting, n_actions)
     columns = {
-        "state": states.pandas[s],
+        **states.columns(s),
         "action": log.actions.pandas[a],
         "decisions": taken[s, a],
         "transitions": own,
@@ -196,7 +199,11 @@ def _endings(log: Log, acted: Mask) -> tuple[Labels, Mask, Ints]:
     lost = ending & ((log.next_state == ABSENT) | ~terminal[log.next_state])
     if not lost.any():
         return log.states, terminal, log.next_state
-    states = Labels.of("state", [*log.states, END])
+    levels = [Labels.of(level.kind, [*level, END]) for level in log.states.levels]
+    codes = [
+        np.append(x, len(level) - 1) for level, x in zip(levels, log.states.codes, strict=True)
+    ]
+    states = joined(levels, codes)
     return states, np.append(terminal, True), np.where(lost, len(terminal), log.next_state)
 
 

@@ -2,12 +2,13 @@
 
 A feature or a reward is given by state, or by state and action. Either way a terminal state's
 value is collected once, on arrival. By state and action, that value stands in all of the state's
-entries, so a state feature means the same in both shapes.
+entries, so a state feature means the same in both shapes. One that depends on the next state is
+averaged over the transitions, and so is by state and action.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -18,8 +19,11 @@ from scipy import sparse
 
 from irl_opt.arrays import EPSILON, Floats, Mask, Sparse, csr, entry_rows, floats, selector
 from irl_opt.errors import InputError
-from irl_opt.model.labels import Labels, is_labelled
+from irl_opt.model.labels import ABSENT, Labels
 from irl_opt.model.mdp import MDP
+from irl_opt.model.moves import averaged, by_next_state
+from irl_opt.model.rewards import reward_array
+from irl_opt.model.spreading import by_position, member_part
 from irl_opt.types import FeaturesLike, RewardLike
 
 OUTLYING = 1000
@@ -168,101 +172,90 @@ def paying(mdp: MDP) -> Mask:
 
 
 def as_features(mdp: MDP, features: FeaturesLike | Features | None) -> Features:
-    """Check a user's features. Without any there is one per state, named after it.
+    """Check a user's features.
 
-    They are an S×k or S×A×k array, a DataFrame indexed by state or by (state, action), or a
-    mapping of name to anything that `as_reward` takes.
+    They are an S×k or S×A×k array, a DataFrame with a column for each, or a mapping of name to
+    anything that `as_reward` takes; or a mapping of each context to one of these. Without any there
+    is one for each state, named after it, which all steps, contexts and destinations share.
     """
     if isinstance(features, Features) and features.mdp is mdp:
         return features
     if features is None:
-        names = Labels.distinct("weight", mdp.states)
-        return Features(mdp, csr(sparse.eye_array(mdp.n_states)), names, per_action=False)
-    if isinstance(features, pd.Series):
-        features = features.to_frame()
-    if isinstance(features, Mapping | pd.DataFrame):
-        names = Labels.of("weight", features.keys())
-        columns = [as_reward(mdp, x, f"the feature {name!r}") for name, x in features.items()]
-        if any(column.ndim == 2 for column in columns):
-            columns = [np.broadcast_to(x.reshape(mdp.n_states, -1), mdp.shape) for x in columns]
-        array: Any = np.stack(columns, axis=-1) if columns else np.empty((mdp.n_states, 0))
-    else:
-        array = features if sparse.issparse(features) else floats(features, "features")
-        names = Labels.of("weight", None, array.shape[-1] if array.ndim else 0)
-    if array.shape[:-1] not in ((mdp.n_states,), mdp.shape) or not names:
-        raise InputError(
-            f"features must be S×k or S×A×k with S = {mdp.n_states}, A = {mdp.n_actions} and "
-            f"k ≥ 1, but have shape {array.shape}"
-        )
-    per_action = array.ndim == 3
-    if per_action:
-        for i, name in enumerate(names):
-            array[..., i] = _by_action(mdp, array[..., i], f"the feature {name!r}")
-        array = array.reshape(-1, len(names))
-    matrix = csr(array).copy()
+        original, index = mdp.over(mdp.states.parts[mdp.stacking.added :])
+        names = Labels.distinct("weight", original.states)
+        return Features(mdp, selector(index, len(names)), names, per_action=False)
+    given: Any = features.to_frame() if isinstance(features, pd.Series) else features
+    if isinstance(given, pd.DataFrame) and by_next_state(mdp, given) is not None:
+        names = Labels.of("weight", given.columns)
+        return Features(mdp, averaged(mdp, given, "the table of features"), names, per_action=True)
+    if isinstance(given, Mapping | pd.DataFrame):
+        return _from_columns(mdp, _columns(mdp, given))
+    array = given if sparse.issparse(given) else floats(given, "features")
+    view, index = by_position(mdp, array)
+    if array.shape[:-1] not in ((view.n_states,), view.shape) or not array.shape[-1]:
+        raise _wrong_shape(mdp, array.shape)
+    if array.ndim == 3:
+        return _from_columns(mdp, _columns(mdp, array))
+    matrix = csr(array)[index]
     matrix.sum_duplicates()
     if (bad := np.flatnonzero(~np.isfinite(matrix.data))).size:
-        row, name = int(entry_rows(matrix)[bad[0]]), names[matrix.indices[bad[0]]]
-        place = mdp.pair(row) if per_action else f"state {mdp.states[row]!r}"
-        raise InputError(f"the feature {name!r} is {matrix.data[bad[0]]} in {place}")
-    return Features(mdp, matrix, names, per_action)
+        state, name = mdp.state(entry_rows(matrix)[bad[0]]), matrix.indices[bad[0]]
+        raise InputError(f"the feature {name} is {matrix.data[bad[0]]} in {state}")
+    return Features(mdp, matrix, Labels.of("weight", None, matrix.shape[1]), per_action=False)
+
+
+def _columns(mdp: MDP, features: Any) -> list[tuple[Hashable, Any]]:
+    """Each feature's name and values. Features by context become values by context."""
+    if isinstance(features, pd.Series):
+        return list(features.to_frame().items())
+    if not isinstance(features, Mapping | pd.DataFrame):
+        array = floats(features, "features")
+        if array.ndim < 2:
+            raise _wrong_shape(mdp, array.shape)
+        return list(enumerate(np.moveaxis(array, -1, 0)))
+    part = member_part(mdp, features)
+    # A feature may be called after one context, or be numbered as steps are.
+    by_member = part is not None and (mdp.states.part(part)[0].locate(features) != ABSENT).all()
+    if not by_member or not all(map(_holds_features, features.values())):
+        return list(features.items())
+    by_name: dict[Hashable, dict[Hashable, Any]] = {}
+    for key, own in features.items():
+        for name, values in _columns(mdp, own):
+            by_name.setdefault(name, {})[key] = values
+    return list(by_name.items())
+
+
+def _holds_features(given: Any) -> bool:
+    """Whether it can be several features, and not only the values of one."""
+    if isinstance(given, Mapping):
+        return all(map(np.iterable, given.values()))
+    return not isinstance(given, list | tuple | np.ndarray) or np.ndim(given) > 1
+
+
+def _from_columns(mdp: MDP, given: list[tuple[Hashable, Any]]) -> Features:
+    names = Labels.of("weight", [name for name, _ in given])
+    if not names:
+        raise _wrong_shape(mdp, (mdp.n_states, 0))
+    columns = [as_reward(mdp, values, f"the feature {name!r}") for name, values in given]
+    if per_action := any(column.ndim == 2 for column in columns):
+        counted = paying(mdp)
+        columns = [(x if x.ndim == 2 else x[:, None] * counted).ravel() for x in columns]
+    return Features(mdp, csr(np.column_stack(columns)), names, per_action)
+
+
+def _wrong_shape(mdp: MDP, shape: tuple[int, ...]) -> InputError:
+    return InputError(
+        f"features must be S×k or S×A×k with S = {mdp.n_states}, A = {mdp.n_actions} and "
+        f"k ≥ 1, but have shape {shape}"
+    )
 
 
 def as_reward(mdp: MDP, reward: RewardLike, what: str = "the reward") -> Floats:
     """A finite array of shape S, or S×A with zeros for actions that are not allowed."""
-    if isinstance(reward, Mapping | pd.Series):
-        per_action = any(is_labelled(value) or mdp.is_pair(key) for key, value in reward.items())
-    else:
-        per_action = isinstance(reward, pd.DataFrame) or floats(reward, what).ndim > 1
-    if not per_action:
-        return mdp.states.vector(reward, what)
-    table = _by_action(mdp, _table(mdp, reward, what), what)
-    if (bad := np.flatnonzero(~np.isfinite(table))).size:
-        raise InputError(f"{what} is missing or {table.flat[bad[0]]} for {mdp.pair(int(bad[0]))}")
-    return table
+    return reward_array(mdp, reward, what)
 
 
 def reward_as_feature(mdp: MDP, reward: RewardLike) -> Features:
     """A reward as the only feature, whose weight is 1."""
     table = as_reward(mdp, reward)
     return Features(mdp, csr(table.reshape(-1, 1)), Labels.of("weight", None, 1), table.ndim == 2)
-
-
-def _table(mdp: MDP, reward: Any, what: str) -> Floats:
-    """S×A, with NaN where nothing is given. A terminal state needs no action beside it."""
-    if not isinstance(reward, Mapping | pd.Series) or not mdp.terminal.any():
-        return mdp.table(reward, what)
-    by_pair, final = {}, {}
-    for key, value in reward.items():
-        if mdp.is_pair(key) and len(key) == 2 and mdp.actions.find(key[1]) is None:
-            state, alone = key[0], key[1] == "" or pd.isna(key[1]) is True
-        else:
-            state, alone = key, not mdp.is_pair(key) and not is_labelled(value)
-        at = mdp.states.find(state) if alone else None
-        if at is not None and mdp.terminal[at]:
-            final[at] = value
-        elif key in by_pair:
-            return mdp.table(reward, what)  # It names the pair that stands twice.
-        else:
-            by_pair[key] = value
-    table = mdp.table(by_pair, what)
-    table[list(final)] = floats(list(final.values()), what)[:, None]
-    return table
-
-
-def _by_action(mdp: MDP, table: Floats, what: str) -> Floats:
-    """Zeros for actions that are not allowed, and one value throughout a terminal state's row."""
-    result = np.where(mdp.allowed, table, 0.0)
-    rows = table[mdp.terminal]
-    low, high = np.fmin.reduce(rows, axis=1), np.fmax.reduce(rows, axis=1)
-    if (differing := np.flatnonzero(low < high)).size:
-        given = np.where(paying(mdp), table, np.nan)
-        if (np.fmin.reduce(given) >= np.fmax.reduce(given))[~np.isnan(given).all(axis=0)].all():
-            return result  # It depends on the action alone, and none is taken there.
-        state = mdp.terminal_states[differing[0]]
-        raise InputError(
-            f"{what} differs by action in the terminal state {state!r}, where no action is taken; "
-            "give that state one value, which is collected once on arrival, or 0 for nothing"
-        )
-    result[mdp.terminal] = np.where(np.isnan(low), 0.0, low)[:, None]
-    return result

@@ -50,7 +50,8 @@ def model_facts(mdp: MDP) -> dict[str, str]:
     facts = {"model": f"{size}, discount {mdp.discount:.10g}"}
     if mdp.terminal.any():
         facts["terminal states"] = some(mdp.terminal_states, 20)
-    if (barred := ~mdp.allowed & ~mdp.terminal[:, None]).any():
+    # A node with fewer links than a hub leaves some actions unused, which means nothing.
+    if mdp.links is None and (barred := ~mdp.allowed & ~mdp.terminal[:, None]).any():
         pairs = [f"{mdp.actions[a]} in {mdp.states[s]}" for s, a in np.argwhere(barred)[:SHOWN]]
         more = f"; and {barred.sum() - SHOWN:,} more" if barred.sum() > SHOWN else ""
         facts["not allowed"] = "; ".join(pairs) + more

@@ -78,12 +78,7 @@ class Solution(Result):
             return _plan_frame(self)
         if self.point.scope.features is None:
             return self.weights.reset_index()
-        mdp, reward = self.features.mdp, self.reward
-        if reward.ndim == 1:
-            return pd.DataFrame({"state": mdp.states.pandas, "reward": reward})
-        # A terminal state that pays keeps its rows, so that the table reads back as this reward.
-        shown = mdp.allowed | (reward != 0)
-        return mdp.pair_frame(np.flatnonzero(shown)).assign(reward=reward[shown])
+        return self.features.mdp.reward_frame(self.reward)
 
     def outputs(self) -> Outputs:
         """The plot is a heat map with the policy's arrows on a grid, and otherwise bars."""

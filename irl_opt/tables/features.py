@@ -55,7 +55,8 @@ def read_features(
     Raises
     ------
     InputError
-        If a state, an allowed pair or a transition has no row or several, or a cell holds no number.
+        If a state, an allowed pair or a transition has no row or several, or a cell holds no
+        number.
     """
     mdp = as_mdp(mdp, "read_features")
     names = [] if columns is None else Labels.of("feature", columns)

@@ -128,11 +128,11 @@ class Schema:
             elif name is not None and name is not False:
                 chosen[role] = name if isinstance(name, list) else [name]
         states, ahead = (chosen.pop(role, []) for role in _WITH_PARTS)
-        named = {role: names[0] for role, names in chosen.items() if names}
         states = self._with_parts(states, set(headings) - set(map(heading, ahead)))[::-1]
-        named |= {part_role("state", i): name for i, name in enumerate(states)}
+        named = {part_role("state", i): name for i, name in enumerate(states)}
         following = self._following(states, ahead[::-1], headings)
-        return named | {part_role("next_state", i): name for i, name in following.items()}
+        named |= {part_role("next_state", i): name for i, name in following.items()}
+        return named | {role: names[0] for role, names in chosen.items() if names}
 
     def _with_parts(self, states: list[Hashable], headings: Collection[str]) -> list[Hashable]:
         """The named columns of states, after those that have the names of other parts."""

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from itertools import chain
 
 import numpy as np
 
@@ -24,7 +23,10 @@ from irl_opt.verify.exact import prove
 
 @dataclass(frozen=True, repr=False)
 class Certificate:
-    """A field that does not apply is None. With several experts, each field covers them all."""
+    """A field that does not apply is None. With several experts, each field covers them all.
+
+    A state is then an (expert, state), with the expert's name or else its number from 1.
+    """
 
     policy_optimal: bool | None = None
     worst_advantage: float | None = None
@@ -128,12 +130,19 @@ def certify_point(point: Point) -> Certificate:
     trivial = all([*sampled, *(part.trivial for part in parts)]) if sources else None
     if not parts:
         return Certificate(trivial=trivial, tolerance=TOLERANCE * point.unit)
+
+    def whose(expert: Expert, state: Hashable) -> Hashable:
+        return state if len(experts) == 1 else (point.scope.source_names[expert], state)
+
+    by_expert = list(zip(experts, parts, strict=True))
     worst = max(parts, key=lambda part: (not part.policy_optimal, part.worst_advantage))
     return Certificate(
         policy_optimal=worst.policy_optimal,
         worst_advantage=max(part.worst_advantage or 0.0 for part in parts),
-        ties=tuple(dict.fromkeys(chain(*(part.ties or () for part in parts)))),
-        indistinguishable=tuple(dict.fromkeys(chain(*(p.indistinguishable or () for p in parts)))),
+        ties=tuple(whose(x, s) for x, part in by_expert for s in part.ties or ()),
+        indistinguishable=tuple(
+            (whose(x, s), a) for x, part in by_expert for s, a in part.indistinguishable or ()
+        ),
         trivial=trivial,
         tolerance=worst.tolerance,
     )
@@ -158,7 +167,7 @@ def _certify_exactly(mdp: MDP, policy: Floats, reward: Floats, tolerances: Float
     proof = prove(mdp, policy, reward)
     gains, worse = proof.gains, proof.sign < 0
     optimal = bool((gains <= tolerances).all())
-    s, a = np.unravel_index(np.argmax(np.where(proof.sign > 0, gains, 0.0)), mdp.shape)
+    best = np.array([np.argmax(np.where(proof.sign > 0, gains, 0.0))])
     has_loss = proof.strictly_optimal and proof.rivals.any()
     return Certificate(
         policy_optimal=optimal,
@@ -170,7 +179,7 @@ def _certify_exactly(mdp: MDP, policy: Floats, reward: Floats, tolerances: Float
         proved=proof.strictly_optimal,
         exactly_optimal=proof.optimal,
         least_loss=max(0.0, -float(proof.high[proof.rivals].max())) if has_loss else None,
-        best_deviation=(mdp.states[s], mdp.actions[a]) if proof.optimal is False else None,
+        best_deviation=mdp.pair_labels(best)[0] if proof.optimal is False else None,
     )
 
 
@@ -183,4 +192,4 @@ def _deciding_tolerance(gains: Floats, tolerances: Floats) -> float:
 
 
 def _pairs(mdp: MDP, mask: Mask) -> tuple[tuple[Hashable, Hashable], ...]:
-    return tuple((mdp.states[s], mdp.actions[a]) for s, a in np.argwhere(mask))
+    return mdp.pair_labels(np.flatnonzero(mask))
