@@ -40,12 +40,12 @@ from irl_opt.model.log import Log, as_log
 from irl_opt.model.mdp import MDP
 from irl_opt.model.planning import Plan, plan
 from irl_opt.model.sampling import sample_log
-from irl_opt.model.simulation.bases import GaussianBasis, OneHotBasis, TileBasis
-from irl_opt.model.simulation.classic_control import GymnasiumSimulator
-from irl_opt.model.simulation.episodes import Episodes, simulate
-from irl_opt.model.simulation.grid_planner import GridPlanner
-from irl_opt.model.simulation.rollouts import sample_margins
-from irl_opt.model.simulation.simulator import MDPSimulator, Simulator
+from irl_opt.simulation.bases import GaussianBasis, OneHotBasis, TileBasis
+from irl_opt.simulation.classic_control import GymnasiumSimulator
+from irl_opt.simulation.episodes import Episodes, simulate
+from irl_opt.simulation.grid_planner import GridPlanner
+from irl_opt.simulation.rollouts import sample_margins
+from irl_opt.simulation.simulator import MDPSimulator, Simulator
 from irl_opt.model.toy_text import from_gymnasium, gymnasium_reward
 from irl_opt.model.transformations import combine, unroll
 from irl_opt.problem import Problem

@@ -9,10 +9,10 @@ from numpy.random import Generator
 
 from irl_opt.arrays import Floats, Ints, Mask
 from irl_opt.errors import InputError
-from irl_opt.model.simulation.bases import GaussianBasis
-from irl_opt.model.simulation.classic_control import MountainCar
-from irl_opt.model.simulation.grid_planner import GridPlanner
-from irl_opt.model.simulation.simulator import Policy, Simulator
+from irl_opt.simulation.bases import GaussianBasis
+from irl_opt.simulation.classic_control import MountainCar
+from irl_opt.simulation.grid_planner import GridPlanner
+from irl_opt.simulation.simulator import Policy, Simulator
 
 TOP = 0.5
 PARKING = (-0.72, -0.32)

@@ -15,7 +15,7 @@ from irl_opt.model.labels import is_labelled, listing
 from irl_opt.model.log import Log, as_log
 from irl_opt.model.mdp import MDP
 from irl_opt.model.policy import as_policy, has_action_columns
-from irl_opt.model.simulation.episodes import Episodes
+from irl_opt.simulation.episodes import Episodes
 
 
 def as_behaviour(mdp: MDP, expert: Any) -> Chain | Log:

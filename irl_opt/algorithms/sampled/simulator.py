@@ -23,10 +23,10 @@ from irl_opt.errors import InfeasibleError, SolverError
 from irl_opt.language.constraint import Constraint
 from irl_opt.lp.registry import SolverLike
 from irl_opt.model.mdp import MDP
-from irl_opt.model.simulation.features import Basis
-from irl_opt.model.simulation.rollouts import Rollouts, SampledMargins
-from irl_opt.model.simulation.simulator import States
-from irl_opt.model.simulation.world import as_world
+from irl_opt.simulation.features import Basis
+from irl_opt.simulation.rollouts import Rollouts, SampledMargins
+from irl_opt.simulation.simulator import States
+from irl_opt.simulation.world import as_world
 from irl_opt.problem import Problem
 from irl_opt.progress import Progress, Step, as_progress
 from irl_opt.solving.solution import Solution

@@ -10,7 +10,7 @@ from irl_opt.bench.experiments import continuous_grid, mountain_car
 from irl_opt.bench.targets.target import Target
 from irl_opt.bench.timing import timed
 from irl_opt.examples import continuous
-from irl_opt.model.simulation.rollouts import sample_margins
+from irl_opt.simulation.rollouts import sample_margins
 from irl_opt.progress import Progress, Step
 
 

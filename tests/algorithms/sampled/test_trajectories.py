@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import irl_opt as irl
-from irl_opt.model.simulation.episodes import as_episodes
-from irl_opt.model.simulation.world import as_world
+from irl_opt.simulation.episodes import as_episodes
+from irl_opt.simulation.world import as_world
 from tests.simulators import Line, powers, random_world, rightwards, to_the_middle
 from tests.worlds import SOLVERS, mdp_of, switch
 

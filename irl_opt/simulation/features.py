@@ -12,8 +12,8 @@ from irl_opt.arrays import Floats, floats
 from irl_opt.errors import InputError
 from irl_opt.model.features import as_features
 from irl_opt.model.labels import Labels
-from irl_opt.model.simulation.simulator import States
-from irl_opt.model.simulation.world import World, on_batch
+from irl_opt.simulation.simulator import States
+from irl_opt.simulation.world import World, on_batch
 
 
 class Basis:

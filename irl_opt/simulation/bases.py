@@ -11,7 +11,7 @@ import numpy as np
 from irl_opt.arrays import Floats, Ints, count, floats
 from irl_opt.errors import InputError
 from irl_opt.model.labels import Labels
-from irl_opt.model.simulation.simulator import States
+from irl_opt.simulation.simulator import States
 
 MOST_FEATURES = 100_000
 

@@ -12,9 +12,9 @@ import pandas as pd
 
 from irl_opt.arrays import Ints, Mask, count, floats, generator
 from irl_opt.errors import InputError
-from irl_opt.model.simulation.rollouts import MOST_ENTRIES, walk
-from irl_opt.model.simulation.simulator import States
-from irl_opt.model.simulation.world import World, as_world
+from irl_opt.simulation.rollouts import MOST_ENTRIES, walk
+from irl_opt.simulation.simulator import States
+from irl_opt.simulation.world import World, as_world
 
 REPLAYS = 4
 

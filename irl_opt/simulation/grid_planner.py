@@ -17,9 +17,9 @@ from irl_opt.arrays import Floats, Ints, Sparse, csr, generator, selector
 from irl_opt.errors import InputError
 from irl_opt.model.mdp import MDP
 from irl_opt.model.planning import relative_q_values
-from irl_opt.model.simulation.bases import as_box
-from irl_opt.model.simulation.simulator import States
-from irl_opt.model.simulation.world import World, as_world
+from irl_opt.simulation.bases import as_box
+from irl_opt.simulation.simulator import States
+from irl_opt.simulation.world import World, as_world
 
 CELLS = {1: 500, 2: 50, 3: 20, 4: 10}
 """Along each axis, by the number of axes."""

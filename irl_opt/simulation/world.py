@@ -16,7 +16,7 @@ from irl_opt.errors import InputError
 from irl_opt.model.mdp import MDP, as_discount
 from irl_opt.model.policy import as_policy
 from irl_opt.model.probability import ROUNDING
-from irl_opt.model.simulation.simulator import MDPSimulator, Policy, States
+from irl_opt.simulation.simulator import MDPSimulator, Policy, States
 
 TAIL = 1e-3
 """The share of all discounted time that lies beyond the default horizon."""

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from irl_opt.arrays import Floats, Ints, Mask
-from irl_opt.model.simulation.world import as_horizon
+from irl_opt.simulation.world import as_horizon
 
 
 class Exposure:
