@@ -34,23 +34,24 @@ from irl_opt.language.samples import Samples
 from irl_opt.language.terms import L1, Box, LeastMargin, Margin, Optimal, SoftMargin
 from irl_opt.language.variables import Variable, Weight, Weights
 from irl_opt.lp.program import LinearProgram
+from irl_opt.model.episodes import Episodes
 from irl_opt.model.estimation import coverage, estimate_mdp
 from irl_opt.model.expectations import feature_expectations
 from irl_opt.model.log import Log, as_log
 from irl_opt.model.mdp import MDP
 from irl_opt.model.planning import Plan, plan
 from irl_opt.model.sampling import sample_log
-from irl_opt.simulation.bases import GaussianBasis, OneHotBasis, TileBasis
-from irl_opt.simulation.classic_control import GymnasiumSimulator
-from irl_opt.simulation.episodes import Episodes, simulate
-from irl_opt.simulation.grid_planner import GridPlanner
-from irl_opt.simulation.rollouts import sample_margins
-from irl_opt.simulation.simulator import MDPSimulator, Simulator
 from irl_opt.model.toy_text import from_gymnasium, gymnasium_reward
 from irl_opt.model.transformations import combine, unroll
 from irl_opt.problem import Problem
 from irl_opt.progress import Step
 from irl_opt.reports.progress import progress_bar
+from irl_opt.simulation.bases import GaussianBasis, OneHotBasis, TileBasis
+from irl_opt.simulation.classic_control import GymnasiumSimulator
+from irl_opt.simulation.episodes import simulate
+from irl_opt.simulation.grid_planner import GridPlanner
+from irl_opt.simulation.rollouts import sample_margins
+from irl_opt.simulation.simulator import MDPSimulator, Simulator
 from irl_opt.solving.embedding import Embedding
 from irl_opt.solving.ranges import Ranges
 from irl_opt.solving.solution import Solution

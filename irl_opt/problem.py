@@ -21,7 +21,7 @@ from irl_opt.progress import Progress, as_progress
 from irl_opt.solving.attempt import Attempt
 from irl_opt.solving.embedding import Embedding, HostLike, HostWeights, embed
 from irl_opt.solving.ranges import Ranges, RangesOf, ranges
-from irl_opt.solving.routes import routes
+from irl_opt.solving.routes import Route, routes
 from irl_opt.solving.solution import Solution
 from irl_opt.solving.solve import solve, try_once
 from irl_opt.types import FeaturesLike, PolicyLike
@@ -141,6 +141,30 @@ class Problem(Declaration):
         ways = routes(self, solver, form, options)
         with nullcontext() if progress is None else solve_series(as_progress(progress)):
             return solve(self, ways, Deadline.after(time_limit), on_attempt)
+
+    def first_choice(self, solver: SolverLike = "auto", *, form: str = "auto") -> Route:
+        """Say which solver and form `solve` would try first, without solving.
+
+        Parameters
+        ----------
+        solver : str or Backend, optional
+            As in `solve`.
+        form : {"auto", "sparse", "dense"}, optional
+            As in `compile`.
+
+        Returns
+        -------
+        Route
+            With ``.solver.name`` and ``.form.name``.
+
+        Raises
+        ------
+        InputError
+            If the solver or the form is unknown.
+        SolverError
+            If the solver is not installed.
+        """
+        return next(routes(self, solver, form))
 
     def try_solve(
         self,

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING
+from functools import singledispatch
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -12,21 +13,73 @@ from irl_opt.files import PathLike
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from irl_opt.reports.outputs import Outputs
-
 
 class Result(ABC):
-    @abstractmethod
-    def to_frame(self) -> pd.DataFrame: ...
+    """The base of everything that a method returns and that can be shown or saved."""
 
     @abstractmethod
-    def outputs(self) -> Outputs:
-        """Its table, record, plot and report. Each result imports its own from `reports`."""
+    def to_frame(self) -> pd.DataFrame:
+        """Give the result's table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A copy, with the user's labels.
+        """
 
     def plot(self, path: PathLike | None = None) -> Figure:
-        """A Matplotlib figure, which is also written to `path` if there is one."""
-        return self.outputs().plot(path)
+        """Draw the result.
+
+        Parameters
+        ----------
+        path : str or path, optional
+            A .png, .svg or .pdf file to write the figure to as well.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            It shows itself in a notebook, and opens no window.
+
+        Raises
+        ------
+        InputError
+            If the path has another suffix.
+        WriteError
+            If the file cannot be written.
+        """
+        figure: Figure = self.outputs().plot(path)
+        return figure
 
     def save(self, path: PathLike) -> None:
-        """By the suffix: the table (csv, tsv, xlsx), json, a plot (png, svg, pdf), html or md."""
+        """Write the result to a file, whole or not at all.
+
+        Parameters
+        ----------
+        path : str or path
+            Its suffix chooses what is written: the table (.csv, .tsv, .xlsx), the full record
+            (.json), the plot (.png, .svg, .pdf) or the report (.html, .md).
+
+        Raises
+        ------
+        InputError
+            If the suffix is unknown, or the file is a table that was read as an input.
+        WriteError
+            If the file cannot be written.
+        """
         self.outputs().save(path)
+
+    def outputs(self) -> Any:
+        """Look up the table, record, plot and report that `reports` has for this type of result.
+
+        Returns
+        -------
+        irl_opt.reports.outputs.Outputs
+            Each part is made only when it is asked for.
+        """
+        return outputs_of(self)
+
+
+@singledispatch
+def outputs_of(result: Result) -> Any:
+    """A result's `Outputs`. Each report registers itself here, so no result imports one."""
+    raise NotImplementedError(f"no report is registered for {type(result).__name__}")

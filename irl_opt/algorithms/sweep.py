@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -24,9 +24,6 @@ from irl_opt.problem import Problem
 from irl_opt.progress import Progress, Step, as_progress, spread
 from irl_opt.results import Result
 
-if TYPE_CHECKING:
-    from irl_opt.reports.outputs import Outputs
-
 POINTS = 15
 BEYOND = 1.05
 """The default sweep ends this far past λ₀, so that it shows the reward vanish."""
@@ -43,12 +40,6 @@ class Sweep(Result):
     def to_frame(self) -> pd.DataFrame:
         """For each λ: the objective, the margin, the number of non-zero weights and the verdict."""
         return self._table.copy()
-
-    def outputs(self) -> Outputs:
-        """The saved table has a further column for each weight."""
-        from irl_opt.reports.sweep import sweep_outputs
-
-        return sweep_outputs(self)
 
     def __repr__(self) -> str:
         return f"Sweep(critical_l1={self.critical_l1:.7g})\n{self._table.to_string(index=False)}"

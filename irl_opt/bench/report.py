@@ -11,11 +11,13 @@ from irl_opt.bench.suite import BASELINE, SHIFT, Benchmark, shifted_geometric_me
 from irl_opt.reports.document import Report, Section, Verdict
 from irl_opt.reports.machine import machine_facts
 from irl_opt.reports.outputs import Outputs
+from irl_opt.results import outputs_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+@outputs_of.register
 def benchmark_outputs(benchmark: Benchmark) -> Outputs:
     summary, runs = benchmark.summary(), benchmark.runs
 

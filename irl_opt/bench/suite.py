@@ -22,7 +22,6 @@ from irl_opt.errors import InputError
 from irl_opt.examples import Example, gridworld
 from irl_opt.language.sources import TOLERANCE
 from irl_opt.progress import Progress, as_progress, spread
-from irl_opt.reports.outputs import Outputs
 from irl_opt.results import Result
 from irl_opt.verify.claims import objective_at, violations
 
@@ -59,12 +58,6 @@ class Benchmark(Result):
             "peak_megabytes": by_solver["peak_megabytes"].max(),
         }
         return pd.DataFrame(columns).sort_values("mean_seconds").rename_axis("solver").reset_index()
-
-    def outputs(self) -> Outputs:
-        """The table holds the raw runs, and the plot is the performance profile."""
-        from irl_opt.bench.report import benchmark_outputs
-
-        return benchmark_outputs(self)
 
     def __repr__(self) -> str:
         return self.summary().to_string(index=False)

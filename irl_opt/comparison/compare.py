@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,9 +20,6 @@ from irl_opt.problem import Problem
 from irl_opt.progress import Progress, Step, as_progress
 from irl_opt.results import Result
 from irl_opt.verify.claims import objective_at
-
-if TYPE_CHECKING:
-    from irl_opt.reports.outputs import Outputs
 
 DEFAULT_SOLVERS = ("cvxpy", "pulp", "glop", "auto")
 DEFAULT_TIME_LIMIT = 300.0
@@ -110,12 +107,6 @@ class Comparison(Result):
         `slowest` total of all its `runs`.
         """
         return pd.DataFrame(map(trial_row, self.trials))
-
-    def outputs(self) -> Outputs:
-        """The plot has the timing bars. The HTML page is the full report."""
-        from irl_opt.reports.comparison import comparison_outputs
-
-        return comparison_outputs(self)
 
     def __repr__(self) -> str:
         columns = ["solver", "engine", "claimed", "outcome", "objective"]

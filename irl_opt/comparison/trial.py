@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 from irl_opt.comparison.isolation import LostChildError, StartClock, isolated
-from irl_opt.deadline import Deadline
 from irl_opt.errors import InfeasibleError, IrlError, UnboundedError
 from irl_opt.language.scope import Point, Scope
 from irl_opt.language.terms import L1
@@ -21,8 +20,8 @@ from irl_opt.lp.registry import SolverLike
 from irl_opt.lp.residuals import Residuals
 from irl_opt.lp.result import Status
 from irl_opt.problem import Problem
-from irl_opt.solving.attempt import Attempt, attempt, summed
-from irl_opt.solving.routes import Route, routes
+from irl_opt.solving.attempt import Attempt, summed
+from irl_opt.solving.routes import Route
 from irl_opt.verify.certificate import Certificate
 
 MOST_RUNS = 9
@@ -124,13 +123,13 @@ def _trial(
     # Each run starts from a copy, so that none finds what another has cached.
     untouched = pickle.dumps(problem) if repeat else b""
     try:
-        first = next(routes(problem, solver, form))
+        first = problem.first_choice(solver, form=form)
     except IrlError as error:
         return Trial(name, Outcome.MISSING, str(error))
     about = _about(name, first)
     # Libraries finish importing on their first solve, which must not be timed.
     start_clock(about)
-    attempt(Problem(features=["w"]).minimize(L1()).subject_to(Weights() >= 1), first, Deadline())
+    Problem(features=["w"]).minimize(L1()).subject_to(Weights() >= 1).try_solve(first.solver)
     start_clock(about)
 
     attempts: list[Attempt] = []

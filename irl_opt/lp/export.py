@@ -6,21 +6,39 @@ file, so in both formats a constant is the cost of a column that is fixed at 1.
 """
 
 import json
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
-from scipy import sparse
 
-from irl_opt.arrays import csr, entry_rows
+from irl_opt.arrays import Floats, Sparse, entry_rows
 from irl_opt.errors import InputError, WriteError
 from irl_opt.files import PathLike, check_writable, replacing, suffix_of
-from irl_opt.lp.program import Block, LinearProgram
 
 ENDINGS = {".mps": b"ENDATA", ".lp": b"end"}
 SMALLEST = 1e-12
 """HiGHS drops matrix entries of this size and less, and cannot be told to keep them."""
+
+
+class Program(Protocol):
+    """What a file holds of a `LinearProgram`."""
+
+    @property
+    def cost(self) -> Floats: ...
+    @property
+    def matrix(self) -> Sparse: ...
+    @property
+    def row_lower(self) -> Floats: ...
+    @property
+    def row_upper(self) -> Floats: ...
+    @property
+    def lower(self) -> Floats: ...
+    @property
+    def upper(self) -> Floats: ...
+    @property
+    def maximize(self) -> bool: ...
+    def column_labels(self) -> list[str]: ...
+    def row_labels(self) -> list[str]: ...
 
 
 def names_path(path: PathLike) -> Path:
@@ -28,18 +46,18 @@ def names_path(path: PathLike) -> Path:
     return Path(f"{Path(path)}.names.json")
 
 
-def write_program(program: LinearProgram, path: PathLike) -> tuple[Path, Path]:
-    """Write the model and its map, both or neither, and give their paths."""
+def write_program(program: Program, path: PathLike) -> tuple[Path, Path]:
+    """Write a program that has no constant, and its map, both or neither, and give their paths."""
     suffix = suffix_of(path, ENDINGS)
     paths = Path(path), names_path(path)
     for target in paths:
         check_writable(target)
     negated = program.maximize and suffix == ".mps"
-    written = _portable(replace(program, maximize=program.maximize and not negated))
+    maximize = program.maximize and not negated
     names = {
         "version": 1,
         "declared_sense": "maximize" if program.maximize else "minimize",
-        "file_sense": "maximize" if written.maximize else "minimize",
+        "file_sense": "maximize" if maximize else "minimize",
         "objective_sign": -1 if negated else 1,
         "notes": [
             "The declared objective is objective_sign times the objective of the file.",
@@ -47,10 +65,10 @@ def write_program(program: LinearProgram, path: PathLike) -> tuple[Path, Path]:
             "A constant in the objective is the cost of a last column that is fixed at 1.",
             "An LP file holds a row with two bounds twice, with lo and up after its name.",
         ],
-        "columns": {f"x{j}": label for j, label in enumerate(written.column_labels())},
-        "rows": {f"r{i}": label for i, label in enumerate(written.row_labels())},
+        "columns": {f"x{j}": label for j, label in enumerate(program.column_labels())},
+        "rows": {f"r{i}": label for i, label in enumerate(program.row_labels())},
     }
-    highs = _loaded(written)
+    highs = _loaded(program, maximize)
     with replacing(paths[0]) as model, replacing(paths[1]) as mapping:
         # HiGHS does not notice a full disk.
         highs.writeModel(str(model))
@@ -60,36 +78,19 @@ def write_program(program: LinearProgram, path: PathLike) -> tuple[Path, Path]:
     return paths
 
 
-def _portable(program: LinearProgram) -> LinearProgram:
-    """The same program with no constant and no crossed bounds."""
-    program = program.uncrossed()
-    if not program.offset:
-        return program
-    columns = program.columns or (Block("column", program.n_columns),)
-    return replace(
-        program,
-        cost=np.append(program.cost, program.offset),
-        offset=0.0,
-        matrix=csr(sparse.hstack([program.matrix, csr((program.n_rows, 1))])),
-        lower=np.append(program.lower, 1.0),
-        upper=np.append(program.upper, 1.0),
-        columns=(*columns, Block("the constant of the objective", 1)),
-    )
-
-
-def _loaded(program: LinearProgram) -> Any:
+def _loaded(program: Program, maximize: bool) -> Any:
     import highspy
 
     _refuse_lost_entries(program)
     lp = highspy.HighsLp()
     lp.model_name_ = "irl"
     lp.num_row_, lp.num_col_ = program.matrix.shape
-    lp.sense_ = highspy.ObjSense.kMaximize if program.maximize else highspy.ObjSense.kMinimize
-    lp.col_cost_ = program.declared_objective()[0]
+    lp.sense_ = highspy.ObjSense.kMaximize if maximize else highspy.ObjSense.kMinimize
+    lp.col_cost_ = -program.cost if maximize else program.cost
     lp.col_lower_, lp.col_upper_ = program.lower, program.upper
     lp.row_lower_, lp.row_upper_ = program.row_lower, program.row_upper
-    lp.col_names_ = [f"x{j}" for j in range(program.n_columns)]
-    lp.row_names_ = [f"r{i}" for i in range(program.n_rows)]
+    lp.col_names_ = [f"x{j}" for j in range(lp.num_col_)]
+    lp.row_names_ = [f"r{i}" for i in range(lp.num_row_)]
     matrix = program.matrix.tocsc()
     lp.a_matrix_.start_, lp.a_matrix_.index_ = matrix.indptr, matrix.indices
     lp.a_matrix_.value_ = matrix.data
@@ -103,13 +104,13 @@ def _loaded(program: LinearProgram) -> Any:
     return highs
 
 
-def _refuse_lost_entries(program: LinearProgram) -> None:
+def _refuse_lost_entries(program: Program) -> None:
     """Raise if HiGHS would drop an entry that is more than rounding residue in its row."""
     matrix, rows = program.matrix, entry_rows(program.matrix)
     bounds = np.abs([program.lower, program.upper])
     reach = np.where(np.isfinite(bounds), bounds, 1.0).max(axis=0)
     terms = np.abs(matrix.data) * reach[matrix.indices]
-    totals = np.bincount(rows, terms, program.n_rows)
+    totals = np.bincount(rows, terms, matrix.shape[0])
     lost = np.flatnonzero((np.abs(matrix.data) <= SMALLEST) & (terms > 1e-6 * totals[rows]))
     if len(lost):
         k = lost[0]

@@ -16,6 +16,7 @@ from scipy import sparse
 from irl_opt.arrays import Floats, Ints, Sparse, csr, entry_rows, selector
 from irl_opt.errors import InputError
 from irl_opt.files import PathLike
+from irl_opt.lp.export import write_program
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,13 +170,27 @@ class LinearProgram:
         )
 
     def write(self, path: PathLike) -> tuple[Path, Path]:
-        """Export to an .mps or .lp file, with a map of its names beside it. Gives both paths.
+        """Export to a model file, with a map of its generated names beside it.
 
-        An MPS file always minimises, so for a declared maximum its optimum has the other sign.
+        Parameters
+        ----------
+        path : str or path
+            It ends in .mps or .lp. An MPS file always minimises, so for a declared maximum its
+            optimum has the other sign.
+
+        Returns
+        -------
+        tuple of pathlib.Path
+            The model file and the map.
+
+        Raises
+        ------
+        InputError
+            If the suffix is another, or a coefficient is too small for a model file.
+        WriteError
+            If either file cannot be written. Then neither is.
         """
-        from irl_opt.lp.export import write_program
-
-        return write_program(self, path)
+        return write_program(_without_constant(self.uncrossed()), path)
 
     @property
     def size(self) -> str:
@@ -183,6 +198,22 @@ class LinearProgram:
 
     def __repr__(self) -> str:
         return f"LinearProgram({self.size})"
+
+
+def _without_constant(program: LinearProgram) -> LinearProgram:
+    """The same program with its constant as the cost of a column that is fixed at 1."""
+    if not program.offset:
+        return program
+    columns = program.columns or (Block("column", program.n_columns),)
+    return replace(
+        program,
+        cost=np.append(program.cost, program.offset),
+        offset=0.0,
+        matrix=csr(sparse.hstack([program.matrix, csr((program.n_rows, 1))])),
+        lower=np.append(program.lower, 1.0),
+        upper=np.append(program.upper, 1.0),
+        columns=(*columns, Block("the constant of the objective", 1)),
+    )
 
 
 def _labels(blocks: tuple[Block, ...]) -> list[str]:

@@ -11,11 +11,11 @@ import pandas as pd
 
 from irl_opt.errors import InputError
 from irl_opt.model.chain import Chain
+from irl_opt.model.episodes import Episodes
 from irl_opt.model.labels import is_labelled, listing
 from irl_opt.model.log import Log, as_log
 from irl_opt.model.mdp import MDP
 from irl_opt.model.policy import as_policy, has_action_columns
-from irl_opt.simulation.episodes import Episodes
 
 
 def as_behaviour(mdp: MDP, expert: Any) -> Chain | Log:

@@ -1,1 +1,5 @@
-"""What people read: terminal summaries, plots and HTML pages."""
+"""Summaries, tables, plots and pages. Importing a result's report registers it."""
+
+from irl_opt.reports import apprentice, comparison, fit, ranges, sampled, solution, sweep
+
+__all__ = ["apprentice", "comparison", "fit", "ranges", "sampled", "solution", "sweep"]

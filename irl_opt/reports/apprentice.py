@@ -15,12 +15,14 @@ from irl_opt.reports.findings import (
     model_facts,
 )
 from irl_opt.reports.outputs import Outputs
+from irl_opt.results import outputs_of
 from irl_opt.tables.policies import policy_frame
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+@outputs_of.register
 def apprentice_outputs(result: Apprentice) -> Outputs:
     mdp = result.goal.features.mdp
 

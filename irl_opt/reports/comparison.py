@@ -17,11 +17,13 @@ from irl_opt.reports.document import Report, Section, Verdict, counted, seconds
 from irl_opt.reports.findings import model_facts
 from irl_opt.reports.machine import machine_facts
 from irl_opt.reports.outputs import Outputs
+from irl_opt.results import outputs_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+@outputs_of.register
 def comparison_outputs(comparison: Comparison) -> Outputs:
     return Outputs(
         "comparison",

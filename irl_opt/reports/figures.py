@@ -7,12 +7,13 @@ from typing import Any
 
 import matplotlib
 import numpy as np
+from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 
 from irl_opt.arrays import Floats
 from irl_opt.reports.document import cell
-from irl_opt.reports.fonts import add_fonts
 
 BLUE, ORANGE, GREEN, RED, GREY = "#2166ac", "#e08214", "#1b9e77", "#b2182b", "#8a93a5"
 COLOURS = BLUE, ORANGE, GREEN, RED, "#7b3294", GREY
@@ -62,9 +63,23 @@ def draw_bars(ax: Axes, labels: Sequence[Any], values: Floats) -> None:
 def rendered(figure: Figure, kind: str) -> bytes:
     """The figure as "png", "svg" or "pdf"."""
     buffer = io.BytesIO()
-    if kind != "svg":  # There the viewer's fonts draw the labels.
-        add_fonts(figure)
     with matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
+        if kind == "svg":  # There the viewer's fonts draw the labels.
+            warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
+        else:
+            _offer_installed_fonts(figure)
         figure.savefig(buffer, format=kind, dpi=150)
     return buffer.getvalue()
+
+
+def _offer_installed_fonts(figure: Figure) -> None:
+    """Let Matplotlib fall back on any installed font for a label that its own font cannot draw."""
+    own = font_manager.get_font(font_manager.findfont(font_manager.FontProperties()))
+    regular = [
+        f for f in font_manager.fontManager.ttflist if (f.style, f.weight) == ("normal", 400)
+    ]
+    # Last Resort has every character, as a box.
+    families = sorted({font.name for font in regular if "Resort" not in font.name})
+    for text in figure.findobj(Text):
+        if not all(c.isascii() or own.get_char_index(ord(c)) for c in text.get_text()):
+            text.set_fontfamily([*text.get_fontfamily(), *families])

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from irl_opt.algorithms.fitting.assessment import Assessment
+from irl_opt.algorithms.fitting.fit import Fit
 from irl_opt.algorithms.fitting.result import Fitted
 from irl_opt.model.estimation import EstimatedMDP
 from irl_opt.reports.document import Report, Section, counted
@@ -21,6 +22,7 @@ from irl_opt.reports.findings import (
 )
 from irl_opt.reports.fit_verdicts import verdicts
 from irl_opt.reports.outputs import Outputs
+from irl_opt.results import outputs_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -41,6 +43,16 @@ MEANINGS = {
 
 
 Ratios = Sequence[tuple[Hashable, Hashable]]
+
+
+@outputs_of.register
+def _of_a_fit(fit: Fit) -> Outputs:
+    return fit_outputs(fit.to_frame, lambda: fit.assessment)
+
+
+@outputs_of.register
+def _of_an_assessment(assessment: Assessment) -> Outputs:
+    return fit_outputs(assessment.to_frame, lambda: assessment)
 
 
 def fit_outputs(

@@ -10,6 +10,7 @@ import numpy as np
 from irl_opt.arrays import largest
 from irl_opt.reports.document import Report, Section, Verdict
 from irl_opt.reports.outputs import Outputs
+from irl_opt.results import outputs_of
 from irl_opt.solving.ranges import Ranges
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 MOST_LABELS = 60
 
 
+@outputs_of.register
 def ranges_outputs(ranges: Ranges) -> Outputs:
     table = ranges.to_frame().reset_index()
     section = Section("Ranges", table=table, figures={"Ranges": lambda: _figure(ranges)})

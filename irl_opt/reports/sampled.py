@@ -19,11 +19,13 @@ from irl_opt.reports.findings import (
     verdicts,
 )
 from irl_opt.reports.outputs import Outputs
+from irl_opt.results import outputs_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+@outputs_of.register
 def simulator_outputs(result: SimulatorRecovery) -> Outputs:
     def figure() -> Figure:
         from irl_opt.reports.sampled_figures import simulator_figure
@@ -39,6 +41,7 @@ def simulator_outputs(result: SimulatorRecovery) -> Outputs:
     return _outputs("simulator", result, "state", figure, facts)
 
 
+@outputs_of.register
 def trajectory_outputs(result: TrajectoryRecovery) -> Outputs:
     def figure() -> Figure:
         from irl_opt.reports.sampled_figures import trajectory_figure

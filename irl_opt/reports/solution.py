@@ -18,12 +18,14 @@ from irl_opt.reports.findings import (
 )
 from irl_opt.reports.occupancy import plan_outputs
 from irl_opt.reports.outputs import Outputs
+from irl_opt.results import outputs_of
 from irl_opt.solving.solution import Solution
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+@outputs_of.register
 def solution_outputs(solution: Solution) -> Outputs:
     if solution.plans:
         return plan_outputs(solution)

@@ -10,6 +10,7 @@ import pandas as pd
 from irl_opt.algorithms.sweep import Sweep
 from irl_opt.reports.document import Report, Section, Verdict, counted
 from irl_opt.reports.outputs import Outputs
+from irl_opt.results import outputs_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -18,6 +19,7 @@ NAMED_PATHS = 5
 MOST_PATHS = 300
 
 
+@outputs_of.register
 def sweep_outputs(sweep: Sweep) -> Outputs:
     frame = sweep.to_frame()
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from copy import copy
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,11 @@ from irl_opt.arrays import Floats, Ints, Mask, floats
 from irl_opt.errors import InputError
 
 SUPPORTED = "MountainCar, MountainCarContinuous, CartPole, Acrobot and Pendulum"
+POLES_AT_ONCE = 1024
+POLE_PHYSICS = (
+    *("gravity", "masscart", "masspole", "total_mass", "length", "polemass_length", "force_mag"),
+    *("tau", "kinematics_integrator", "theta_threshold_radians", "x_threshold"),
+)
 
 
 @dataclass(frozen=True)
@@ -98,7 +104,7 @@ class GymnasiumSimulator:
             car = MountainCar(*(getattr(env, field.name) for field in fields(MountainCar)))
             return car.step(states, actions, rng)
         if self._batched == "CartPoleEnv":
-            return self._step_poles(states, actions, rng)
+            return self._step_poles(states, actions)
         # An angle is observed as its cosine and its sine.
         cut = 2 * self._angles
         angles = np.arctan2(states[:, 1:cut:2], states[:, 0:cut:2])
@@ -112,25 +118,27 @@ class GymnasiumSimulator:
         circles = np.stack([np.cos(angles), np.sin(angles)], axis=2).reshape(len(states), cut)
         return np.hstack([circles, inner[:, self._angles :]]), done
 
-    def _step_poles(self, states: Floats, actions: Ints, rng: Generator) -> tuple[Floats, Mask]:
+    @cached_property
+    def _poles(self) -> Any:
+        """Gymnasium's own batch of cart poles, with the physics of the user's environment."""
         from gymnasium.envs.classic_control.cartpole import CartPoleVectorEnv
 
-        # Its constructor is slow and sets the default physics, so give it the user's instead.
-        poles: Any = object.__new__(CartPoleVectorEnv)
-        n = len(states)
-        vars(poles).update(vars(self._env), state=states.T, low=0, high=0, max_episode_steps=2)
-        poles.steps, poles.prev_done = np.zeros(n, int), np.zeros(n, bool)
-        poles.action_space, poles.np_random = _AnyActions, rng
-        done = poles.step(actions)[2]
-        return poles.state.T, done
+        poles = CartPoleVectorEnv(POLES_AT_ONCE)
+        for name in POLE_PHYSICS:
+            setattr(poles, name, getattr(self._env, name))
+        return poles
 
-
-class _AnyActions:
-    """In place of an action space, for actions that have been checked."""
-
-    @staticmethod
-    def contains(actions: Any) -> bool:
-        return True
+    def _step_poles(self, states: Floats, actions: Ints) -> tuple[Floats, Mask]:
+        poles, n = self._poles, len(states)
+        reached, done = np.empty(states.shape), np.empty(n, bool)
+        for first in range(0, n, POLES_AT_ONCE):
+            # The last batch is filled up with copies of the last state.
+            rows = np.arange(first, first + POLES_AT_ONCE).clip(max=n - 1)
+            poles.reset(seed=0)
+            poles.state = states[rows].T
+            done[rows] = poles.step(actions[rows])[2]
+            reached[rows] = poles.state.T
+        return reached, done
 
 
 def _check_wrappers(env: Any) -> None:

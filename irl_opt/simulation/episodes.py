@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import zip_longest
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,34 +11,12 @@ import pandas as pd
 
 from irl_opt.arrays import Ints, Mask, count, floats, generator
 from irl_opt.errors import InputError
+from irl_opt.model.episodes import Episodes
 from irl_opt.simulation.rollouts import MOST_ENTRIES, walk
 from irl_opt.simulation.simulator import States
 from irl_opt.simulation.world import World, as_world
 
 REPLAYS = 4
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Episodes:
-    """For each episode its states, from the first to the last. Episodes may differ in length.
-
-    `actions` holds, for each episode, the action taken in each state; the last may be missing.
-    `terminated`, one truth value or one for each, says that the last state is terminal and the
-    episode was not cut off. Where it is not given, the simulator is asked.
-    """
-
-    states: Sequence[Any]
-    actions: Sequence[Any] | None = None
-    terminated: Any = None
-
-    def __iter__(self) -> Iterator[Any]:
-        """Each episode's states or (state, action) pairs, as the methods for an MDP take them."""
-        if self.actions is None:
-            return iter(self.states)
-        return map(list, map(zip_longest, self.states, self.actions))
-
-    def __repr__(self) -> str:
-        return f"Episodes({len(self.states)})"
 
 
 def simulate(simulator: Any, policy: Any, *, episodes: int, steps: int, seed: int = 0) -> Episodes:

@@ -17,10 +17,10 @@ from numpy.random import Generator
 
 from irl_opt.arrays import Floats, Ints, Mask, count, generator
 from irl_opt.errors import InputError
+from irl_opt.progress import Progress, Step, as_progress
 from irl_opt.simulation.features import Basis
 from irl_opt.simulation.simulator import Policy, States
 from irl_opt.simulation.world import World, as_horizon, as_world
-from irl_opt.progress import Progress, Step, as_progress
 
 ROLLOUTS = 32
 BATCH = 200_000

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,19 +18,16 @@ from irl_opt.language.expressions import Bound, Expression
 from irl_opt.language.scope import Point
 from irl_opt.language.sources import TOLERANCE
 from irl_opt.language.variables import Weight
-from irl_opt.lp.registry import SolverLike, find_solver
+from irl_opt.lp.registry import SolverLike, find_solver, is_auto
 from irl_opt.model.features import paying
 from irl_opt.model.labels import Labels
 from irl_opt.progress import Progress, Step
 from irl_opt.results import Result
-from irl_opt.solving.attempt import Run
-from irl_opt.solving.routes import WARM, Route, is_auto, routes
+from irl_opt.solving.routes import WARM, Route, routes
+from irl_opt.solving.run import Run
 from irl_opt.solving.solution import Solution
 from irl_opt.solving.solve import solve
 from irl_opt.verify.claims import objective_at, violations
-
-if TYPE_CHECKING:
-    from irl_opt.reports.outputs import Outputs
 
 RangesOf: TypeAlias = Hashable | Expression | Iterable[Any] | Mapping[Any, Expression]
 """A weight's name or a linear expression, a list of those, or a mapping of names to expressions."""
@@ -65,12 +62,6 @@ class Ranges(Result):
         if found is None:
             raise UnboundedError(f"{name!r} has no {end} end; add Box(r_max)")
         return found
-
-    def outputs(self) -> Outputs:
-        """The plot has a line for each range."""
-        from irl_opt.reports.ranges import ranges_outputs
-
-        return ranges_outputs(self)
 
     def __repr__(self) -> str:
         return "\n".join([repr(self.to_frame()), *(f"Note: {note}" for note in self.notes)])

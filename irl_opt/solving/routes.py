@@ -26,7 +26,7 @@ from irl_opt.compiler.forms import DenseForm, OnDemandForm, SparseForm, choose_f
 from irl_opt.compiler.margins import Form
 from irl_opt.errors import InputError
 from irl_opt.language.declaration import Declaration
-from irl_opt.lp.registry import Solver, SolverLike, find_solver, is_installed
+from irl_opt.lp.registry import Solver, SolverLike, find_solver, is_auto, is_installed
 from irl_opt.model.linear import band_width
 from irl_opt.model.mdp import MDP
 
@@ -58,10 +58,6 @@ class Route:
     tight: bool = False
     tentative: bool = False
     """It is given up early by design, so its failure says nothing about the problem."""
-
-
-def is_auto(solver: SolverLike) -> bool:
-    return isinstance(solver, str) and solver.strip().lower() == "auto"
 
 
 def routes(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,9 +18,6 @@ from irl_opt.language.scope import Point
 from irl_opt.model.features import Features
 from irl_opt.results import Result
 from irl_opt.verify.certificate import Certificate
-
-if TYPE_CHECKING:
-    from irl_opt.reports.outputs import Outputs
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -79,12 +76,6 @@ class Solution(Result):
         if self.point.scope.features is None:
             return self.weights.reset_index()
         return self.features.mdp.reward_frame(self.reward)
-
-    def outputs(self) -> Outputs:
-        """The plot is a heat map with the policy's arrows on a grid, and otherwise bars."""
-        from irl_opt.reports.solution import solution_outputs
-
-        return solution_outputs(self)
 
     def __repr__(self) -> str:
         return (

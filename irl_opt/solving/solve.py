@@ -10,9 +10,10 @@ from irl_opt.deadline import Deadline
 from irl_opt.errors import SolverError
 from irl_opt.language.declaration import Declaration
 from irl_opt.lp.result import Status
-from irl_opt.solving.attempt import Attempt, attempt, summed
+from irl_opt.solving.attempt import Attempt, summed
 from irl_opt.solving.diagnosis import raise_if_unsolvable
 from irl_opt.solving.routes import Route
+from irl_opt.solving.run import attempt
 from irl_opt.solving.solution import Solution
 
 Observer = Callable[[Attempt], None] | None

@@ -23,14 +23,13 @@ from irl_opt.deadline import Deadline, TimeLimit
 from irl_opt.errors import InputError
 from irl_opt.language.constraint import Constraint, as_constraints
 from irl_opt.language.occupancy import Occupancy
-from irl_opt.lp.registry import SolverLike, find_solver
+from irl_opt.lp.registry import SolverLike, find_solver, is_auto
 from irl_opt.model.chain import Chain
 from irl_opt.model.expectations import by_name, expectations
 from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.model.policy import policy_of
 from irl_opt.problem import Problem
 from irl_opt.progress import Progress, Step, as_progress
-from irl_opt.solving.routes import is_auto
 
 METHODS = ("max-margin", "projection", "lp")
 SCALED_GAP = 1e-4

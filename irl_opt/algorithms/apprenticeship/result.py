@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -12,9 +11,7 @@ from irl_opt.arrays import Floats
 from irl_opt.model.expectations import by_name
 from irl_opt.problem import Problem
 from irl_opt.results import Result
-
-if TYPE_CHECKING:
-    from irl_opt.reports.outputs import Outputs
+from irl_opt.tables.policies import policy_frame
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,13 +54,7 @@ class Apprentice(Result):
 
     def to_frame(self) -> pd.DataFrame:
         """The table `state,action[,probability]` that `read_policy` takes."""
-        return self.outputs().table()
-
-    def outputs(self) -> Outputs:
-        """The plot has the gap by round, beside both policies' feature expectations."""
-        from irl_opt.reports.apprentice import apprentice_outputs
-
-        return apprentice_outputs(self)
+        return policy_frame(self.goal.features.mdp, self.policy)
 
     def __repr__(self) -> str:
         return f"Apprentice(method={self.method!r}, gap={self.gap:.6g}: {self.stop_reason})"

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, get_args
+from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -37,9 +37,6 @@ from irl_opt.errors import InputError
 from irl_opt.model.likelihood import DISCOUNT, EXTRAS, INTERCEPT, MISTAKES
 from irl_opt.progress import Progress, Step
 from irl_opt.results import Result
-
-if TYPE_CHECKING:
-    from irl_opt.reports.outputs import Outputs
 
 RESAMPLES = {20: 200, 100: 50, np.inf: 20}
 """The bootstrap's default, by the most weights for which it holds."""
@@ -203,12 +200,6 @@ class Assessment(Result):
         others = others.assign(name=[f"({name})" for name in others["name"]])
         others = others.rename(columns={"value": "weight"})
         return pd.concat([table, others], ignore_index=True) if len(others) else table
-
-    def outputs(self) -> Outputs:
-        """Those of the fit, with the intervals as the table."""
-        from irl_opt.reports.fit import fit_outputs
-
-        return fit_outputs(self.to_frame, lambda: self)
 
     @cached_property
     def _table(self) -> pd.DataFrame:

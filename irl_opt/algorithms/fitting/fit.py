@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from irl_opt.algorithms.fitting.assessment import Assessment, assess
 from irl_opt.algorithms.fitting.covariance import Errors
@@ -27,9 +27,6 @@ from irl_opt.model.mdp import MDP, as_discount, as_mdp
 from irl_opt.problem import Problem
 from irl_opt.progress import Progress, as_progress
 from irl_opt.types import FeaturesLike, PolicyLike
-
-if TYPE_CHECKING:
-    from irl_opt.reports.outputs import Outputs
 
 MOST_WEIGHTS = 10_000
 FIRST_RATE = 0.05
@@ -133,12 +130,6 @@ class Fit(Fitted):
         """
         n, seed = count(n, "the number of draws"), count(seed, "seed", least=0)
         return draw(self, n, seed, Deadline.after(time_limit), as_progress(progress))
-
-    def outputs(self) -> Outputs:
-        """The plot has the weights with their intervals."""
-        from irl_opt.reports.fit import fit_outputs
-
-        return fit_outputs(self.to_frame, lambda: self.assessment)
 
     def __repr__(self) -> str:
         shown = {"log_likelihood": self.log_likelihood, "l1": self.l1}

@@ -22,6 +22,7 @@ from irl_opt.model.log import ABSENT, as_log, last_rows
 from irl_opt.model.mdp import MDP
 from irl_opt.model.planning import Plan, plan
 from irl_opt.model.policy import as_policy, uniform_policy
+from irl_opt.problem import Problem
 from irl_opt.simulation.episodes import as_episodes
 from irl_opt.simulation.exposure import Exposure
 from irl_opt.simulation.features import Basis, as_scale
@@ -29,7 +30,6 @@ from irl_opt.simulation.grid_planner import GridPlanner
 from irl_opt.simulation.rollouts import BATCH, MOST_ENTRIES, walk
 from irl_opt.simulation.simulator import Policy, States
 from irl_opt.simulation.world import World, as_world
-from irl_opt.problem import Problem
 
 ENOUGH_TO_SPARE = 50
 """From this many episodes with actions, a tenth are held out."""

@@ -20,7 +20,6 @@ from irl_opt.language.samples import Samples
 from irl_opt.language.terms import L1, Box, SoftMargin
 from irl_opt.lp.registry import SolverLike
 from irl_opt.problem import Problem
-from irl_opt.solving.routes import routes
 from irl_opt.solving.solution import Solution
 
 PULL = 1e-3
@@ -41,7 +40,7 @@ class SoftProgram:
         self._penalty = SoftMargin(penalty).penalty
         self._r_max = number(r_max, "r_max", above=0)
         self._problem = bare.subject_to(subject_to)
-        next(routes(self._problem, solver, "auto"))
+        self._problem.first_choice(solver)
 
     def solve(
         self, margins: Floats, groups: Ints, sizes: Floats, deadline: Deadline

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
@@ -23,27 +23,19 @@ from irl_opt.errors import InfeasibleError, SolverError
 from irl_opt.language.constraint import Constraint
 from irl_opt.lp.registry import SolverLike
 from irl_opt.model.mdp import MDP
+from irl_opt.problem import Problem
+from irl_opt.progress import Progress, Step, as_progress
 from irl_opt.simulation.features import Basis
 from irl_opt.simulation.rollouts import Rollouts, SampledMargins
 from irl_opt.simulation.simulator import States
 from irl_opt.simulation.world import as_world
-from irl_opt.problem import Problem
-from irl_opt.progress import Progress, Step, as_progress
 from irl_opt.solving.solution import Solution
-
-if TYPE_CHECKING:
-    from irl_opt.reports.outputs import Outputs
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SimulatorRecovery(SampledRecovery):
     margins: SampledMargins
     """What the LP was fitted to."""
-
-    def outputs(self) -> Outputs:
-        from irl_opt.reports.sampled import simulator_outputs
-
-        return simulator_outputs(self)
 
 
 def recover_from_simulator(

@@ -14,7 +14,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -28,14 +28,11 @@ from irl_opt.errors import InfeasibleError, InputError, SolverError
 from irl_opt.language.constraint import Constraint
 from irl_opt.lp.registry import SolverLike
 from irl_opt.model.mdp import MDP
+from irl_opt.progress import Progress, Step, as_progress
 from irl_opt.simulation.features import Basis
 from irl_opt.simulation.rollouts import ROUNDING
 from irl_opt.simulation.world import as_world
-from irl_opt.progress import Progress, Step, as_progress
 from irl_opt.solving.solution import Solution
-
-if TYPE_CHECKING:
-    from irl_opt.reports.outputs import Outputs
 
 Demonstrations = FiniteDemonstrations | SimulatedDemonstrations
 
@@ -55,11 +52,6 @@ class TrajectoryRecovery(SampledRecovery):
     """Whether that policy came within `epsilon`."""
     stop_reason: str
     demonstrations: Demonstrations
-
-    def outputs(self) -> Outputs:
-        from irl_opt.reports.sampled import trajectory_outputs
-
-        return trajectory_outputs(self)
 
 
 def recover_from_trajectories(

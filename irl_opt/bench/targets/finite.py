@@ -10,6 +10,7 @@ from irl_opt.bench.targets.target import Target
 from irl_opt.bench.timing import alternately, timed
 from irl_opt.comparison.trial import run_trial
 from irl_opt.compiler.compilation import Compilation
+from irl_opt.compiler.forms import SparseForm
 from irl_opt.errors import SolverError
 from irl_opt.examples import Example
 from irl_opt.files import PathLike
@@ -72,7 +73,7 @@ def _against_engine(example: Example, name: str, goal: float) -> Iterator[Target
 
 def _hand_over(example: Example) -> Iterator[Target]:
     def ours(name: str) -> object:
-        solver, program = find_solver(name), Compilation(example.problem(), "sparse").scaled()
+        solver, program = find_solver(name), Compilation(example.problem(), SparseForm).scaled()
         return solver.backend.load(program, Settings(solver.engine))
 
     def by_hand(name: str) -> object:

@@ -10,8 +10,8 @@ from irl_opt.bench.experiments import continuous_grid, mountain_car
 from irl_opt.bench.targets.target import Target
 from irl_opt.bench.timing import timed
 from irl_opt.examples import continuous
-from irl_opt.simulation.rollouts import sample_margins
 from irl_opt.progress import Progress, Step
+from irl_opt.simulation.rollouts import sample_margins
 
 
 def targets(quick: bool, progress: Progress) -> list[Target]:

@@ -1,0 +1,190 @@
+"""Compiling a problem for one solver, solving it, and checking the answer."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import replace
+
+import numpy as np
+
+from irl_opt.arrays import Floats, largest
+from irl_opt.compiler.compilation import Compilation
+from irl_opt.compiler.duals import decode_duals
+from irl_opt.deadline import Deadline
+from irl_opt.errors import SolverError
+from irl_opt.language.declaration import Declaration
+from irl_opt.language.expressions import Expression
+from irl_opt.language.scope import Point
+from irl_opt.language.sources import TOLERANCE
+from irl_opt.language.units import SMALL, Units
+from irl_opt.lp.duality import balanced_duals, lower_bound, usable_duals
+from irl_opt.lp.program import LinearProgram
+from irl_opt.lp.residuals import residuals
+from irl_opt.lp.result import RawResult, Status
+from irl_opt.lp.session import CrashError, Session
+from irl_opt.solving.attempt import Attempt, summed
+from irl_opt.solving.routes import Route
+from irl_opt.solving.solution import Solution
+from irl_opt.verify.certificate import certify_point
+from irl_opt.verify.claims import objective_at, violations
+
+MOST_ROUNDS = 500
+"""Of adding rows on demand."""
+MOST_CORRECTIONS = 5
+
+
+def attempt(problem: Declaration, route: Route, deadline: Deadline) -> Attempt:
+    """Compile, solve and check. An answer that is too rough is solved again in its own units."""
+    spent: dict[str, float] = {}
+    for scale in Units(problem).starts():
+        run: Run | None = Run(problem, route, scale)
+        for _ in range(MOST_CORRECTIONS):
+            assert run is not None
+            result = run.solve(deadline)
+            result.timings.update(summed(spent, result.timings))
+            spent = result.timings
+            if result.solution or (run := run.corrected(result)) is None:
+                break
+        if result.solution or result.status is Status.TIME_LIMIT:
+            break
+    return result
+
+
+class Run:
+    """A problem loaded into a solver, which can then be asked for other linear objectives."""
+
+    def __init__(
+        self,
+        problem: Declaration,
+        route: Route,
+        scale: Point | None = None,
+        cost_unit: float | None = None,
+        near: Floats | None = None,
+    ) -> None:
+        """With `near`, the solver is asked only for the change from those columns' values."""
+        start = time.perf_counter()
+        self.problem, self._route = problem, route
+        self._compilation = compilation = Compilation(problem, route.form, scale)
+        self.cost_unit = cost_unit or compilation.cost_unit(compilation.program.cost)
+        self._program = compilation.scaled(self.cost_unit)
+        self._near = None if near is None else near / compilation.layout.column_units
+        self._session = Session(
+            self._shifted(self._program), route.solver, route.options, tight=route.tight
+        )
+        self._seconds = {"compile": time.perf_counter() - start}
+        self._x = np.zeros(0)
+        """The last answer, in the user's units."""
+
+    def corrected(self, result: Attempt) -> Run | None:
+        """A run in the units of an answer that failed its check, unless nothing would change."""
+        if (point := result.point) is None:
+            return None
+        before, size = self._compilation.scale, objective_at(self.problem.objective, point)[1]
+        ratios = [point.weight_units / before.weight_units]
+        ratios += [point.sizes(s).entering / before.sizes(s).entering for s in point.scope.sources]
+        rescaled = any(largest(np.log10(ratio)) > 1 for ratio in ratios)
+        has_constants = point.varying is not point
+        if rescaled or ((has_constants or self._near is not None) and not self._stayed_near()):
+            return Run(self.problem, self._route, point, near=self._x)
+        if size < SMALL * self.cost_unit:
+            # One huge cost, on a column that stays at 0, hid the others from the solver.
+            return Run(self.problem, self._route, before, size, self._x if has_constants else None)
+        return None
+
+    def _stayed_near(self) -> bool:
+        x = self._x / self._compilation.layout.column_units
+        return self._near is not None and largest(x - self._near) < 1
+
+    def _shifted(self, program: LinearProgram) -> LinearProgram:
+        return program if self._near is None else program.around(self._near)
+
+    def set_objective(self, objective: Expression, *, maximize: bool) -> None:
+        """Replace the objective by one over columns that the program already has."""
+        compilation = self._compilation
+        self.problem = compilation.problem = self.problem.with_objective(
+            objective, maximize=maximize
+        )
+        affine = compilation.existing(objective) * (-1.0 if maximize else 1.0)
+        cost = affine.padded(compilation.layout.n_columns).toarray()[0]
+        self.cost_unit = unit = compilation.cost_unit(cost)
+        cost, offset = cost * compilation.layout.column_units / unit, affine.constant[0] / unit
+        self._program = replace(self._program, cost=cost, offset=offset)
+        self._session.set_cost(cost, offset)
+        self._seconds = {"compile": 0.0}
+        self._session.seconds = dict.fromkeys(self._session.seconds, 0.0)
+
+    def solve(self, deadline: Deadline) -> Attempt:
+        crashed = False
+        try:
+            raw = self._solve_adding_rows(deadline)
+        except SolverError as error:
+            raw, crashed = RawResult(Status.FAILED, str(error)), isinstance(error, CrashError)
+        timings = {**self._seconds, **self._session.seconds, "check": 0.0}
+        result = Attempt(self._route, raw.status, raw.raw_status, timings, crashed=crashed)
+        if raw.status is not Status.OPTIMAL or raw.x is None or raw.duals is None:
+            result = replace(result, failure=f"{raw.status.value} ({raw.raw_status})")
+        else:
+            start = time.perf_counter()
+            result = self._check(result, np.asarray(raw.x, float), np.array(raw.duals, float))
+            timings["check"] = time.perf_counter() - start
+        timings["total"] = sum(timings.values())
+        return result
+
+    def _solve_adding_rows(self, deadline: Deadline) -> RawResult:
+        for _ in range(MOST_ROUNDS):
+            raw = self._session.solve(deadline)
+            if raw.status is not Status.OPTIMAL or raw.x is None:
+                return raw
+            start = time.perf_counter()
+            raw = raw if self._near is None else replace(raw, x=raw.x + self._near)
+            self._x = raw.x * self._compilation.layout.column_units
+            rows = self._compilation.missing_rows(self._x)
+            self._seconds["compile"] += time.perf_counter() - start
+            if rows is None:
+                return raw
+            given = self._shifted(rows)
+            self._session.add_rows(given.matrix, given.row_lower, given.row_upper)
+            if self._near is None:
+                self._program = self._session.program
+            else:
+                self._program = self._program.with_rows(rows.matrix, rows.row_lower, rows.row_upper)
+        return RawResult(Status.FAILED, f"rows were still missing after {MOST_ROUNDS} rounds")
+
+    def _check(self, result: Attempt, x: Floats, duals: Floats) -> Attempt:
+        compilation, program, problem = self._compilation, self._program, self.problem
+        layout, measured = compilation.layout, residuals(program, x, duals)
+        duals = balanced_duals(program, x, usable_duals(program, x, duals), layout.auxiliary)
+        for repair in compilation.repairs:
+            repair(duals, program.reduced_costs(duals))
+
+        for point in compilation.readings(self._x):
+            objective, size = objective_at(problem.objective, point)
+            failures, gap = violations(problem, point), 0.0
+            if problem.objective is not None:
+                bound = self._bound(x, duals, objective, size)
+                if (gap := abs(objective - bound) / size) > TOLERANCE:
+                    allowed = f"allow {bound:.9g}" if np.isfinite(bound) else "prove no bound"
+                    failures.append(f"the objective is {objective:.9g}, but the duals {allowed}")
+            if not failures:
+                break
+        certificate = replace(certify_point(point), gap=gap)
+        result = replace(
+            result, point=point, objective=objective, certificate=certificate, residuals=measured
+        )
+        if failures:
+            return replace(result, failure=f"its answer failed the check: {'; '.join(failures)}")
+        prices = decode_duals(
+            compilation,
+            duals * self.cost_unit / layout.row_units(),
+            program.reduced_costs(duals) * self.cost_unit / layout.column_units,
+        )
+        name = self._route.solver.name
+        solution = Solution(problem, objective, name, certificate, result.timings, prices, point)
+        return replace(result, solution=solution)
+
+    def _bound(self, x: Floats, duals: Floats, objective: float, size: float) -> float:
+        """The best objective that the duals leave possible, in the declared sense and units."""
+        # A program that lacks rows is a relaxation, so its bound holds for the whole problem too.
+        unit = -self.cost_unit if self.problem.maximizing else self.cost_unit
+        enough = objective / unit - TOLERANCE / 10 * size / self.cost_unit
+        return unit * lower_bound(self._program, x, duals, enough, self._compilation.layout.reach)
