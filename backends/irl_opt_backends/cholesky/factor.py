@@ -32,8 +32,8 @@ class DenseFactor:
 
     def update(self, d: Floats, w: Floats, shift: float) -> None:
         """Factorise, with the diagonal raised by the share `shift`. May raise LinAlgError."""
-        rows = sparse.diags_array(np.sqrt(w)) @ self._matrix
-        if sparse.issparse(rows):
+        rows: Any = sparse.diags_array(np.sqrt(w)) @ self._matrix
+        if not isinstance(rows, np.ndarray):
             (rows.T @ rows).toarray(out=self._lower)
         else:
             np.matmul(rows.T, rows, out=self._lower.T)

@@ -51,7 +51,7 @@ class StandardForm:
     def transposed_times(self, z: Floats) -> Floats:
         """Cᵀ z."""
         m = self.matrix.shape[0]
-        return self.matrix.T @ z[:m] + self.bounds.T @ z[m:]
+        return np.asarray(self.matrix.T @ z[:m] + self.bounds.T @ z[m:])
 
     def answer(self, x: Floats, z: Floats) -> tuple[Floats, Floats]:
         """The program's own columns and row duals."""

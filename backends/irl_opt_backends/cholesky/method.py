@@ -81,7 +81,9 @@ class InteriorPoint:
         # The rows that are bounds fold into the diagonal.
         self._bound_weights = 1 / spread[self._m :]
         diagonal = np.bincount(self._form.bounds.indices, self._bound_weights, len(self.x))
-        self._system.update(diagonal + DELTA_RHO / self._delta, spread[: self._m])
+        self._system.update(
+            np.asarray(diagonal + DELTA_RHO / self._delta, float), spread[: self._m]
+        )
 
     def _corrected_direction(self) -> Direction:
         target = -self._s * self.z[self._k :]
@@ -122,7 +124,7 @@ class InteriorPoint:
 
     def _products(self, d: Direction, primal: float, dual: float) -> Floats:
         """s·z after steps of these lengths."""
-        return (primal * d.s + self._s) * (dual * d.z[self._k :] + self.z[self._k :])
+        return np.asarray((primal * d.s + self._s) * (dual * d.z[self._k :] + self.z[self._k :]))
 
     def _measure(self) -> None:
         form = self._form
