@@ -55,7 +55,13 @@ class Expression(Term, ABC):
         return np.minimum(whole, np.abs(self.value(point.varying)) + CONSTANT_SHARE * whole)
 
     def sum(self) -> Expression:
-        """The sum of the entries."""
+        """Add up the entries of a vector.
+
+        Returns
+        -------
+        Expression
+            A single number's worth.
+        """
         return Summed(self)
 
     def __add__(self, other: Any) -> Expression:

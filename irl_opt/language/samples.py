@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,21 +11,33 @@ from irl_opt.arrays import Floats, Ints, Sparse, floats
 from irl_opt.errors import InputError
 from irl_opt.language.sources import RESIDUE, TOLERANCE, Axes, Sizes, Source, describe
 from irl_opt.model.labels import Labels
-from irl_opt.types import MaskLike
+from irl_opt.types import MaskLike, MatrixLike
 
 
 class Samples(Source):
-    """Estimated margins: row j of `margins`, times the weights, is the margin of deviation j.
+    """Estimated margins, which a term takes as ``on=`` in place of an expert in an MDP.
 
-    Rows with the same entry in `groups` belong to one state; by default each is its own. The
-    weights are named by `names`, by a DataFrame's columns, or by the problem that uses them.
-    `name` is what duals and conflicts call these samples.
+    Parameters
+    ----------
+    margins : MatrixLike
+        Row j, times the weights, is how much better the expert's action is than deviation j.
+    groups : list of labels, optional
+        The state that each row belongs to. By default each row is a state of its own.
+    names : list of labels, optional
+        The weights' names. By default they are a DataFrame's columns, or those of the problem.
+    name : hashable, optional
+        What duals and conflicts call these samples.
+
+    Raises
+    ------
+    InputError
+        If a margin is not finite, or the shapes do not agree.
     """
 
     def __init__(
         self,
-        margins: Any,
-        groups: Any = None,
+        margins: MatrixLike,
+        groups: Iterable[Hashable] | None = None,
         *,
         names: Iterable[Hashable] | None = None,
         name: Hashable = None,

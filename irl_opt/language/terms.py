@@ -9,7 +9,7 @@ Each term computes its own value, or checks its own demand, from the weights of 
 from __future__ import annotations
 
 from copy import copy, deepcopy
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -20,12 +20,13 @@ from irl_opt.language.expressions import Constant, Expression
 from irl_opt.language.least import Least
 from irl_opt.language.scope import Point, Scope
 from irl_opt.language.sources import TOLERANCE, Source, describe
+from irl_opt.types import MaskLike, VectorLike
 
 
 class OnDeviations:
     """A term about the deviations of `on`, by default the problem's expert, that `where` picks."""
 
-    def __init__(self, *, on: Source | None = None, where: Any = None) -> None:
+    def __init__(self, *, on: Source | None = None, where: MaskLike | None = None) -> None:
         if not isinstance(on, Source | None):
             raise InputError(f"on= takes an Expert or Samples, not a {type(on).__name__}")
         self.on = on
@@ -54,6 +55,7 @@ class OnDeviations:
         return 1.0 if self._strengths is None else self._strengths[deviations]
 
     def deviations(self, scope: Scope) -> tuple[Source, Ints]:
+        """Give the source, and those of its deviations that count."""
         source = scope.source(self.on)
         return source, source.select(self.where)
 
@@ -65,9 +67,28 @@ class OnDeviations:
 
 
 class Optimal(OnDeviations, Constraint):
-    """Every margin is at least `margin`, and the actions that a stochastic expert mixes tie."""
+    """The constraint that no action is better than the expert's.
 
-    def __init__(self, margin: float = 0, *, on: Source | None = None, where: Any = None) -> None:
+    The actions that a stochastic expert mixes in a state must also be equally good.
+
+    Parameters
+    ----------
+    margin : float, optional
+        By how much the expert's action must win. Above 0, no other policy is optimal.
+    on : Expert or Samples, optional
+        Whose margins these are. By default they are those of the problem's own policy.
+    where : MaskLike, optional
+        The (state, action) pairs that count, or for samples the rows. By default all do.
+
+    Raises
+    ------
+    InputError
+        If the margin is negative.
+    """
+
+    def __init__(
+        self, margin: float = 0, *, on: Source | None = None, where: MaskLike | None = None
+    ) -> None:
         super().__init__(on=on, where=where)
         self.margin = number(margin, "the margin of Optimal", least=0)
 
@@ -109,6 +130,7 @@ class MarginTerm(OnDeviations, Expression):
         return source.groups[deviations]
 
     def least(self, scope: Scope) -> tuple[Source, Least]:
+        """Give the source, and the groups of its deviations that this term sums over."""
         source, deviations = self.deviations(scope)
         groups, strengths = self._groups(source, deviations), self.strengths(deviations)
         return source, Least(deviations, groups, self.penalty, self.cap, strengths)
@@ -127,20 +149,67 @@ class MarginTerm(OnDeviations, Expression):
 
 
 class Margin(MarginTerm):
-    """The sum over states of each state's least margin."""
+    """The sum over states of the amount by which the expert's action beats the next best.
+
+    This is Ng and Russell's objective. It can be maximised, or bounded from below.
+
+    Parameters
+    ----------
+    on : Expert or Samples, optional
+        Whose margins these are. By default they are those of the problem's own policy.
+    where : MaskLike, optional
+        The (state, action) pairs that count, or for samples the rows. By default all do.
+
+    Raises
+    ------
+    InputError
+        If `on` is no expert or samples.
+    """
 
 
 class LeastMargin(MarginTerm):
-    """The least margin of all, or 0 where there is no deviation."""
+    """The smallest amount by which the expert's action wins anywhere; 0 if it has no rival.
+
+    Parameters
+    ----------
+    on : Expert or Samples, optional
+        Whose margins these are. By default they are those of the problem's own policy.
+    where : MaskLike, optional
+        The (state, action) pairs that count, or for samples the rows. By default all do.
+
+    Raises
+    ------
+    InputError
+        If `on` is no expert or samples.
+    """
 
     def _groups(self, source: Source, deviations: Ints) -> Ints:
         return np.zeros(len(deviations), int)
 
 
 class SoftMargin(MarginTerm):
-    """`Margin`, with each negative least margin counted `penalty` times."""
+    """`Margin` for an expert who may err: a state in which the expert loses counts more.
 
-    def __init__(self, penalty: float = 2, *, on: Source | None = None, where: Any = None) -> None:
+    Use it without `Optimal`.
+
+    Parameters
+    ----------
+    penalty : float, optional
+        How many times a negative least margin is counted.
+    on : Expert or Samples, optional
+        Whose margins these are. By default they are those of the problem's own policy.
+    where : MaskLike, optional
+        The (state, action) pairs that count, or for samples the rows. By default all do.
+
+    Raises
+    ------
+    InputError
+        If the penalty is below 1.
+    """
+
+    def __init__(
+        self, penalty: float = 2, *, on: Source | None = None, where: MaskLike | None = None
+    ) -> None:
         super().__init__(on=on, where=where)
         self.penalty = number(penalty, "the penalty of SoftMargin", least=1)
 
@@ -151,7 +220,9 @@ class SoftMargin(MarginTerm):
 class CappedMargin(MarginTerm):
     """The sum over all deviations of min(margin, cap). It makes many margins positive at once."""
 
-    def __init__(self, cap: float, *, on: Source | None = None, where: Any = None) -> None:
+    def __init__(
+        self, cap: float, *, on: Source | None = None, where: MaskLike | None = None
+    ) -> None:
         super().__init__(on=on, where=where)
         self.cap = number(cap, "the cap of CappedMargin", above=0)
 
@@ -163,13 +234,26 @@ class CappedMargin(MarginTerm):
 
 
 class Box(Constraint):
-    """|wᵢ| ≤ r_max. `r_max` is one number, or one for each weight by position or by name."""
+    """The constraint that no weight is larger in size than `r_max`.
 
-    def __init__(self, r_max: Any = 1.0) -> None:
+    Parameters
+    ----------
+    r_max : VectorLike, optional
+        One number, or one for each weight by position or by name. A weight that a mapping leaves
+        out is free.
+
+    Raises
+    ------
+    InputError
+        If a limit is not positive and finite.
+    """
+
+    def __init__(self, r_max: VectorLike = 1.0) -> None:
         self.r_max = Constant.of(r_max, "r_max")
         number(self.r_max.numbers.min(initial=1.0), "r_max", above=0)
 
     def limits(self, scope: Scope) -> Floats:
+        """Give the limit of each weight."""
         return self.r_max.for_weights(scope, np.inf, "r_max")
 
     def violation(self, point: Point) -> str | None:
@@ -184,20 +268,37 @@ class Box(Constraint):
 
 
 class L1(Expression):
-    """Σᵢ scaleᵢ·|wᵢ − centerᵢ|. Each is one number, or one per weight by position or by name."""
+    """The penalty Σᵢ scaleᵢ·|wᵢ − centerᵢ|, which favours rewards with few weights.
+
+    It can be minimised, or bounded from above.
+
+    Parameters
+    ----------
+    center : VectorLike, optional
+        A prior guess at the weights: one number, or one for each by position or by name.
+    scale : VectorLike, optional
+        How much each weight counts, given in the same ways.
+
+    Raises
+    ------
+    InputError
+        If a scale is negative, or a number is not finite.
+    """
 
     concave = False
     uses_weights = True
 
-    def __init__(self, center: Any = 0, *, scale: Any = 1) -> None:
+    def __init__(self, center: VectorLike = 0, *, scale: VectorLike = 1) -> None:
         self.center = Constant.of(center, "the center of L1")
         self.scale = Constant.of(scale, "the scale of L1")
         number(self.scale.numbers.min(initial=0.0), "the scale of L1", least=0)
 
     def centers(self, scope: Scope) -> Floats:
+        """Give the center for each weight."""
         return self.center.for_weights(scope, 0.0, "the center of L1")
 
     def scales(self, scope: Scope) -> Floats:
+        """Give the scale of each weight."""
         return self.scale.for_weights(scope, 1.0, "the scale of L1")
 
     def value(self, point: Point) -> Floats:

@@ -14,10 +14,13 @@ from irl_opt.language.scope import Point, Scope
 
 
 class SomeWeights(Expression):
+    """A vector of some of the weights."""
+
     uses_weights = True
 
     @abstractmethod
-    def positions(self, scope: Scope) -> Ints: ...
+    def positions(self, scope: Scope) -> Ints:
+        """Give the position of each among all weights."""
 
     def value(self, point: Point) -> Floats:
         return point.weights[self.positions(point.scope)]
@@ -27,7 +30,10 @@ class SomeWeights(Expression):
 
 
 class Weights(SomeWeights):
-    """The vector of all weights, in the order of the features."""
+    """The vector of all weights, in the order of the features.
+
+    It can be scaled, summed, multiplied by a matrix and bounded, as in ``Weights() <= 0``.
+    """
 
     per_weight = True
 
@@ -40,7 +46,14 @@ class Weights(SomeWeights):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Weight(SomeWeights):
-    """One weight, by the name of its feature or, without features, of its state."""
+    """One weight, to use in an objective or a constraint such as ``Weight("wear") <= 0``.
+
+    Parameters
+    ----------
+    name : hashable
+        The name of its feature or, without features, of its state. An unknown name is refused when
+        the term joins a problem.
+    """
 
     name: Hashable
 
@@ -53,7 +66,20 @@ class Weight(SomeWeights):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Variable(Expression):
-    """A free vector of the user's own. Variables with the same name are the same."""
+    """An unknown of the user's own, with no bounds but those that are declared.
+
+    Parameters
+    ----------
+    name : str
+        Variables with the same name are the same.
+    size : int, optional
+        The length of the vector.
+
+    Raises
+    ------
+    InputError
+        If the size is not a positive whole number.
+    """
 
     name: str
     size: int = 1

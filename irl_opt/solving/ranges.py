@@ -36,23 +36,59 @@ ENDS = ("low", "high")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Ranges(Result):
-    """A narrow range is determined by the constraints; a wide one is the objective's choice."""
+    """How low and how high each weight can be under a problem's constraints.
+
+    A narrow range is determined by the expert's behaviour. Within a wide one, the objective chose.
+
+    Attributes
+    ----------
+    names : tuple
+        Of the weights or expressions.
+    notes : tuple of str
+        Why the ranges may say less than they seem to, and what to do about it.
+    """
 
     names: Labels
     witnesses: Mapping[tuple[int, str], Solution | None]
     notes: tuple[str, ...]
-    """Why the ranges may say less than they seem to, and what to do about it."""
 
     def to_frame(self) -> pd.DataFrame:
-        """`low` and `high` by name. An end that does not exist is infinite; an unfinished, NaN."""
+        """Give both ends of each range.
+
+        Returns
+        -------
+        pandas.DataFrame
+            ``low`` and ``high`` by name. An end that does not exist is infinite, and one that was not
+            finished is NaN.
+        """
         ends = {end: np.full(len(self.names), np.nan) for end in ENDS}
         for (i, end), found in self.witnesses.items():
             far = -np.inf if end == "low" else np.inf
             ends[end][i] = far if found is None else found.objective
         return pd.DataFrame(ends, index=self.names.pandas)
 
-    def witness(self, name: Any, end: str) -> Solution:
-        """A verified solution at which `name` is at its "low" or its "high" end."""
+    def witness(self, name: Hashable, end: str) -> Solution:
+        """Give a reward that reaches one end of a range.
+
+        Parameters
+        ----------
+        name : hashable
+            One of `names`.
+        end : {"low", "high"}
+            Which end.
+
+        Returns
+        -------
+        Solution
+            It has passed the same checks as any other.
+
+        Raises
+        ------
+        UnboundedError
+            If there is no such end.
+        InputError
+            If the name is unknown, or that end was not finished.
+        """
         if end not in ENDS:
             raise InputError(f"end must be 'low' or 'high', not {end!r}")
         key = self.names.position(name, "witness"), end

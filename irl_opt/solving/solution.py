@@ -22,17 +22,30 @@ from irl_opt.verify.certificate import Certificate
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Solution(Result):
-    problem: Any
-    """The `Problem` that was solved."""
+    """An answer that has passed its checks.
+
+    Attributes
+    ----------
+    problem : Problem
+        What was solved, to compare, export or embed.
+    objective : float
+        Recomputed from the weights, in the declared sense and units. 0 without an objective.
+    solver : str
+        What ran, as a name that ``solver=`` takes; "host" for an embedding.
+    certificate : Certificate
+        What the check found.
+    timings : mapping
+        Seconds to compile, transfer, solve and check, and in total.
+    duals : Duals or None
+        The price of each constraint. None for an embedding, whose duals belong to the host.
+    """
+
+    problem: Any  # `Problem` stands above this layer.
     objective: float
-    """Recomputed from the weights, in the declared sense and units. 0 without an objective."""
     solver: str
-    """What ran, as a name that `solver=` takes; "host" for an embedding."""
     certificate: Certificate
     timings: Mapping[str, float]
-    """Seconds to compile, transfer, solve and check, and in total."""
     duals: Duals | None
-    """None for an embedding, whose duals belong to the host."""
     point: Point
 
     @property
@@ -60,16 +73,36 @@ class Solution(Result):
         return [] if self.point.scope.names else list(found.values())
 
     def value(self, expression: Expression) -> Any:
-        """Any expression at this answer: a float, or an array for a vector."""
+        """Compute any expression at this answer.
+
+        Parameters
+        ----------
+        expression : Expression
+            Such as ``Margin()``. It need not be part of the problem.
+
+        Returns
+        -------
+        float or numpy.ndarray
+            An array for a vector.
+
+        Raises
+        ------
+        InputError
+            If it names a weight or a variable that the problem does not have.
+        """
         if not isinstance(expression, Expression):
             raise InputError(f"value() takes an expression such as Margin(), not {expression!r}")
         values = expression.value(self.point)
         return float(values[0]) if len(values) == 1 and not expression.per_weight else values.copy()
 
     def to_frame(self) -> pd.DataFrame:
-        """The long table `state[,action],reward` or, for a problem with no MDP, `name,weight`.
+        """Give the reward as a long table.
 
-        For a plan it is `state,action,probability,occupancy`.
+        Returns
+        -------
+        pandas.DataFrame
+            ``state[,action],reward``. For a problem with no MDP it is ``name,weight``, and for a plan
+            ``state,action,probability,occupancy``.
         """
         if self.plans:
             return _plan_frame(self)

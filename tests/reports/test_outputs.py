@@ -136,7 +136,7 @@ def test_a_label_in_another_script_finds_a_font_or_warns(tmp_path):
     # Of the fonts that come with Matplotlib, STIX has this character and DejaVu does not.
     figure = irl.recover(switch(states=["の", "b"]), [1, 0]).plot(tmp_path / "plot.png")
     figure.savefig(tmp_path / "again.png")  # Matplotlib would warn of a missing glyph.
-    solution = irl.recover(switch(states=["\u0378", "\u0379"]), [1, 0])
+    solution = irl.recover(switch(states=["\U00016f00", "\U00016f01"]), [1, 0])
     solution.save(tmp_path / "plot.svg")
     with pytest.warns(match="missing from font"):
         solution.save(tmp_path / "plot.png")
