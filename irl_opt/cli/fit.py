@@ -98,6 +98,8 @@ def fit_command(
         check_paths([], filter(None, [out, plot, report, intervals]))
     if (log is None) == (policy is None):
         raise InputError("give either --log, or --policy for a table of action probabilities")
+    if discount is None and tables.default_discount is not None:
+        discount = str(tables.default_discount)
     if discount is None:
         raise InputError("missing --discount")
     if transitions is not None and (pool or unseen):

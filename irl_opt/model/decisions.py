@@ -57,7 +57,7 @@ class Decisions:
 def as_decisions(mdp: MDP, given: Log | PolicyLike, rng: np.random.Generator) -> Decisions:
     """From a log, a list of episodes, or a policy that may leave states out."""
     if shows_actions(mdp, given):
-        decisions = _from_log(mdp, as_log(mdp, given), rng)
+        decisions = _from_log(mdp, as_log(mdp, given).with_actions(mdp), rng)
     else:
         counts = csr(as_partial_policy(mdp, given).reshape(1, -1))
         decisions = Decisions(mdp, counts, "policy", counts, None)

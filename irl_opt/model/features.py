@@ -125,11 +125,13 @@ class Features:
         mdp, counted = self.mdp, paying(self.mdp)
         first = np.arange(mdp.n_states) * mdp.n_actions + counted.argmax(axis=1)
         by_state = self.matrix[first]
-        spread = selector(np.arange(counted.size) // mdp.n_actions, mdp.n_states, counted.ravel())
-        by_action = np.asarray(abs(self.matrix - spread @ by_state).sum(axis=0)) > 0
-        final = csr(by_state * mdp.terminal[:, None] * by_action)
-        states = Features(mdp, csr(by_state * ~by_action + final), self.names, per_action=False)
-        actions = replace(self, matrix=csr(self.matrix * mdp.allowed.reshape(-1, 1) * by_action))
+        rows = np.flatnonzero(mdp.allowed)
+        differences = csr(self.matrix[rows] - by_state[rows // mdp.n_actions])
+        by_action = np.bincount(differences.indices, np.abs(differences.data), len(self.names)) > 0
+        kept = ~by_action[by_state.indices] | mdp.terminal[entry_rows(by_state)]
+        states = Features(mdp, _entries(by_state, kept), self.names, per_action=False)
+        kept = by_action[self.matrix.indices] & mdp.allowed.ravel()[entry_rows(self.matrix)]
+        actions = replace(self, matrix=_entries(self.matrix, kept))
         return (states, actions) if by_action.any() else (states,)
 
     @property
@@ -144,6 +146,14 @@ class Features:
 
     def __repr__(self) -> str:
         return f"Features({len(self.names)} on {self.mdp!r})"
+
+
+def _entries(matrix: Sparse, kept: Mask) -> Sparse:
+    """A copy with only some of its stored entries."""
+    result = matrix.copy()
+    result.data[~kept] = 0.0
+    result.eliminate_zeros()
+    return result
 
 
 def _median_nearest_zero(values: Floats) -> float:

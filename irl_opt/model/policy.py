@@ -117,7 +117,10 @@ def _by_position(mdp: Pairs, policy: Any, what: str) -> Ints:
     if len(policy) != mdp.n_states:
         raise InputError(f"{what} has {len(policy)} entries for {mdp.n_states} states; {USE_FIT}")
     acting = np.flatnonzero(~mdp.terminal)
-    indices = pd.Series(policy).iloc[acting].infer_objects().to_numpy()
+    if isinstance(policy, np.ndarray) and policy.dtype.kind in "iu":
+        indices = policy[acting]
+    else:
+        indices = pd.Series(policy).iloc[acting].infer_objects().to_numpy()
     if indices.dtype.kind not in "biuf":
         return _by_label(mdp, dict(zip(mdp.states, policy, strict=True)), what)
     if (unknown := ~np.isin(indices, np.arange(mdp.n_actions))).any():

@@ -164,6 +164,12 @@ def _held_out(assessment: Assessment) -> Iterator[Section]:
 
 def _rates(assessment: Assessment) -> Section:
     rates = assessment.rates
+    *parts, choice = rates.columns[: list(rates).index("visits")]
+    if len(parts) > 1:
+        named = rates[parts].astype(str).to_numpy()
+        rates = rates.assign(state=[", ".join(state) for state in named])
+    if choice != "action":
+        rates = rates.assign(action=[f"to {node}" for node in rates[choice]])
     weighted = rates[["observed", "fitted"]].mul(rates["visits"], axis=0)
     totals = weighted.groupby(rates["action"], sort=False).sum() / weighted["observed"].sum()
     totals = totals.nlargest(SHOWN, "observed")
@@ -188,7 +194,7 @@ def _rates(assessment: Assessment) -> Section:
 def _coverage(fit: Fitted) -> Iterator[Section]:
     if isinstance(mdp := fit.decisions.mdp, EstimatedMDP):
         table = mdp.coverage.groupby(["action", "source"], sort=False).agg(
-            states=("state", "size"),
+            states=("decisions", "size"),
             transitions=("transitions", "sum"),
             least_evidence=("evidence", "min"),
         )

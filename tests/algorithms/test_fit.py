@@ -294,7 +294,7 @@ def test_a_long_log_is_kept_as_a_bounded_table():
     [
         ("log.csv", "read_log"),
         (pd.DataFrame({"state": [0], "action": [1]}), "read_log"),
-        (irl.as_log(switch(), [[0, 1]]), "no decision"),
+        (irl.as_log(switch(), [[0]]), "no decision"),
         ([[0.5, 0.2], [0.5, 0.5]], "state 0"),
         ([], "empty"),
     ],

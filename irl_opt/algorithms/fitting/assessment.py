@@ -31,7 +31,7 @@ from irl_opt.algorithms.fitting.uncertainty import (
     unpenalised,
 )
 from irl_opt.algorithms.fitting.validation import held_out_scores, new_folds, refit
-from irl_opt.arrays import Floats, Ints, count
+from irl_opt.arrays import Floats, Ints, Mask, count
 from irl_opt.deadline import Deadline
 from irl_opt.errors import InputError
 from irl_opt.model.likelihood import DISCOUNT, EXTRAS, INTERCEPT, MISTAKES
@@ -167,7 +167,7 @@ class Assessment(Result):
         """For each allowed action of each observed state: the `observed` and the `fitted` rate."""
         mdp, counts = self.fit.decisions.mdp, self.fit.decisions.counts()
         visits = counts.sum(axis=1)
-        s, a = np.nonzero(shown := mdp.allowed & (visits > 0)[:, None])
+        s, a = np.nonzero(shown := self._observed)
         return mdp.pair_frame(np.flatnonzero(shown)).assign(
             visits=visits[s].round().astype(int),
             observed=counts[s, a] / visits[s],
@@ -185,14 +185,19 @@ class Assessment(Result):
             missed = (rates["observed"] - rates["fitted"]).abs().nlargest(WORST).index
             return rates.loc[missed].drop(columns="visits").reset_index(drop=True)
         worst = rates[rates["observed"] > 0].nsmallest(WORST, "fitted")
-        rows = [
-            np.argmax((log.state == log.states.find(s)) & (log.action == log.actions.find(a)))
-            for s, a in zip(worst["state"], worst["action"], strict=True)
-        ]
+        pairs = np.flatnonzero(self._observed)[worst.index]
+        rows = [np.argmax(log.acted & (log.pairs == pair)) for pair in pairs]
         times = (worst["observed"] * worst["visits"]).round().astype(int)
         first = list(map(self.fit.decisions.where, rows))
-        worst = worst.assign(times=times, first=first).reset_index()
-        return worst[["state", "action", "fitted", "times", "visits", "first"]]
+        figures = {"fitted": worst["fitted"], "times": times, "visits": worst["visits"]}
+        labels = worst.drop(columns=["visits", "observed", "fitted"])
+        return labels.assign(**figures, first=first).reset_index(drop=True)
+
+    @property
+    def _observed(self) -> Mask:
+        """S×A: the allowed actions of the states in which some decision was seen."""
+        decisions = self.fit.decisions
+        return np.asarray(decisions.mdp.allowed & decisions.counts().any(axis=1)[:, None])
 
     def to_frame(self) -> pd.DataFrame:
         """The intervals, with the names as a column. Other parameters follow in brackets."""
