@@ -78,7 +78,11 @@ class Layout:
         wording: Callable[[int], str] | None = None,
     ) -> Ints:
         """lower ≤ affine ≤ upper. A claim is the user's own demand; other rows define columns."""
-        shift = affine.constant
+        shift, matrix = affine.constant, affine.matrix
+        # A sum of sparse matrices keeps spare room and wide indices, and these rows live long.
+        matrix = matrix.copy()
+        matrix.indices, matrix.indptr = sparse.safely_cast_index_arrays(matrix)
+        affine = Affine(matrix, shift)
         self.rows.append(Rows(block, affine, lower - shift, upper - shift, unit, claim, wording))
         self.n_rows += block.size
         return np.arange(self.n_rows - block.size, self.n_rows)

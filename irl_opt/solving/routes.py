@@ -136,7 +136,7 @@ def _is_chain_like(mdp: MDP) -> bool:
 def _suggest_the_extra() -> None:
     logging.getLogger("irl_opt").warning(
         "Models this large are often solved several times faster with the extra `large`: "
-        "pip install 'irl-opt[large]'"
+        "pip install cvxopt"
     )
 
 

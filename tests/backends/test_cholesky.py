@@ -194,8 +194,8 @@ def test_without_the_extra(eager, monkeypatch, caplog):
     irl.examples.noisy_grid(100).problem().solve()
     assert not caplog.text
     assert [GRID.problem().solve().solver for _ in range(2)] == ["piqp"] * 2
-    assert caplog.text.count("irl-opt[large]") == 1
-    with pytest.raises(irl.SolverError, match=r"irl-opt\[large\]"):
+    assert caplog.text.count("pip install cvxopt") == 1
+    with pytest.raises(irl.SolverError, match="pip install cvxopt"):
         GRID.problem().solve("cholesky")
 
 

@@ -27,7 +27,7 @@ from irl_opt.lp import (
 )
 
 if not find_spec("cvxopt"):
-    raise ImportError("it needs the extra `large`: pip install 'irl-opt[large]'")
+    raise ImportError("it needs the extra `large`: pip install cvxopt")
 
 from irl_opt_backends.cholesky.form import StandardForm
 from irl_opt_backends.cholesky.method import InteriorPoint
