@@ -5,11 +5,14 @@ and lists are aligned by position.
 """
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
+
+Discount: TypeAlias = float | Literal["average"]
+"""A number from 0 to 1, or "average" for the reward per step in the long run."""
 
 Labelled: TypeAlias = "Mapping[Any, Any] | pd.Series[Any]"
 """Values by label."""

@@ -48,12 +48,17 @@ class Blocks:
         return self.margin_blocks[source]
 
     def variable(
-        self, key: Hashable, block: Block, lower: float = -np.inf, unit: Floats | float = INFER
+        self,
+        key: Hashable,
+        block: Block,
+        lower: float = -np.inf,
+        unit: Floats | float = INFER,
+        upper: Floats | float = np.inf,
     ) -> Ints:
         """The columns of a variable that `Point.variable` will give back."""
         if key not in self.variables:
             self.variables[key] = self.layout.add_columns(
-                block, lower, unit=unit, auxiliary=lower == -np.inf
+                block, lower, upper, unit=unit, auxiliary=lower == -np.inf
             )
         if (size := len(self.variables[key])) != block.size:
             raise InputError(f"{block.title} is also declared with the size {size}")

@@ -15,6 +15,7 @@ from scipy import sparse
 from irl_opt.arrays import Floats, Ints, csr, selector
 from irl_opt.compiler.affine import Affine
 from irl_opt.compiler.blocks import Blocks
+from irl_opt.errors import InputError, SolverError
 from irl_opt.language.constraint import Constraint
 from irl_opt.language.expressions import Bound, Constant, Expression, Mapped, Scaled, Sum
 from irl_opt.language.loss import KNOTS, LocalLoss
@@ -22,6 +23,7 @@ from irl_opt.language.occupancy import Occupancy, Total, origins
 from irl_opt.language.terms import L1, Box, MarginTerm, Optimal
 from irl_opt.language.variables import SomeWeights, Variable
 from irl_opt.lp.program import Block
+from irl_opt.model.criterion import Average
 from irl_opt.model.mdp import MDP
 from irl_opt.model.planning import plan
 
@@ -127,18 +129,27 @@ def _occupancy(occupancy: Occupancy, blocks: Blocks) -> Affine:
     # What the columns add up to at unit scale: interior-point solvers take much more for
     # unbounded, and with much less each column of a large MDP is lost in their tolerance.
     total = min(max(mdp.n_states / 100, 1), 100)
-    unit = max(1.0, 1 / (1 - mdp.discount) / total)
-    columns = blocks.variable(mdp, Block("occupancy", len(pairs), axes), 0.0, unit)
+    average = isinstance(mdp.criterion, Average)
+    unit = 1 / total if average else max(1.0, occupancy.expected_steps / total)
+    visitable = mdp.criterion.visitable(mdp.matrix, mdp.start)
+    upper = np.where(visitable[pairs // mdp.n_actions], np.inf, 0.0)
+    columns = blocks.variable(mdp, Block("occupancy", len(pairs), axes), 0.0, unit, upper)
     x = Affine.of(columns).mapped(csr(selector(pairs, mdp.allowed.size).T))
-    if not known:
-        acting = np.flatnonzero(~mdp.terminal)
-        flow = x.mapped(csr((origins(mdp) - mdp.discount * mdp.matrix).T))[acting]
-        start = mdp.start[acting]
-        # The errors of all these rows add up in the objective, so each gets a finer unit.
-        block = Block("flow", len(acting), ((mdp.states, acting),))
-        row_unit = len(acting) ** -0.5
-        rows = blocks.layout.add_rows(block, flow, start, start, row_unit)
-        blocks.repairs.append(partial(_repair_flow_duals, mdp, rows, columns, row_unit / unit))
+    if known:
+        return x
+    # Under the average nothing starts, so one flow row follows from the others. The sum takes its
+    # place, and the gain is its dual.
+    acting = np.flatnonzero(~mdp.terminal)[average:]
+    flow = x.mapped(csr((origins(mdp) - mdp.gamma * mdp.matrix).T))[acting]
+    start = mdp.start[acting] * (not average)
+    # The errors of all these rows add up in the objective, so each gets a finer unit.
+    row_unit = np.sum(~mdp.terminal) ** -0.5 * min(unit, 1.0)
+    block = Block("flow", len(acting), ((mdp.states, acting),))
+    rows = blocks.layout.add_rows(block, flow, start, start, row_unit)
+    if average:
+        block = Block("sum of the shares of steps", 1)
+        rows = np.append(blocks.layout.add_rows(block, x.dot(1.0), 1.0, 1.0, row_unit), rows)
+    blocks.repairs.append(partial(_repair_flow_duals, mdp, rows, columns, row_unit / unit))
     return x
 
 
@@ -148,8 +159,16 @@ def _repair_flow_duals(
     """The best duals of the flow rows are the values of a plan, which makes the bound exact."""
     reward = np.zeros(mdp.shape)
     reward[mdp.allowed] = -reduced_costs[columns]
+    reward[~mdp.criterion.visitable(mdp.matrix, mdp.start) & ~mdp.terminal] = reward.min(initial=0)
     best = np.where(mdp.allowed, reward, -np.inf).argmax(axis=1)
-    duals[rows] -= scale * plan(mdp, reward, initial=best).values[~mdp.terminal]
+    try:
+        found = plan(mdp, reward, initial=best)
+    except (InputError, SolverError):
+        return  # Rough duals can make a cycle pay. They are then judged as they are.
+    values = found.values[~mdp.terminal]
+    duals[rows] -= scale * (
+        values if found.gain is None else np.r_[found.gain, values[1:] - values[0]]
+    )
 
 
 @lower.register

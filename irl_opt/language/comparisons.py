@@ -12,17 +12,20 @@ the two choices' next states.
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 
-from irl_opt.arrays import Floats, Sparse, csr, entry_rows, largest, row_scales
+from irl_opt.arrays import Floats, Mask, Sparse, csr, entry_rows, largest, row_scales
 from irl_opt.errors import SolverError
 from irl_opt.language.sources import CONSTANT_SHARE, RESIDUE, TOLERANCE
 from irl_opt.model.chain import Chain, changes, finest_size
+from irl_opt.model.criterion import Total
 from irl_opt.model.features import paying
+from irl_opt.model.undiscounted import endless_states, paying_cycle
 
 RARE = 0.01
 """Two choices whose next states differ by less than this are compared on a finer scale."""
@@ -64,13 +67,14 @@ class Comparisons:
         ahead = sum(changes(self._moves, self.states, part) for part in values)
         now = 0.0 if reward.ndim == 1 else reward.flat[self.pairs] - collected[self.states]
         table = np.where(mdp.allowed, 0.0, -np.inf)
-        table.flat[self.pairs] = now + mdp.discount * ahead
+        table.flat[self.pairs] = now + mdp.gamma * ahead
         return table
 
     def _require_own_values(self, collected: Floats, values: Floats) -> None:
         """V is trusted only because it meets the policy's Bellman equation in the MDP itself."""
         ahead = self.chain.mixer @ (self.mdp.matrix @ values)
-        if largest(collected + self.mdp.discount * ahead - values) > 1e-12 * largest(values):
+        earned = collected - self.chain.system.gain(values)
+        if largest(earned + self.mdp.gamma * ahead - values) > 1e-12 * largest(values):
             raise SolverError(
                 "the policy's values could not be computed accurately enough to check"
             )
@@ -110,6 +114,26 @@ class Comparisons:
         """S×A: what each action gains over the worst one that the policy uses."""
         least = np.where(self.chain.policy > 0, advantages, 0.0).min(axis=1, keepdims=True)
         return np.asarray(advantages - least)
+
+    def paying_cycle(self, advantages: Floats, reward: Floats, amounts: Floats) -> int | None:
+        """At γ = 1, a state on a cycle that pays, given the size `amounts` of each reward.
+
+        Going round for ever multiplies the least gain without limit, so a cycle is judged against
+        its own rewards, and not against what follows when it is left.
+        """
+        if not isinstance(self.mdp.criterion, Total):
+            return None
+        # A cycle pays the mean of its advantages, which may have been lost in rounding.
+        noise = RESIDUE * self.chain.horizon * largest(reward)
+        if not (advantages.flat[self.pairs] > -noise).any():
+            return None
+        return paying_cycle(self.mdp, reward - TOLERANCE * amounts)
+
+    def endless(self, tied: Mask) -> tuple[Hashable, ...] | None:
+        """At γ = 1, the states among which tied actions can keep a policy for ever."""
+        if not isinstance(self.mdp.criterion, Total):
+            return None
+        return self.mdp.states.pick(endless_states(self.chain, tied))
 
     def reward_tolerances(self, reward: Floats, r_max: float | None) -> Floats:
         """S×A: the advantage that counts as zero under a reward from anywhere.

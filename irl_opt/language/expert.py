@@ -30,6 +30,7 @@ from irl_opt.language.sources import (
     describe,
 )
 from irl_opt.model.chain import Chain, changes
+from irl_opt.model.criterion import Total
 from irl_opt.model.features import Features, as_features
 from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.model.policy import as_policy
@@ -60,7 +61,9 @@ class Expert(Source):
     Raises
     ------
     InputError
-        If the policy or the features do not fit the MDP.
+        If the policy or the features do not fit the MDP, if the discount is 0, or if the policy
+        has no values: it never ends at a discount of 1, or has two recurrent classes under the
+        average.
     """
 
     def __init__(
@@ -76,7 +79,9 @@ class Expert(Source):
         self.policy = as_policy(mdp, policy)
         self.policy.flags.writeable = False
         self.features: Features = as_features(mdp, features)
+        mdp.criterion.require_future("explaining a policy by its margins")
         self.chain = Chain(mdp, self.policy)
+        self.chain.system  # noqa: B018 (it refuses a policy that has no values)
         self.names, self.sizes = self.features.names, self.features.sizes
         self._known_sizes: dict[Hashable, Sizes] = {}
 
@@ -133,7 +138,7 @@ class Expert(Source):
         if not self.features.per_action:
             return Contrast(pairs, successors, csr((len(pairs), len(self.names))))
         features = _without_residue(csr(difference @ self.features.centred.matrix), self.sizes)
-        return Contrast(pairs, successors, csr(features / self.mdp.discount))
+        return Contrast(pairs, successors, csr(features / self.mdp.gamma))
 
     @cached_property
     def _feature_values(self) -> tuple[Floats, ...]:
@@ -190,7 +195,7 @@ class Expert(Source):
         if not weights.any():
             return np.where(self.mdp.allowed, 0.0, np.inf)
         reward = self.features.centred.reward(weights)
-        return -self.comparisons.advantages(reward) / self.mdp.discount
+        return -self.comparisons.advantages(reward) / self.mdp.gamma
 
     def at_deviations(self, table: Floats, *, ties: bool = False) -> Floats:
         """Pick the entries of an S×A table that belong to the deviations, or to the ties."""
@@ -208,6 +213,14 @@ class Expert(Source):
             state = self.mdp.states[worst[0] // self.mdp.n_actions]
             return f"fails: the expert's actions in state {state!r} do not tie"
         return f"{describe(self._axes(worst), 0)} has the margin {-gains.flat[worst[0]]:.3g}"
+
+    def paying_cycle(self, weights: Floats, margins: Floats) -> int | None:
+        """At γ = 1, a state on a cycle that pays, given what `evaluate` gave for the weights."""
+        if not isinstance(self.mdp.criterion, Total):
+            return None
+        reward = self.features.reward(weights)
+        amounts = (abs(self.features.matrix) @ np.abs(weights)).reshape(reward.shape)
+        return self.comparisons.paying_cycle(-margins, reward, amounts)
 
     def sizes_at(self, units: Floats, amounts: Floats) -> Sizes:
         """Find the sizes of reward that enter each comparison, as S×A tables."""

@@ -3,7 +3,8 @@ that a is taken in s, the occupancies of all policies are the solutions of
 
     Σₐ x(s, a) − γ Σ P(s | s′, a′) x(s′, a′) = start(s)        for each s that is not terminal,
 
-and the value of any reward is linear in x.
+and the value of any reward is linear in x. Under the average, x(s, a) is a share of all steps in
+the long run: the right-hand sides are 0, and x sums to 1.
 """
 
 from __future__ import annotations
@@ -21,11 +22,10 @@ from irl_opt.language.constraint import Term
 from irl_opt.language.expressions import Expression
 from irl_opt.language.scope import Answer, Point
 from irl_opt.language.sources import CONSTANT_SHARE, TOLERANCE
-from irl_opt.model.chain import Chain
-from irl_opt.model.expectations import occupancy_of
+from irl_opt.model.expectations import chain_with, occupancy_of
 from irl_opt.model.features import Features, as_features, reward_as_feature
 from irl_opt.model.mdp import MDP, as_mdp
-from irl_opt.model.policy import policy_of
+from irl_opt.model.reachability import hops_to, possible_moves
 
 _EVALUATED: WeakKeyDictionary[Point, dict[MDP, tuple[Floats, Floats]]] = WeakKeyDictionary()
 
@@ -43,6 +43,14 @@ class Occupancy(Expression):
         if as_mdp(self.mdp, "Occupancy").terminal.all():
             raise InputError("every state of the MDP is terminal, so there is nothing to plan")
 
+    @property
+    def expected_steps(self) -> float:
+        """A guess at the sum of x. At γ = 1 it is the steps of the shortest way to an end."""
+        mdp = self.mdp
+        if mdp.criterion.constant_worth:
+            return mdp.criterion.constant_worth
+        return float(mdp.start @ hops_to(possible_moves(mdp.matrix), mdp.terminal))
+
     def of(self, reward: Any, name: str = "reward") -> Expression:
         """The expected discounted total of a reward of shape S or S×A, printed as `name`."""
         return self._total(reward_as_feature(self.mdp, reward), f"of({name})")
@@ -55,12 +63,16 @@ class Occupancy(Expression):
         mdp, (by_state, *by_action) = self.mdp, (p.matrix for p in features.centred.parts)
         # A terminal state has no column, so the step that reaches it collects its reward.
         final = csr(by_state * mdp.terminal[:, None])
-        by_pair = sum(by_action, origins(mdp) @ by_state + mdp.discount * (mdp.matrix @ final))
-        constant = mdp.start @ final + features.offsets / (1 - mdp.discount)
+        by_pair = sum(by_action, origins(mdp) @ by_state + mdp.gamma * (mdp.matrix @ final))
+        constant = mdp.start @ final + features.offsets * mdp.criterion.constant_worth
         return Total(self, csr(by_pair.T), np.asarray(constant), features.sizes, call)
 
     def policy(self, solution: Answer) -> Floats:
-        """S×A probabilities. In a state that the plan never reaches they are uniform."""
+        """S×A probabilities.
+
+        In a state that the plan never reaches they are uniform or, at a discount of 1 and under
+        the average, lead to an end or to the states that it does reach.
+        """
         return self._evaluated(solution.point)[0].copy()
 
     def value(self, point: Point) -> Floats:
@@ -91,8 +103,8 @@ class Occupancy(Expression):
         """The answer's policy and its exact occupancy, which cost a factorisation."""
         known = _EVALUATED.setdefault(point, {})
         if self.mdp not in known:
-            policy = policy_of(self.mdp, self._claimed(point))
-            known[self.mdp] = policy, occupancy_of(Chain(self.mdp, policy))
+            chain = chain_with(self.mdp, self._claimed(point), TOLERANCE)
+            known[self.mdp] = chain.policy, occupancy_of(chain)
         return known[self.mdp]
 
     def __str__(self) -> str:

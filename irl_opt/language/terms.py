@@ -16,10 +16,12 @@ import numpy as np
 from irl_opt.arrays import Floats, Ints, largest, number
 from irl_opt.errors import InputError
 from irl_opt.language.constraint import Constraint
+from irl_opt.language.expert import Expert
 from irl_opt.language.expressions import Constant, Expression
 from irl_opt.language.least import Least
 from irl_opt.language.scope import Point, Scope
 from irl_opt.language.sources import TOLERANCE, Source, describe
+from irl_opt.model.undiscounted import pays_for_ever
 from irl_opt.types import MaskLike, VectorLike
 
 
@@ -98,12 +100,19 @@ class Optimal(OnDeviations, Constraint):
         floors = np.full(len(deviations), self.margin) * self.strengths(deviations)
         return source, deviations, floors
 
+    def _covers(self, expert: Expert) -> bool:
+        return len(expert.select(self.where)) == len(expert.groups)
+
     def violation(self, point: Point) -> str | None:
         source, deviations, floors = self.floors(point.scope)
         if point.weights.any():
             shortfall = source.shortfall(point.comparisons(source), point.sizes(source), self.where)
             if shortfall:
                 return f"{self} {shortfall}"
+            if isinstance(source, Expert) and source.mdp.gamma == 1 and self._covers(source):
+                weights = point.weights[point.scope.order(source)]
+                if (state := source.paying_cycle(weights, point.comparisons(source))) is not None:
+                    return f"{self} fails: {pays_for_ever(source.mdp, state)}"
         if not self.margin or not len(deviations):
             return None
         # A margin that is small beside the rewards that enter it must still come out positive.

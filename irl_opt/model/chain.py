@@ -1,8 +1,9 @@
-"""Policy evaluation: the Markov chain of a policy π, and solves with I − γP_π.
+"""Policy evaluation: the Markov chain of a policy π, and solves with B = I − γP_π.
 
-    V = (I − γP_π)⁻¹ R_π          Q(s, a) = R(s, a) + γ P_a(s) V
+    V = B⁻¹ R_π          Q(s, a) = R(s, a) + γ P_a(s) V
 
-A terminal state has an empty row in P_π, so V there is its own reward.
+A terminal state has an empty row in P_π, so V there is its own reward. For B and V under the
+average, see `criterion.py`.
 """
 
 from __future__ import annotations
@@ -16,8 +17,8 @@ from scipy import sparse
 
 from irl_opt.arrays import EPSILON, Floats, Ints, Sparse, csr, entry_rows
 from irl_opt.errors import SolverError
+from irl_opt.model.criterion import Bellman
 from irl_opt.model.features import Features
-from irl_opt.model.linear import Solve, factorise
 from irl_opt.model.mdp import MDP
 
 REFINEMENTS = 6
@@ -53,23 +54,23 @@ class Chain:
         return csr(self.mixer @ self.mdp.matrix)
 
     @cached_property
-    def bellman(self) -> Sparse:
-        """I − γP_π."""
-        identity = sparse.eye_array(self.mdp.n_states, format="csr")
-        return csr(identity - self.mdp.discount * self.matrix)
+    def system(self) -> Bellman:
+        """The equations of the values. A policy that has none under the criterion is refused."""
+        return self.mdp.criterion.bellman(self.mdp, self.matrix)
 
-    @cached_property
-    def _solve(self) -> Solve:
-        return factorise(self.bellman)
+    @property
+    def bellman(self) -> Sparse:
+        """B."""
+        return self.system.matrix
 
     def solve(self, rhs: Floats, *, transposed: bool = False) -> Floats:
-        """(I − γP_π)⁻¹ rhs, for a vector or a matrix."""
-        return self._solve(rhs, transposed)
+        """B⁻¹ rhs, for a vector or a matrix."""
+        return self.system.solve(rhs, transposed)
 
     @property
     def horizon(self) -> float:
         """The most by which a reward at every step adds up."""
-        return 1 / (1 - self.mdp.discount)
+        return self.system.horizon
 
     @property
     def nearly_singular(self) -> bool:
@@ -110,19 +111,20 @@ class Chain:
         raise SolverError("the policy's values could not be computed accurately enough to check")
 
     def _residual(self, collected: Floats, values: Floats) -> Floats:
-        """R − (I − γP_π)V, written so that what V has in common across states never enters."""
-        mdp = self.mdp
-        fading = np.where(mdp.terminal, 1.0, 1 - mdp.discount)
-        ahead = changes(self.matrix, np.arange(mdp.n_states), values)
-        return np.asarray(collected - (fading * values.T).T + mdp.discount * ahead)
+        """R − BV, written so that what V has in common across states never enters."""
+        ahead = changes(self.matrix, np.arange(self.mdp.n_states), values)
+        return np.asarray(collected - self.system.level(values) + self.mdp.gamma * ahead)
 
     def collected(self, features: Features) -> Sparse:
         """Φ_π: the S×k features that the policy collects in each state."""
         return csr(self.mixer @ features.matrix) if features.per_action else features.matrix
 
     def visits(self) -> Floats:
-        """The expected discounted number of visits to each state, from the MDP's start."""
-        return self.solve(np.array(self.mdp.start), transposed=True)
+        """The expected discounted number of visits to each state, from the MDP's start.
+
+        Under the average it is each state's share of all steps in the long run.
+        """
+        return self.system.visits(self.mdp.start)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A factorisation cannot be sent to another process.
@@ -153,4 +155,4 @@ def q_values(mdp: MDP, reward: Floats, values: Floats) -> Floats:
     """S×A: the value of one action and `values` after it; −∞ where it is not allowed."""
     ahead = (mdp.matrix @ values).reshape(mdp.shape)
     now = reward.reshape(mdp.n_states, -1)
-    return np.where(mdp.allowed, now + mdp.discount * ahead, -np.inf)
+    return np.where(mdp.allowed, now + mdp.gamma * ahead, -np.inf)

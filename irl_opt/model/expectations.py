@@ -6,18 +6,24 @@ in s. A policy has one occupancy, and an occupancy has the policy π(a | s) = x(
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from irl_opt.arrays import Floats, Mask, csr
-from irl_opt.errors import InputError
+from irl_opt.errors import InputError, SolverError
 from irl_opt.model.behaviour import as_behaviour
 from irl_opt.model.chain import Chain
 from irl_opt.model.features import Features, as_features
 from irl_opt.model.log import ABSENT, Log, last_rows
 from irl_opt.model.mdp import MDP, as_mdp
+from irl_opt.model.policy import policy_of, uniform_policy
+from irl_opt.model.reachability import way_to
+
+NEGLIGIBLE = 1e-13
+"""The share of an occupancy's sum below which an entry is rounding."""
 
 
 def feature_expectations(mdp: MDP, expert: Any, *, features: Any = None) -> pd.Series[float]:
@@ -52,21 +58,45 @@ def occupancy_of(chain: Chain) -> Floats:
     return np.maximum(chain.visits(), 0.0)[:, None] * chain.policy
 
 
+def chain_with(mdp: MDP, occupancy: Floats, tolerance: float) -> Chain:
+    """The policy that has this S×A occupancy, to within a share `tolerance` of its sum.
+
+    Without discounting, an occupancy can hold a cycle that nothing leads into. No policy has it
+    exactly, but one that takes a random action very rarely comes as near as is asked.
+    """
+    if mdp.gamma < 1:
+        return Chain(mdp, policy_of(mdp, occupancy))
+    total = occupancy.sum()
+    kept = np.where(occupancy > NEGLIGIBLE * total, occupancy, 0.0)
+    visited = kept.any(axis=1)
+    way = way_to(mdp.matrix, mdp.terminal if mdp.terminal.any() else visited)
+    elsewhere = np.flatnonzero(~visited & ~mdp.terminal)
+    filled = kept.copy()
+    filled[elsewhere, way[elsewhere]] = 1.0
+    with suppress(InputError, SolverError):
+        chain = Chain(mdp, policy_of(mdp, filled))
+        if np.abs(occupancy_of(chain) - occupancy).sum() <= tolerance * max(total, 1.0):
+            return chain
+    roaming = occupancy_of(Chain(mdp, uniform_policy(mdp)))
+    share = tolerance / 10 * min(max(total, 1.0) / max(roaming.sum(), 1.0), 1.0)
+    return Chain(mdp, policy_of(mdp, kept * (roaming > 0) + share * roaming))
+
+
 def stated_rows(log: Log) -> Mask:
     """The rows whose next state is known, and has no row of its own."""
     return np.asarray((log.next_state != ABSENT) & np.append(np.diff(log.time) != 1, True))
 
 
 def _state_counts(mdp: MDP, log: Log) -> Floats:
-    weight, stated = mdp.discount**log.time, stated_rows(log)
+    weight, stated = mdp.gamma**log.time, stated_rows(log)
     counts = np.bincount(log.state, weight, mdp.n_states)
-    counts += np.bincount(log.next_state[stated], mdp.discount * weight[stated], mdp.n_states)
+    counts += np.bincount(log.next_state[stated], mdp.gamma * weight[stated], mdp.n_states)
     # Where the log says only that an action ended the episode, the model says where it led.
     blind = log.terminated & log.acted & (log.next_state == ABSENT)
     endings = csr(mdp.matrix[log.pairs[blind]] * mdp.terminal)
     chance: Floats = np.asarray(endings.sum(axis=1))
     share = np.divide(weight[blind], chance, out=np.zeros(len(chance)), where=chance > 0)
-    return np.asarray(counts + mdp.discount * (share @ endings))
+    return np.asarray(counts + mdp.gamma * (share @ endings))
 
 
 def _pair_counts(mdp: MDP, log: Log) -> Floats:
@@ -75,4 +105,4 @@ def _pair_counts(mdp: MDP, log: Log) -> Floats:
     for row in np.flatnonzero(~acted & ~excused)[:1]:
         raise InputError(f"the features depend on the action, but {log.where(row)} has none")
     pairs = log.pairs[acted]
-    return np.asarray(np.bincount(pairs, mdp.discount ** log.time[acted], mdp.allowed.size), float)
+    return np.asarray(np.bincount(pairs, mdp.gamma ** log.time[acted], mdp.allowed.size), float)

@@ -5,23 +5,24 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Mapping, Set
 from dataclasses import dataclass, field, fields
 from functools import cached_property, partial
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from irl_opt.arrays import Floats, Mask, Sparse, csr, floats
 from irl_opt.errors import InputError
+from irl_opt.model.criterion import Criterion, as_criterion
+from irl_opt.model.criterion import as_discount as as_discount
 from irl_opt.model.labels import Labels, is_labelled
 from irl_opt.model.linear import fills_in
 from irl_opt.model.network import Network
 from irl_opt.model.pairs import Pairs
 from irl_opt.model.probability import normalised
+from irl_opt.model.reachability import possible_moves
 from irl_opt.model.spreading import spread
 from irl_opt.model.transitions import stack, unstack
-from irl_opt.types import MaskLike, StatesLike, TransitionsLike
+from irl_opt.types import Discount, MaskLike, StatesLike, TransitionsLike
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -34,8 +35,9 @@ class MDP(Pairs):
     ----------
     transitions : TransitionsLike
         A list of S×S matrices, one per action, dense or sparse, or a 3-D array.
-    discount : float
-        What a reward is worth one step earlier.
+    discount : float or "average"
+        What a reward is worth one step earlier, from 0 to 1. With 1, rewards add up until the
+        episode ends. With "average", what counts is the reward per step in the long run.
     layout : str, optional
         The axes of a 3-D array, where its shape leaves them open, such as "state,action,next".
     states, actions : list of labels, optional
@@ -52,12 +54,14 @@ class MDP(Pairs):
     Raises
     ------
     InputError
-        If the probabilities of an allowed pair do not sum to 1, or the arguments do not fit.
+        If the probabilities of an allowed pair do not sum to 1, or the arguments do not fit. Also
+        if the discount is 1 and some state cannot end, or "average" and the model ends or has two
+        parts that cannot be left.
     """
 
     matrix: Sparse
     """Row s·A + a is P(· | s, a). It is empty where `allowed[s, a]` is false."""
-    discount: float
+    criterion: Criterion
     start: Floats
     coordinates: Floats | None
     network: Network | None = field(default=None, kw_only=True)
@@ -66,7 +70,7 @@ class MDP(Pairs):
     def __init__(
         self,
         transitions: TransitionsLike,
-        discount: float,
+        discount: Discount,
         *,
         layout: str | None = None,
         states: Iterable[Hashable] | None = None,
@@ -76,7 +80,7 @@ class MDP(Pairs):
         start: StatesLike | None = None,
         coordinates: Any = None,
     ) -> None:
-        self._set(discount=as_discount(discount))
+        self._set(criterion=as_criterion(discount))
         matrix, states, actions = stack(transitions, layout, states, actions)
         self._set(states=states, actions=actions, terminal=_terminal(terminal, states))
         acting = np.repeat(~self.terminal[:, None], len(actions), axis=1)
@@ -99,6 +103,7 @@ class MDP(Pairs):
             start=_start(start, states, self.terminal),
             coordinates=None if coordinates is None else _coordinates(coordinates, states),
         )
+        self.criterion.check(self, self.matrix)
 
     def _set(self, **values: Any) -> None:
         for name, value in values.items():
@@ -111,20 +116,23 @@ class MDP(Pairs):
         cls,
         pairs: Pairs,
         matrix: Sparse,
-        discount: float,
+        discount: Discount,
         start: Floats,
         network: Network | None = None,
     ) -> MDP:
         """An MDP from pieces that a transformation made, which are not checked again."""
         mdp = cls.__new__(cls)
         mdp._set(**{field.name: getattr(pairs, field.name) for field in fields(Pairs)})
-        mdp._set(matrix=matrix, discount=as_discount(discount), start=start, coordinates=None)
+        mdp._set(matrix=matrix, criterion=as_criterion(discount), start=start, coordinates=None)
         mdp._set(network=network)
+        mdp.criterion.check(mdp, matrix)
         return mdp
 
-    def with_discount(self, discount: float) -> MDP:
+    def with_discount(self, discount: Discount) -> MDP:
         """The same model with another discount."""
-        return self._with(discount=as_discount(discount))
+        criterion = as_criterion(discount)
+        criterion.check(self, self.matrix)
+        return self._with(criterion=criterion)
 
     def with_start(self, start: StatesLike) -> MDP:
         """The same model with another start: one state, or a distribution."""
@@ -136,6 +144,16 @@ class MDP(Pairs):
         return mdp
 
     @property
+    def discount(self) -> Discount:
+        """As it was given: a number from 0 to 1, or "average"."""
+        return self.criterion.discount
+
+    @property
+    def gamma(self) -> float:
+        """The factor γ on the next step's value. It is the discount, or 1 for the average."""
+        return self.criterion.gamma
+
+    @property
     def transitions(self) -> list[Sparse]:
         """One sparse S×S matrix per action."""
         return unstack(self.matrix)
@@ -143,29 +161,17 @@ class MDP(Pairs):
     @cached_property
     def fills_in(self) -> bool:
         """Whether a factorisation would come out nearly dense, as random dynamics make it."""
-        m, n = self.matrix, self.n_states
-        graph = sparse.csr_array(
-            (m.data, m.indices, m.indptr[:: self.n_actions]), (n, n), copy=True
-        )
-        graph.sum_duplicates()
-        return fills_in(graph)
+        return fills_in(possible_moves(self.matrix))
 
     def mask(self, values: Any, what: str) -> Mask:
         """An S×A mask, from what `table` takes or from one truth value."""
         return _mask(self, values, what)
 
     def __repr__(self) -> str:
-        return f"MDP({self.n_states} states, {self.n_actions} actions, discount={self.discount:g})"
-
-
-def as_discount(discount: Any) -> float:
-    """A discount strictly between 0 and 1."""
-    if not isinstance(discount, Real) or not 0 < float(discount) < 1:
-        raise InputError(
-            f"the discount must lie strictly between 0 and 1, not {discount!r}; use 0.999 for a "
-            "nearly undiscounted task, or 0.01 for a short-sighted expert"
+        discount = (
+            repr(self.discount) if isinstance(self.discount, str) else f"{self.discount:.10g}"
         )
-    return float(discount)
+        return f"MDP({self.n_states} states, {self.n_actions} actions, discount={discount})"
 
 
 def _mask(pairs: Pairs, values: Any, what: str) -> Mask:

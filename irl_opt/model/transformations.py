@@ -10,10 +10,12 @@ from scipy import sparse
 from irl_opt.arrays import Floats, Ints, count, csr, entry_rows
 from irl_opt.errors import InputError
 from irl_opt.memory import require_memory
+from irl_opt.model.criterion import as_discount
 from irl_opt.model.labels import ABSENT, Labels
-from irl_opt.model.mdp import MDP, as_discount, as_mdp
+from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.model.pairs import Links, Pairs, Stacking
 from irl_opt.model.parts import STEP, prefixed, union
+from irl_opt.types import Discount
 
 STATE_BYTES, PAIR_BYTES, TRANSITION_BYTES = 200, 30, 80
 """At the peak, while a stacked model is made."""
@@ -49,7 +51,9 @@ def unroll(mdp: MDP | Sequence[MDP], horizon: int, *, discount: float = 1) -> MD
     TooLargeError
         If the result needs more memory than the process may have.
     """
-    horizon, discount = count(horizon, "horizon"), as_discount(discount)
+    horizon = count(horizon, "horizon")
+    if as_discount(discount) == "average":
+        raise InputError("a finite horizon has no long-run average; use discount=1 for its total")
     listed = isinstance(mdp, list | tuple)
     models = [as_mdp(x, "unroll") for x in (mdp if isinstance(mdp, list | tuple) else [mdp])]
     if listed and len(models) != horizon:
@@ -139,7 +143,7 @@ def _among(now: MDP, then: MDP, step: int) -> Ints:
 
 
 def _stacked(
-    names: Labels, members: list[MDP], reached: list[Ints], discount: float, start: Floats
+    names: Labels, members: list[MDP], reached: list[Ints], discount: Discount, start: Floats
 ) -> MDP:
     """Each member's states in turn, with its next states renumbered as `reached` says.
 

@@ -25,6 +25,7 @@ def verdicts(certificate: Certificate) -> list[Verdict]:
             f"{certificate.worst_advantage:.1e}, tolerance {certificate.tolerance:.1e})."
         )
         found.append(Verdict(text, certificate.policy_optimal))
+    found += cycle_verdicts(certificate)
     if certificate.gap is not None:
         text = f"The duals prove the objective optimal (gap {certificate.gap:.1e})."
         found.append(Verdict(text, True))
@@ -44,10 +45,25 @@ def verdicts(certificate: Certificate) -> list[Verdict]:
     return found
 
 
+def cycle_verdicts(certificate: Certificate) -> list[Verdict]:
+    """What a discount of 1 leaves to say about policies that never end."""
+    if cycle := certificate.paying_cycle:
+        text = f"No policy is optimal: a cycle through state {some(cycle)} pays without limit."
+        return [Verdict(text, False)]
+    if certificate.policy_optimal and (endless := certificate.endless):
+        text = (
+            f"A tie with a policy that never ends, in {counted(len(endless), 'state')}: "
+            f"{some(endless)}. The policy is optimal among those that end; a cost for each step "
+            "would rule the others out."
+        )
+        return [Verdict(text)]
+    return []
+
+
 def model_facts(mdp: MDP) -> dict[str, str]:
     """The model in a line, and what a mistyped label or a lost row of its table can create."""
     size = f"{counted(mdp.n_states, 'state')}, {counted(mdp.n_actions, 'action')}"
-    facts = {"model": f"{size}, discount {mdp.discount:.10g}"}
+    facts = {"model": f"{size}, {mdp.criterion}"}
     if mdp.terminal.any():
         facts["terminal states"] = some(mdp.terminal_states, 20)
     # A node with fewer links than a hub leaves some actions unused, which means nothing.

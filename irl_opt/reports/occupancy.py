@@ -67,7 +67,7 @@ def _figure(solution: Solution) -> Figure:
     from irl_opt.reports.reward import MOST_BARS, draw_heat_map, grid_cells
 
     first, *others = solution.plans
-    label = "expected discounted visits"
+    label = first.mdp.criterion.counted
     if not others and (at := first.mdp.coordinates) is not None and grid_cells(at) is not None:
         figure, (ax,) = new_figure(size=(5.6, 4.6))
         chain = Chain(first.mdp, first.policy(solution))

@@ -10,7 +10,7 @@ import pandas as pd
 from irl_opt.errors import InputError
 from irl_opt.model.mdp import MDP
 from irl_opt.reports.document import Report, Section, Verdict, counted, some
-from irl_opt.reports.findings import model_facts
+from irl_opt.reports.findings import cycle_verdicts, model_facts
 from irl_opt.reports.outputs import Outputs
 from irl_opt.verify.certificate import Certificate
 
@@ -54,6 +54,7 @@ def _verdicts(certificate: Certificate, strict: bool) -> Iterator[Verdict]:
             yield Verdict(f"It is not exactly optimal: {where} a little.")
         else:
             yield Verdict(f"Proved: the policy is not optimal; {where} up to {gain}.", False)
+    yield from cycle_verdicts(certificate)
     if certificate.trivial:
         yield Verdict("The reward is trivial: it prefers no action to any other.")
     elif certificate.policy_optimal and (ties := certificate.ties):

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from irl_opt.arrays import Floats, Ints, Mask, count
 from irl_opt.errors import InputError
-from irl_opt.model.mdp import MDP, as_discount
+from irl_opt.model.criterion import strict_discount
+from irl_opt.model.mdp import MDP
 from irl_opt.model.policy import as_policy
 from irl_opt.model.probability import ROUNDING
 from irl_opt.simulation.simulator import MDPSimulator, Policy, States
@@ -45,7 +46,8 @@ class World:
             raise InputError(f"discount is {given!r}, but the MDP's own is {self.mdp.discount!r}")
         if given is None and not hasattr(self.simulator, "discount"):
             raise InputError("the simulator has no discount of its own, so give discount=")
-        return as_discount(self.simulator.discount if given is None else given)
+        discount = self.simulator.discount if given is None else given
+        return strict_discount(discount, "a method for simulators, which cuts its rollouts off,")
 
     @cached_property
     def specimen(self) -> States:

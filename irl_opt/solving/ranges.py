@@ -231,7 +231,7 @@ def _shift(problem: Declaration) -> Floats | None:
     if scope.features is None:
         return None
     features, mdp = scope.features, scope.features.mdp
-    target = 1 - mdp.discount * ~mdp.terminal
+    target = 1 - mdp.gamma * ~mdp.terminal if mdp.terminal.any() else np.ones(mdp.n_states)
     if features.per_action:
         target = (target[:, None] * paying(mdp)).ravel()
     target = target / (largest(target) or 1.0)

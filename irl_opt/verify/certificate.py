@@ -49,6 +49,11 @@ class Certificate:
     """Where `proved`: a lower bound on what any other action loses, in the reward's units."""
     best_deviation: tuple[Hashable, Hashable] | None = None
     """Where `exactly_optimal` is false: the (state, action) that gains most."""
+    endless: tuple[Hashable, ...] | None = None
+    """With a discount of 1: the states among which tied actions could keep a policy for ever. The
+    expert is compared only with policies that end."""
+    paying_cycle: tuple[Hashable, ...] | None = None
+    """With a discount of 1: a state on a cycle that pays, if any. No policy is optimal then."""
 
     def __repr__(self) -> str:
         fields = {
@@ -95,19 +100,22 @@ def certify(
     Raises
     ------
     InputError
-        If the policy or the reward does not fit the MDP.
+        If the policy or the reward does not fit the MDP, if the discount is 0, or if the policy has
+        no values: it never ends at a discount of 1, or has two recurrent classes under the average.
     SolverError
         If the discount is so close to 1 that the policy's values cannot be computed.
     """
     expert, table = Expert(as_mdp(mdp, "certify"), policy), as_reward(mdp, reward)
     r_max = None if r_max is None else number(r_max, "r_max", above=0)
     tolerances = expert.comparisons.reward_tolerances(table, r_max)
+    amounts = np.abs(table) if r_max is None else np.full(table.shape, r_max)
     if exact:
-        return _certify_exactly(mdp, expert.policy, table, tolerances)
+        return _certify_exactly(expert, table, tolerances, amounts)
     # Some reward by state and action can tell any two actions apart.
     distinct = mdp.allowed & (expert.policy == 0) if table.ndim == 2 else expert.distinguishable
     advantages = expert.comparisons.advantages(table - expert.comparisons.offset(table))
-    return _certify(expert, advantages, tolerances, distinct)
+    cycle = expert.comparisons.paying_cycle(advantages, table, amounts)
+    return _certify(expert, advantages, tolerances, distinct, cycle)
 
 
 def certify_point(point: Point) -> Certificate:
@@ -116,9 +124,12 @@ def certify_point(point: Point) -> Certificate:
     parts = [
         _certify(
             expert,
-            -point.comparisons(expert) * expert.mdp.discount,
+            -point.comparisons(expert) * expert.mdp.gamma,
             TOLERANCE * point.sizes(expert).entering,
             expert.distinguishable,
+            expert.paying_cycle(
+                point.weights[point.scope.order(expert)], point.comparisons(expert)
+            ),
         )
         for expert in experts
     ]
@@ -134,25 +145,36 @@ def certify_point(point: Point) -> Certificate:
     def whose(expert: Expert, state: Hashable) -> Hashable:
         return state if len(experts) == 1 else (point.scope.source_names[expert], state)
 
+    def gathered(states: list[tuple[Hashable, ...] | None]) -> tuple[Hashable, ...] | None:
+        if all(each is None for each in states):
+            return None
+        return tuple(
+            whose(x, s) for x, each in zip(experts, states, strict=True) for s in each or ()
+        )
+
     by_expert = list(zip(experts, parts, strict=True))
     worst = max(parts, key=lambda part: (not part.policy_optimal, part.worst_advantage))
     return Certificate(
         policy_optimal=worst.policy_optimal,
         worst_advantage=max(part.worst_advantage or 0.0 for part in parts),
-        ties=tuple(whose(x, s) for x, part in by_expert for s in part.ties or ()),
+        ties=gathered([part.ties for part in parts]),
         indistinguishable=tuple(
             (whose(x, s), a) for x, part in by_expert for s, a in part.indistinguishable or ()
         ),
         trivial=trivial,
         tolerance=worst.tolerance,
+        endless=gathered([part.endless for part in parts]),
+        paying_cycle=gathered([part.paying_cycle for part in parts]),
     )
 
 
-def _certify(expert: Expert, advantages: Floats, tolerances: Floats, distinct: Mask) -> Certificate:
+def _certify(
+    expert: Expert, advantages: Floats, tolerances: Floats, distinct: Mask, cycle: int | None
+) -> Certificate:
     """All are S×A. `distinct` has the unused actions that some reward can tell from the used."""
     mdp, gains = expert.mdp, expert.comparisons.gains(advantages)
-    optimal = bool((gains <= tolerances).all())
-    worse = -advantages / mdp.discount > tolerances
+    optimal = bool((gains <= tolerances).all()) and cycle is None
+    worse = -advantages / mdp.gamma > tolerances
     return Certificate(
         policy_optimal=optimal,
         worst_advantage=float(gains.max(initial=0.0)) + 0.0,
@@ -160,13 +182,18 @@ def _certify(expert: Expert, advantages: Floats, tolerances: Floats, distinct: M
         indistinguishable=_pairs(mdp, mdp.allowed & (expert.policy == 0) & ~distinct),
         trivial=optimal and not (distinct & worse).any(),
         tolerance=_deciding_tolerance(gains, tolerances),
+        endless=expert.comparisons.endless(~worse),
+        paying_cycle=_cycle_state(mdp, cycle),
     )
 
 
-def _certify_exactly(mdp: MDP, policy: Floats, reward: Floats, tolerances: Floats) -> Certificate:
-    proof = prove(mdp, policy, reward)
+def _certify_exactly(
+    expert: Expert, reward: Floats, tolerances: Floats, amounts: Floats
+) -> Certificate:
+    mdp, proof = expert.mdp, prove(expert.mdp, expert.policy, reward)
+    cycle = None if proof.optimal else expert.comparisons.paying_cycle(proof.high, reward, amounts)
     gains, worse = proof.gains, proof.sign < 0
-    optimal = bool((gains <= tolerances).all())
+    optimal = bool((gains <= tolerances).all()) and cycle is None
     best = np.array([np.argmax(np.where(proof.sign > 0, gains, 0.0))])
     has_loss = proof.strictly_optimal and proof.rivals.any()
     return Certificate(
@@ -180,7 +207,13 @@ def _certify_exactly(mdp: MDP, policy: Floats, reward: Floats, tolerances: Float
         exactly_optimal=proof.optimal,
         least_loss=max(0.0, -float(proof.high[proof.rivals].max())) if has_loss else None,
         best_deviation=mdp.pair_labels(best)[0] if proof.optimal is False else None,
+        endless=expert.comparisons.endless(~worse),
+        paying_cycle=_cycle_state(mdp, cycle),
     )
+
+
+def _cycle_state(mdp: MDP, cycle: int | None) -> tuple[Hashable, ...] | None:
+    return None if cycle is None else (mdp.states[cycle],)
 
 
 def _deciding_tolerance(gains: Floats, tolerances: Floats) -> float:

@@ -6,7 +6,11 @@ The policy is optimal exactly if no advantage is positive.
 Take any guess V̂, and let Â be the advantages under it. The policy's average of Â in each state is
 the residual ρ = R_π − (I − γP_π) V̂. As V − V̂ = (I − γP_π)⁻¹ρ,
 
-    |A − Â|  ≤  2 ‖V − V̂‖∞  ≤  2 ‖ρ‖∞ / (1 − γ)
+    |A − Â|  ≤  2 ‖V − V̂‖∞  ≤  2 H ‖ρ‖∞
+
+with H = 1 / (1 − γ). At γ = 1, H is one more than the longest expected time T to the end. Under the
+average, A has −g in it too; ρ moves g by at most ‖ρ‖∞ and each step to the reference state by twice
+that, so H = 2T + 1 with T the longest expected time to that state.
 
 Floating point only proposes corrections to V̂, which are repeated until each sign is known. An exact
 tie has no sign, but A is a fraction whose denominator is bounded, so a small enough A is zero.
@@ -29,6 +33,7 @@ from numpy.typing import NDArray
 from irl_opt.arrays import Floats, Ints, Mask, Sparse, csr
 from irl_opt.errors import SolverError
 from irl_opt.model.chain import Chain
+from irl_opt.model.criterion import Undiscounted
 from irl_opt.model.mdp import MDP
 
 Integers: TypeAlias = NDArray[np.object_]
@@ -36,6 +41,8 @@ Integers: TypeAlias = NDArray[np.object_]
 
 CORRECTION_BITS = 60
 """The size to which the residual is scaled, so that a correction loses nothing as an integer."""
+STEP_BITS = 20
+"""The binary places that are kept of an expected number of steps."""
 ACCURACY_BITS = 40
 """An advantage is settled when its error is this many bits smaller than itself."""
 DEPTH_BITS = 100
@@ -43,8 +50,8 @@ DEPTH_BITS = 100
 EFFORT = 4_000_000
 """Beyond that it stops after about this many operations, which is under a second."""
 NO_PROGRESS = (
-    "the discount is too close to 1 for the exact check, which needs floating point to tell it "
-    "from 1; keep it at least 1e-14 away"
+    "the discount is too close to 1 for the exact check, or the policy takes too long to end or to "
+    "settle; keep the discount at least 1e-14 away from 1"
 )
 
 
@@ -134,12 +141,6 @@ def prove(mdp: MDP, policy: Floats, reward: Floats) -> Proof:
     return Proof(low, high, sign, used, copies, rivals)
 
 
-def _discounting(mdp: MDP) -> tuple[Fraction, Fraction]:
-    """γ, and a bound on the row sums of (I − γP_π)⁻¹. Nothing else here reads the discount."""
-    discount = Fraction(mdp.discount)
-    return discount, 1 / (1 - discount)
-
-
 @dataclass(frozen=True, eq=False)
 class _Distributions:
     """A sparse matrix of probabilities, each of them its count over its row's total."""
@@ -207,7 +208,7 @@ class _Advantages:
         self, mdp: MDP, policy: Floats, reward: Floats, rows: _Distributions, sought: Ints
     ) -> None:
         self._chain = Chain(mdp, policy)
-        self._discount, self._horizon = _discounting(mdp)
+        self._discount, self._reference = Fraction(mdp.gamma), self._chain.system.reference
         shares = policy.copy()
         shares[mdp.terminal, 0] = 1.0
         mixing = _Distributions.of(csr(shares))
@@ -228,11 +229,32 @@ class _Advantages:
         # Times these scales, I − γP_π is an M-matrix of integers. Its determinant, which is a
         # denominator of V, is at most the product of its diagonal.
         self.determinant_bits = sum(scale.bit_length() for scale in self._scales)
+        if self._reference is not None:
+            # Under the average it is a sum of S such determinants, one for each state left out.
+            self.determinant_bits += mdp.n_states.bit_length()
+        self._horizon = self._find_horizon()
         self._find_residual()
 
+    def _find_horizon(self) -> Fraction:
+        """H, from expected steps that floating point proposes and that are checked exactly."""
+        system = self._chain.system
+        if not isinstance(system, Undiscounted):
+            return 1 / (1 - self._discount)
+        steps = np.array([int(x) for x in np.ldexp(system.steps, STEP_BITS).tolist()], dtype=object)
+        falls = self._mixed(self.denominators * steps[self._states] - self._rows.times(steps))
+        # If a step lowers the proposal by at least c on average, none is below c times the truth.
+        least = min((falls // self._scales)[~system.anchors], default=1)
+        if least <= 0:
+            raise SolverError(NO_PROGRESS)
+        longest = Fraction(steps.max(), least)
+        return longest + 1 if self._reference is None else 2 * longest + 1
+
+    def _mixed(self, numerators: Integers) -> Integers:
+        """The policy's mean in each state, times that state's scale."""
+        return np.add.reduceat(self._weights * numerators[: self.n_used], self._starts[:-1])
+
     def _find_residual(self) -> None:
-        weighted = self._weights * self.numerators[: self.n_used]
-        self._residual = np.add.reduceat(weighted, self._starts[:-1])
+        self._residual = self._mixed(self.numerators)
         self._norm: int = -(-np.abs(self._residual) // self._scales).min()
 
     @property
@@ -255,11 +277,12 @@ class _Advantages:
         except RuntimeError:  # SuperLU finds the rounded matrix singular.
             raise SolverError(NO_PROGRESS) from None
         step = np.array([int(x) << coarser for x in guess.tolist()], dtype=object)
+        gain = 0 if self._reference is None else step[self._reference]
         self.bits += finer
         self.numerators = (
             (self.numerators << finer)
             + self._discount.numerator * self._rows.times(step)
-            - self.denominators * step[self._states]
+            - self.denominators * (step[self._states] + gain)
         )
         self._find_residual()
 

@@ -4,7 +4,7 @@ import math
 
 from irl_opt.arrays import count, number
 from irl_opt.errors import InputError
-from irl_opt.model.mdp import as_discount
+from irl_opt.model.criterion import strict_discount
 
 
 def rounds_needed(n_features: int, discount: float, epsilon: float) -> int:
@@ -31,11 +31,15 @@ def epsilon_supported(n_features: int, discount: float, trajectories: int, delta
     """The least ε for which `trajectories_needed` is no more than `trajectories`."""
     share = _hoeffding(n_features, delta) / count(trajectories, "trajectories")
     # The last factor keeps rounding from asking for one trajectory more on the way back.
-    return math.sqrt(share) / (1 - as_discount(discount)) * (1 + 1e-15)
+    return math.sqrt(share) / _rest(discount) * (1 + 1e-15)
 
 
 def _scaled(discount: float, epsilon: float) -> float:
-    return number(epsilon, "epsilon", least=1e-100) * (1 - as_discount(discount))
+    return number(epsilon, "epsilon", least=1e-100) * _rest(discount)
+
+
+def _rest(discount: float) -> float:
+    return 1 - strict_discount(discount, "each of Abbeel and Ng's bounds")
 
 
 def _hoeffding(n_features: int, delta: float) -> float:

@@ -1,0 +1,349 @@
+"""How rewards add up over time. All that differs between the criteria is here.
+
+    discount     a policy's values solve                    if
+    0 ≤ γ < 1    V = R + γPV                                always
+    1            V = R + PV                                 it ends from every state
+    "average"    g + h = R + Ph, with h = 0 in one state    it has one recurrent class
+
+Each is one square system BV = R. Under the average V = h + g, so the gain g is V in the reference
+state r where h is zero, and B = I − P + 1eᵣᵀ. Two actions are compared through differences of V
+alone, so a margin is the same expression under every criterion.
+"""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Real
+from typing import ClassVar
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import LinAlgWarning
+
+from irl_opt.arrays import Floats, Ints, Mask, Sparse, csr, selector
+from irl_opt.errors import InputError, SolverError
+from irl_opt.model.linear import Solve, factorise
+from irl_opt.model.pairs import Pairs
+from irl_opt.model.reachability import closed_classes, hops_from, possible_moves
+from irl_opt.types import Discount
+
+LONGEST = 1e13
+"""Expected steps, beyond which rounding leaves no digit of a policy's values."""
+NEARLY_ONE = 1 - 1e-7
+"""The discount under which visits are counted to choose a reference state."""
+
+
+class Bellman:
+    """The system BV = R of one policy under a discount below 1. It is factorised once.
+
+    Parameters
+    ----------
+    model : Pairs
+    moves : sparse matrix
+        The policy's S×S transition matrix P.
+    gamma : float
+    """
+
+    reference: int | None = None
+    """Under the average, the state whose value is the gain."""
+
+    def __init__(self, model: Pairs, moves: Sparse, gamma: float) -> None:
+        self.model, self.moves, self.gamma = model, moves, gamma
+
+    @cached_property
+    def matrix(self) -> Sparse:
+        """B."""
+        return _identity_less(self.gamma * self.moves)
+
+    @cached_property
+    def solve(self) -> Solve:
+        """Solves with B or with its transpose."""
+        return factorise(self.matrix)
+
+    @property
+    def horizon(self) -> float:
+        """The most by which a reward at every step adds up in a value."""
+        return 1 / (1 - self.gamma)
+
+    def level(self, values: Floats) -> Floats:
+        """What BV holds beside γ(V − PV), which sees only the differences of V."""
+        return np.asarray((np.where(self.model.terminal, 1.0, 1 - self.gamma) * values.T).T)
+
+    def visits(self, start: Floats) -> Floats:
+        """How much each state's reward counts in the worth of the policy."""
+        return self.solve(np.array(start), True)
+
+    def worth(self, values: Floats, start: Floats) -> float:
+        """What the criterion maximises."""
+        return float(start @ values)
+
+    def gain(self, values: Floats) -> float:
+        """The g of the average, and otherwise 0."""
+        return 0.0
+
+
+class Undiscounted(Bellman):
+    """The system of a policy that comes to its `anchors` from every state, and ends there."""
+
+    _destination = "end"
+
+    @property
+    def anchors(self) -> Mask:
+        """The states from which the values are counted."""
+        return self.model.terminal
+
+    @property
+    def solve(self) -> Solve:  # type: ignore[override]
+        """Solves with B or with its transpose."""
+        return self._factorised[0]
+
+    @property
+    def steps(self) -> Floats:
+        """The expected number of steps from each state to an anchor."""
+        return self._factorised[1]
+
+    @property
+    def horizon(self) -> float:
+        """The most by which a reward at every step adds up in a value."""
+        return float(self.steps.max()) + 1
+
+    @cached_property
+    def _factorised(self) -> tuple[Solve, Floats]:
+        try:
+            with warnings.catch_warnings(), np.errstate(all="ignore"):
+                warnings.simplefilter("ignore", LinAlgWarning)
+                solve = factorise(self.matrix)
+                steps = np.where(self.anchors, 0.0, self._steps(solve))
+        except RuntimeError:  # SuperLU finds the rounded matrix singular.
+            raise self._too_long(~self.anchors) from None
+        if (wrong := ~self.anchors & ~((steps > 0.5) & (steps < LONGEST))).any():
+            raise self._too_long(wrong)
+        return solve, steps
+
+    def _steps(self, solve: Solve) -> Floats:
+        return solve(1.0 * ~self.anchors, False)
+
+    def _too_long(self, states: Mask) -> SolverError:
+        return SolverError(
+            f"from state {self.model.states[states.argmax()]!r} the policy takes over "
+            f"{LONGEST:.0e} steps to {self._destination}, which is too long to compute its values; "
+            "use a discount below 1"
+        )
+
+
+class Recurrent(Undiscounted):
+    """The system of a policy with one recurrent class, which holds the states `recurrent`."""
+
+    reference: int
+    _destination = "settle"
+
+    def __init__(self, model: Pairs, moves: Sparse, recurrent: Mask) -> None:
+        super().__init__(model, moves, 1.0)
+        self.recurrent = recurrent
+        # Values that are counted from a state that is hardly ever visited would be huge.
+        members = np.flatnonzero(recurrent)
+        solve = factorise(_identity_less(NEARLY_ONE * csr(moves[members][:, members])))
+        self.reference = int(members[solve(np.ones(len(members)), True).argmax()])
+
+    @property
+    def anchors(self) -> Mask:
+        """The reference state."""
+        return np.asarray(np.arange(self.model.n_states) == self.reference)
+
+    @cached_property
+    def matrix(self) -> Sparse:
+        """B."""
+        n = self.model.n_states
+        return csr(_identity_less(self.moves) + selector(np.full(n, self.reference), n))
+
+    def _steps(self, solve: Solve) -> Floats:
+        # With a reward of 1 in the reference state, each step on the way there loses the gain.
+        values = solve(1.0 * self.anchors, False)
+        return np.asarray(1 - values / values[self.reference])
+
+    def level(self, values: Floats) -> Floats:
+        """The gain."""
+        return np.broadcast_to(values[self.reference], values.shape)
+
+    def visits(self, start: Floats) -> Floats:
+        """The share of all steps that is spent in each state, whatever the start."""
+        return np.asarray(self.solve(1.0 * self.anchors, True) * self.recurrent)
+
+    def worth(self, values: Floats, start: Floats) -> float:
+        """The gain."""
+        return self.gain(values)
+
+    def gain(self, values: Floats) -> float:
+        """The reward per step in the long run."""
+        return float(values[self.reference])
+
+
+@dataclass(frozen=True)
+class Criterion:
+    """The expected total of rewards that are discounted by γ < 1. Make one with `as_criterion`."""
+
+    gamma: float
+    """What a reward is worth one step earlier: 1 for the total and for the average."""
+    counted: ClassVar[str] = "expected discounted visits"
+    """What an occupancy counts, in words."""
+
+    @property
+    def discount(self) -> Discount:
+        """As the user states it."""
+        return self.gamma
+
+    @property
+    def constant_worth(self) -> float:
+        """What a reward of 1 at every step is worth in a model that never ends."""
+        return 1 / (1 - self.gamma)
+
+    def check(self, model: Pairs, matrix: Sparse) -> None:
+        """Refuse a model in which no policy has values."""
+
+    def bellman(self, model: Pairs, moves: Sparse) -> Bellman:
+        """The system of a policy that moves so. A policy that has no values is refused."""
+        return Bellman(model, moves, self.gamma)
+
+    def visitable(self, matrix: Sparse, start: Floats) -> Mask:
+        """Leaves out the states in which flow could circle although no policy brings it there."""
+        return np.ones(len(start), bool)
+
+    def require_future(self, what: str) -> None:
+        """Refuse a discount of 0 for something that needs later steps to count."""
+        if not self.gamma:
+            raise InputError(
+                f"{what} needs a discount above 0, since a margin is divided by it; a discount of "
+                "0 is for fit and plan"
+            )
+
+    def __str__(self) -> str:
+        return f"discount {self.gamma:.10g}"
+
+
+@dataclass(frozen=True)
+class Total(Criterion):
+    """The expected total of the rewards until the episode ends, over the policies that end."""
+
+    gamma: float = 1.0
+    counted = "expected visits"
+
+    @property
+    def constant_worth(self) -> float:
+        """Nothing, since every model ends and so no constant is ever set aside."""
+        return 0.0
+
+    def check(self, model: Pairs, matrix: Sparse) -> None:
+        """Refuse a model with a state from which nothing ends."""
+        if (state := _trapped(model, possible_moves(matrix))) is not None:
+            raise InputError(
+                f"with discount=1 every episode must be able to end, but no action leads from "
+                f"state {model.states[state]!r} to a terminal state; make it terminal, or use "
+                'discount="average" or a discount below 1'
+            )
+
+    def bellman(self, model: Pairs, moves: Sparse) -> Bellman:
+        """The system of a policy that moves so. A policy that does not end is refused."""
+        if (state := _trapped(model, moves)) is not None:
+            raise InputError(
+                f"with discount=1 a policy must end from every state, but this one comes back to "
+                f"state {model.states[state]!r} for ever; change it there, or use a discount "
+                "below 1"
+            )
+        return Undiscounted(model, moves, 1.0)
+
+    def visitable(self, matrix: Sparse, start: Floats) -> Mask:
+        """The states that can be reached from the start."""
+        return np.isfinite(hops_from(possible_moves(matrix), start > 0))
+
+
+@dataclass(frozen=True)
+class Average(Criterion):
+    """The reward per step in the long run."""
+
+    gamma: float = 1.0
+    counted = "share of steps in the long run"
+
+    @property
+    def discount(self) -> Discount:
+        """As the user states it."""
+        return "average"
+
+    @property
+    def constant_worth(self) -> float:
+        """A reward of 1 at every step has the average 1."""
+        return 1.0
+
+    def check(self, model: Pairs, matrix: Sparse) -> None:
+        """Refuse a model that ends, or that has two parts which cannot be left."""
+        if model.terminal.any():
+            raise InputError(
+                'discount="average" is for a process that never ends, but state '
+                f"{model.states[model.terminal.argmax()]!r} is terminal; use discount=1, or lead "
+                "from there back to the start"
+            )
+        if pair := two_classes(model, closed_classes(possible_moves(matrix))):
+            raise InputError(
+                f'discount="average" needs one recurrent class, but no action leads between '
+                f"{pair}; make a model and an Expert of each part, or use a discount below 1"
+            )
+
+    def bellman(self, model: Pairs, moves: Sparse) -> Bellman:
+        """The system of a policy that moves so. One with several recurrent classes is refused."""
+        classes = closed_classes(moves)
+        if pair := two_classes(model, classes):
+            raise InputError(
+                'discount="average" needs one recurrent class, but this policy never moves between '
+                f"{pair}, so its average depends on the start; use a discount below 1"
+            )
+        return Recurrent(model, moves, classes >= 0)
+
+    def visitable(self, matrix: Sparse, start: Floats) -> Mask:
+        """The states that can be reached from everywhere, as a sole recurrent class can."""
+        return np.asarray(closed_classes(possible_moves(matrix)) >= 0)
+
+    def __str__(self) -> str:
+        return "long-run average"
+
+
+def as_criterion(discount: object) -> Criterion:
+    """The criterion that a user's `discount` names."""
+    if isinstance(discount, str) and discount == "average":
+        return Average()
+    if not isinstance(discount, Real) or not 0 <= float(discount) <= 1:
+        raise InputError(
+            f'the discount must be a number from 0 to 1 or "average", not {discount!r}; use 1 for '
+            'the total of an episode, and "average" for the reward per step in the long run'
+        )
+    return Total() if discount == 1 else Criterion(float(discount) + 0.0)
+
+
+def as_discount(discount: object) -> Discount:
+    """A number from 0 to 1, or "average"."""
+    return as_criterion(discount).discount
+
+
+def strict_discount(discount: object, what: str) -> float:
+    """A discount strictly between 0 and 1, for a method that works under no other criterion."""
+    if not isinstance(discount, Real) or not 0 < float(discount) < 1:
+        raise InputError(f"{what} needs a discount strictly between 0 and 1, not {discount!r}")
+    return float(discount)
+
+
+def two_classes(model: Pairs, classes: Ints) -> str | None:
+    """A state of each of two closed classes, in words, or None if there is only one class."""
+    first, *others = np.unique(classes[classes >= 0])
+    if not others:
+        return None
+    return f"state {model.states[first]!r} and state {model.states[others[0]]!r}"
+
+
+def _trapped(model: Pairs, moves: Sparse) -> int | None:
+    """A state on a cycle that these moves never leave."""
+    endless = (closed_classes(moves) >= 0) & ~model.terminal
+    return int(endless.argmax()) if endless.any() else None
+
+
+def _identity_less(matrix: Sparse) -> Sparse:
+    return csr(sparse.eye_array(matrix.shape[0], format="csr") - matrix)
