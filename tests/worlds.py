@@ -2,6 +2,7 @@
 
 import numpy as np
 from hypothesis import strategies as st
+from scipy.stats import poisson
 
 import irl_opt as irl
 from tests.judge import World
@@ -22,6 +23,44 @@ def treatment():
     labels = {"states": ["ill", "alive", "dead"], "actions": ["wait", "treat"]}
     mdp = irl.MDP([wait, treat], 0.99, terminal={"alive", "dead"}, **labels)
     return mdp, {"alive": [0, 1, 0], "dose": [[0, 1], [0, 0], [0, 0]]}
+
+
+def loop_or_leave():
+    labels = {"states": ["here", "end"], "actions": ["loop", "leave"]}
+    return irl.MDP([STAY, SWITCH], 1, terminal="end", **labels)
+
+
+def four_by_three():
+    """Russell and Norvig's world: a move goes to either side with a chance of 0.1."""
+    cells = [(x, y) for y in range(3) for x in range(4) if (x, y) != (1, 1)]
+    p = np.zeros((4, 11, 11))
+    for a, (dx, dy) in enumerate([(0, 1), (1, 0), (0, -1), (-1, 0)]):
+        for s, (x, y) in enumerate(cells):
+            for to, chance in [
+                ((x + dx, y + dy), 0.8),
+                ((x + dy, y + dx), 0.1),
+                ((x - dy, y - dx), 0.1),
+            ]:
+                p[a, s, cells.index(to) if to in cells else s] += chance
+    exits = np.array([{(3, 2): 1.0, (3, 1): -1.0}.get(cell, 0.0) for cell in cells])
+    mdp = irl.MDP(list(p), 1, terminal=exits != 0, start=0)
+    return mdp, {"exit": exits, "step": 1.0 * (exits == 0)}
+
+
+def inventory():
+    """Zheng and Federgruen's: Poisson demand with mean 10, and the level to order up to."""
+    levels, demand = np.arange(-25, 71), np.arange(100)
+    chances, left = poisson.pmf(demand, 10), levels[:, None] - demand
+    after = np.array([np.bincount(row.clip(-25) + 25, chances, 96) for row in left])
+    mdp = irl.MDP(
+        [np.tile(row, (96, 1)) for row in after], "average", allowed=levels >= levels[:, None]
+    )
+    features = {
+        "holding": np.tile(left.clip(0) @ chances, (96, 1)),
+        "shortage": np.tile((-left).clip(0) @ chances, (96, 1)),
+        "order": 1.0 * (levels > levels[:, None]),
+    }
+    return mdp, features, levels
 
 
 def paper_lp(mdp, policy, l1, r_max=1.0, features=None):

@@ -55,9 +55,9 @@ def test_layouts(layout, axes, n_actions):
     np.testing.assert_allclose([m.toarray() for m in mdp.transitions], p)
 
 
-@pytest.mark.parametrize("discount", [0, 1, -0.5, np.nan, "0.9", None])
+@pytest.mark.parametrize("discount", [1.01, "mean", -0.5, np.nan, "0.9", None])
 def test_the_discount_says_what_to_use(discount):
-    with pytest.raises(irl.InputError, match=r"strictly between 0 and 1.*use 0.999"):
+    with pytest.raises(irl.InputError, match=r'from 0 to 1 or "average".*use 1 for'):
         switch(discount)
 
 
