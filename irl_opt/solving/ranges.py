@@ -58,8 +58,8 @@ class Ranges(Result):
         Returns
         -------
         pandas.DataFrame
-            ``low`` and ``high`` by name. An end that does not exist is infinite, and one that was not
-            finished is NaN.
+            ``low`` and ``high`` by name. An end that does not exist is infinite, and one that was
+            not finished is NaN.
         """
         ends = {end: np.full(len(self.names), np.nan) for end in ENDS}
         for (i, end), found in self.witnesses.items():

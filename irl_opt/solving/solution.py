@@ -101,8 +101,8 @@ class Solution(Result):
         Returns
         -------
         pandas.DataFrame
-            ``state[,action],reward``. For a problem with no MDP it is ``name,weight``, and for a plan
-            ``state,action,probability,occupancy``.
+            ``state[,action],reward``. For a problem with no MDP it is ``name,weight``, and for
+            a plan ``state,action,probability,occupancy``.
         """
         if self.plans:
             return _plan_frame(self)
