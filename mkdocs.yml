@@ -13,7 +13,7 @@ markdown_extensions:
   - pymdownx.highlight
   - pymdownx.superfences
 nav:
-  - First steps: index.md
+  - Tutorial: index.md
   - The linear program:
       - The formulation: formulation.md
       - The exact check: checking.md
@@ -28,6 +28,9 @@ nav:
       - Decision logs: logs.md
   - Reference:
       - Files: files.md
+      - Arrays and Gymnasium: arrays.md
+      - The command line: commands.md
+      - Options, results and errors: conventions.md
       - Limits: limits.md
       - API: api.md
       - Benchmark: benchmark.md

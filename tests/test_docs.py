@@ -1,4 +1,8 @@
-"""The manual is true: every block of code in it runs."""
+"""The manual is true: every block of code in it runs, and prints what the page shows.
+
+A block with the title "Output" holds what the Python block before it prints. To rewrite those
+blocks, run this file with IRL_OPT_UPDATE_DOCS=1, and then read the text around each change.
+"""
 
 import inspect
 import os
@@ -20,6 +24,17 @@ def blocks(page):
     return BLOCK.findall(page.read_text(encoding="utf-8"))
 
 
+def check_output(page, block, printed):
+    printed = "".join(f"{line.rstrip()}\n" for line in printed.splitlines())
+    if not os.environ.get("IRL_OPT_UPDATE_DOCS"):
+        assert printed == block[3]
+        return
+    # The text before the block may have been rewritten already, so count from the page's end.
+    text = page.read_text(encoding="utf-8")
+    start, end = (len(text) - len(block.string) + at for at in block.span(3))
+    page.write_text(text[:start] + printed + text[end:], encoding="utf-8")
+
+
 def shell(script):
     if script.startswith("python3 -m venv"):
         # .ci/run installs as the README says. Here we are installed already, and inside pytest.
@@ -37,15 +52,19 @@ def shell(script):
     [page for page in PAGES if {"python", "sh"} & {block[0] for block in blocks(page)}],
     ids=lambda page: page.name,
 )
-def test_every_block_runs(page, tmp_path, monkeypatch):
+def test_every_block_runs(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "page"}
-    for language, title, code in blocks(page):
+    for block in BLOCK.finditer(page.read_text(encoding="utf-8")):
+        language, title, code = block.groups()
         if "IRL_OPT_DATA" in code and not os.environ.get("IRL_OPT_DATA"):
             pytest.skip("the rest of the page needs real data, and IRL_OPT_DATA is not set")
-        if title:
+        if title == "Output":
+            check_output(page, block, capsys.readouterr().out)
+        elif title:
             Path(title).write_text(code, encoding="utf-8")
         elif language == "python":
+            capsys.readouterr()
             exec(compile(code, page.name, "exec"), namespace)
         elif language == "sh":
             shell(code)
