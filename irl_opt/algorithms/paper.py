@@ -4,11 +4,12 @@
 positive objective, so the answer is R = 0.
 """
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from copy import copy
-from typing import Any
 
-from irl_opt.arrays import number
+from irl_opt.arrays import Floats, number
 from irl_opt.deadline import Deadline, TimeLimit
 from irl_opt.errors import InputError
 from irl_opt.language.constraint import Constraint
@@ -19,12 +20,15 @@ from irl_opt.language.variables import Variable
 from irl_opt.lp.registry import SolverLike
 from irl_opt.problem import Problem
 from irl_opt.solving.attempt import Attempt, summed
+from irl_opt.types import MaskLike, VectorLike
 
 L1_SHARE = 0.9
 """Of λ₀. Close below it the reward is at its sparsest, which finds sparse true rewards well."""
 
 
-def paper_problem(problem: Problem, l1: float, r_max: float = 1.0, scale: Any = 1.0) -> Problem:
+def paper_problem(
+    problem: Problem, l1: float, r_max: float = 1.0, scale: Floats | float = 1.0
+) -> Problem:
     """For the problem's expert, with each weight counted `scale` times."""
     objective = Margin() - number(l1, "l1", least=0) * L1(scale=scale)
     box = Box(number(r_max, "r_max", above=0) / scale)
@@ -34,13 +38,38 @@ def paper_problem(problem: Problem, l1: float, r_max: float = 1.0, scale: Any = 
 def critical_l1(
     problem: Problem,
     *,
-    scale: Any = 1.0,
-    where: Any = None,
+    scale: VectorLike = 1.0,
+    where: MaskLike | None = None,
     solver: SolverLike = "auto",
     time_limit: TimeLimit = None,
 ) -> float:
-    """λ₀ of `Margin(where=where) - λ * L1(scale=scale)` under `Optimal()` and the problem's side
-    constraints. It is 0 where no reward gives the policy a margin."""
+    """Find λ₀, from which the best ``Margin() - λ * L1()`` is that of the zero reward.
+
+    Parameters
+    ----------
+    problem : Problem
+        Its expert and side constraints count, with `Optimal()`. Its objective does not.
+    scale : VectorLike, optional
+        As in `L1`.
+    where : MaskLike, optional
+        As in `Margin`.
+    solver : str or Backend, optional
+        As in `Problem.solve`.
+    time_limit : float, optional
+        Seconds for the whole call.
+
+    Returns
+    -------
+    float
+        It is 0 where no reward gives the policy a margin.
+
+    Raises
+    ------
+    InputError
+        If the problem has no expert.
+    SolverError
+        If no answer passed the check in time.
+    """
     if not isinstance(problem, Problem):
         raise InputError(f"critical_l1 takes a Problem, not a {type(problem).__name__}")
     margin, norm, deadline = Margin(where=where), L1(scale=scale), Deadline.after(time_limit)

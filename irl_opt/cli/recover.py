@@ -1,15 +1,29 @@
 """irl-opt recover"""
 
-from typing import Annotated
+from typing import Annotated, cast
 
 from typer import Option
 
-from irl_opt.algorithms.recover import recover
+from irl_opt.algorithms.recover import Choice, recover
 from irl_opt.cli import options
 from irl_opt.cli.destination import Destination
 from irl_opt.cli.inputs import Tables, load, parse_l1
 from irl_opt.errors import InputError
 from irl_opt.reports.progress import progress_bar
+
+Choose = Annotated[
+    str,
+    Option(
+        "--choose",
+        help="center: the mean of all rewards that explain the policy. sparse: the paper's LP. "
+        "auto: the centre with up to 50 features and no --l1.",
+    ),
+]
+
+
+def parse_choice(text: str) -> Choice:
+    """`recover` refuses a name that it does not know."""
+    return cast(Choice, text.strip().lower())
 
 
 @options.grouped
@@ -22,6 +36,7 @@ def recover_command(
     column: options.FeatureColumns = None,
     example: options.ExampleName = None,
     tables: Tables,
+    choose: Choose = "auto",
     l1: options.L1Weight = "auto",
     r_max: options.RMax = 1.0,
     break_ties: Annotated[bool, Option(help="Make the policy the only optimal one.")] = True,
@@ -43,6 +58,7 @@ def recover_command(
             inputs.mdp,
             inputs.policy,
             features=inputs.features,
+            choose=parse_choice(choose),
             l1=parse_l1(l1),
             r_max=r_max,
             break_ties=break_ties,

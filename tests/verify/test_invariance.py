@@ -151,23 +151,35 @@ def test_ranges(case):
     assert found == pytest.approx(np.array(ends), abs=1e-5)
 
 
-@given(cases())
-def test_recover(case):
+@given(cases(), st.sampled_from(["center", "sparse"]))
+def test_recover(case, choose):
     margins = case.rows[case.deviations]
     felt, k = margins[np.abs(margins).max(axis=1) > 1e-12], len(case.weights)
     rows, bounds = np.c_[-felt, np.ones(len(felt))], [(-1, 1)] * k + [(0, 1)]
     preferred = len(felt) and -optimum(-np.eye(k + 1)[k], rows, np.zeros(len(felt)), bounds) > 1e-3
     # A catastrophe's weight is left to `recover`, which sees only its sign.
     try:
-        solution = irl.recover(*case.expert, features=case.table, l1=0 if case.pins else "auto")
+        l1 = 0 if case.pins and choose == "sparse" else "auto"
+        solution = irl.recover(*case.expert, features=case.table, l1=l1, choose=choose)
     except irl.InfeasibleError:
         assert not preferred
         return
     weights = case.plain(solution.weights)
     assert case.advantage(weights) <= 1e-6 * max(np.abs(weights).max(), 1)
     if preferred:
-        assert solution.certificate.ties == ()
+        assert (solution.certificate.ties, solution.choose) == ((), choose)
         assert (felt @ weights > 0).all()
+
+
+@given(cases(["offset", "units", "by action", "zeros"]))
+def test_the_centre_is_the_same(case):
+    try:
+        plain = irl.recover(*case.expert, features=case.features, choose="center")
+    except irl.InfeasibleError:
+        return
+    backwards = dict(reversed(case.table.items()))
+    changed = irl.recover(*case.expert, features=backwards, choose="center")
+    assert case.plain(changed.weights) == pytest.approx(plain.weights.to_numpy(), 1e-5, 1e-5)
 
 
 @given(cases())
