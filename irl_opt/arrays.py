@@ -36,6 +36,13 @@ def csr(matrix: Any) -> Sparse:
     return sparse.csr_array(matrix, dtype=np.float64)
 
 
+def compact(matrix: Sparse) -> Sparse:
+    """A copy with no spare room and narrow indices, for a large matrix that lives long."""
+    result = matrix.copy()
+    result.indices, result.indptr = sparse.safely_cast_index_arrays(result)
+    return result
+
+
 def selector(columns: Ints, width: int, values: Floats | Mask | float = 1.0) -> Sparse:
     """The matrix whose row i holds values[i] in column columns[i]."""
     n = len(columns)

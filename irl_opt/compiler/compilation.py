@@ -40,7 +40,6 @@ class Compilation(Blocks):
         if not self.layout.n_columns:
             raise InputError("the problem has no weights and no variables; give it an MDP")
         self.layout.infer_column_units()
-        self._handed_over = len(self.layout.rows)
 
     def existing(self, expression: Expression) -> Affine:
         """A linear expression, compiled after the program, over columns that it already has."""
@@ -54,7 +53,7 @@ class Compilation(Blocks):
     @cached_property
     def program(self) -> LinearProgram:
         """In the user's units. With rows on demand it has the first rows only."""
-        return self.layout.program(self._cost, self.problem.maximizing)
+        return self.layout.take_program(self._cost, self.problem.maximizing)
 
     def cost_unit(self, cost: Floats) -> float:
         """The largest cost of one unit of a column."""
@@ -64,17 +63,16 @@ class Compilation(Blocks):
         """At unit scale, for a solver."""
         program, layout = self.program, self.layout
         cost_unit = cost_unit or self.cost_unit(program.cost)
-        return program.scaled(layout.column_units, layout.row_units(), cost_unit)
+        return program.scaled(layout.column_units, layout.row_units[: program.n_rows], cost_unit)
 
     def missing_rows(self, x: Floats) -> LinearProgram | None:
         """At unit scale, rows that x violates and the program lacks. None if there are none."""
         for block in self.margin_blocks.values():
             block.build_violated_rows(x)
-        first, self._handed_over = self._handed_over, len(self.layout.rows)
-        if first == self._handed_over:
+        if not self.layout.has_new_rows:
             return None
-        added = self.layout.program(self._cost, False, first)
-        return added.scaled(self.layout.column_units, self.layout.row_units(first), 1.0)
+        added = self.layout.take_program(self._cost, False)
+        return added.scaled(self.layout.column_units, self.layout.row_units[-added.n_rows :], 1.0)
 
     def decode(self, x: Floats, unit: float | None = None) -> Point:
         """What x, in the user's units, says of the weights and variables."""

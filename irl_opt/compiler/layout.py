@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from irl_opt.arrays import Floats, Ints, Mask, Sparse, csr, entry_rows, largest, row_scales
+from irl_opt.arrays import Floats, Ints, Mask, Sparse, compact, csr, entry_rows, largest, row_scales
 from irl_opt.compiler.affine import Affine
 from irl_opt.lp.program import Block, LinearProgram
 
@@ -22,14 +22,24 @@ INFER = 0.0
 
 @dataclass(frozen=True, eq=False)
 class Rows:
+    """What a block of rows means."""
+
     block: Block
+    claim: bool
+    """Whether it is a demand of the user's. Other rows only define columns."""
+    wording: Callable[[int], str] | None
+    """For a claim on one of an expert's decisions: row i, as a conflict lists it."""
+
+
+@dataclass(frozen=True, eq=False)
+class _NewRows:
+    """The numbers of a block of rows, until they are put into a program."""
+
+    meaning: Rows
     affine: Affine
     lower: Floats
     upper: Floats
     unit: Floats | float
-    claim: bool
-    wording: Callable[[int], str] | None
-    """For a claim on one of an expert's decisions: row i, as a conflict lists it."""
 
 
 class Layout:
@@ -42,6 +52,9 @@ class Layout:
         """The columns that have rows of their own, such as one for a minimum."""
         self.rows: list[Rows] = []
         self.n_rows = 0
+        self.row_units = np.zeros(0)
+        """Of the rows that have been taken."""
+        self._new: list[_NewRows] = []
 
     @property
     def n_columns(self) -> int:
@@ -77,19 +90,23 @@ class Layout:
         claim: bool = False,
         wording: Callable[[int], str] | None = None,
     ) -> Ints:
-        """lower ≤ affine ≤ upper. A claim is the user's own demand; other rows define columns."""
-        shift, matrix = affine.constant, affine.matrix
-        # A sum of sparse matrices keeps spare room and wide indices, and these rows live long.
-        matrix = matrix.copy()
-        matrix.indices, matrix.indptr = sparse.safely_cast_index_arrays(matrix)
-        affine = Affine(matrix, shift)
-        self.rows.append(Rows(block, affine, lower - shift, upper - shift, unit, claim, wording))
+        """Add lower ≤ affine ≤ upper, and give the rows' positions."""
+        shift, meaning = affine.constant, Rows(block, claim, wording)
+        affine = Affine(compact(affine.matrix), shift)
+        self.rows.append(meaning)
+        self._new.append(_NewRows(meaning, affine, lower - shift, upper - shift, unit))
         self.n_rows += block.size
         return np.arange(self.n_rows - block.size, self.n_rows)
 
-    def program(self, cost: Affine, maximize: bool, first: int = 0) -> LinearProgram:
-        """The program, with the blocks of rows from `first` on."""
-        rows = self.rows[first:]
+    @property
+    def has_new_rows(self) -> bool:
+        return bool(self._new)
+
+    def take_program(self, cost: Affine, maximize: bool) -> LinearProgram:
+        """A program of the rows that were added since the last one was taken."""
+        rows, self._new = self._new, []
+        units = np.concatenate([[], *map(self._row_units, rows)])
+        self.row_units = np.append(self.row_units, np.where(units > 0, units, 1.0))
         matrices = [r.affine.padded(self.n_columns) for r in rows] or [csr((0, self.n_columns))]
         matrix: Sparse = csr(sparse.vstack(matrices, format="csr"))
         matrix.eliminate_zeros()
@@ -105,7 +122,7 @@ class Layout:
             lower=self.lower,
             upper=self.upper,
             columns=tuple(self.blocks),
-            rows=tuple(r.block for r in rows),
+            rows=tuple(r.meaning.block for r in rows),
         )
 
     def infer_column_units(self) -> None:
@@ -120,7 +137,7 @@ class Layout:
 
     def _balancing(self, *, use_bounds: bool) -> Floats:
         rest, own = np.zeros((2, self.n_columns))
-        for rows in self.rows:
+        for rows in self._new:
             matrix = rows.affine.matrix
             if self.column_units[matrix.indices].all():
                 continue
@@ -133,17 +150,13 @@ class Layout:
         unknown = (self.column_units == INFER) & (own > 0)
         return np.divide(rest, own, out=np.zeros(self.n_columns), where=unknown)
 
-    def row_units(self, first: int = 0) -> Floats:
-        units = np.concatenate([[], *map(self._row_units, self.rows[first:])])
-        return np.where(units > 0, units, 1.0)
-
-    def _row_units(self, rows: Rows) -> Floats:
+    def _row_units(self, rows: _NewRows) -> Floats:
         if np.any(rows.unit):
-            return np.full(rows.block.size, rows.unit)
-        scale_at = row_scales(rows.affine.matrix, self.column_units)
+            return np.full(len(rows.affine), rows.unit)
+        scales = row_scales(rows.affine.matrix, self.column_units)
         # The user's constant must stay well above the solver's tolerance.
-        constant = largest(rows.affine.constant) if rows.claim else 0.0
-        return np.clip(100 * constant, 1e-9 * scale_at, scale_at) if constant else scale_at
+        constant = largest(rows.affine.constant) if rows.meaning.claim else 0.0
+        return np.clip(100 * constant, 1e-9 * scales, scales) if constant else scales
 
     def claims(self) -> Mask:
         return np.repeat([r.claim for r in self.rows], [r.block.size for r in self.rows]) > 0

@@ -19,7 +19,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 
-from irl_opt.arrays import Floats, Mask, Sparse, csr, entry_rows, largest, row_scales
+from irl_opt.arrays import Floats, Mask, Sparse, compact, csr, entry_rows, largest, row_scales
 from irl_opt.errors import SolverError
 from irl_opt.language.sources import CONSTANT_SHARE, RESIDUE, TOLERANCE
 from irl_opt.model.chain import Chain, changes, finest_size
@@ -51,7 +51,7 @@ class Comparisons:
         moves = csr(self.mdp.matrix[self.pairs] - (self.chain.mixer @ self.mdp.matrix)[self.states])
         moves.data[np.abs(moves.data) < RESIDUE] = 0.0
         moves.eliminate_zeros()
-        return moves
+        return compact(moves)
 
     @cached_property
     def rarity(self) -> Floats:

@@ -17,7 +17,7 @@ from functools import cached_property
 
 import numpy as np
 
-from irl_opt.arrays import Floats, Ints, Mask, Sparse, csr, row_scales, selector
+from irl_opt.arrays import Floats, Ints, Mask, Sparse, compact, csr, row_scales, selector
 from irl_opt.language.comparisons import FAINTEST, Comparisons
 from irl_opt.language.sources import (
     RESIDUE,
@@ -281,4 +281,4 @@ def _without_residue(matrix: Sparse, sizes: Floats | float) -> Sparse:
     limit = RESIDUE * (sizes[matrix.indices] if isinstance(sizes, np.ndarray) else sizes)
     matrix.data[np.abs(matrix.data) < limit] = 0.0
     matrix.eliminate_zeros()
-    return matrix
+    return compact(matrix)

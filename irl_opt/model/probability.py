@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from irl_opt.arrays import Floats, Ints, Mask, Sparse, entry_rows
+from irl_opt.arrays import Floats, Ints, Mask, Sparse, compact, entry_rows
 from irl_opt.errors import InputError
 
 ROUNDING = 0.005
@@ -18,7 +18,7 @@ def normalised(matrix: Sparse, used: Mask, row: Callable[[int], str], advice: st
     A row may miss 1 only by what rounding explains, so that a lost outcome is not scaled away.
     `row` describes a row in the user's words, and `advice` is added where one is all zero.
     """
-    result = matrix.copy()
+    result = compact(matrix)
     rows = entry_rows(result)
     result.data[~used[rows]] = 0.0
     if (wrong := ~(np.isfinite(result.data) & (result.data >= 0))).any():

@@ -175,7 +175,7 @@ class Run:
             return replace(result, failure=f"its answer failed the check: {'; '.join(failures)}")
         prices = decode_duals(
             compilation,
-            duals * self.cost_unit / layout.row_units(),
+            duals * self.cost_unit / layout.row_units,
             program.reduced_costs(duals) * self.cost_unit / layout.column_units,
         )
         name = self._route.solver.name
