@@ -10,13 +10,17 @@ import numpy as np
 @dataclass(frozen=True)
 class World:
     p: np.ndarray  # action, state, next state
-    discount: float
+    discount: float | str
     allowed: np.ndarray  # state, action
     terminal: np.ndarray
 
     @property
     def acting(self):
         return np.flatnonzero(~self.terminal)
+
+    @property
+    def gamma(self):
+        return 1 if self.discount == "average" else self.discount
 
     def probabilities(self, policy):
         policy = np.asarray(policy)
@@ -37,6 +41,37 @@ class World:
         collected = (self.probabilities(policy) * table).sum(1) + self.terminal * table[:, 0]
         system = np.eye(len(collected)) - self.discount * self.chain(policy)
         return np.linalg.solve(system, collected)
+
+    def limit(self, policy):
+        """Row s: the share of all steps that the policy spends in each state, from s."""
+        lazy = (np.eye(len(self.terminal)) + self.chain(policy) + np.diag(self.terminal)) / 2
+        for _ in range(50):
+            lazy = lazy @ lazy
+            lazy /= lazy.sum(axis=1, keepdims=True)
+        return lazy
+
+    def gains(self, policy, reward):
+        """The reward per step in the long run, from each state."""
+        collected = (self.probabilities(policy) * reward.reshape(len(reward), -1)).sum(1)
+        return self.limit(policy) @ collected
+
+    def has_values(self, policy):
+        """Whether it ends from every state or, under the average, has one recurrent class."""
+        limit = self.limit(policy)
+        unwanted = np.ptp(limit, axis=0) if self.discount == "average" else limit[:, self.acting]
+        return unwanted.max() < 1e-9
+
+    def policies(self):
+        choices = [np.flatnonzero(row) for row in self.allowed]
+        return product(*([0] if end else c for c, end in zip(choices, self.terminal, strict=True)))
+
+    def undiscounted_regret(self, policy, reward):
+        """The most that any policy gains per step and, of those that end, in total."""
+        lost = [self.gains(other, reward) - self.gains(policy, reward) for other in self.policies()]
+        if self.discount == 1:
+            ending = filter(self.has_values, self.policies())
+            lost += [self.values(other, reward) - self.values(policy, reward) for other in ending]
+        return np.max(lost)
 
     def q(self, values, reward):
         q = reward.reshape(len(values), -1) + self.discount * (self.p @ values).T
@@ -79,19 +114,23 @@ class World:
     def exact_advantages(self, policy, reward):
         """Q − V by state and action, in fractions, for a policy with one action per state."""
         n, exact = len(policy), np.vectorize(Fraction, otypes=[object])
-        p, discount = exact(self.p), Fraction(self.discount)
+        p, discount = exact(self.p), Fraction(self.gamma)
         p /= p.sum(axis=2, keepdims=True)
         reward = np.broadcast_to(exact(reward).reshape(n, -1), self.allowed.shape)
         system = np.eye(n, n + 1, dtype=int).astype(object)
         for s in range(n):
             system[s, :n] -= 0 if self.terminal[s] else discount * p[policy[s], s]
             system[s, n] = reward[s, 0 if self.terminal[s] else policy[s]]
-        for i in range(n):  # The system is diagonally dominant, so it needs no pivoting.
+        average = self.discount == "average"
+        system[:, 0] += int(average)  # The value of state 0 is then the gain.
+        for i in range(n):
+            pivot = i + np.flatnonzero(system[i:, i])[0]
+            system[[i, pivot]] = system[[pivot, i]]
             system[i] /= Fraction(system[i, i])
             for row in set(range(n)) - {i}:
                 system[row] -= system[row, i] * system[i]
         values = system[:, n]
-        advantages = reward + discount * (p @ values).T - values[:, None]
+        advantages = reward + discount * (p @ values).T - values[:, None] - average * values[0]
         return np.where(self.allowed & ~self.terminal[:, None], advantages, 0)
 
     def objective(self, policy, reward, l1):

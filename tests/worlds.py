@@ -1,6 +1,7 @@
 """Small MDPs for tests: the two-state switch, and Hypothesis strategies for random ones."""
 
 import numpy as np
+from hypothesis import assume
 from hypothesis import strategies as st
 from scipy.stats import poisson
 
@@ -89,9 +90,9 @@ def mdp_of(world):
 
 
 @st.composite
-def worlds(draw, discounts=(0.1, 0.5, 0.9, 0.99, 0.999)):
+def worlds(draw, discounts=(0.1, 0.5, 0.9, 0.99, 0.999), most=(7, 4)):
     """Deterministic or not, with tied, duplicate and disallowed actions and terminal states."""
-    n, m, rng = draw(st.integers(2, 7)), draw(st.integers(2, 4)), draw(seeds)
+    n, m, rng = draw(st.integers(2, most[0])), draw(st.integers(2, most[1])), draw(seeds)
     kind = draw(st.sampled_from(["deterministic", "even", "sparse", "dense"]))
     p = np.eye(n)[rng.integers(n, size=(m, n))]
     if kind == "even":  # Halves make exact ties likely.
@@ -106,7 +107,14 @@ def worlds(draw, discounts=(0.1, 0.5, 0.9, 0.99, 0.999)):
     allowed[np.arange(n), rng.integers(m, size=n)] = True
     terminal = rng.random(n) < draw(st.sampled_from([0, 0.3]))
     terminal[0] = False
-    return World(p, draw(st.sampled_from(discounts)), allowed, terminal)
+    discount = draw(st.sampled_from(discounts))
+    if discount == "average":
+        terminal[:] = False
+    terminal[-1] |= discount == 1
+    world = World(p, discount, allowed, terminal)
+    if world.gamma == 1:
+        assume(world.has_values(allowed / allowed.sum(axis=1, keepdims=True)))
+    return world
 
 
 @st.composite

@@ -22,7 +22,7 @@ from irl_opt.problem import Problem
 from irl_opt.tables import read_features, read_log, read_mdp, read_network, read_policy
 from irl_opt.tables.header import SharedNames, pieces
 from irl_opt.tables.text import heading
-from irl_opt.types import PolicyLike, StatesLike
+from irl_opt.types import Discount, PolicyLike, StatesLike
 
 T = TypeVar("T")
 EXAMPLES: dict[str, Callable[[], Example]] = {
@@ -60,7 +60,7 @@ class Tables:
         """A reader's keywords for some roles."""
         return {role: self._shared[role] for role in roles}
 
-    def mdp(self, path: Path, discount: float, start: "StatesLike | None" = None) -> MDP:
+    def mdp(self, path: Path, discount: Discount, start: "StatesLike | None" = None) -> MDP:
         """The model. `start` names states as its table has them, with no step or context."""
         self._models.append(path)
         if not self.destinations:
@@ -149,7 +149,7 @@ def load(
     transitions: Path | None,
     policy: Path | None,
     features: Path | None,
-    discount: float | None,
+    discount: Discount | None,
     columns: list[str] | None,
     tables: Tables,
     *,

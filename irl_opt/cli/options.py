@@ -7,9 +7,21 @@ from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import BadParameter, Option
 
+from irl_opt import types
 from irl_opt.errors import InputError
+from irl_opt.model.criterion import as_discount
+
+
+def parse_discount(text: str) -> types.Discount:
+    """The discount that was typed."""
+    word = text.strip().lower()
+    try:
+        return as_discount(word if word == "average" else float(word))
+    except ValueError:
+        raise BadParameter(f"give a number from 0 to 1, or average, not {text!r}") from None
+
 
 Transitions = Annotated[
     Path | None, Option("--transitions", help="Table: state,action,next_state,probability.")
@@ -23,7 +35,15 @@ FeatureColumns = Annotated[
     list[str] | None,
     Option("--column", help="A column of --features to use; may be repeated. By default all."),
 ]
-Discount = Annotated[float | None, Option("--discount", help="Strictly between 0 and 1.")]
+Discount = Annotated[
+    Any,  # A number, "average" or None, which Typer cannot take as a union.
+    Option(
+        "--discount",
+        parser=parse_discount,
+        metavar="NUMBER|average",
+        help="Up to 1, where episodes end; or average, for the reward per step in the long run.",
+    ),
+]
 ExampleName = Annotated[
     str | None,
     Option(

@@ -25,7 +25,7 @@ from irl_opt.language.variables import SomeWeights, Variable
 from irl_opt.lp.program import Block
 from irl_opt.model.criterion import Average
 from irl_opt.model.mdp import MDP
-from irl_opt.model.planning import plan
+from irl_opt.model.planning import plan, within_reach
 
 
 @singledispatch
@@ -159,10 +159,9 @@ def _repair_flow_duals(
     """The best duals of the flow rows are the values of a plan, which makes the bound exact."""
     reward = np.zeros(mdp.shape)
     reward[mdp.allowed] = -reduced_costs[columns]
-    reward[~mdp.criterion.visitable(mdp.matrix, mdp.start) & ~mdp.terminal] = reward.min(initial=0)
     best = np.where(mdp.allowed, reward, -np.inf).argmax(axis=1)
     try:
-        found = plan(mdp, reward, initial=best)
+        found = plan(mdp, within_reach(mdp, reward), initial=best)
     except (InputError, SolverError):
         return  # Rough duals can make a cycle pay. They are then judged as they are.
     values = found.values[~mdp.terminal]

@@ -214,7 +214,7 @@ class Criterion:
         """Refuse a discount of 0 for something that needs later steps to count."""
         if not self.gamma:
             raise InputError(
-                f"{what} needs a discount above 0, since a margin is divided by it; a discount of "
+                f"{what} needs a discount above 0, under which later steps count; a discount of "
                 "0 is for fit and plan"
             )
 

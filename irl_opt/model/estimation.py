@@ -13,11 +13,13 @@ from scipy import sparse
 from irl_opt.arrays import Ints, Mask, Sparse, csr, entry_rows, selector
 from irl_opt.errors import InputError
 from irl_opt.memory import require_memory
+from irl_opt.model.criterion import as_discount
 from irl_opt.model.labels import Labels, listing
 from irl_opt.model.log import ABSENT, Log
-from irl_opt.model.mdp import MDP, as_discount
+from irl_opt.model.mdp import MDP
 from irl_opt.model.parts import joined
 from irl_opt.model.transitions import unstack
+from irl_opt.types import Discount
 
 Pool: TypeAlias = (
     Mapping[Any, str] | Callable[[Any, Any], Hashable] | Iterable[Hashable] | Hashable | None
@@ -69,7 +71,7 @@ def coverage(log: Log, *, pool: Pool = None) -> pd.DataFrame:
 
 def estimate_mdp(
     log: Log,
-    discount: float,
+    discount: Discount,
     *,
     pool: Pool = None,
     unseen: str = "error",
@@ -79,7 +81,7 @@ def estimate_mdp(
     Parameters
     ----------
     log : Log
-    discount : float
+    discount : float or "average"
     pool : optional
         Which pairs share their dynamics. It names actions that lead to the same states from
         anywhere; or maps actions to "anywhere" or "shift" (the same change in a numbered state); or

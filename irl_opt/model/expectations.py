@@ -2,6 +2,7 @@
 
 They are linear in the occupancy x(s, a), the expected discounted number of times that a is taken
 in s. A policy has one occupancy, and an occupancy has the policy π(a | s) = x(s, a) / Σ x(s, ·).
+Under the average, x is a share of all steps in the long run, and μ a mean per step.
 """
 
 from __future__ import annotations
@@ -16,6 +17,7 @@ from irl_opt.arrays import Floats, Mask, csr
 from irl_opt.errors import InputError, SolverError
 from irl_opt.model.behaviour import as_behaviour
 from irl_opt.model.chain import Chain
+from irl_opt.model.criterion import Average
 from irl_opt.model.features import Features, as_features
 from irl_opt.model.log import ABSENT, Log, last_rows
 from irl_opt.model.mdp import MDP, as_mdp
@@ -48,8 +50,13 @@ def expectations(features: Features, behaviour: Chain | Log) -> Floats:
 
 
 def seen_visits(features: Features, log: Log) -> Floats:
-    """The discounted visits per episode to each row of one of `Features.parts`."""
+    """The discounted visits per episode to each row of one of `Features.parts`.
+
+    Under the average they are shares of all the steps that were seen.
+    """
     counts = (_pair_counts if features.per_action else _state_counts)(features.mdp, log)
+    if isinstance(features.mdp.criterion, Average):
+        return np.asarray(counts / max(counts.sum(), 1.0))
     return np.asarray(counts / last_rows(log.episode).sum())
 
 

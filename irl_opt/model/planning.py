@@ -21,6 +21,8 @@ from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.model.policy import as_policy, uniform_policy
 from irl_opt.types import PolicyLike, RewardLike
 
+SLOW = 1e8
+"""Steps to end or to settle, beyond which a policy's values are too rough to start from."""
 SETTLING = 100
 """Sweeps that `relative_q_values` tries before it turns to exact evaluations."""
 
@@ -105,9 +107,15 @@ def better_policies(mdp: MDP, reward: Floats, known: list[Chain]) -> Iterator[tu
     for chain in reversed(known):
         policy = chain.policy.argmax(axis=1)
         with suppress(InputError, SolverError):
-            chain_of(mdp, policy).horizon  # noqa: B018
-            return undiscounted.improvements(mdp, reward, policy)
+            if chain_of(mdp, policy).horizon < SLOW:
+                return undiscounted.improvements(mdp, reward, policy)
     return undiscounted.improvements(mdp, reward, undiscounted.first_policy(mdp, reward))
+
+
+def within_reach(mdp: MDP, reward: Floats) -> Floats:
+    """The reward, with nothing to gain in the states that no policy's occupancy can hold."""
+    beyond = ~mdp.criterion.visitable(mdp.matrix, mdp.start)
+    return np.where(beyond, reward.min(initial=0.0), reward.T).T if beyond.any() else reward
 
 
 def relative_q_values(mdp: MDP, reward: RewardLike) -> Floats:

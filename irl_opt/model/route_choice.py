@@ -15,11 +15,12 @@ from irl_opt.model.network import Network
 from irl_opt.model.pairs import Links, Pairs, Stacking
 from irl_opt.model.parts import joined
 from irl_opt.model.transformations import require_room
+from irl_opt.types import Discount
 
 DESTINATION = "destination"
 
 
-def network_mdp(nodes: Labels, tails: Ints, heads: Ints, goals: Ints, discount: float) -> MDP:
+def network_mdp(nodes: Labels, tails: Ints, heads: Ints, goals: Ints, discount: Discount) -> MDP:
     """One copy of the network for each of the nodes `goals`. No two links join the same nodes.
 
     A node from which no route leads to a destination has no state in that copy, and the links into

@@ -20,6 +20,7 @@ from irl_opt.arrays import Floats, Ints, Mask, floats
 from irl_opt.errors import InputError
 from irl_opt.model.mdp import MDP
 from irl_opt.model.transitions import unstack
+from irl_opt.types import Discount
 
 if TYPE_CHECKING:
     from gymnasium import Env
@@ -38,7 +39,7 @@ PASSIVE_WRAPPERS = (
 """Gymnasium's wrappers that change no state, action, reward or termination."""
 
 
-def from_gymnasium(env: Env[Any, Any], discount: float) -> MDP:
+def from_gymnasium(env: Env[Any, Any], discount: Discount) -> MDP:
     """The MDP of a tabular environment, with its own state and action numbers.
 
     The targets of terminating transitions are terminal. If an episode can both end in a state and
@@ -50,7 +51,7 @@ def from_gymnasium(env: Env[Any, Any], discount: float) -> MDP:
     env : gymnasium.Env
         An environment that steps by its table `env.unwrapped.P`. The start is its
         `initial_state_distrib`, or else uniform over the states that are not terminal.
-    discount : float
+    discount : float or "average"
         The discount γ.
 
     Returns

@@ -15,6 +15,7 @@ from irl_opt.language.sources import TOLERANCE
 from irl_opt.language.terms import Box
 from irl_opt.language.units import Units
 from irl_opt.lp.proofs import conflict, improving_ray
+from irl_opt.model.mdp import MDP
 
 SHOWN = 8
 SEARCH_UP_TO = 1000
@@ -39,7 +40,17 @@ def raise_if_unsolvable(problem: Declaration, deadline: Deadline) -> None:
         weights = compilation.weights.affine
         moving = largest(weights.at(ray) - weights.constant) > TOLERANCE
         advice = "add Box(r_max), or bound L1()" if moving else "bound the variables"
+        if not moving and (state := _circled(compilation, ray)):
+            advice = f"with discount=1 a plan can go round a cycle through state {state} at will"
         raise UnboundedError(f"{problem.objective} improves without limit; {advice}")
+
+
+def _circled(compilation: Compilation, ray: Floats) -> str | None:
+    """The state whose occupancy grows most along the ray, if any does."""
+    for key, columns in compilation.variables.items():
+        if isinstance(key, MDP) and largest(ray[columns]) > TOLERANCE:
+            return repr(key.states[np.nonzero(key.allowed)[0][ray[columns].argmax()]])
+    return None
 
 
 def _small_conflict(problem: Declaration, form: Form, local: bool, deadline: Deadline) -> list[str]:

@@ -6,20 +6,22 @@ from typing import Literal
 import numpy as np
 
 from irl_opt.errors import InputError
-from irl_opt.model.mdp import MDP, as_discount
+from irl_opt.model.criterion import as_discount
+from irl_opt.model.mdp import MDP
 from irl_opt.model.route_choice import network_mdp
 from irl_opt.tables.column import first_repeat
 from irl_opt.tables.header import Schema
 from irl_opt.tables.labels import check_typos, labels_of
 from irl_opt.tables.lookalikes import check_totals
 from irl_opt.tables.reader import Source, read_table
+from irl_opt.types import Discount
 
 
 def read_network(
     source: Source,
     *,
     destinations: Hashable | Iterable[Hashable] | Literal["all"],
-    discount: float = 1,
+    discount: Discount = 1,
     state: Hashable = None,
     next_state: Hashable = None,
 ) -> MDP:

@@ -12,8 +12,9 @@ from scipy import sparse
 
 from irl_opt.arrays import Floats, Ints, Mask, count, entry_rows
 from irl_opt.errors import InputError
+from irl_opt.model.criterion import as_discount
 from irl_opt.model.labels import Labels, is_labelled
-from irl_opt.model.mdp import MDP, as_discount
+from irl_opt.model.mdp import MDP
 from irl_opt.model.parts import NEXT, STEP, joined
 from irl_opt.model.probability import ROUNDING, normalised
 from irl_opt.model.transformations import combine, unroll
@@ -24,7 +25,7 @@ from irl_opt.tables.labels import check_typos, labels_of, states_of
 from irl_opt.tables.lookalikes import check_arrivals, check_totals
 from irl_opt.tables.numbers import numbers, probabilities
 from irl_opt.tables.reader import Source, Table, read_table
-from irl_opt.types import StatesLike
+from irl_opt.types import Discount, StatesLike
 
 MOST_PAIRS = 50_000_000
 """States × actions. An MDP holds arrays of that size, however few pairs have a row."""
@@ -32,7 +33,7 @@ MOST_PAIRS = 50_000_000
 
 def read_mdp(
     source: Source,
-    discount: float,
+    discount: Discount,
     *,
     start: StatesLike | None = None,
     terminal: StatesLike | None = None,
@@ -51,7 +52,7 @@ def read_mdp(
     ----------
     source : path or DataFrame
         The table. A file is read by its suffix.
-    discount : float
+    discount : float or "average"
         As for `MDP`.
     start : StatesLike, optional
         One state, several equally likely ones, or a mapping of states to probabilities.
@@ -141,7 +142,7 @@ class _Rows:
             check_arrivals(table, ~acting[successor])
         return cls(table, states, actions, origin, choice, successor, chance, named)
 
-    def model(self, chosen: Mask, discount: float, start: StatesLike | None) -> MDP:
+    def model(self, chosen: Mask, discount: Discount, start: StatesLike | None) -> MDP:
         """The MDP of some rows. Each context has the states that any of its rows names."""
         if (column := self.table.columns.get("context")) is None:
             everywhere = np.arange(len(self.states))
@@ -154,7 +155,7 @@ class _Rows:
             models[name] = self._single(rows[chosen[rows]], own, discount, start)
         return combine(models, part=contexts.kind)
 
-    def _single(self, rows: Ints, own: Ints, discount: float, start: StatesLike | None) -> MDP:
+    def _single(self, rows: Ints, own: Ints, discount: Discount, start: StatesLike | None) -> MDP:
         """The MDP of these rows, over the states at the sorted positions `own`."""
         states, actions = self.states, self.actions
         if len(own) < len(states):

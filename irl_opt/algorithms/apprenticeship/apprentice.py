@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,14 +21,17 @@ from irl_opt.algorithms.apprenticeship.result import Apprentice
 from irl_opt.algorithms.apprenticeship.rounds import quadratic_mixer, rounds
 from irl_opt.arrays import Floats, count, number
 from irl_opt.deadline import Deadline, TimeLimit
-from irl_opt.errors import InputError
+from irl_opt.errors import InputError, SolverError
 from irl_opt.language.constraint import Constraint, as_constraints
 from irl_opt.language.occupancy import Occupancy
+from irl_opt.language.sources import TOLERANCE
 from irl_opt.lp.registry import SolverLike, find_solver, is_auto
 from irl_opt.model.chain import Chain
-from irl_opt.model.expectations import by_name, expectations
+from irl_opt.model.criterion import Total
+from irl_opt.model.expectations import by_name, chain_with, expectations
 from irl_opt.model.mdp import MDP, as_mdp
-from irl_opt.model.policy import policy_of
+from irl_opt.model.planning import SLOW
+from irl_opt.model.policy import uniform_policy
 from irl_opt.problem import Problem
 from irl_opt.progress import Progress, Step, as_progress
 
@@ -37,6 +41,8 @@ SCALED_GAP = 1e-4
 FINEST = 1e-6
 """A gap below this share of the largest feature's total can be lost in the loops' rounding."""
 MUCH_UNSEEN = 0.01
+RARE = 1e5
+"""A policy that lingers this many times longer than the expert owes its gap to rare events."""
 MANY_FEATURES = 200
 MANY_RANDOM_STATES = 300
 MANY_STATES = 10_000
@@ -68,6 +74,7 @@ def apprentice(
     """
     progress = as_progress(progress)
     mdp = as_mdp(mdp, "apprentice")
+    mdp.criterion.require_future("apprentice")
     if method not in ("auto", *METHODS):
         raise InputError(f"method must be 'auto', {', '.join(map(repr, METHODS))}, not {method!r}")
     constraints = as_constraints(subject_to)
@@ -94,9 +101,21 @@ def _fastest(goal: Goal, epsilon: float | None) -> str:
     mdp = goal.features.mdp
     if epsilon is not None and epsilon < FINEST * goal.units.max():
         return "lp"
+    if mdp.gamma == 1 and not _can_roam(mdp):
+        return "lp"
+    if isinstance(mdp.criterion, Total) and len(goal.units) <= MANY_FEATURES:
+        # The program may spend the expert's steps on a cycle that its policy hardly ever enters.
+        return "max-margin"
     rough = epsilon is not None or goal.episodes is not None
     fills_in = mdp.n_states > (MANY_RANDOM_STATES if mdp.fills_in else MANY_STATES)
     return "max-margin" if (rough or fills_in) and len(goal.units) <= MANY_FEATURES else "lp"
+
+
+def _can_roam(mdp: MDP) -> bool:
+    """Whether the uniform policy, at which the loops start, ends or settles in good time."""
+    with suppress(SolverError):
+        return Chain(mdp, uniform_policy(mdp)).horizon < SLOW
+    return False
 
 
 @dataclass(eq=False)
@@ -129,7 +148,7 @@ class _Work:
             }
             if reason := next((text for text, holds in reasons.items() if holds), ""):
                 break
-        policy = policy_of(goal.features.mdp, state.occupancy())
+        policy = chain_with(goal.features.mdp, state.occupancy(), TOLERANCE).policy
         return self._result(policy, state.weights, reason or "rounding allows no progress", name)
 
     def program(
@@ -167,7 +186,8 @@ class _Work:
     ) -> Apprentice:
         """`reason` is why the gap was not reached, in case it was not."""
         goal, features = self.goal, self.goal.features
-        mu = expectations(features, Chain(features.mdp, policy))
+        chain = Chain(features.mdp, policy)
+        mu = expectations(features, chain)
         measure, wanted = ("gap", self.epsilon) if self.epsilon else ("scaled_gap", SCALED_GAP)
         mark = goal.shown if self.epsilon else goal.expectations
         judged = goal.gaps(np.minimum(mu, mark) if nonnegative else mu)
@@ -185,6 +205,11 @@ class _Work:
             reason += (
                 f"; cuts hide {filled:.0%} of the expert's time, which the model filled in: the "
                 "policy aims at the whole, but the gap is to the part that was seen"
+            )
+        if features.mdp.gamma == 1 and chain.horizon > RARE * max(goal.horizon, len(policy) / 100):
+            reason += (
+                f"; the policy can stay in some states for {chain.horizon:.0e} steps, so only very "
+                "long runs show its expectations"
             )
         if goal.misplaced:
             reason += "; the episodes do not start as the MDP does: give the MDP their start"

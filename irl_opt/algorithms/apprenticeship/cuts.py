@@ -1,18 +1,21 @@
 """What episodes do not show because they were cut off, and the model's estimate of it.
 
 An episode of T steps lacks γᵀ of its discounted time. An apprentice who matched only what was seen
-would shun whatever the expert seeks, so as to collect as little of it.
+would shun whatever the expert seeks, so as to collect as little of it. At γ = 1 it lacks the
+steps that were still to come. A mean per step, as under the average, lacks nothing.
 """
 
 import numpy as np
 
 from irl_opt.arrays import Floats
 from irl_opt.model.chain import Chain
+from irl_opt.model.criterion import Average, Total
 from irl_opt.model.expectations import stated_rows
 from irl_opt.model.features import Features
 from irl_opt.model.log import ABSENT, Log, last_rows
 from irl_opt.model.mdp import MDP
 from irl_opt.model.policy import policy_of, uniform_policy
+from irl_opt.model.reachability import hops_to, way_to
 
 GUESSES = 30
 """Steps of expectation-maximisation toward the likeliest policy."""
@@ -20,8 +23,15 @@ GUESSES = 30
 
 def unseen_share(mdp: MDP, log: Log, *, continued: bool = False) -> float:
     """The share of discounted time that cuts and gaps hide. An episode that ended hides none."""
-    discount, last = mdp.discount, last_rows(log.episode)
+    if isinstance(mdp.criterion, Average):
+        return 0.0
+    discount, last = mdp.gamma, last_rows(log.episode)
     weight, stated = discount**log.time, stated_rows(log)
+    if isinstance(mdp.criterion, Total):
+        visits, resumed = _continued(mdp, log)[1:]
+        seen, later = len(weight) + stated.sum(), (visits - resumed).sum()
+        gaps = (log.time + 1 + stated)[last].sum() - seen
+        return max(float((gaps + later * (not continued)) / (seen + gaps + later)), 0.0)
     seen = (1 - discount) * (weight.sum() + discount * weight[stated].sum())
     over = (weight * discount ** (1.0 + stated))[last & (log.terminated | continued)].sum()
     return max(float(1 - (seen + over) / last.sum()), 0.0)
@@ -29,18 +39,32 @@ def unseen_share(mdp: MDP, log: Log, *, continued: bool = False) -> float:
 
 def later_visits(features: Features, log: Log) -> Floats:
     """What the cut-off episodes would add to `seen_visits`, had they gone on as the log behaves."""
-    mdp, acted = features.mdp, log.acted
-    cut, weight = last_rows(log.episode) & ~log.terminated, mdp.discount**log.time
+    if isinstance(features.mdp.criterion, Average):
+        return np.zeros(features.matrix.shape[0])
+    chain, visits, resumed = _continued(features.mdp, log)
+    added = visits @ chain.mixer if features.per_action else visits - resumed
+    return np.asarray(added / last_rows(log.episode).sum())
+
+
+def _continued(mdp: MDP, log: Log) -> tuple[Chain, Floats, Floats]:
+    """The log's own policy, its visits after the cuts, and those of them that the log shows."""
+    acted = log.acted
+    cut, weight = last_rows(log.episode) & ~log.terminated, mdp.gamma**log.time
     stated = log.next_state != ABSENT
     # An episode goes on from its last known state, whose own features have been counted.
     known, blind = cut & (stated | ~acted), cut & acted & ~stated
     last = np.where(stated, log.next_state, log.state)[known]
-    resumed = np.bincount(last, (weight * mdp.discount**stated)[known], mdp.n_states)
+    resumed = np.bincount(last, (weight * mdp.gamma**stated)[known], mdp.n_states)
     moved = weight[blind] @ mdp.matrix[log.pairs[blind]]
     chain = Chain(mdp, _likeliest_policy(mdp, log))
-    visits = chain.solve(resumed + mdp.discount * moved, transposed=True)
-    added = visits @ chain.mixer if features.per_action else visits - resumed
-    return np.asarray(added / last_rows(log.episode).sum())
+    if isinstance(mdp.criterion, Total):
+        # Where the few decisions seen would never end, half of them head for an end instead.
+        trapped = np.isinf(hops_to(chain.matrix, mdp.terminal))
+        policy = chain.policy * np.where(trapped, 0.5, 1.0)[:, None]
+        policy[trapped, way_to(mdp.matrix, mdp.terminal)[trapped]] += 0.5
+        chain = Chain(mdp, policy)
+    entering = resumed + mdp.gamma * moved
+    return chain, chain.solve(entering, transposed=True) if entering.any() else entering, resumed
 
 
 def _likeliest_policy(mdp: MDP, log: Log) -> Floats:

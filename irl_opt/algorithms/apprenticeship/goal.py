@@ -12,6 +12,7 @@ from irl_opt.algorithms.apprenticeship.cuts import later_visits, unseen_share
 from irl_opt.arrays import Floats
 from irl_opt.model.behaviour import as_behaviour
 from irl_opt.model.chain import Chain
+from irl_opt.model.criterion import Average
 from irl_opt.model.expectations import expectations, seen_visits
 from irl_opt.model.features import Features, as_features
 from irl_opt.model.log import Log, last_rows
@@ -31,7 +32,7 @@ class Goal:
     spreads: Floats
     """How much one step can change each feature's total."""
     horizon: float
-    """The expert's discounted number of steps: 1 / (1 − γ) where episodes never end."""
+    """The expert's discounted number of steps, or 1 under the average."""
     episodes: int | None = None
     """How many the expectations were estimated from. None where they are exact."""
     unseen: float = 0.0
@@ -44,7 +45,7 @@ class Goal:
     @classmethod
     def of(cls, mdp: MDP, expert: Any, features: Any, *, continue_episodes: bool = False) -> Goal:
         given, behaviour = as_features(mdp, features), as_behaviour(mdp, expert)
-        centred, base = given.centred, given.offsets / (1 - mdp.discount)
+        centred, base = given.centred, given.offsets * mdp.criterion.constant_worth
         if isinstance(behaviour, Chain):
             mu = expectations(centred, behaviour)
             return cls(centred, base, mu, mu, given.sizes, float(behaviour.visits().sum()))
@@ -69,7 +70,7 @@ class Goal:
             episodes=int(last_rows(behaviour.episode).sum()),
             unseen=unseen_share(mdp, behaviour),
             lacking=lacking,
-            misplaced=_misplaced(mdp, behaviour),
+            misplaced=not isinstance(mdp.criterion, Average) and _misplaced(mdp, behaviour),
         )
 
     @property

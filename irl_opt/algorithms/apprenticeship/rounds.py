@@ -26,8 +26,9 @@ from irl_opt.arrays import Floats, Sparse, csr
 from irl_opt.errors import InputError
 from irl_opt.model.chain import Chain
 from irl_opt.model.expectations import expectations, occupancy_of
-from irl_opt.model.planning import improvements
-from irl_opt.model.policy import uniform_policy
+from irl_opt.model.planning import better_policies, within_reach
+from irl_opt.model.policy import policy_of, uniform_policy
+from irl_opt.model.undiscounted import PayingCycleError
 
 Mixer = Callable[[Floats], Floats]
 """From points, one in each row, to the shares of their mixture that is nearest to the origin."""
@@ -72,14 +73,11 @@ def rounds(goal: Goal, units: Floats, mixer: Mixer | None) -> Iterator[Round]:
         if distance == 0:
             return
         weights = -offset / distance / units
-        reward = features.reward(weights)
-        start = np.maximum.reduce([chain.values(reward) for chain in (uniform, *recent)])
         # Once the expert is known to be out of reach, half of the way that is left will do.
         enough = (distance + floor) / 2 if floor else 0.0
-        for chain, values in improvements(mdp, reward, start):  # noqa: B007
-            if (shortfall := float(weights @ goal.expectations - mdp.start @ values)) <= enough:
-                break
-        else:
+        target = float(weights @ goal.expectations)
+        chain, shortfall = _plan(features.reward(weights), target, enough, [uniform, *recent])
+        if shortfall > enough:
             noise = ROUNDING * float(np.abs(weights) @ np.abs(goal.expectations))
             floor = max(floor, shortfall - noise)
         recent.append(chain)
@@ -100,6 +98,26 @@ def rounds(goal: Goal, units: Floats, mixer: Mixer | None) -> Iterator[Round]:
             mixed = partial(_mixed, occupancies, shares)
             yield Round(mixed, mixture, found, weights, distance, floor)
             return
+
+
+def _plan(reward: Floats, target: float, enough: float, known: list[Chain]) -> tuple[Chain, float]:
+    """The first policy whose worth is at most `enough` short of the target, or else the best.
+
+    It comes with its shortfall. The first of the `known` policies is the uniform one.
+    """
+    uniform, mdp = known[0], known[0].mdp
+    reward = within_reach(mdp, reward)
+    try:
+        for chain, values in better_policies(mdp, reward, known):
+            if (shortfall := target - chain.system.worth(values, mdp.start)) <= enough:
+                break
+    except PayingCycleError as cycle:
+        # No policy is best, but the uniform one reaches any target with enough extra laps.
+        missing = target - float(mdp.start @ uniform.values(reward))
+        pay = float((cycle.shares * reward.reshape(mdp.n_states, -1)).sum())
+        occupancy = occupancy_of(uniform) + cycle.shares * max(2 * missing / pay, 1.0)
+        return Chain(mdp, policy_of(mdp, occupancy)), 0.0
+    return chain, shortfall
 
 
 def _mixed(occupancies: list[Sparse], shares: Floats) -> Floats:
