@@ -26,7 +26,23 @@ class Deadline:
 
     @classmethod
     def after(cls, time_limit: TimeLimit) -> Deadline:
-        """The deadline `time_limit` seconds from now. One that is a deadline already is kept."""
+        """Make the deadline for a time limit that starts now.
+
+        Parameters
+        ----------
+        time_limit : float, Deadline or None
+            In seconds. None is no limit, and a deadline is kept as it is.
+
+        Returns
+        -------
+        Deadline
+            The moment at which the limit ends.
+
+        Raises
+        ------
+        InputError
+            If the limit is not a number above 0.
+        """
         if isinstance(time_limit, Deadline):
             return time_limit
         if time_limit is None:
@@ -35,7 +51,13 @@ class Deadline:
         return cls(time.monotonic() + seconds) if seconds < FOREVER else cls()
 
     def remaining(self) -> float | None:
-        """Seconds left, or None without a limit."""
+        """Give the time that is left.
+
+        Returns
+        -------
+        float or None
+            In seconds, and never below 0. None without a limit.
+        """
         return None if self.end is None else max(self.end - time.monotonic(), 0.0)
 
     @property

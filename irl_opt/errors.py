@@ -18,6 +18,13 @@ class TooLargeError(InputError):
 class InfeasibleError(IrlError):
     """No reward meets the constraints.
 
+    Parameters
+    ----------
+    message : str
+        The cause, in the user's own labels.
+    conflict : tuple of str, optional
+        Becomes the attribute.
+
     Attributes
     ----------
     conflict : tuple of str
@@ -36,15 +43,22 @@ class UnboundedError(IrlError):
 class SolverError(IrlError):
     """The solver is missing, failed, ran out of time, or gave an answer that failed its check.
 
+    Parameters
+    ----------
+    message : str, optional
+        The cause.
+    partial : Ranges, optional
+        Becomes the attribute.
+
     Attributes
     ----------
     partial : Ranges or None
         From `ranges`, the ends that were finished and verified before the error.
     """
 
-    def __init__(self, message: str = "", partial: Any = None) -> None:
+    def __init__(self, message: str = "", partial: object = None) -> None:
         super().__init__(message)
-        self.partial = partial
+        self.partial: Any = partial
 
 
 class WriteError(IrlError, OSError):

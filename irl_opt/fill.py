@@ -42,6 +42,7 @@ def factor_size(matrix: Sparse) -> FactorSize:
     Returns
     -------
     FactorSize
+        Its non-zeros, and the work to compute them.
     """
     n_rows, n_columns = matrix.shape
     pattern = sparse.csr_array((np.ones(matrix.nnz), matrix.indices, matrix.indptr), matrix.shape)
@@ -63,6 +64,7 @@ def factor_size(matrix: Sparse) -> FactorSize:
 
 
 def _hubs(degree: Ints) -> Mask:
+    """Which rows or columns have far more entries than is usual."""
     return np.asarray(degree > 10 * degree.sum() / max(len(degree), 1) + np.sqrt(len(degree)))
 
 

@@ -13,7 +13,17 @@ R = TypeVar("R")
 
 @dataclass(frozen=True)
 class Step:
-    """What is being done now and, where they are known, how many steps of how many are over."""
+    """One report of progress, as a ``progress=`` function receives it.
+
+    Attributes
+    ----------
+    message : str
+        What is being done now.
+    done : int
+        How many steps are over.
+    total : int or None
+        How many steps there are, or None where that is not known.
+    """
 
     message: str
     done: int = 0
@@ -24,10 +34,11 @@ Progress = Callable[[Step], None]
 
 
 def silent(step: Step) -> None:
-    """Shows nothing."""
+    """Show nothing."""
 
 
 def as_progress(given: Progress | None) -> Progress:
+    """Check the user's `progress=`, and replace None by a function that shows nothing."""
     if given is not None and not callable(given):
         raise InputError(
             f"progress takes a function of one Step, not {given!r}; for a bar, write "
@@ -43,7 +54,7 @@ def spread(
     progress: Progress,
     message: str,
 ) -> list[R]:
-    """work(item) for each item, in order: on the executor if there is one, and otherwise here."""
+    """Map `work` over the items, in order: on the executor if there is one, and otherwise here."""
     if executor is not None and not hasattr(executor, "submit"):
         raise InputError(f"executor must be a concurrent.futures.Executor, not {executor!r}")
     results: list[R] = []

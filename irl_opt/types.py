@@ -41,3 +41,9 @@ FeaturesLike: TypeAlias = "MatrixLike | Labelled"
 
 MaskLike: TypeAlias = "ArrayLike | Labelled | pd.DataFrame"
 """A truth value for each state and action. Pairs that a mapping leaves out are false."""
+
+GymnasiumEnv: TypeAlias = Any
+"""An environment from ``gymnasium.make``. Gymnasium is optional, so its class is not named."""
+
+HostObject: TypeAlias = Any
+"""A model, variable, expression or result of the library that a problem is embedded in."""

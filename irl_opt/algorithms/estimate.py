@@ -14,28 +14,42 @@ from irl_opt.verify.certificate import Certificate
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Estimate(Result):
-    """Weights that are the answer of a linear program, under which the expert may still err."""
+    """Weights from a linear program that does not require the expert to be optimal.
+
+    Attributes
+    ----------
+    solution : Solution
+        The checked answer of that program.
+    """
 
     solution: Solution
 
     @property
     def weights(self) -> pd.Series[float]:
+        """The weight of each feature, by name."""
         return self.solution.weights
 
     @property
     def problem(self) -> Problem:
-        """That linear program."""
+        """The linear program that gave the weights."""
         return self.solution.problem
 
     @property
     def solver(self) -> str:
+        """The name of the solver that answered."""
         return self.solution.solver
 
     @property
     def certificate(self) -> Certificate:
-        """It covers the program's optimum, and says nothing of the policy."""
+        """The check of the program's optimum. It says nothing of the policy."""
         return self.solution.certificate
 
     def to_frame(self) -> pd.DataFrame:
-        """The long table `state[,action],reward` or, for a simulator, `name,weight`."""
+        """Give the reward as a table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With the columns ``state[,action],reward`` or, for a simulator, ``name,weight``.
+        """
         return self.solution.to_frame()

@@ -1,4 +1,4 @@
-"""Ng and Russell's LP along λ: how the reward thins out, up to λ₀ where it vanishes."""
+"""Ng and Russell's LP along λ: how the reward grows sparser, up to λ₀ where it vanishes."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from irl_opt.algorithms.paper import critical_l1, paper_problem
 from irl_opt.arrays import Floats, count, number
 from irl_opt.deadline import Deadline, TimeLimit
 from irl_opt.errors import InfeasibleError, InputError
-from irl_opt.language.constraint import Constraint
+from irl_opt.language.constraint import ConstraintsLike
 from irl_opt.language.terms import L1, LeastMargin, Margin
 from irl_opt.lp.registry import SolverLike
 from irl_opt.lp.series import as_series
@@ -23,22 +23,37 @@ from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.problem import Problem
 from irl_opt.progress import Progress, Step, as_progress, spread
 from irl_opt.results import Result
+from irl_opt.types import FeaturesLike, PolicyLike
 
 POINTS = 15
-BEYOND = 1.05
+PAST_CRITICAL = 1.05
 """The default sweep ends this far past λ₀, so that it shows the reward vanish."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Sweep(Result):
+    """The result of `sweep`: the answer of the paper's LP at each λ.
+
+    Attributes
+    ----------
+    critical_l1 : float
+        λ₀, from which the answer is zero.
+    weights : pandas.DataFrame
+        One row for each λ, and one column for each weight.
+    """
+
     critical_l1: float
-    """λ₀."""
     weights: pd.DataFrame
-    """One row for each λ, and one column for each weight."""
     _table: pd.DataFrame
 
     def to_frame(self) -> pd.DataFrame:
-        """For each λ: the objective, the margin, the number of non-zero weights and the verdict."""
+        """Give a summary of each answer.
+
+        Returns
+        -------
+        pandas.DataFrame
+            For each λ: the objective, the margin, the number of non-zero weights and the verdict.
+        """
         return self._table.copy()
 
     def __repr__(self) -> str:
@@ -48,22 +63,60 @@ class Sweep(Result):
 @as_series
 def sweep(
     mdp: MDP,
-    policy: Any,
+    policy: PolicyLike,
     *,
-    features: Any = None,
+    features: FeaturesLike | None = None,
     l1: float | Iterable[float] | Literal["auto"] = "auto",
     points: int = POINTS,
     r_max: float = 1.0,
-    subject_to: Constraint | Iterable[Constraint] = (),
+    subject_to: ConstraintsLike = (),
     solver: SolverLike = "auto",
     time_limit: TimeLimit = None,
     executor: Executor | None = None,
     progress: Progress | None = None,
 ) -> Sweep:
-    """Solve at each λ in `l1`, or by default at `points` values from 0 to just past λ₀.
+    """Solve Ng and Russell's LP at several values of the L1 penalty λ.
 
-    λ and `r_max` mean what they mean in `recover`, and ties are left unbroken. With an `executor`
-    the LPs run on it.
+    λ and `r_max` mean what they mean in `recover`, and ties are left unbroken.
+
+    Parameters
+    ----------
+    mdp : MDP
+        The model in which the expert acts.
+    policy : PolicyLike
+        What the expert does in each state that is not terminal.
+    features : FeaturesLike, optional
+        The reward is their weighted sum. Without them there is one weight per state.
+    l1 : float, list of float or "auto", optional
+        The values of λ. "auto" goes from 0 to just past λ₀, from which the answer is zero.
+    points : int, optional
+        How many values "auto" takes.
+    r_max : float, optional
+        A bound on each feature's largest contribution to the reward.
+    subject_to : ConstraintsLike, optional
+        Side constraints on the weights, such as ``Weight(name) <= 0``.
+    solver : str or Backend, optional
+        As in `Problem.solve`.
+    time_limit : float, optional
+        Seconds for the whole call.
+    executor : Executor, optional
+        Runs the LPs, which are independent. By default they run here, one at a time.
+    progress : callable, optional
+        Is called with a `Step` as the work goes on.
+
+    Returns
+    -------
+    Sweep
+        The weights and a summary for each λ.
+
+    Raises
+    ------
+    InputError
+        If the policy or the features do not fit the MDP.
+    InfeasibleError
+        If the side constraints conflict, or `l1` is "auto" and no reward gives the policy a margin.
+    SolverError
+        If an answer did not pass the check in time.
     """
     progress = as_progress(progress)
     given = list(l1) if isinstance(l1, Iterable) and not isinstance(l1, str) else [l1]
@@ -80,7 +133,7 @@ def sweep(
             raise InfeasibleError(
                 "no reward gives this policy a margin, so every λ gives zero; recover says more"
             )
-        values = np.linspace(0, BEYOND * critical, points).tolist()
+        values = np.linspace(0, PAST_CRITICAL * critical, points).tolist()
     work = partial(_solve_at, problem, r_max, solver, deadline)
     rows, weights = zip(*spread(work, values, executor, progress, "solving along λ"), strict=True)
     names = problem.scope.names.pandas.rename("name")

@@ -21,7 +21,23 @@ MOVES = 0.2 * np.array([(0, 1), (0, -1), (-1, 0), (1, 0)])
 
 @dataclass(frozen=True, eq=False)
 class SimulatorExample:
-    """A simulator, the true reward, the expert that `planner` made, and the paper's basis."""
+    """A simulator with a known reward, and an expert who is optimal for it.
+
+    Attributes
+    ----------
+    simulator : Simulator
+        The world.
+    policy : callable
+        The expert, a function of states.
+    features : GaussianBasis
+        The paper's basis.
+    discount : float
+        The paper's γ.
+    reward : callable
+        The true reward, a function of states.
+    planner : GridPlanner
+        The planner that made the expert.
+    """
 
     simulator: Simulator
     policy: Policy
@@ -38,9 +54,11 @@ class ContinuousGrid:
     low, high = (0.0, 0.0), (1.0, 1.0)
 
     def start(self, n: int, rng: Generator) -> Floats:
+        """Draw n states uniformly."""
         return rng.random((n, 2))
 
     def step(self, states: Floats, actions: Ints, rng: Generator) -> tuple[Floats, Mask]:
+        """Give the next states, none of which is terminal."""
         moved = states + MOVES[actions] + rng.uniform(-0.1, 0.1, states.shape)
         return moved.clip(0, 1), np.zeros(len(states), bool)
 
@@ -48,7 +66,25 @@ class ContinuousGrid:
 def mountain_car(
     task: Literal["goal", "parking"] = "goal", *, cells: int = 120
 ) -> SimulatorExample:
-    """A reward of −1 a step until the goal, or of 1 for standing at the bottom of the hill."""
+    """Make Ng and Russell's mountain car, with 26 Gaussians of position as features.
+
+    Parameters
+    ----------
+    task : {"goal", "parking"}, optional
+        A reward of −1 a step until the goal, or of 1 for standing at the bottom of the hill.
+    cells : int, optional
+        Along each axis of the grid on which the expert is planned.
+
+    Returns
+    -------
+    SimulatorExample
+        With γ = 0.99.
+
+    Raises
+    ------
+    InputError
+        If the task is another.
+    """
     if task not in ("goal", "parking"):
         raise InputError(f"the mountain car's task is 'goal' or 'parking', not {task!r}")
     # Parking has no goal to leave by. With one, the recovered reward rises to 0 at that end of the
@@ -69,7 +105,22 @@ def mountain_car(
 
 
 def continuous_grid(*, cells: int = 50, gaussians: int = 15, seed: int = 0) -> SimulatorExample:
-    """A reward of 1 on [0.8, 1]², with `gaussians` features along each axis."""
+    """Make Ng and Russell's unit square, with a reward of 1 on [0.8, 1]².
+
+    Parameters
+    ----------
+    cells : int, optional
+        Along each axis of the grid on which the expert is planned.
+    gaussians : int, optional
+        The number of features along each axis.
+    seed : int, optional
+        The same seed gives the same answer.
+
+    Returns
+    -------
+    SimulatorExample
+        With γ = 0.9.
+    """
 
     def reward(states: Floats) -> Floats:
         return np.where((states >= 0.8).all(axis=1), 1.0, 0.0)

@@ -11,21 +11,41 @@ from irl_opt.model.features import as_features
 from irl_opt.model.mdp import MDP
 from irl_opt.model.planning import plan
 from irl_opt.problem import Problem
+from irl_opt.types import FeaturesLike, PolicyLike
 
 
 @dataclass(frozen=True, eq=False)
 class Example:
-    """An MDP and an expert's policy, with the true reward where it is known."""
+    """An MDP and an expert's policy, with the true reward where it is known.
+
+    Attributes
+    ----------
+    mdp : MDP
+        The model.
+    policy : PolicyLike
+        The expert's action in each state.
+    features : FeaturesLike or None
+        None means one weight per state.
+    reward : numpy.ndarray or None
+        The reward for which the expert is optimal.
+    l1 : float
+        A λ at which the paper's LP has an answer that is not zero.
+    """
 
     mdp: MDP
-    policy: Any
-    features: Any = None
+    policy: PolicyLike
+    features: FeaturesLike | None = None
     reward: Floats | None = None
     l1: float = 0.5
-    """A λ at which the paper's LP has an answer worth looking at."""
 
     def problem(self) -> Problem:
-        """The paper's LP for this expert, with R_max = 1."""
+        """Declare the paper's LP for this expert.
+
+        Returns
+        -------
+        Problem
+            With λ = `l1` and R_max = 1.
+        """
         return paper_problem(Problem(self.mdp, self.policy, features=self.features), self.l1)
 
 

@@ -16,7 +16,24 @@ def garnet(
     discount: float = 0.9,
     seed: int = 0,
 ) -> Example:
-    """Each action leads to `branching` random states, and 2% of the states are rewarded."""
+    """Make a random MDP in which 2% of the states are rewarded.
+
+    Parameters
+    ----------
+    n_states, n_actions : int, optional
+        The size of the model.
+    branching : int, optional
+        The number of random next states that each action leads to.
+    discount : float, optional
+        γ.
+    seed : int, optional
+        The same seed gives the same answer.
+
+    Returns
+    -------
+    Example
+        With an optimal expert.
+    """
     n, rng = count(n_states, "n_states"), generator(seed)
     rows = np.repeat(np.arange(n), branching)
     matrices = [

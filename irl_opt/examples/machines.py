@@ -12,9 +12,22 @@ COSTS = {"wear": -1.0, "repair": -1.2, "replace": -4.0}
 
 
 def maintenance(n_states: int = 20, *, discount: float = 0.95) -> Example:
-    """States are levels of wear. A repair takes off a fifth of the scale, a replacement all.
+    """Make a machine that wears out, and that can be run, repaired or replaced.
 
+    States are levels of wear. A repair takes off a fifth of the scale, and a replacement all of it.
     The features are the square of the wear, as a share of the scale, and the two kinds of work.
+
+    Parameters
+    ----------
+    n_states : int, optional
+        The number of levels, at least 5.
+    discount : float, optional
+        γ.
+
+    Returns
+    -------
+    Example
+        With an expert who is optimal for the weights −1, −1.2 and −4.
     """
     n = count(n_states, "n_states", least=5)
     level, pace = np.arange(n), max(1, n // 20)

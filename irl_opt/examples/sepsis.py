@@ -14,7 +14,25 @@ DEATH, SURVIVAL, END = 713, 714, 715
 
 
 def icu_sepsis(path: PathLike, *, discount: float = 0.99) -> Example:
-    """The optimal policy over all 25 actions, from the benchmark's `dynamics.npz`."""
+    """Load the ICU-Sepsis benchmark (Choudhary, Gupta and Thomas, 2024).
+
+    Parameters
+    ----------
+    path : str or path
+        Your copy of the benchmark's ``dynamics.npz``.
+    discount : float, optional
+        γ.
+
+    Returns
+    -------
+    Example
+        With a reward of 1 for survival, and the optimal policy over all 25 actions.
+
+    Raises
+    ------
+    InputError
+        If the file is missing, or is not that one.
+    """
     try:
         with np.load(path, allow_pickle=False) as arrays:
             transitions, start = arrays["tx_mat"], arrays["d_0"]

@@ -11,13 +11,24 @@ from irl_opt.lp.program import LinearProgram
 from irl_opt.lp.result import RawResult, Status
 
 DESCENT = 1e-6
-"""The least slope, relative to the largest cost, that counts as a way down."""
+"""The least slope, relative to the largest cost, that counts as a direction of descent."""
 
 
 def split_rows(lower: Floats, upper: Floats) -> tuple[Ints, Ints, Ints]:
-    """The rows to state with =, with ≥ and with ≤, for a library that has no ranges.
+    """Sort rows by their kind of bound, for a library that has no ranged rows.
 
-    A ranged row is in the last two, and its dual is the sum of theirs. A free row is in none.
+    A ranged row is in both of the last two, and its dual is the sum of theirs. A free row is in
+    none.
+
+    Parameters
+    ----------
+    lower, upper : numpy.ndarray
+        The bounds of the rows.
+
+    Returns
+    -------
+    equal, at_least, at_most
+        numpy.ndarray of int: The rows to state with =, with ≥ and with ≤.
     """
     equal = lower == upper
     return (
@@ -35,8 +46,22 @@ def diagnose(
 ) -> RawResult:
     """Tell infeasible from unbounded, for a library that claims one when it means either.
 
-    `run` solves a program afresh within a time limit. It gets this one without its objective,
-    which cannot be unbounded, and then the search for a ray, which always has an optimum.
+    Parameters
+    ----------
+    program : LinearProgram
+        The program that had no optimum.
+    claim : RawResult
+        What the library said of it.
+    run : callable
+        Solves a program afresh within a time limit. It gets this one without its objective, which
+        cannot be unbounded, and then the search for a ray, which always has an optimum.
+    deadline : Deadline
+        When to give up.
+
+    Returns
+    -------
+    RawResult
+        Infeasible or unbounded. Where neither is shown, a time limit or a failure.
     """
 
     def attempt(variant: LinearProgram) -> RawResult:

@@ -9,7 +9,13 @@ from typing import IO
 
 @contextmanager
 def native_output() -> Iterator[IO[bytes]]:
-    """Send the process's standard output and error to a scratch file, and yield that file."""
+    """Send the process's standard output and error to a scratch file, within a ``with`` block.
+
+    Yields
+    ------
+    file
+        The scratch file, open in binary mode.
+    """
     with tempfile.TemporaryFile() as file:
         saved = {stream: os.dup(stream) for stream in (1, 2)}
         try:

@@ -28,7 +28,20 @@ TOLERANCE = 1e-6
 
 
 def check(solver: SolverLike, case: str) -> None:
-    """Run one of `CASES`. Raises `AssertionError` if the backend is wrong, prints or warns."""
+    """Run one case of the conformance suite.
+
+    Parameters
+    ----------
+    solver : str or Backend
+        The backend under test.
+    case : str
+        A key of `CASES`.
+
+    Raises
+    ------
+    AssertionError
+        If the backend is wrong, prints or warns.
+    """
     found = find_solver(solver)
     text = io.StringIO()
     with native_output() as native, warnings.catch_warnings(record=True) as warned:
@@ -42,7 +55,18 @@ def check(solver: SolverLike, case: str) -> None:
 
 
 def failures(solver: SolverLike) -> dict[str, str]:
-    """What went wrong in each case that the solver fails. It conforms if this is empty."""
+    """Run every case of the conformance suite.
+
+    Parameters
+    ----------
+    solver : str or Backend
+        The backend under test.
+
+    Returns
+    -------
+    dict[str, str]
+        What went wrong in each case that it fails. It conforms if this is empty.
+    """
     found, failed = find_solver(solver), {}
     for case in CASES:
         try:
@@ -59,7 +83,7 @@ def _require(condition: object, problem: str) -> None:
         raise AssertionError(problem)
 
 
-def _judge(result: RawResult, known: Known) -> None:
+def _check_answer(result: RawResult, known: Known) -> None:
     program, answer = known.program, known.answer
     expected = answer if isinstance(answer, Status) else Status.OPTIMAL
     _require(
@@ -87,16 +111,16 @@ def _judge(result: RawResult, known: Known) -> None:
 def _solves(known: Known, solver: Solver, tight: bool = False) -> None:
     # A copy, so that a backend that writes to it spoils no other case.
     handle = solver.backend.load(deepcopy(known.program), Settings(solver.engine, tight=tight))
-    _judge(handle.solve(None), known)
+    _check_answer(handle.solve(None), known)
 
 
-def _describes_itself(solver: Solver) -> None:
+def _gives_its_versions(solver: Solver) -> None:
     versions = solver.backend.versions(solver.engine)
     named = versions and all(isinstance(text, str) and text for text in versions.values())
     _require(named, f"versions() must map packages to their versions, not {versions!r}")
 
 
-def _leaves_the_program(solver: Solver) -> None:
+def _leaves_the_program_unchanged(solver: Solver) -> None:
     known = KNOWN["ranged rows"]
     for writeable in (True, False):
         program = deepcopy(known.program)
@@ -114,7 +138,7 @@ def _leaves_the_program(solver: Solver) -> None:
             array.flags.writeable = writeable
         result = solver.backend.load(program, Settings(solver.engine)).solve(None)
         _require(all(map(np.array_equal, arrays, before)), "it changed the program's arrays")
-        _judge(result, known)
+        _check_answer(result, known)
 
 
 def _refuses_an_unknown_option(solver: Solver) -> None:
@@ -127,15 +151,15 @@ def _refuses_an_unknown_option(solver: Solver) -> None:
         raise AssertionError("an unknown option must raise InputError")
 
 
-def _owns_up_to_a_time_limit(solver: Solver) -> None:
+def _reports_a_time_limit(solver: Solver) -> None:
     """A solve that is cut short is never an optimum, and does not shorten the next one."""
     known = planted(200)
     handle = solver.backend.load(deepcopy(known.program), Settings(solver.engine))
     result = handle.solve(1e-4)
     if result.status is not Status.TIME_LIMIT:
-        _judge(result, known)
-    _judge(handle.solve(None), known)
-    _judge(handle.solve(60.0), known)
+        _check_answer(result, known)
+    _check_answer(handle.solve(None), known)
+    _check_answer(handle.solve(60.0), known)
 
 
 def _follows_changes(solver: Solver) -> None:
@@ -147,7 +171,7 @@ def _follows_changes(solver: Solver) -> None:
     for cost, minimum in (([0.0, 1.0], -3.0), ([0.0, 0.0], 0.0), ([-2.0, -1.0], -8.0)):
         program = replace(program, cost=np.array(cost))
         handle.set_cost(program.cost)
-        _judge(handle.solve(60.0), Known(program, minimum))
+        _check_answer(handle.solve(60.0), Known(program, minimum))
     steps: tuple[tuple[float, float, float | Status], ...] = (
         (-5.0, 2.0, -7.0),
         (9.0, INF, Status.INFEASIBLE),
@@ -156,18 +180,18 @@ def _follows_changes(solver: Solver) -> None:
         rows = csr(np.array([[1.0, -1.0]])), np.array([lower]), np.array([upper])
         program = program.with_rows(*rows)
         handle.add_rows(*rows)
-        _judge(handle.solve(None), Known(program, answer))
+        _check_answer(handle.solve(None), Known(program, answer))
     # An answer must not be a view of the library's memory.
-    _judge(first, KNOWN["ranged rows"])
+    _check_answer(first, KNOWN["ranged rows"])
 
 
 CASES: dict[str, Callable[[Solver], None]] = {
     **{name: partial(_solves, known) for name, known in KNOWN.items()},
     "tight settings": partial(_solves, KNOWN["sparse"], tight=True),
-    "versions": _describes_itself,
-    "program left alone": _leaves_the_program,
+    "versions": _gives_its_versions,
+    "program left alone": _leaves_the_program_unchanged,
     "unknown option": _refuses_an_unknown_option,
-    "time limit": _owns_up_to_a_time_limit,
+    "time limit": _reports_a_time_limit,
     "new cost and rows": _follows_changes,
 }
 

@@ -16,6 +16,7 @@ from irl_opt.arrays import Floats, Ints
 from irl_opt.errors import InputError
 from irl_opt.lp.program import LinearProgram
 from irl_opt.lp.registry import find_solver, interfaces
+from irl_opt.types import HostObject
 
 HOSTS = "irl_opt.hosts"
 """The group of entry points for libraries that host a program and are no backend."""
@@ -29,25 +30,50 @@ class Embedded(Protocol):
     """A program inside a host, in the host's own objects."""
 
     @property
-    def variables(self) -> Any:
-        """Indexed by a column, gives its scalar. A shared column gives what the user passed."""
+    def variables(self) -> HostObject:
+        """The host's variable for each column. For a shared one, what the user passed."""
 
     @property
-    def objective(self) -> Any:
+    def objective(self) -> HostObject:
         """The objective in the declared sense, with its offset. The host's is never set."""
 
     @property
     def constraints(self) -> list[Any]:
         """The rows. They are in the host already, except with CVXPY, which has no model yet."""
 
-    def vector(self, columns: Ints) -> Any:
-        """These columns as one vector expression, or as a list where the library has none."""
+    def vector(self, columns: Ints) -> HostObject:
+        """Give some columns in the host's terms.
 
-    def values(self, result: Any = None) -> Floats:
-        """x, once the host is solved. `result` is what the host's solve returned.
+        Parameters
+        ----------
+        columns : numpy.ndarray of int
+            Their positions.
 
-        Raises `InputError` before that and where the host has changed since, and `SolverError` if
-        the solve found no solution.
+        Returns
+        -------
+        HostObject
+            One vector expression, or a list where the library has no vectors.
+        """
+
+    def values(self, result: HostObject = None) -> Floats:
+        """Read the value of every column, once the host is solved.
+
+        Parameters
+        ----------
+        result : HostObject, optional
+            What the host's solve returned, for a library that keeps the answer there.
+
+        Returns
+        -------
+        numpy.ndarray
+            x.
+
+        Raises
+        ------
+        InputError
+            If the host is not solved yet, or has changed since.
+        SolverError
+            If the solve found no solution.
         """
 
 
@@ -56,24 +82,82 @@ class HostBackend(Protocol):
     """A backend that embeds in the models of the library that its entry point is named after."""
 
     def embed(
-        self, program: LinearProgram, into: Any, prefix: str, shared: Mapping[int, Any]
+        self, program: LinearProgram, into: HostObject, prefix: str, shared: Mapping[int, Any]
     ) -> Embedded | None:
-        """Add the program, or give None if `into` is no model. An error leaves it unchanged."""
+        """Add a program to the user's model. An error leaves the model unchanged.
+
+        Parameters
+        ----------
+        program : LinearProgram
+            What is to be added.
+        into : HostObject
+            The user's model.
+        prefix : str
+            The start of every name that is added.
+        shared : mapping
+            For some columns, the host's variable or expression that each must equal.
+
+        Returns
+        -------
+        Embedded or None
+            None if `into` is no model of this library.
+
+        Raises
+        ------
+        InputError
+            If a value in `shared` cannot be used.
+        """
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class EmbeddedScalars:
-    """An `Embedded` for a library whose variables are scalars."""
+    """An `Embedded` for a library whose variables are scalars.
+
+    Parameters
+    ----------
+    variables : list
+        The host's variable for each column.
+    objective : HostObject
+        The objective in the declared sense, with its offset.
+    constraints : list
+        The host's constraints for the rows.
+    read : callable
+        Does the work of `values`.
+    """
 
     variables: list[Any]
-    objective: Any
+    objective: HostObject
     constraints: list[Any]
     read: Callable[[Any], Floats]
 
     def vector(self, columns: Ints) -> list[Any]:
+        """Give the variables of some columns.
+
+        Parameters
+        ----------
+        columns : numpy.ndarray of int
+            Their positions.
+
+        Returns
+        -------
+        list
+            The host's variables.
+        """
         return [self.variables[j] for j in columns]
 
-    def values(self, result: Any = None) -> Floats:
+    def values(self, result: HostObject = None) -> Floats:
+        """Read the value of every column, once the host is solved.
+
+        Parameters
+        ----------
+        result : HostObject, optional
+            What the host's solve returned. It is passed to `read`.
+
+        Returns
+        -------
+        numpy.ndarray
+            x.
+        """
         return self.read(result)
 
 
@@ -117,17 +201,45 @@ def _host(package: str) -> HostBackend | None:
 
 
 def free_prefix(prefix: str, names: Iterable[str | None]) -> str:
-    """`prefix`, or the first of prefix_2, prefix_3, … under which none of `names` could be ours.
+    """Choose a prefix under which our names cannot clash with a model's.
 
-    Ours are prefix_x7 for a column, prefix_r7 for a row and prefix_s7 for a shared column's tie.
+    Ours are prefix_x7 for a column, prefix_r7 for a row and prefix_s7 for the equation that ties a
+    shared column.
+
+    Parameters
+    ----------
+    prefix : str
+        The prefix that the user asked for.
+    names : iterable of str
+        The names that the model has already.
+
+    Returns
+    -------
+    str
+        `prefix`, or the first of prefix_2, prefix_3, … that is free.
     """
     taken = {match[1] for name in names if name and (match := GENERATED.fullmatch(name))}
     candidates = chain([prefix], (f"{prefix}_{n}" for n in count(2)))
     return next(candidate for candidate in candidates if candidate not in taken)
 
 
-def unshareable(program: LinearProgram, column: int, value: Any) -> InputError:
-    """The error for a value in `shared` that the host cannot take."""
+def unshareable(program: LinearProgram, column: int, value: object) -> InputError:
+    """Make the error for a shared value that the host cannot take.
+
+    Parameters
+    ----------
+    program : LinearProgram
+        The program that is being embedded.
+    column : int
+        The column that was to be shared.
+    value : object
+        What the user gave for it.
+
+    Returns
+    -------
+    InputError
+        For the caller to raise.
+    """
     return InputError(
         f"{program.column_labels()[column]} must be given as one variable or one finite linear "
         f"expression of this host model, not this {type(value).__name__}"

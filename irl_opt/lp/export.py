@@ -68,7 +68,7 @@ def write_program(program: Program, path: PathLike) -> tuple[Path, Path]:
         "columns": {f"x{j}": label for j, label in enumerate(program.column_labels())},
         "rows": {f"r{i}": label for i, label in enumerate(program.row_labels())},
     }
-    highs = _loaded(program, maximize)
+    highs = _load_into_highs(program, maximize)
     with replacing(paths[0]) as model, replacing(paths[1]) as mapping:
         # HiGHS does not notice a full disk.
         highs.writeModel(str(model))
@@ -78,7 +78,7 @@ def write_program(program: Program, path: PathLike) -> tuple[Path, Path]:
     return paths
 
 
-def _loaded(program: Program, maximize: bool) -> Any:
+def _load_into_highs(program: Program, maximize: bool) -> Any:
     import highspy
 
     _refuse_lost_entries(program)
@@ -108,8 +108,8 @@ def _refuse_lost_entries(program: Program) -> None:
     """Raise if HiGHS would drop an entry that is more than rounding residue in its row."""
     matrix, rows = program.matrix, entry_rows(program.matrix)
     bounds = np.abs([program.lower, program.upper])
-    reach = np.where(np.isfinite(bounds), bounds, 1.0).max(axis=0)
-    terms = np.abs(matrix.data) * reach[matrix.indices]
+    largest_value = np.where(np.isfinite(bounds), bounds, 1.0).max(axis=0)
+    terms = np.abs(matrix.data) * largest_value[matrix.indices]
     totals = np.bincount(rows, terms, matrix.shape[0])
     lost = np.flatnonzero((np.abs(matrix.data) <= SMALLEST) & (terms > 1e-6 * totals[rows]))
     if len(lost):

@@ -1,4 +1,4 @@
-"""What a solve will take: the memory to refuse it by, and how late it may notice a time limit."""
+"""Estimates of a solve's memory, and of how far it may run past its time limit."""
 
 from dataclasses import dataclass
 
@@ -8,14 +8,14 @@ from irl_opt.lp.program import LinearProgram
 TOLERATED_OVERRUN = 1.0
 """Seconds. Starting a worker takes about as long."""
 COPIES = 3
-"""Of the matrix, which an engine keeps beside the factor."""
+"""How many copies of the matrix an engine keeps beside the factor."""
 SECONDS_PER_NONZERO = 5e-7
 """For the work of one step that is not in dense blocks."""
 
 
 @dataclass(frozen=True)
 class Footprint:
-    """A backend's estimate for one program. With the defaults it sees to both by itself.
+    """A backend's estimate for one program. The defaults ask for no safeguard.
 
     Attributes
     ----------
@@ -43,6 +43,7 @@ def factorising(
     Parameters
     ----------
     program : LinearProgram
+        What is to be solved.
     bytes_per_entry : float
         The memory for each non-zero of the factor. With 0, no program is refused.
     rate : float
@@ -53,6 +54,7 @@ def factorising(
     Returns
     -------
     Footprint
+        The memory of the factor, and the time of `steps` factorisations.
     """
 
     def footprint(size: FactorSize) -> Footprint:

@@ -21,29 +21,85 @@ from irl_opt.lp.export import write_program
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """A run of rows or of columns with one meaning."""
+    """A run of rows or of columns with one meaning.
+
+    Attributes
+    ----------
+    title : str
+        What it means. This may hold users' text, and is never given to a library.
+    size : int
+        The number of rows or columns.
+    axes : tuple
+        Pairs (labels, index): member i is about ``labels[index[i]]`` on each axis.
+    """
 
     title: str
-    """What it means. This may hold users' text, and is never given to a library."""
     size: int
     axes: tuple[tuple[Sequence[Hashable], Ints], ...] = ()
-    """Pairs (labels, index): member i is about labels[index[i]] on each axis."""
 
     def key(self, i: int) -> tuple[Hashable, ...]:
-        """The user's labels for member i, such as its state and action."""
+        """Give the user's labels for one member.
+
+        Parameters
+        ----------
+        i : int
+            Its position in the block.
+
+        Returns
+        -------
+        tuple
+            Such as its state and action.
+        """
         if not self.axes:
             return (i,) if self.size > 1 else ()
         return tuple(labels[index[i]] for labels, index in self.axes)
 
     def label(self, i: int) -> str:
-        """Member i in words."""
+        """Describe one member in words.
+
+        Parameters
+        ----------
+        i : int
+            Its position in the block.
+
+        Returns
+        -------
+        str
+            The title, followed by the member's labels.
+        """
         key = self.key(i)
         return f"{self.title} [{', '.join(map(str, key))}]" if key else self.title
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LinearProgram:
-    """Always a minimisation. Bounds may be infinite; everything else is finite."""
+    """A linear program as arrays. It is always a minimisation.
+
+        minimise    cost · x + offset
+        subject to  row_lower ≤ matrix x ≤ row_upper,   lower ≤ x ≤ upper
+
+    Parameters
+    ----------
+    cost : numpy.ndarray
+        The objective's coefficient of each column.
+    matrix : scipy.sparse.csr_array
+        The coefficients of the rows.
+    row_lower, row_upper : numpy.ndarray
+        The bounds of the rows, which may be infinite.
+    lower, upper : numpy.ndarray
+        The bounds of the columns, which may be infinite.
+    offset : float
+        The objective's constant.
+    maximize : bool
+        Whether the user declared a maximum, which is then −(cost · x + offset).
+    columns, rows : tuple[Block, ...]
+        What the columns and the rows mean, in order.
+
+    Raises
+    ------
+    InputError
+        If a coefficient is not finite, or a bound is NaN.
+    """
 
     cost: Floats
     matrix: Sparse
@@ -53,7 +109,6 @@ class LinearProgram:
     upper: Floats
     offset: float = 0.0
     maximize: bool = False
-    """Whether the user declared a maximum, which is then −(cost · x + offset)."""
     columns: tuple[Block, ...] = ()
     rows: tuple[Block, ...] = ()
 
@@ -66,26 +121,64 @@ class LinearProgram:
 
     @property
     def n_rows(self) -> int:
+        """The number of constraints, not counting the bounds of columns."""
         return self.matrix.shape[0]
 
     @property
     def n_columns(self) -> int:
+        """The number of variables."""
         return self.matrix.shape[1]
 
     def reduced_costs(self, duals: Floats) -> Floats:
-        """The duals of the columns that follow from those of the rows."""
+        """Compute the duals of the columns from those of the rows.
+
+        Parameters
+        ----------
+        duals : numpy.ndarray
+            One for each row.
+
+        Returns
+        -------
+        numpy.ndarray
+            One for each column.
+        """
         return np.asarray(self.cost - duals @ self.matrix)
 
     def column_labels(self) -> list[str]:
-        """What each column means, in the user's words."""
+        """Say what each column means.
+
+        Returns
+        -------
+        list[str]
+            In the user's own labels.
+        """
         return _labels(self.columns or (Block("column", self.n_columns),))
 
     def row_labels(self) -> list[str]:
-        """What each row means, in the user's words."""
+        """Say what each row means.
+
+        Returns
+        -------
+        list[str]
+            In the user's own labels.
+        """
         return _labels(self.rows or (Block("row", self.n_rows),))
 
     def with_rows(self, matrix: Sparse, lower: Floats, upper: Floats) -> LinearProgram:
-        """This program with more rows at its end."""
+        """Append rows to a copy of this program.
+
+        Parameters
+        ----------
+        matrix : scipy.sparse.csr_array
+            Their coefficients.
+        lower, upper : numpy.ndarray
+            Their bounds.
+
+        Returns
+        -------
+        LinearProgram
+            With the new rows at its end.
+        """
         return replace(
             self,
             matrix=csr(sparse.vstack([self.matrix, matrix], format="csr")),
@@ -95,13 +188,26 @@ class LinearProgram:
         )
 
     def declared_objective(self) -> tuple[Floats, float]:
-        """The coefficients and the constant of the objective, in the sense that was declared."""
+        """Give the objective in the sense that the user declared.
+
+        Returns
+        -------
+        coefficients
+            numpy.ndarray
+        constant
+            float
+        """
         return (-self.cost, -self.offset) if self.maximize else (self.cost, self.offset)
 
     def uncrossed(self) -> LinearProgram:
-        """This program with each upper bound that lies under its lower one as a row of its own.
+        """Move each upper bound that lies under its lower one into a row of its own.
 
-        It is infeasible either way, but libraries take crossed bounds for a mistake.
+        The program is infeasible either way, but libraries take crossed bounds for a mistake.
+
+        Returns
+        -------
+        LinearProgram
+            An equivalent program with no crossed bounds.
         """
         columns = np.flatnonzero(self.lower > self.upper)
         rows = np.flatnonzero(self.row_lower > self.row_upper)
@@ -116,7 +222,13 @@ class LinearProgram:
         ).with_rows(matrix, np.full(len(upper), -np.inf), upper)
 
     def rays(self) -> LinearProgram:
-        """The directions, within the unit box, that no row or bound ever stops."""
+        """Make the program that searches for a ray along which the objective falls without limit.
+
+        Returns
+        -------
+        LinearProgram
+            Its points are the directions, within the unit box, that no row or bound ever stops.
+        """
         return replace(
             self,
             offset=0.0,
@@ -153,7 +265,20 @@ class LinearProgram:
         )
 
     def scaled(self, columns: Floats, rows: Floats, objective: float) -> LinearProgram:
-        """The same program with each column, each row and the objective in the given unit."""
+        """Restate the program in other units.
+
+        Parameters
+        ----------
+        columns, rows : numpy.ndarray
+            The unit of each column and of each row.
+        objective : float
+            The unit of the objective.
+
+        Returns
+        -------
+        LinearProgram
+            Its x, times `columns`, is this program's x.
+        """
         matrix = self.matrix
         if np.ptp(np.concatenate([columns, rows])):
             matrix = matrix.copy()
@@ -194,6 +319,7 @@ class LinearProgram:
 
     @property
     def size(self) -> str:
+        """The numbers of rows, columns and non-zeros, in words."""
         return f"{self.n_rows:,} rows, {self.n_columns:,} columns, {self.matrix.nnz:,} non-zeros"
 
     def __repr__(self) -> str:

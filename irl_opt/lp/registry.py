@@ -1,4 +1,4 @@
-"""Finding a backend by name. Ours are found as a stranger's are, and imported on first use."""
+"""Finding a backend by name. Ours are entry points like any other, imported on first use."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -88,7 +88,7 @@ def _named(name: str) -> Solver:
     if not engines:
         raise SolverError(f"the solver {interface!r} has no engine installed")
     if engine and engine not in engines:
-        elsewhere = " or ".join(map(repr, _offers(engine)))
+        elsewhere = " or ".join(map(repr, _names_offering(engine)))
         raise InputError(
             f"irl-opt cannot run {engine!r} through {interface}, where it offers "
             f"{', '.join(engines)}. " + (f"Use {elsewhere}" if elsewhere else _how_to_get(engine))
@@ -96,7 +96,7 @@ def _named(name: str) -> Solver:
     return Solver(interface, engine or engines[0], backend)
 
 
-def _offers(engine: str) -> list[str]:
+def _names_offering(engine: str) -> list[str]:
     """The names under which the installed backends offer this engine."""
     names = []
     for interface in interfaces():

@@ -1,4 +1,4 @@
-"""A backend's handle that lives in a worker, where a solve can be stopped and can crash safely."""
+"""A backend's handle in a worker process, where a solve can be stopped and can crash safely."""
 
 import weakref
 from contextlib import suppress
@@ -49,15 +49,15 @@ class RemoteHandle:
         return result
 
     def _call(self, work: "partial[Any]", deadline: Deadline) -> Any:
-        def patience() -> float | None:
+        def seconds_to_wait() -> float | None:
             remaining = deadline.remaining()
             return None if remaining is None else remaining + GRACE
 
         def relay(step: Step) -> float | None:
             current_series().relay(step)
-            return patience()
+            return seconds_to_wait()
 
-        return self._worker.call(work, patience(), relay)
+        return self._worker.call(work, seconds_to_wait(), relay)
 
 
 def _idle_worker() -> Worker | None:

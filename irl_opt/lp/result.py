@@ -18,12 +18,22 @@ class Status(StrEnum):
 
 @dataclass(frozen=True, eq=False)
 class RawResult:
-    """A solver's claim. `x` and `duals` must be there when it claims an optimum."""
+    """A solver's claim. `x` and `duals` must be there when it claims an optimum.
+
+    Parameters
+    ----------
+    status : Status
+        Why the solver stopped.
+    raw_status : str
+        The library's own word for that.
+    x : numpy.ndarray or None
+        The value of each column.
+    duals : numpy.ndarray or None
+        For each row, how fast the minimum grows as the row's binding bound is raised: ≥ 0 at a
+        lower bound and ≤ 0 at an upper one.
+    """
 
     status: Status
     raw_status: str
-    """The library's own word for why it stopped."""
     x: Floats | None = None
     duals: Floats | None = None
-    """For each row, how fast the minimum grows as the row's binding bound is raised: ≥ 0 at a
-    lower bound and ≤ 0 at an upper one."""

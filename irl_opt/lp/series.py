@@ -1,4 +1,4 @@
-"""What the solves of one call share: whom they report to, and what a backend keeps for the next.
+"""What the solves of one call share: the progress callback, and the backends' caches.
 
 Both reach a backend through a context variable, so the layers between need not pass them on.
 """
@@ -80,7 +80,7 @@ def solve_series(progress: Progress, step: Step = SOLVING) -> Iterator[Progress]
     Parameters
     ----------
     progress : Progress
-        Hears of the iterations of each solver that reports them.
+        Is called at each iteration of a solver that reports its iterations.
     step : Step, optional
         What the call is doing at first.
 

@@ -12,13 +12,21 @@ from rich.text import Text
 from irl_opt.progress import Progress, Step
 from irl_opt.reports.document import cell
 
-PATIENCE = 2.0
+SECONDS_BETWEEN_LINES = 2.0
 """Seconds between lines of progress where standard error is no terminal."""
 
 
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
-    """A callback for `progress=` that shows on standard error: a bar, or lines in a log."""
+    """Show progress on standard error, within a ``with`` block.
+
+    In a terminal or a notebook it is a bar, and elsewhere a line every two seconds.
+
+    Yields
+    ------
+    callable
+        To pass as ``progress=``.
+    """
     console = Console(stderr=True)
     # In a notebook Rich can redraw only through ipywidgets, and warns without them.
     if not (find_spec("ipywidgets") if console.is_jupyter else console.is_terminal):
@@ -47,7 +55,7 @@ def _progress_lines(console: Console) -> Progress:
 
     def report(step: Step) -> None:
         nonlocal last
-        if time.monotonic() - last > PATIENCE:
+        if time.monotonic() - last > SECONDS_BETWEEN_LINES:
             last = time.monotonic()
             share = f" ({step.done}/{step.total})" if step.total else ""
             console.print(Text(cell(step.message) + share), soft_wrap=True)

@@ -7,6 +7,7 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from irl_opt.arrays import Floats, Ints, count, floats
 from irl_opt.errors import InputError
@@ -16,12 +17,19 @@ from irl_opt.simulation.simulator import States
 MOST_FEATURES = 100_000
 
 
-class _Lattice:
+class _GridBasis:
     """Features that are laid evenly over a box, in some or all of the state's coordinates."""
 
     scale = 1.0
 
-    def __init__(self, low: Any, high: Any, counts: Any, dimensions: Any, copies: int = 1) -> None:
+    def __init__(
+        self,
+        low: ArrayLike,
+        high: ArrayLike,
+        counts: ArrayLike,
+        dimensions: ArrayLike | None,
+        copies: int = 1,
+    ) -> None:
         self.low, self.high, self.counts = as_box(low, high, counts, "counts")
         self.dimensions = None if dimensions is None else np.atleast_1d(dimensions)
         if self.dimensions is not None and (
@@ -44,15 +52,41 @@ class _Lattice:
         return points[:, self.dimensions]
 
 
-class GaussianBasis(_Lattice):
-    """Bumps of height 1 at `counts` even steps from `low` to `high` along each axis.
+class GaussianBasis(_GridBasis):
+    """Features that are Gaussian bumps of height 1, centred on the points of an even grid.
 
-    `width` is their standard deviation, by default one step. `dimensions` picks the coordinates
-    of the state that they depend on, by default all.
+    Call it with n states to get their n×k features.
+
+    Parameters
+    ----------
+    low, high : ArrayLike
+        The first and the last centre along each axis. One number stands for all axes.
+    counts : ArrayLike
+        The number of centres along each axis, at least 2.
+    width : ArrayLike, optional
+        The standard deviation along each axis. By default it is the distance between centres.
+    dimensions : ArrayLike, optional
+        The coordinates of the state that the features depend on, counted from 0. By default all.
+
+    Attributes
+    ----------
+    names : list of str
+        A name for each feature.
+
+    Raises
+    ------
+    InputError
+        If the box or a width is not valid, or there would be more than 100,000 features.
     """
 
     def __init__(
-        self, low: Any, high: Any, counts: Any, *, width: Any = None, dimensions: Any = None
+        self,
+        low: ArrayLike,
+        high: ArrayLike,
+        counts: ArrayLike,
+        *,
+        width: ArrayLike | None = None,
+        dimensions: ArrayLike | None = None,
     ) -> None:
         super().__init__(low, high, counts, dimensions)
         count(self.counts.min(), "the number of Gaussians along an axis", least=2)
@@ -62,7 +96,7 @@ class GaussianBasis(_Lattice):
         if given.shape not in ((), steps.shape) or not (np.isfinite(given) & (given > 0)).all():
             raise InputError(f"width must be a number above 0, or one for each axis, not {width!r}")
         self.width = np.broadcast_to(given, steps.shape)
-        self.names = [f"gaussian {_place(at)}" for at in product(*map(range, self.counts))]
+        self.names = [f"gaussian {_joined(at)}" for at in product(*map(range, self.counts))]
 
     def __call__(self, states: States) -> Floats:
         result = None
@@ -76,19 +110,47 @@ class GaussianBasis(_Lattice):
         return np.asarray(result)
 
 
-class TileBasis(_Lattice):
-    """1 in the tile that holds the state, for each of `tilings` grids that are shifted apart.
+class TileBasis(_GridBasis):
+    """Features that are 1 in the tile that holds the state, and 0 in every other.
 
-    A state outside the box counts for the nearest tile.
+    Call it with n states to get their n×k features. A state outside the box counts for the nearest
+    tile.
+
+    Parameters
+    ----------
+    low, high : ArrayLike
+        The corners of the box. One number stands for all axes.
+    counts : ArrayLike
+        The number of tiles along each axis.
+    tilings : int, optional
+        The number of grids of tiles, each shifted against the others.
+    dimensions : ArrayLike, optional
+        The coordinates of the state that the features depend on, counted from 0. By default all.
+
+    Attributes
+    ----------
+    names : list of str
+        A name for each feature.
+
+    Raises
+    ------
+    InputError
+        If the box is not valid, or there would be more than 100,000 features.
     """
 
     def __init__(
-        self, low: Any, high: Any, counts: Any, *, tilings: int = 1, dimensions: Any = None
+        self,
+        low: ArrayLike,
+        high: ArrayLike,
+        counts: ArrayLike,
+        *,
+        tilings: int = 1,
+        dimensions: ArrayLike | None = None,
     ) -> None:
         self.tilings = count(tilings, "tilings")
         super().__init__(low, high, counts, dimensions, self.tilings)
         self.names = [
-            f"tile {_place(at)}" + (f" of tiling {tiling}" if tilings > 1 else "")
+            f"tile {_joined(at)}" + (f" of tiling {tiling}" if tilings > 1 else "")
             for tiling, *at in product(range(tilings), *map(range, self.counts))
         ]
 
@@ -105,7 +167,25 @@ class TileBasis(_Lattice):
 
 
 class OneHotBasis:
-    """One feature for each of the states 0, 1, …, given their number or their names."""
+    """One feature for each of the states 0, 1, …, which is 1 there and 0 elsewhere.
+
+    Call it with n states to get their n×k features.
+
+    Parameters
+    ----------
+    states : int or Iterable[Hashable]
+        The number of states, or their names in order.
+
+    Attributes
+    ----------
+    names : sequence
+        A name for each feature.
+
+    Raises
+    ------
+    InputError
+        If there is no state, or a name is repeated.
+    """
 
     scale = 1.0
 
@@ -135,5 +215,5 @@ def as_box(low: Any, high: Any, counts: Any, what: str) -> tuple[Floats, Floats,
     return low, high, np.array([count(n, what) for n in counts.tolist()])
 
 
-def _place(at: Iterable[int]) -> str:
+def _joined(at: Iterable[int]) -> str:
     return ",".join(map(str, at))

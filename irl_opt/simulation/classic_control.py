@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import ArrayLike
 
 from irl_opt.arrays import Floats, Ints, Mask, floats
 from irl_opt.errors import InputError
+from irl_opt.types import GymnasiumEnv
 
 SUPPORTED = "MountainCar, MountainCarContinuous, CartPole, Acrobot and Pendulum"
 POLES_AT_ONCE = 1024
@@ -23,9 +25,10 @@ POLE_PHYSICS = (
 
 @dataclass(frozen=True)
 class MountainCar:
-    """A state is (position, velocity), and the actions push left, not at all and right.
+    """Gymnasium's mountain car, stepped in batches.
 
-    It starts anywhere short of the goal. The names and defaults of the fields are Gymnasium's.
+    A state is (position, velocity), and the actions push left, not at all and right. It starts
+    anywhere short of the goal. The names and defaults of the fields are Gymnasium's.
     """
 
     min_position: float = -1.2
@@ -39,17 +42,21 @@ class MountainCar:
 
     @property
     def low(self) -> Floats:
+        """The least position and velocity."""
         return np.array([self.min_position, -self.max_speed])
 
     @property
     def high(self) -> Floats:
+        """The greatest position and velocity."""
         return np.array([self.max_position, self.max_speed])
 
     def start(self, n: int, rng: Generator) -> Floats:
+        """Draw n states uniformly, short of the goal."""
         farthest = min(self.goal_position, self.max_position)
         return rng.uniform(self.low, [farthest, self.max_speed], (n, 2))
 
     def step(self, states: Floats, actions: Ints, rng: Generator) -> tuple[Floats, Mask]:
+        """Give the next states, and which of them have reached the goal."""
         position, velocity = states.T
         velocity = velocity + ((actions - 1) * self.force - np.cos(3 * position) * self.gravity)
         velocity = velocity.clip(-self.max_speed, self.max_speed)
@@ -60,13 +67,27 @@ class MountainCar:
 
 
 class GymnasiumSimulator:
-    """A classic-control environment, whose observations are the states. It is left unchanged.
+    """One of Gymnasium's classic-control environments as a `Simulator`.
 
-    `actions` lists the forces to choose among where the environment's are continuous. Its time
-    limit does not apply. MountainCar and CartPole step in batches, the others one state at a time.
+    Its observations are the states, and its time limit does not apply. MountainCar and CartPole
+    step in batches, the others one state at a time.
+
+    Parameters
+    ----------
+    env : GymnasiumEnv
+        MountainCar, MountainCarContinuous, CartPole, Acrobot or Pendulum, from ``gymnasium.make``.
+        It is left unchanged.
+    actions : ArrayLike, optional
+        The forces to choose among, for an environment whose actions are continuous.
+
+    Raises
+    ------
+    InputError
+        If the environment is another, a wrapper could change its observations or actions, or
+        `actions` does not suit it.
     """
 
-    def __init__(self, env: Any, *, actions: Any = None) -> None:
+    def __init__(self, env: GymnasiumEnv, *, actions: ArrayLike | None = None) -> None:
         inner: Any = getattr(env, "unwrapped", None)
         family = [kind for kind in type(inner).__mro__ if ".classic_control." in kind.__module__]
         if not family or hasattr(inner, "num_envs"):
@@ -95,10 +116,42 @@ class GymnasiumSimulator:
             self.low, self.high = seen.low.astype(float), seen.high.astype(float)
 
     def start(self, n: int, rng: Generator) -> Floats:
+        """Reset the environment n times.
+
+        Parameters
+        ----------
+        n : int
+            How many states to draw.
+        rng : numpy.random.Generator
+            The source of all randomness.
+
+        Returns
+        -------
+        numpy.ndarray
+            The first observations, one to a row.
+        """
         self._env.np_random = rng
         return np.array([self._env.reset()[0] for _ in range(n)], float)
 
     def step(self, states: Floats, actions: Ints, rng: Generator) -> tuple[Floats, Mask]:
+        """Take one action in each of a batch of states.
+
+        Parameters
+        ----------
+        states : numpy.ndarray
+            n observations, one to a row.
+        actions : numpy.ndarray of int
+            The index of the action to take in each.
+        rng : numpy.random.Generator
+            The source of all randomness.
+
+        Returns
+        -------
+        next_states
+            numpy.ndarray
+        terminal
+            numpy.ndarray of bool
+        """
         env = self._env
         if self._batched == "MountainCarEnv":
             car = MountainCar(*(getattr(env, field.name) for field in fields(MountainCar)))

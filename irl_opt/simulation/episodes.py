@@ -12,23 +12,56 @@ import pandas as pd
 from irl_opt.arrays import Ints, Mask, count, floats, generator
 from irl_opt.errors import InputError
 from irl_opt.model.episodes import Episodes
+from irl_opt.simulation.checked import CheckedSimulator, as_checked
 from irl_opt.simulation.rollouts import MOST_ENTRIES, walk
-from irl_opt.simulation.simulator import States
-from irl_opt.simulation.world import World, as_world
+from irl_opt.simulation.simulator import SimulatorLike, SimulatorPolicyLike, States
 
 REPLAYS = 4
+"""How often each action is tried on an episode's last step, to guess whether it ended."""
 
 
-def simulate(simulator: Any, policy: Any, *, episodes: int, steps: int, seed: int = 0) -> Episodes:
-    """Episodes from the simulator's start. Each ends when done, or is cut off after `steps`."""
-    world, rng = as_world(simulator), generator(seed)
+def simulate(
+    simulator: SimulatorLike,
+    policy: SimulatorPolicyLike,
+    *,
+    episodes: int,
+    steps: int,
+    seed: int = 0,
+) -> Episodes:
+    """Run a policy in a simulator, and record the episodes.
+
+    Parameters
+    ----------
+    simulator : SimulatorLike
+        A simulator or an MDP. Episodes begin at its start.
+    policy : SimulatorPolicyLike
+        A function from n states to n action indices or n×A probabilities.
+    episodes : int
+        How many to run.
+    steps : int
+        An episode that has not ended after this many is cut off.
+    seed : int, optional
+        The same seed gives the same answer.
+
+    Returns
+    -------
+    Episodes
+        The states and actions of each episode, and whether it ended.
+
+    Raises
+    ------
+    InputError
+        If the simulator or the policy gives an invalid answer, or the record would hold more than
+        100 million numbers.
+    """
+    world, rng = as_checked(simulator), generator(seed)
     episodes, steps = count(episodes, "episodes"), count(steps, "steps")
-    if episodes * steps * world.specimen[0].size > 5 * MOST_ENTRIES:
+    if episodes * steps * world.example_states[0].size > 5 * MOST_ENTRIES:
         raise InputError(
             f"episodes × steps × coordinates is past the limit of {5 * MOST_ENTRIES:,}"
         )
     first = world.start(episodes, rng)
-    states = np.empty((episodes, steps + 1, *first.shape[1:]), world.specimen.dtype)
+    states = np.empty((episodes, steps + 1, *first.shape[1:]), world.example_states.dtype)
     states[:, 0] = first
     actions = np.empty((episodes, steps), np.intp)
     lengths, ended = np.full(episodes, steps), np.zeros(episodes, bool)
@@ -42,7 +75,7 @@ def simulate(simulator: Any, policy: Any, *, episodes: int, steps: int, seed: in
     )
 
 
-def as_episodes(world: World, given: Any) -> Episodes:
+def as_episodes(world: CheckedSimulator, given: Any) -> Episodes:
     """Checked `Episodes`, also from a list with the states or (state, action) pairs of each."""
     given = given if isinstance(given, Episodes) else Episodes(given)
     if isinstance(given.states, str | pd.DataFrame) or not isinstance(given.states, Iterable):
@@ -71,11 +104,14 @@ def as_episodes(world: World, given: Any) -> Episodes:
     return Episodes(states, actions, np.broadcast_to(ended.astype(bool), len(states)))
 
 
-def _holds_pairs(world: World, episode: Any) -> bool:
-    """An array of floats with two columns is more likely to hold states of the wrong shape."""
+def _holds_pairs(world: CheckedSimulator, episode: Any) -> bool:
+    """Whether an episode is a list of (state, action) pairs, and not of states.
+
+    An array of floats with two columns is more likely to hold states of the wrong shape.
+    """
     if isinstance(episode, np.ndarray) and episode.dtype.kind != "f":
         episode = episode.tolist()
-    shape = world.specimen.shape[1:]
+    shape = world.example_states.shape[1:]
     return (
         isinstance(episode, list | tuple)
         and len(episode) > 0
@@ -84,20 +120,24 @@ def _holds_pairs(world: World, episode: Any) -> bool:
     )
 
 
-def _actions(world: World, given: Any, n_states: int, episode: int) -> Ints:
+def _actions(world: CheckedSimulator, given: Any, n_states: int, episode: int) -> Ints:
     actions = floats(given, f"the actions of episode {episode}")
     if actions.shape not in ((n_states,), (n_states - 1,)):
         raise InputError(
             f"episode {episode} has {n_states} states, but actions of shape {actions.shape}"
         )
     valid = (actions >= 0) & (actions < world.n_actions) & (actions == np.floor(actions))
-    for action in actions[~valid][:1]:
-        raise InputError(f"episode {episode} names the unknown action {action:g}")
+    if not valid.all():
+        raise InputError(f"episode {episode} names the unknown action {actions[~valid][0]:g}")
     return actions.astype(np.intp)
 
 
-def _ended(world: World, episodes: list[States]) -> Mask:
-    """Replay each last step with every action, and believe the outcome nearest to what was seen."""
+def _ended(world: CheckedSimulator, episodes: list[States]) -> Mask:
+    """Guess which episodes ended in a terminal state, where the user has not said.
+
+    Each last step is replayed with every action, and the outcome nearest to the recorded one
+    decides.
+    """
     before = np.array([states[-2:][0] for states in episodes])
     last = np.array([states[-1] for states in episodes], float).reshape(len(before), -1)
     spread = np.concatenate(episodes).reshape(-1, last.shape[1]).std(axis=0)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from irl_opt.arrays import Floats, Ints, Mask
-from irl_opt.simulation.world import as_horizon
+from irl_opt.simulation.checked import as_horizon
 
 
 class Exposure:
@@ -22,26 +22,28 @@ class Exposure:
     ) -> None:
         self.lengths = np.zeros(len(terminated), np.intp)
         np.maximum.at(self.lengths, episode, time + 1)
-        # Later steps are lost in rounding.
+        # Beyond this, the discount makes a step smaller than rounding error.
         longest = min(int(self.lengths.max()), int(np.log(1e-16) / np.log(discount)) + 1)
         self.lengths = self.lengths.clip(0, longest + 1)
         kept = time < longest
         shape = longest, len(terminated)
-        self._seen = sparse.csr_array((np.ones(kept.sum()), (time[kept], episode[kept])), shape)
-        cuts = np.bincount(self.lengths[~terminated], minlength=longest + 2)
+        self._recorded = sparse.csr_array((np.ones(kept.sum()), (time[kept], episode[kept])), shape)
+        cut_off = np.bincount(self.lengths[~terminated], minlength=longest + 2)
         longer = len(terminated) - np.bincount(self.lengths, minlength=longest + 2).cumsum()
-        self._watched = np.cumprod(1 - cuts / np.maximum(cuts + longer, 1))
-        so_far = np.append(1.0, self._watched)[self.lengths]
-        self._after = np.divide(terminated, so_far, out=np.zeros(len(so_far)), where=terminated)
-        open_ended = self._watched[-1] > 0
+        self._still_recording = np.cumprod(1 - cut_off / np.maximum(cut_off + longer, 1))
+        recording_at_end = np.append(1.0, self._still_recording)[self.lengths]
+        self._weight_after_end = np.divide(
+            terminated, recording_at_end, out=np.zeros(len(recording_at_end)), where=terminated
+        )
+        open_ended = self._still_recording[-1] > 0
         self.steps = max(longest, as_horizon(horizon, discount)) if open_ended else longest
         self.limits = np.where(terminated, self.steps, np.minimum(self.lengths, self.steps))
 
     def at(self, time: int) -> Floats:
         """The weight of this step for each episode."""
-        watched = self._watched[min(time, len(self._watched) - 1)]
-        weights = np.where(time >= self.lengths, self._after * watched, 0.0)
-        if time < self._seen.shape[0]:
-            first, end = self._seen.indptr[time : time + 2]
-            weights[self._seen.indices[first:end]] = 1.0
+        watched = self._still_recording[min(time, len(self._still_recording) - 1)]
+        weights = np.where(time >= self.lengths, self._weight_after_end * watched, 0.0)
+        if time < self._recorded.shape[0]:
+            first, end = self._recorded.indptr[time : time + 2]
+            weights[self._recorded.indices[first:end]] = 1.0
         return weights

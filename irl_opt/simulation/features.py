@@ -12,8 +12,8 @@ from irl_opt.arrays import Floats, floats
 from irl_opt.errors import InputError
 from irl_opt.model.features import as_features
 from irl_opt.model.labels import Labels
+from irl_opt.simulation.checked import CheckedSimulator, on_batch
 from irl_opt.simulation.simulator import States
-from irl_opt.simulation.world import World, on_batch
 
 
 class Basis:
@@ -23,7 +23,7 @@ class Basis:
     any of its features on states can be given, or None for one per state.
     """
 
-    def __init__(self, world: World, features: Any, scale: Any = None) -> None:
+    def __init__(self, world: CheckedSimulator, features: Any, scale: Any = None) -> None:
         if callable(features):
             self._function: Callable[[States], Any] = features
             names, own = getattr(features, "names", None), getattr(features, "scale", None)
@@ -35,7 +35,7 @@ class Basis:
                 "a simulator's features are a function from n states to an n×k array, such as a "
                 "GaussianBasis, and cannot depend on the action"
             )
-        self._world, first = world, on_batch(self._function, world.specimen)
+        self._world, first = world, on_batch(self._function, world.example_states)
         shape = floats(first, "the result of the feature function").shape
         if len(shape) != 2 or not shape[1]:
             raise InputError(
@@ -54,7 +54,7 @@ class Basis:
         return seen if self._scale is None else self._scale
 
     def reward(self, states: Any, weights: Floats) -> Floats:
-        """Φw, in states that the user wrote down."""
+        """The reward under these weights, in states that the user gave."""
         return self(self._world.states(states, "states")) @ weights
 
     def __call__(self, states: States) -> Floats:

@@ -1,7 +1,7 @@
 """Planning in a simulator of few dimensions, through a finite MDP on a grid.
 
 A state between the grid's points is shared among those around it, in proportion to how near they
-are. Each point has a terminal twin, to which the steps that end an episode lead.
+are. Each point also has a terminal copy, to which the steps that end an episode lead.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from irl_opt.arrays import Floats, Ints, Sparse, csr, generator, selector
@@ -18,15 +19,15 @@ from irl_opt.errors import InputError
 from irl_opt.model.mdp import MDP
 from irl_opt.model.planning import relative_q_values
 from irl_opt.simulation.bases import as_box
-from irl_opt.simulation.simulator import States
-from irl_opt.simulation.world import World, as_world
+from irl_opt.simulation.checked import CheckedSimulator, as_checked
+from irl_opt.simulation.simulator import SimulatorLike, States
 
 CELLS = {1: 500, 2: 50, 3: 20, 4: 10}
-"""Along each axis, by the number of axes."""
+"""The default number of cells along each axis, by the number of axes."""
 MOST_POINTS = 250_000
 MOST_AXES = 6
 DRAWS = 200
-"""For each point and action of a random simulator."""
+"""The steps that are sampled for each point and action of a random simulator."""
 BATCH = 100_000
 
 
@@ -40,6 +41,7 @@ class Grid:
 
     @property
     def points(self) -> Floats:
+        """The centers, one to a row."""
         shares = (np.indices(tuple(self.cells)).reshape(len(self.cells), -1).T + 0.5) / self.cells
         return np.asarray(self.low + shares * (self.high - self.low))
 
@@ -61,9 +63,9 @@ class Grid:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class GridPolicy:
-    """The action with the best interpolated value."""
+    """A policy that takes the action with the best interpolated value."""
 
-    world: World
+    world: CheckedSimulator
     grid: Grid
     q_values: Floats
 
@@ -73,31 +75,51 @@ class GridPolicy:
 
 
 class GridPlanner:
-    """A function from a reward to a policy, both of them functions of states.
+    """A planner for a simulator whose states have few coordinates.
 
-    The box is by default the simulator's own `low` and `high`. `cells` is their number along each
-    axis; states that are whole numbers get one each. The simulator is sampled once, here.
+    It approximates the simulator by a finite MDP on a grid, which is sampled once, here. Call it
+    with a reward to get an optimal policy, both of them functions of a batch of states.
+
+    Parameters
+    ----------
+    simulator : SimulatorLike
+        The simulator to plan in.
+    discount : float, optional
+        By default the simulator's own.
+    low, high : ArrayLike, optional
+        The corners of the box that the grid covers. By default the simulator's own.
+    cells : ArrayLike, optional
+        Their number along each axis. The default grids have 500, 50², 20³ or 10⁴ cells. States that
+        are whole numbers get one cell each.
+    seed : int, optional
+        The same seed gives the same answer.
+
+    Raises
+    ------
+    InputError
+        If there is no box or no discount, a state has more than four coordinates (six with
+        `cells`), or the grid would have more than 250,000 points.
     """
 
     def __init__(
         self,
-        simulator: Any,
+        simulator: SimulatorLike,
         discount: float | None = None,
         *,
-        low: Any = None,
-        high: Any = None,
-        cells: Any = None,
+        low: ArrayLike | None = None,
+        high: ArrayLike | None = None,
+        cells: ArrayLike | None = None,
         seed: int = 0,
     ) -> None:
-        self._world = world = as_world(simulator)
-        discount, like = world.discount(discount), world.specimen
+        self._world = world = as_checked(simulator)
+        discount, like = world.discount(discount), world.example_states
         self._grid = _grid(world, low, high, cells)
         points = self._grid.points if like.dtype.kind == "f" else self._grid.points.round()
         points = points.astype(like.dtype).reshape(-1, *like.shape[1:])
         allowed, n = world.allowed(points), len(points)
         matrices = [self._transitions(points, x, seed) for x in world.every_action(points)]
-        twins = np.unique(np.concatenate([matrix[:, n:].indices for matrix in matrices]))
-        kept = np.append(np.arange(n), n + twins)
+        terminal_copies = np.unique(np.concatenate([matrix[:, n:].indices for matrix in matrices]))
+        kept = np.append(np.arange(n), n + terminal_copies)
         self._points = points[kept % n]
         self._mdp = MDP(
             [matrix[kept][:, kept] for matrix in matrices],
@@ -114,7 +136,7 @@ class GridPlanner:
         return GridPolicy(self._world, self._grid, np.maximum(q, worst))
 
     def _transitions(self, points: States, actions: Ints, seed: int) -> Sparse:
-        """One action's matrix over the points and then their twins."""
+        """One action's matrix over the points and then their terminal copies."""
         n, rng = len(points), generator(seed)
         once, again = (self._world.step(points, actions, rng) for _ in range(2))
         draws = 1 if all(map(np.array_equal, once, again)) else DRAWS
@@ -133,8 +155,8 @@ class GridPlanner:
         return total
 
 
-def _grid(world: World, low: Any, high: Any, cells: Any) -> Grid:
-    axes = world.specimen[0].size
+def _grid(world: CheckedSimulator, low: Any, high: Any, cells: Any) -> Grid:
+    axes = world.example_states[0].size
     low = getattr(world.simulator, "low", None) if low is None else low
     high = getattr(world.simulator, "high", None) if high is None else high
     if axes > MOST_AXES or (cells is None and axes not in CELLS):
@@ -144,7 +166,7 @@ def _grid(world: World, low: Any, high: Any, cells: Any) -> Grid:
         )
     if low is None or high is None:
         raise InputError("a grid planner needs low= and high=, the corners of a box of states")
-    whole = world.specimen.dtype.kind != "f"
+    whole = world.example_states.dtype.kind != "f"
     if whole:
         low, high = np.subtract(low, 0.5), np.add(high, 0.5)
         cells = np.round(high - low).astype(int)

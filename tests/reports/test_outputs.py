@@ -147,7 +147,7 @@ def test_progress_in_a_notebook_without_widgets_is_lines(monkeypatch):
     monkeypatch.setattr("rich.console._is_jupyter", lambda: True)
     monkeypatch.setattr("rich.jupyter.display", lambda _, text: shown.append(text))
     monkeypatch.setitem(sys.modules, "ipywidgets", None)
-    monkeypatch.setattr("irl_opt.reports.progress.PATIENCE", -1)
+    monkeypatch.setattr("irl_opt.reports.progress.SECONDS_BETWEEN_LINES", -1)
     with irl.progress_bar() as progress:
         progress(irl.Step("solving", 1, 3))
     assert shown == ["solving (1/3)\n"]

@@ -1,6 +1,6 @@
 """Demonstrations in an MDP or in a simulator, as the loop over policies needs them.
 
-A policy is valued from the demonstrations' own first states and over the steps that they show
+A policy is evaluated from the demonstrations' own first states and over the steps that they show
 (see `Exposure`). Otherwise a cut-off expert would lose to any policy on a positive reward.
 """
 
@@ -23,20 +23,20 @@ from irl_opt.model.mdp import MDP
 from irl_opt.model.planning import Plan, plan
 from irl_opt.model.policy import as_policy, uniform_policy
 from irl_opt.problem import Problem
+from irl_opt.simulation.checked import CheckedSimulator, as_checked
 from irl_opt.simulation.episodes import as_episodes
 from irl_opt.simulation.exposure import Exposure
 from irl_opt.simulation.features import Basis, as_scale
 from irl_opt.simulation.grid_planner import GridPlanner
 from irl_opt.simulation.rollouts import BATCH, MOST_ENTRIES, walk
 from irl_opt.simulation.simulator import Policy, States
-from irl_opt.simulation.world import World, as_world
 
-ENOUGH_TO_SPARE = 50
+HOLD_OUT_FROM = 50
 """From this many episodes with actions, a tenth are held out."""
 
 
 class FiniteDemonstrations:
-    """Here a policy's feature expectations are exact."""
+    """Demonstrations in an MDP, where a policy's feature expectations are exact."""
 
     def __init__(
         self,
@@ -49,7 +49,7 @@ class FiniteDemonstrations:
         seed: int,
     ) -> None:
         if callable(features):
-            basis = Basis(as_world(mdp), features)
+            basis = Basis(as_checked(mdp), features)
             features = dict(zip(basis.names, basis(np.arange(mdp.n_states)).T, strict=True))
         self.mdp, self.features, log = mdp, as_features(mdp, features), as_log(mdp, given)
         self.problem = Problem(mdp, features=self.features)
@@ -57,8 +57,8 @@ class FiniteDemonstrations:
         self.sizes = self.features.magnitudes if stated is None else stated
         self.random = uniform_policy(mdp)
         episode = np.unique(log.episode, return_inverse=True)[1]
-        spared = _spared(episode[-1] + 1, held_out, log.acted.any(), seed)[episode]
-        self._unseen, log = log.select(spared & log.acted), log.select(~spared)
+        is_held_out = _choose_held_out(episode[-1] + 1, held_out, log.acted.any(), seed)[episode]
+        self._held_out, log = log.select(is_held_out & log.acted), log.select(~is_held_out)
         self.expert = expectations(self.features, log)
 
         episode, last = np.unique(log.episode, return_inverse=True)[1], last_rows(log.episode)
@@ -76,7 +76,7 @@ class FiniteDemonstrations:
         return self.features.reward(weights)
 
     def reward_at(self, states: Any, weights: Floats) -> Floats:
-        return np.asarray(self.reward(weights)[as_world(self.mdp).states(states, "states")])
+        return np.asarray(self.reward(weights)[as_checked(self.mdp).states(states, "states")])
 
     def planner(self) -> Callable[[Any], Any]:
         return lambda reward: plan(self.mdp, reward)
@@ -86,17 +86,22 @@ class FiniteDemonstrations:
 
     def expectations(self, policy: Any) -> Floats:
         chain = Chain(self.mdp, as_policy(self.mdp, policy))
-        onward, total = self.mdp.discount * chain.matrix.T, np.zeros(len(self.features.names))
+        discounted_step, total = (
+            self.mdp.discount * chain.matrix.T,
+            np.zeros(len(self.features.names)),
+        )
         for part, exposure in zip(self.features.parts, self._exposures, strict=True):
             # Horner's rule for Σₜ (γPᵀ)ᵗ bₜ, where bₜ holds the starts whose step t counts.
             visits = np.zeros(self.mdp.n_states)
             for time in reversed(range(exposure.steps)):
-                visits = onward @ visits + np.bincount(self._starts, exposure.at(time), len(visits))
+                visits = discounted_step @ visits + np.bincount(
+                    self._starts, exposure.at(time), len(visits)
+                )
             total += (visits / len(self._starts)) @ chain.collected(part)
         return total
 
     def agreement(self, weights: Floats, policy: Any) -> Agreement | None:
-        log, reward = self._unseen, self.reward(weights)
+        log, reward = self._held_out, self.reward(weights)
         log = log.select(self.mdp.allowed.sum(axis=1)[log.state] > 1)
         if not len(log):
             return None
@@ -107,11 +112,11 @@ class FiniteDemonstrations:
 
 
 class SimulatedDemonstrations:
-    """Here a policy's feature expectations are means over rollouts."""
+    """Demonstrations in a simulator, where a policy's feature expectations are estimated."""
 
     def __init__(
         self,
-        world: World,
+        world: CheckedSimulator,
         given: Any,
         basis: Basis,
         discount: float,
@@ -124,18 +129,22 @@ class SimulatedDemonstrations:
         self.problem = Problem(features=basis.names)
         self.random, self.reward_at = world.uniform, basis.reward
         self._all = as_episodes(world, given)
-        spared = _spared(len(self._all.states), held_out, self._all.actions is not None, seed)
-        self._unseen = np.flatnonzero(spared).tolist()
-        episodes = [self._all.states[i] for i in np.flatnonzero(~spared).tolist()]
+        is_held_out = _choose_held_out(
+            len(self._all.states), held_out, self._all.actions is not None, seed
+        )
+        self._held_out = np.flatnonzero(is_held_out).tolist()
+        episodes = [self._all.states[i] for i in np.flatnonzero(~is_held_out).tolist()]
         self.states, self._starts = np.concatenate(episodes), np.array([x[0] for x in episodes])
         episode = np.repeat(np.arange(len(episodes)), list(map(len, episodes)))
         time = np.concatenate([np.arange(len(x)) for x in episodes])
         self.expert = self._sum(self.states, discount**time) / len(episodes)
-        self.exposure = Exposure(episode, time, self._all.terminated[~spared], discount, horizon)
+        self.exposure = Exposure(
+            episode, time, self._all.terminated[~is_held_out], discount, horizon
+        )
         if count(rollouts, "rollouts") > MOST_ENTRIES:
             raise InputError(f"{rollouts:,} rollouts are past the limit of {MOST_ENTRIES:,}")
         repeats = -(-rollouts // len(episodes))
-        self._owner = np.tile(np.arange(len(episodes)), repeats)
+        self._episode_of_rollout = np.tile(np.arange(len(episodes)), repeats)
 
     @property
     def sizes(self) -> Floats:
@@ -145,7 +154,7 @@ class SimulatedDemonstrations:
         return lambda states: self.reward_at(states, weights)
 
     def planner(self) -> Callable[[Any], Any]:
-        """Where the simulator states no box, it is the one that episodes are seen to fill."""
+        """A grid planner on the simulator's box, or else on the box that episodes fill."""
         world, low, high = self.world, None, None
         if not hasattr(world.simulator, "low"):
             low, high = self.states.min(axis=0), self.states.max(axis=0)
@@ -154,7 +163,7 @@ class SimulatedDemonstrations:
                     np.minimum(low, states.min(axis=0)),
                     np.maximum(high, states.max(axis=0)),
                 )
-            if world.specimen.dtype.kind == "f":
+            if world.example_states.dtype.kind == "f":
                 low, high = low - 0.5 * (low == high), high + 0.5 * (low == high)
         return GridPlanner(world, self.discount, low=low, high=high, seed=self._seed)
 
@@ -162,28 +171,33 @@ class SimulatedDemonstrations:
         return self.world.policy(planned)
 
     def expectations(self, policy: Policy) -> Floats:
-        owner = self._owner
+        owner = self._episode_of_rollout
         total = self._sum(self._starts[owner], np.ones(len(owner)))
         for time, rows, states, _, _ in self._walk(policy):
             total += self._sum(states, self.discount**time * self.exposure.at(time)[owner[rows]])
         return total / len(owner)
 
     def agreement(self, weights: Floats, policy: Policy) -> Agreement | None:
-        """The planner's word on which action is best is taken."""
-        if self._all.actions is None or not len(self._unseen):
+        """How often the planned policy takes the held-out actions."""
+        if self._all.actions is None or not len(self._held_out):
             return None
-        actions = [self._all.actions[i] for i in self._unseen]
-        episode = np.repeat(self._unseen, list(map(len, actions)))
+        actions = [self._all.actions[i] for i in self._held_out]
+        episode = np.repeat(self._held_out, list(map(len, actions)))
         if not len(episode):
             return None
-        states = [self._all.states[i][: len(x)] for i, x in zip(self._unseen, actions, strict=True)]
-        chances = self.world.chances(policy, np.concatenate(states))
-        chance = chances[np.arange(len(chances)), np.concatenate(actions)]
-        return _by_episode(episode, chance > 0, (chance > 0) & (chance < 1))
+        states = [
+            self._all.states[i][: len(x)] for i, x in zip(self._held_out, actions, strict=True)
+        ]
+        probabilities = self.world.probabilities(policy, np.concatenate(states))
+        probability = probabilities[np.arange(len(probabilities)), np.concatenate(actions)]
+        return _by_episode(episode, probability > 0, (probability > 0) & (probability < 1))
 
     def _walk(self, policy: Policy) -> Any:
-        # Every policy meets the same random numbers, so one that comes again has the same value.
-        starts, steps = self._starts[self._owner], self.exposure.limits[self._owner] - 1
+        # With common random numbers, a policy that is found twice has the same value both times.
+        starts, steps = (
+            self._starts[self._episode_of_rollout],
+            self.exposure.limits[self._episode_of_rollout] - 1,
+        )
         return walk(self.world, policy, starts, steps, generator(self._seed).spawn(1)[0])
 
     def _sum(self, states: States, weights: Floats) -> Floats:
@@ -194,10 +208,10 @@ class SimulatedDemonstrations:
         return total
 
 
-def _spared(n: int, held_out: int | None, has_actions: bool | np.bool_, seed: int) -> Mask:
+def _choose_held_out(n: int, held_out: int | None, has_actions: bool | np.bool_, seed: int) -> Mask:
     """Which of n episodes are held out."""
     if held_out is None:
-        held_out = n // 10 if has_actions and n >= ENOUGH_TO_SPARE else 0
+        held_out = n // 10 if has_actions and n >= HOLD_OUT_FROM else 0
     if count(held_out, "held_out", least=0) >= n:
         raise InputError(f"held_out = {held_out} leaves none of the {n} episodes to learn from")
     if held_out and not has_actions:
@@ -206,7 +220,7 @@ def _spared(n: int, held_out: int | None, has_actions: bool | np.bool_, seed: in
 
 
 def _by_episode(episode: Ints, right: Mask, tied: Mask) -> Agreement:
-    """The steps of one episode are alike, so each episode counts as one draw."""
+    """Average within episodes first: their steps are correlated, so each counts as one draw."""
     _, episode, steps = np.unique(episode, return_inverse=True, return_counts=True)
     share, ties = (float(np.mean(np.bincount(episode, x) / steps)) for x in (right, tied))
     return Agreement(share, ties, len(steps))

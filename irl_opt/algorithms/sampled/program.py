@@ -3,7 +3,7 @@
     maximise  Σ_groups p(least margin in the group),    p(x) = min(x, penalty · x)
 
 There is no constraint that the expert be optimal, since the true reward may lie outside the
-features' span. The duals certify the LP's optimum; nothing certifies the expert's optimality.
+features' span. The duals certify the LP's optimum; negligible certifies the expert's optimality.
 """
 
 from __future__ import annotations
@@ -22,7 +22,8 @@ from irl_opt.lp.registry import SolverLike
 from irl_opt.problem import Problem
 from irl_opt.solving.solution import Solution
 
-PULL = 1e-3
+UNDETERMINED_PENALTY = 1e-3
+"""The L1 penalty that keeps a weight at zero when it enters no margin."""
 
 
 class SoftProgram:
@@ -30,16 +31,16 @@ class SoftProgram:
 
     def __init__(
         self,
-        bare: Problem,
+        problem: Problem,
         penalty: float,
         r_max: float,
         subject_to: Constraint | Iterable[Constraint],
         solver: SolverLike,
     ) -> None:
-        self._names, self._solver = bare.scope.names, solver
+        self._names, self._solver = problem.scope.names, solver
         self._penalty = SoftMargin(penalty).penalty
         self._r_max = number(r_max, "r_max", above=0)
-        self._problem = bare.subject_to(subject_to)
+        self._problem = problem.subject_to(subject_to)
         self._problem.first_choice(solver)
 
     def solve(
@@ -48,13 +49,13 @@ class SoftProgram:
         """The answer, or None if it is no better than zero, and the weights in no margin."""
         samples = Samples(margins, groups, names=self._names)
         objective: Expression = SoftMargin(self._penalty, on=samples)
-        idle = ~margins.any(axis=0)
-        if idle.any():
+        undetermined = ~margins.any(axis=0)
+        if undetermined.any():
             # A solver would leave these at a corner of the box, where they look like a finding.
-            objective -= L1(scale=PULL * idle * sizes)
+            objective -= L1(scale=UNDETERMINED_PENALTY * undetermined * sizes)
         problem = self._problem.maximize(objective).subject_to(Box(self._r_max / sizes))
         solution = problem.solve(self._solver, time_limit=deadline)
-        nothing = solution.certificate.tolerance * (samples.groups[-1] + 1)
+        negligible = solution.certificate.tolerance * (samples.groups[-1] + 1)
         # Side constraints that exclude zero can make the objective negative, and that is an answer.
-        empty = solution.certificate.trivial or abs(solution.objective) <= nothing
-        return None if empty else solution, self._names.pick(np.flatnonzero(idle))
+        empty = solution.certificate.trivial or abs(solution.objective) <= negligible
+        return None if empty else solution, self._names.pick(np.flatnonzero(undetermined))

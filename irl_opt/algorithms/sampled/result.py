@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from irl_opt.algorithms.estimate import Estimate
 from irl_opt.arrays import Floats
@@ -15,24 +16,32 @@ from irl_opt.model.mdp import MDP
 
 @dataclass(frozen=True)
 class Agreement:
-    """How often the expert's action is best under the reward, in states that the LP never saw."""
+    """How often the expert's action is best under the reward, in states that the LP never saw.
+
+    Attributes
+    ----------
+    share : float
+        The share of held-out states in which it is best.
+    tied : float
+        The part of `share` in which another action is as good.
+    draws : int
+        The number of independent states, or episodes, behind it.
+    """
 
     share: float
     tied: float
-    """The part of `share` in which another action is as good."""
     draws: int
-    """The independent states, or episodes, behind it."""
 
     @property
     def standard_error(self) -> float:
-        """Agresti and Coull's, which does not fall to zero at a share of 0 or 1."""
+        """Agresti and Coull's standard error, which is not zero at a share of 0 or 1."""
         return float(np.sqrt(self._center * (1 - self._center) / (self.draws + 4)))
 
     @property
     def interval(self) -> tuple[float, float]:
-        """With about 95% confidence."""
-        reach = 2 * self.standard_error
-        return max(self._center - reach, 0.0), min(self._center + reach, 1.0)
+        """A confidence interval of about 95% for the share."""
+        half_width = 2 * self.standard_error
+        return max(self._center - half_width, 0.0), min(self._center + half_width, 1.0)
 
     @property
     def _center(self) -> float:
@@ -44,29 +53,53 @@ class SampledRecovery(Estimate):
     """A reward that was fitted to estimated margins.
 
     Its plot shows it where states have one or two coordinates, and else the largest weights.
+
+    Attributes
+    ----------
+    agreement : Agreement or None
+        How well it explains the held-out states. None where nothing was held out.
+    undetermined : tuple[Hashable, ...]
+        The features that entered no margin. Their weights are 0 for want of evidence.
+    sizes : numpy.ndarray
+        The size of each feature: `r_max` bounds weight × size.
+    mdp : MDP or None
+        None for a simulator.
     """
 
     agreement: Agreement | None
-    """None where nothing was held out."""
     undetermined: tuple[Hashable, ...]
-    """The features that entered no margin. Their weights are 0 for want of evidence."""
     sizes: Floats
-    """The size of each feature: `r_max` bounds weight × size."""
     mdp: MDP | None
-    """None for a simulator."""
     _reward_at: Callable[[Any, Floats], Floats]
 
     @property
     def objective(self) -> float:
+        """The optimal value of the linear program."""
         return self.solution.objective
 
     @property
-    def reward(self) -> Any:
-        """As a planner takes it: an array for an MDP, and a function of states for a simulator."""
+    def reward(self) -> Floats | Callable[[ArrayLike], Floats]:
+        """The reward: an array for an MDP, and a function of states for a simulator."""
         return self.reward_at(np.arange(self.mdp.n_states)) if self.mdp else self.reward_at
 
-    def reward_at(self, states: Any) -> Floats:
-        """The reward in each of a batch of states."""
+    def reward_at(self, states: ArrayLike) -> Floats:
+        """Evaluate the reward in a batch of states.
+
+        Parameters
+        ----------
+        states : ArrayLike
+            One state to a row.
+
+        Returns
+        -------
+        numpy.ndarray
+            The reward in each.
+
+        Raises
+        ------
+        InputError
+            If they are not states of the simulator.
+        """
         return self._reward_at(states, self.solution.point.weights)
 
     def __repr__(self) -> str:

@@ -8,63 +8,123 @@ With R = Σ wᵢφᵢ, over a sample S₀ of states,
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import ArrayLike
 
 from irl_opt.algorithms.sampled.program import SoftProgram
 from irl_opt.algorithms.sampled.result import Agreement, SampledRecovery
 from irl_opt.arrays import count, generator
 from irl_opt.deadline import Deadline, TimeLimit
 from irl_opt.errors import InfeasibleError, SolverError
-from irl_opt.language.constraint import Constraint
+from irl_opt.language.constraint import ConstraintsLike
 from irl_opt.lp.registry import SolverLike
 from irl_opt.model.mdp import MDP
 from irl_opt.problem import Problem
 from irl_opt.progress import Progress, Step, as_progress
+from irl_opt.simulation.checked import as_checked
 from irl_opt.simulation.features import Basis
 from irl_opt.simulation.rollouts import Rollouts, SampledMargins
-from irl_opt.simulation.simulator import States
-from irl_opt.simulation.world import as_world
+from irl_opt.simulation.simulator import (
+    SimulatorFeaturesLike,
+    SimulatorLike,
+    SimulatorPolicyLike,
+    States,
+)
 from irl_opt.solving.solution import Solution
+from irl_opt.types import VectorLike
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SimulatorRecovery(SampledRecovery):
+    """The result of `recover_from_simulator`.
+
+    Attributes
+    ----------
+    margins : SampledMargins
+        The estimated margins that the LP was fitted to.
+    """
+
     margins: SampledMargins
-    """What the LP was fitted to."""
 
 
 def recover_from_simulator(
-    simulator: Any,
-    policy: Any,
+    simulator: SimulatorLike,
+    policy: SimulatorPolicyLike,
     *,
-    features: Any = None,
+    features: SimulatorFeaturesLike | None = None,
     discount: float | None = None,
-    samples: Any = 1000,
-    held_out: Any = 500,
+    samples: int | ArrayLike = 1000,
+    held_out: int | ArrayLike = 500,
     rollouts: int | None = None,
     horizon: int | None = None,
     penalty: float = 2.0,
     r_max: float = 1.0,
-    scale: Any = None,
-    subject_to: Constraint | Iterable[Constraint] = (),
+    scale: VectorLike | None = None,
+    subject_to: ConstraintsLike = (),
     seed: int = 0,
     solver: SolverLike = "auto",
     time_limit: TimeLimit = None,
     progress: Progress | None = None,
 ) -> SimulatorRecovery:
-    """A reward, linear in the features, under which the policy beats other actions by the most.
+    """Find a reward under which a policy beats the other actions by the most, from rollouts.
 
-    `samples` and `held_out` are each an array of states, or how many to draw. The first are fitted
-    and the second measure the result. `r_max` bounds weight × `scale`, which is by default each
-    feature's largest size, so units do not change the answer.
+    Parameters
+    ----------
+    simulator : SimulatorLike
+        A simulator or an MDP.
+    policy : SimulatorPolicyLike
+        The expert: a function from n states to n action indices or n×A probabilities.
+    features : SimulatorFeaturesLike, optional
+        A function from n states to an n×k array, such as a `GaussianBasis`. The reward is their
+        weighted sum. For an MDP, by default one feature per state.
+    discount : float, optional
+        By default the simulator's own.
+    samples : int or ArrayLike, optional
+        The states to fit, or how many to draw.
+    held_out : int or ArrayLike, optional
+        The states that test the result, or how many to draw.
+    rollouts : int, optional
+        For each state and action. By default 32, or 1 where nothing is random.
+    horizon : int, optional
+        The steps in a rollout. By default the least H with γᴴ ≤ 0.001.
+    penalty : float, optional
+        How many times a negative margin counts.
+    r_max : float, optional
+        A bound on each weight times its feature's `scale`.
+    scale : VectorLike, optional
+        The size of each feature. By default its largest absolute value, so that units do not change
+        the answer.
+    subject_to : ConstraintsLike, optional
+        Side constraints on the weights, such as ``Weight(name) <= 0``.
+    seed : int, optional
+        The same seed gives the same answer.
+    solver : str or Backend, optional
+        As in `Problem.solve`.
+    time_limit : float, optional
+        Seconds for the whole call.
+    progress : callable, optional
+        Is called with a `Step` as the work goes on.
+
+    Returns
+    -------
+    SimulatorRecovery
+        The weights, and how often they explain the expert's action in the held-out states.
+
+    Raises
+    ------
+    InputError
+        If the simulator, the policy or the features give an invalid answer.
+    InfeasibleError
+        If no reward does better than zero, or the side constraints conflict.
+    SolverError
+        If the time limit passes, or no answer passed the check.
     """
     progress = as_progress(progress)
-    deadline, world = Deadline.after(time_limit), as_world(simulator)
+    deadline, world = Deadline.after(time_limit), as_checked(simulator)
     basis = Basis(world, features, scale)
     runs = Rollouts.of(world, policy, basis, discount, horizon)
     program = SoftProgram(Problem(features=basis.names), penalty, r_max, subject_to, solver)
@@ -72,12 +132,12 @@ def recover_from_simulator(
     states = _states(runs, samples, "samples", 1, fitting)
     unseen = _states(runs, held_out, "held_out", 0, testing)
 
-    def in_time(step: Step) -> None:
+    def report_or_stop(step: Step) -> None:
         if deadline.passed:
             raise SolverError("the time limit passed during the rollouts; use fewer samples")
         progress(step)
 
-    margins = runs.margins(states, rollouts, fitting, in_time)
+    margins = runs.margins(states, rollouts, fitting, report_or_stop)
     if not margins.deviations.any():
         raise InfeasibleError(
             "in no sampled state does an action that the expert leaves unused change the features "
@@ -86,7 +146,7 @@ def recover_from_simulator(
         )
     progress(Step("solving for the reward"))
     sizes, (rows, actions) = basis.sizes, np.nonzero(margins.deviations)
-    solution, idle = program.solve(margins.mean[rows, actions], rows, sizes, deadline)
+    solution, undetermined = program.solve(margins.mean[rows, actions], rows, sizes, deadline)
     if solution is None:
         noise = "more rollouts, " if margins.standard_error.any() else ""
         raise InfeasibleError(
@@ -95,9 +155,11 @@ def recover_from_simulator(
         )
     agreement = None
     if len(unseen):
-        agreement = _agreement(runs.margins(unseen, margins.rollouts, testing, in_time), solution)
+        agreement = _agreement(
+            runs.margins(unseen, margins.rollouts, testing, report_or_stop), solution
+        )
     mdp = simulator if isinstance(simulator, MDP) else None
-    return SimulatorRecovery(solution, agreement, idle, sizes, mdp, basis.reward, margins)
+    return SimulatorRecovery(solution, agreement, undetermined, sizes, mdp, basis.reward, margins)
 
 
 def _states(runs: Rollouts, given: Any, what: str, least: int, rng: Generator) -> States:

@@ -18,6 +18,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from irl_opt.algorithms.sampled.demonstrations import FiniteDemonstrations, SimulatedDemonstrations
 from irl_opt.algorithms.sampled.program import SoftProgram
@@ -25,40 +26,57 @@ from irl_opt.algorithms.sampled.result import SampledRecovery
 from irl_opt.arrays import Floats, count, number
 from irl_opt.deadline import Deadline, TimeLimit
 from irl_opt.errors import InfeasibleError, InputError, SolverError
-from irl_opt.language.constraint import Constraint
+from irl_opt.language.constraint import ConstraintsLike
 from irl_opt.lp.registry import SolverLike
+from irl_opt.model.episodes import Episodes
+from irl_opt.model.log import Log
 from irl_opt.model.mdp import MDP
 from irl_opt.progress import Progress, Step, as_progress
+from irl_opt.simulation.checked import as_checked
 from irl_opt.simulation.features import Basis
 from irl_opt.simulation.rollouts import ROUNDING
-from irl_opt.simulation.world import as_world
+from irl_opt.simulation.simulator import SimulatorFeaturesLike, SimulatorLike, SimulatorPolicyLike
 from irl_opt.solving.solution import Solution
+from irl_opt.types import VectorLike
 
 Demonstrations = FiniteDemonstrations | SimulatedDemonstrations
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TrajectoryRecovery(SampledRecovery):
-    """The reward of the round whose policy came nearest to the demonstrations."""
+    """The result of `recover_from_trajectories`: the round that came nearest to the expert.
+
+    Attributes
+    ----------
+    round : int
+        That round's number, from 1.
+    policy : SimulatorPolicyLike
+        The planner's policy for this reward.
+    history : pandas.DataFrame
+        For each round the LP's `objective`, and the `distance` and `advantage` of its policy. The
+        advantage is what that policy earns over the demonstrations under that round's reward, and
+        the distance is a share of the random policy's.
+    converged : bool
+        Whether that policy came within `epsilon`.
+    stop_reason : str
+        Why the loop ended, in words.
+    demonstrations : Demonstrations
+        The checked demonstrations.
+    """
 
     round: int
-    policy: Any
-    """The planner's, for this reward."""
+    policy: SimulatorPolicyLike
     history: pd.DataFrame
-    """For each round the LP's `objective`, and the `distance` and `advantage` of its policy. The
-    advantage is what that policy earns over the demonstrations under that round's reward, and the
-    distance is a share of the random policy's."""
     converged: bool
-    """Whether that policy came within `epsilon`."""
     stop_reason: str
     demonstrations: Demonstrations
 
 
 def recover_from_trajectories(
-    world: Any,
-    trajectories: Any,
+    world: SimulatorLike,
+    trajectories: Episodes | Log | Iterable[ArrayLike],
     *,
-    features: Any = None,
+    features: SimulatorFeaturesLike | None = None,
     discount: float | None = None,
     planner: Callable[[Any], Any] | None = None,
     max_rounds: int = 30,
@@ -68,48 +86,113 @@ def recover_from_trajectories(
     horizon: int | None = None,
     penalty: float = 2.0,
     r_max: float = 1.0,
-    scale: Any = None,
-    subject_to: Constraint | Iterable[Constraint] = (),
+    scale: VectorLike | None = None,
+    subject_to: ConstraintsLike = (),
     seed: int = 0,
     solver: SolverLike = "auto",
     time_limit: TimeLimit = None,
     progress: Progress | None = None,
 ) -> TrajectoryRecovery:
-    """A reward, linear in the features, whose optimal policy behaves like the demonstrations.
+    """Find a reward whose optimal policy behaves like the demonstrations.
 
-    `world` is an MDP or a simulator, and `planner` maps a reward to a policy. The loop stops when
-    a policy's distance from the demonstrations is at most `epsilon` times the random policy's,
-    when the LP finds nothing better than zero, at `max_rounds`, or at `time_limit`.
+    Each round finds the reward that sets the demonstrations furthest above the policies so far, and
+    plans a new policy for it. The loop stops when a policy is near enough, when the LP finds
+    nothing better than zero, at `max_rounds`, or at `time_limit`.
+
+    Parameters
+    ----------
+    world : SimulatorLike
+        A simulator or an MDP.
+    trajectories : Episodes or Log or Iterable[ArrayLike]
+        The demonstrations. A list holds the states, or the (state, action) pairs, of each episode.
+        A `Log` goes with an MDP.
+    features : SimulatorFeaturesLike, optional
+        A function from n states to an n×k array, such as a `GaussianBasis`. The reward is their
+        weighted sum. For an MDP, by default one feature per state.
+    discount : float, optional
+        By default the simulator's own.
+    planner : callable, optional
+        A function from a reward to a policy. By default `plan` for an MDP, and a `GridPlanner` for
+        a simulator.
+    max_rounds : int, optional
+        The most rounds.
+    epsilon : float, optional
+        Stop at a policy whose distance from the demonstrations is at most this share of the random
+        policy's.
+    held_out : int, optional
+        How many episodes test the result. By default a tenth, if there are 50 or more with actions.
+    rollouts : int, optional
+        The least number of runs that estimate a policy's value in a simulator.
+    horizon : int, optional
+        The steps in such a run, where the demonstrations do not limit them. By default the least H
+        with γᴴ ≤ 0.001.
+    penalty : float, optional
+        How many times a negative margin counts.
+    r_max : float, optional
+        A bound on each weight times its feature's `scale`.
+    scale : VectorLike, optional
+        The size of each feature. By default its largest absolute value, so that units do not change
+        the answer.
+    subject_to : ConstraintsLike, optional
+        Side constraints on the weights, such as ``Weight(name) <= 0``.
+    seed : int, optional
+        The same seed gives the same answer.
+    solver : str or Backend, optional
+        As in `Problem.solve`.
+    time_limit : float, optional
+        Seconds for the whole call.
+    progress : callable, optional
+        Is called with a `Step` as the work goes on.
+
+    Returns
+    -------
+    TrajectoryRecovery
+        The reward and the policy of the best round, and the history of all rounds.
+
+    Raises
+    ------
+    InputError
+        If the demonstrations or the features do not fit the simulator.
+    InfeasibleError
+        If no reward sets the demonstrations above random behaviour.
+    SolverError
+        If an answer fails its check, or the time limit passes before the first round ends.
     """
     progress = as_progress(progress)
-    deadline, checked = Deadline.after(time_limit), as_world(world)
+    deadline, checked = Deadline.after(time_limit), as_checked(world)
     discount = checked.discount(discount)
     max_rounds, epsilon = count(max_rounds, "max_rounds"), number(epsilon, "epsilon", least=0)
     if planner is not None and not callable(planner):
         raise InputError(f"a planner is a function from a reward to a policy, not {planner!r}")
-    shown: Demonstrations
+    observed: Demonstrations
     if isinstance(world, MDP):
-        shown = FiniteDemonstrations(world, trajectories, features, scale, held_out, horizon, seed)
+        observed = FiniteDemonstrations(
+            world, trajectories, features, scale, held_out, horizon, seed
+        )
     else:
         basis = Basis(checked, features, scale)
-        shown = SimulatedDemonstrations(
+        observed = SimulatedDemonstrations(
             checked, trajectories, basis, discount, rollouts, held_out, horizon, seed
         )
-    program = SoftProgram(shown.problem, penalty, r_max, subject_to, solver)
-    planner = shown.planner() if planner is None else planner
+    program = SoftProgram(observed.problem, penalty, r_max, subject_to, solver)
+    planner = observed.planner() if planner is None else planner
 
     def gap(policy: Any) -> Floats:
-        difference = shown.expert - shown.expectations(policy)
-        return np.where(np.abs(difference) * (1 - discount) < ROUNDING * shown.sizes, 0, difference)
+        difference = observed.expert - observed.expectations(policy)
+        return np.where(
+            np.abs(difference) * (1 - discount) < ROUNDING * observed.sizes, 0, difference
+        )
 
-    gaps = [gap(shown.random)]
+    gaps = [gap(observed.random)]
     rounds: list[tuple[Solution, tuple[Hashable, ...], Floats, Any]] = []
     stop_reason = f"it reached max_rounds = {max_rounds}"
     for done in range(max_rounds):
         progress(Step(f"round {done + 1}", done, max_rounds))
-        sizes = shown.sizes
+        sizes = observed.sizes
         try:
-            solution, idle = program.solve(np.array(gaps), np.arange(len(gaps)), sizes, deadline)
+            solution, undetermined = program.solve(
+                np.array(gaps), np.arange(len(gaps)), sizes, deadline
+            )
         except SolverError:
             if not rounds or not deadline.passed:
                 raise
@@ -123,10 +206,10 @@ def recover_from_trajectories(
                 )
             stop_reason = "no reward sets the demonstrations above the policies found"
             break
-        policy = shown.policy(planner(shown.reward(solution.point.weights)))
+        policy = observed.policy(planner(observed.reward(solution.point.weights)))
         gaps.append(gap(policy))
-        rounds.append((solution, idle, sizes, policy))
-        distances = (1 - discount) * np.abs(gaps) @ (1 / shown.sizes)
+        rounds.append((solution, undetermined, sizes, policy))
+        distances = (1 - discount) * np.abs(gaps) @ (1 / observed.sizes)
         if converged := bool(distances[-1] <= epsilon * distances[0]):
             stop_reason = "the planned policy matches the demonstrations"
             break
@@ -141,19 +224,19 @@ def recover_from_trajectories(
         }
     )
     best = int(distances[1:].argmin())
-    solution, idle, sizes, policy = rounds[best]
-    agreement = shown.agreement(solution.point.weights, policy)
+    solution, undetermined, sizes, policy = rounds[best]
+    agreement = observed.agreement(solution.point.weights, policy)
     return TrajectoryRecovery(
         solution,
         agreement,
-        idle,
+        undetermined,
         sizes,
-        shown.problem.mdp,
-        shown.reward_at,
+        observed.problem.mdp,
+        observed.reward_at,
         best + 1,
         policy,
         history,
         converged,
         stop_reason,
-        shown,
+        observed,
     )

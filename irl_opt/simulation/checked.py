@@ -24,8 +24,8 @@ TAIL = 1e-3
 LONGEST_HORIZON = 100_000
 
 
-class World:
-    """A user's simulator or MDP, with every answer checked. Make one with `as_world`."""
+class CheckedSimulator:
+    """A user's simulator or MDP, with every answer checked. Make one with `as_checked`."""
 
     def __init__(self, simulator: Any) -> None:
         if isinstance(simulator, type):
@@ -42,6 +42,7 @@ class World:
         self.mdp: MDP | None = simulator.mdp if isinstance(simulator, MDPSimulator) else None
 
     def discount(self, given: float | None) -> float:
+        """The discount that was given, or else the simulator's own."""
         if self.mdp and given is not None and given != self.mdp.discount:
             raise InputError(f"discount is {given!r}, but the MDP's own is {self.mdp.discount!r}")
         if given is None and not hasattr(self.simulator, "discount"):
@@ -50,7 +51,7 @@ class World:
         return strict_discount(discount, "a method for simulators, which cuts its rollouts off,")
 
     @cached_property
-    def specimen(self) -> States:
+    def example_states(self) -> States:
         """Two states, which show the shape and the type that all have."""
         rng = np.random.default_rng(0)
         first = self.start(2, rng)
@@ -61,7 +62,7 @@ class World:
         """States that the user wrote down, as the simulator holds them."""
         if self.mdp and np.iterable(given) and any(isinstance(x, str) for x in given):
             given = self.mdp.states.positions(list(given), what)
-        states, like = _finite(given, what), self.specimen
+        states, like = _finite(given, what), self.example_states
         if not states.size:
             raise InputError(f"{what} is empty")
         if not states.ndim or states.shape[1:] != like.shape[1:]:
@@ -74,11 +75,14 @@ class World:
         wrong = states != np.floor(states)
         if self.mdp:
             wrong |= (states < 0) | (states >= self.mdp.n_states)
-        for value in states[wrong][:1]:
-            raise InputError(f"{what} holds {value:g}, which is no state of this simulator")
+        if wrong.any():
+            raise InputError(
+                f"{what} holds {states[wrong][0]:g}, which is no state of this simulator"
+            )
         return states.astype(like.dtype)
 
     def start(self, n: int, rng: Generator) -> States:
+        """Draw n first states."""
         states = _finite(self.simulator.start(n, rng), "the result of the simulator's start")
         if states.shape[:1] != (n,):
             raise InputError(
@@ -87,6 +91,7 @@ class World:
         return states
 
     def step(self, states: States, actions: Ints, rng: Generator) -> tuple[States, Mask]:
+        """Give the next states, and which of them are terminal."""
         result = on_batch(self.simulator.step, states, actions.copy(), rng)
         if not isinstance(result, tuple | list) or len(result) != 2:
             raise InputError("the simulator's step must return the pair (next_states, done)")
@@ -108,6 +113,7 @@ class World:
         return reached, done.astype(bool)
 
     def allowed(self, states: States) -> Mask:
+        """The n×A mask of allowed actions."""
         shape = len(states), self.n_actions
         if not hasattr(self.simulator, "allowed"):
             return np.ones(shape, bool)
@@ -138,12 +144,13 @@ class World:
         table[self.mdp.terminal, 0] = 1.0
         return (table.argmax(axis=1) if np.isin(table, (0, 1)).all() else table).__getitem__
 
-    def chances(self, policy: Policy, states: States) -> Floats:
+    def probabilities(self, policy: Policy, states: States) -> Floats:
         """The policy's n×A probabilities."""
         choice = self._choice(policy, states)
         return choice if choice.ndim == 2 else np.eye(self.n_actions)[choice]
 
     def act(self, policy: Policy, states: States, rng: Generator) -> Ints:
+        """Draw an action from the policy in each state."""
         choice = self._choice(policy, states)
         if choice.ndim == 1:
             return choice
@@ -171,7 +178,8 @@ class World:
         choice = choice.astype(np.intp) if choice.ndim == 1 else choice / totals[:, None]
         if hasattr(self.simulator, "allowed"):
             used = choice > 0 if choice.ndim == 2 else choice[:, None] == np.arange(self.n_actions)
-            for i, action in np.argwhere(used & ~self.allowed(states))[:1]:
+            if (forbidden := used & ~self.allowed(states)).any():
+                i, action = np.argwhere(forbidden)[0]
                 raise InputError(
                     f"the policy uses the action {action} in the state {states[i]}, which is not "
                     "allowed"
@@ -179,10 +187,11 @@ class World:
         return choice
 
 
-def as_world(given: Any) -> World:
-    if isinstance(given, World):
+def as_checked(given: Any) -> CheckedSimulator:
+    """Wrap a simulator or an MDP, unless it is wrapped already."""
+    if isinstance(given, CheckedSimulator):
         return given
-    return World(MDPSimulator(given) if isinstance(given, MDP) else given)
+    return CheckedSimulator(MDPSimulator(given) if isinstance(given, MDP) else given)
 
 
 def as_horizon(horizon: int | None, discount: float) -> int:
@@ -222,6 +231,6 @@ def _numbers(values: Any, what: str) -> NDArray[Any]:
 
 def _finite(values: Any, what: str) -> NDArray[Any]:
     array = _numbers(values, what)
-    for at in np.argwhere(~np.isfinite(np.atleast_1d(array)))[:1]:
-        raise InputError(f"{what} holds NaN or an infinite number in row {at[0]}")
+    if len(bad := np.argwhere(~np.isfinite(np.atleast_1d(array)))):
+        raise InputError(f"{what} holds NaN or an infinite number in row {bad[0, 0]}")
     return array
