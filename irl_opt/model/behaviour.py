@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -29,7 +29,7 @@ def as_behaviour(mdp: MDP, expert: Any) -> Chain | Log:
             "it with read_policy or with read_log"
         )
     if isinstance(expert, Log | Episodes | str | os.PathLike):
-        return as_log(mdp, expert)
+        return as_log(mdp, cast(Any, expert))  # It explains how to read a file.
     if isinstance(expert, Iterable) and not isinstance(expert, Mapping):
         expert = expert if hasattr(expert, "ndim") else list(expert)
     if not _may_be_episodes(expert):

@@ -173,7 +173,7 @@ def _usual(values: Floats) -> Floats | None:
     # The tail of a bell curve has gaps too, but no ordinary size.
     if usual.all() or sizes[~usual].min() < OUTLYING * top or OUTLYING * quartile < top:
         return None
-    return values[usual]
+    return np.asarray(values[usual])
 
 
 def paying(mdp: MDP) -> Mask:
@@ -200,7 +200,7 @@ def as_features(mdp: MDP, features: FeaturesLike | Features | None) -> Features:
         return Features(mdp, averaged(mdp, given, "the table of features"), names, per_action=True)
     if isinstance(given, Mapping | pd.DataFrame):
         return _from_columns(mdp, _columns(mdp, given))
-    array = given if sparse.issparse(given) else floats(given, "features")
+    array: Any = given if sparse.issparse(given) else floats(given, "features")
     view, index = by_position(mdp, array)
     if array.shape[:-1] not in ((view.n_states,), view.shape) or not array.shape[-1]:
         raise _wrong_shape(mdp, array.shape)
@@ -216,9 +216,9 @@ def as_features(mdp: MDP, features: FeaturesLike | Features | None) -> Features:
 
 def _columns(mdp: MDP, features: Any) -> list[tuple[Hashable, Any]]:
     """Each feature's name and values. Features by context become values by context."""
-    if isinstance(features, pd.Series):
-        return list(features.to_frame().items())
-    if not isinstance(features, Mapping | pd.DataFrame):
+    if isinstance(features, pd.Series | pd.DataFrame):
+        return list(pd.DataFrame(features).items())
+    if not isinstance(features, Mapping):
         array = floats(features, "features")
         if array.ndim < 2:
             raise _wrong_shape(mdp, array.shape)

@@ -49,7 +49,8 @@ def averaged(mdp: MDP, frame: pd.DataFrame, what: str) -> Sparse:
     pairs, ends = entry_rows(mdp.matrix), np.flatnonzero(mdp.terminal)
     (state, action), blank = np.divmod(pairs, mdp.n_actions), np.full(len(ends), ABSENT)
     given, needed = [], []
-    for i, (role, part) in enumerate(_roles(mdp, list(frame.index.names), what)):
+    roles = _roles(mdp, list(frame.index.names), what)
+    for level, (role, part) in enumerate(roles):
         if role == "action":
             labels, wanted = mdp.actions, np.r_[action, blank]
         elif role == "state":
@@ -58,15 +59,18 @@ def averaged(mdp: MDP, frame: pd.DataFrame, what: str) -> Sparse:
         else:
             labels, codes = mdp.states.part(part)
             wanted = np.r_[codes[mdp.matrix.indices], blank]
-        given.append(_positions(labels, frame.index.get_level_values(i), what))
+        given.append(_positions(labels, frame.index.get_level_values(level), what))
         needed.append(wanted)
+    ahead = [x for x, (role, _) in zip(given, roles, strict=True) if role == "next"]
+    if ("action", "") in roles:  # A row with no next state has no action either.
+        given[roles.index(("action", ""))][np.all(np.array(ahead) == ABSENT, axis=0)] = ABSENT
     if (twice := np.flatnonzero(pd.Index(numbered(given)[0]).duplicated())).size:
         raise InputError(f"{what} names {frame.index[twice[0]]!r} twice")
     rows, final = np.split(lookup(given, needed), [len(pairs)])
     values = floats(frame, what)
     finite = np.append(np.isfinite(values).all(axis=1), False)
     if not finite[rows].all():
-        i = finite[rows].argmin()
+        i = int(finite[rows].argmin())
         reached = "" if mdp.links else f", next state {mdp.states[mdp.matrix.indices[i]]!r}"
         problem = "no value" if rows[i] == ABSENT else "no finite number"
         raise InputError(f"{what} has {problem} for {mdp.pair(int(pairs[i]))}{reached}")

@@ -101,7 +101,8 @@ class Pairs:
                 heads[index[s], a] = self.links.heads[s, a]
                 if np.array_equal(heads[index[s], a], self.links.heads[s, a]):
                     links = Links(self.links.nodes, heads)
-            view = Pairs(states, self.actions, allowed, ~allowed.any(axis=1), links=links)
+            terminal = np.asarray(~allowed.any(axis=1))
+            view = Pairs(states, self.actions, allowed, terminal, links=links)
             self._views[key] = view, index
         return self._views[key]
 

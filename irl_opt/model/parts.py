@@ -138,7 +138,8 @@ def prefixed(first: Labels, blocks: Sequence[Labels]) -> Labels:
 
 def union(lists: Sequence[Labels]) -> tuple[Labels, list[Ints]]:
     """All the labels as they first appear, and where those of each list stand among them."""
-    result, positions = lists[0], []
+    result = lists[0]
+    positions: list[Ints] = []
     for labels in lists:
         if labels is result or labels == result:
             positions.append(np.arange(len(labels)))

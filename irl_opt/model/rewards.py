@@ -6,7 +6,7 @@ terminal. That keeps the two apart where one row of a table serves states of bot
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -70,7 +70,8 @@ def _without_action(view: Pairs, reward: Any) -> tuple[Any, dict[int, Any]]:
     if not isinstance(reward, Mapping | pd.Series) or not may_end.any():
         return reward, {}
     by_pair, final = {}, {}
-    for key, value in reward.items():
+    items: Iterable[tuple[Any, Any]] = reward.items()
+    for key, value in items:
         if view.is_pair(key) and len(key) == 2 and view.actions.find(key[1]) is None:
             state, alone = key[0], key[1] == "" or pd.isna(key[1]) is True
         else:

@@ -53,7 +53,7 @@ def spread(
             blocks[i] = spread(member, own, name, convert, partial=partial, whole=whole)
         return _joined(model, blocks, what, partial)
     if is_labelled(values) or isinstance(values, pd.DataFrame):
-        parts, values = _rekeyed(model, values)
+        parts, values = _rekeyed(model, values, what)
         view, index = model.over(parts)
     else:
         view, index = by_position(model, values)
@@ -111,18 +111,26 @@ def _joined(model: Pairs, blocks: dict[int, Floats], what: str, partial: bool) -
     return result
 
 
-def _rekeyed(model: Pairs, values: Any) -> tuple[Sequence[str], Any]:
+def _rekeyed(model: Pairs, values: Any, what: str) -> tuple[Sequence[str], Any]:
     """The parts that the keys hold, and the values keyed by state or by (state, action)."""
     if isinstance(values, Mapping) or (found := _by_level_names(model, values.index)) is None:
         keys = list(values if isinstance(values, Mapping) else values.index)
         parts = _parts_in(model, keys)
-        found = parts, [_nested(key, len(parts)) for key in keys]
+        keys = [_nested(key, len(parts)) for key in keys]
+    else:
+        parts, keys = found
+    states = model.over(parts)[0].states
+    for key in keys if len(parts) > 1 else ():
+        # An unknown state of two parts would pass for a state and an action.
+        plain = isinstance(key, tuple) and not isinstance(key[0], tuple)
+        if plain and states.find(key) is None and states.find(key[0]) is None:
+            raise states.unknown(key, what)
     if isinstance(values, Mapping):
-        return found[0], dict(zip(found[1], values.values(), strict=True))
-    return found[0], values.set_axis(pd.Index(found[1], dtype=object, tupleize_cols=False))
+        return parts, dict(zip(keys, values.values(), strict=True))
+    return parts, values.set_axis(pd.Index(keys, dtype=object, tupleize_cols=False))
 
 
-def _by_level_names(model: Pairs, index: pd.Index[Any]) -> tuple[list[str], list[Any]] | None:
+def _by_level_names(model: Pairs, index: pd.Index[Any]) -> tuple[tuple[str, ...], list[Any]] | None:
     """The parts and the keys of an index whose levels are named after parts, in any order."""
     own, roles = model.states.parts, ["action", "next_state"] if model.links else ["action"]
     columns = {name: index.get_level_values(i).tolist() for i, name in enumerate(index.names)}
@@ -134,7 +142,7 @@ def _by_level_names(model: Pairs, index: pd.Index[Any]) -> tuple[list[str], list
     if (meant := parts_meant(list(columns), own, model.stacking.added)) is None:
         return None
     by_part = dict(zip(meant, columns.values(), strict=True))
-    parts = [part for part in own if part in by_part]
+    parts = tuple(part for part in own if part in by_part)
     rows = zip(*(by_part[part] for part in parts), strict=True)
     states = list(rows) if len(parts) > 1 else by_part[parts[0]]
     return parts, states if actions is None else list(zip(states, actions, strict=True))

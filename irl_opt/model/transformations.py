@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -78,7 +79,7 @@ def unroll(mdp: MDP | Sequence[MDP], horizon: int, *, discount: float = 1) -> MD
     return _stacked(steps, members, reached, discount, start)
 
 
-def combine(mdps: Mapping[Hashable, MDP], *, part: str = "context") -> MDP:
+def combine(mdps: Mapping[Any, MDP], *, part: str = "context") -> MDP:
     """One MDP over (context, state), from several that share one reward.
 
     The contexts may be sites, seasons, or one expert before and after a change. No transition joins
@@ -88,8 +89,8 @@ def combine(mdps: Mapping[Hashable, MDP], *, part: str = "context") -> MDP:
     Parameters
     ----------
     mdps : mapping of name to MDP
-        They need the same discount, but may differ in their states and actions, which are matched
-        by label.
+        They need the same discount, which is not "average", but may differ in their states and
+        actions, which are matched by label.
     part : str
         The name of the new part of the state, and so of its column in tables.
 
@@ -114,6 +115,11 @@ def combine(mdps: Mapping[Hashable, MDP], *, part: str = "context") -> MDP:
                 f"the {part} {name!r} has the discount {member.discount}, and {names[0]!r} has "
                 f"{members[0].discount}; give them the same, or declare an Expert for each"
             )
+    if members[0].discount == "average" and len(members) > 1:
+        raise InputError(
+            f"each {part} has a long-run average of its own, so they make no single model; declare "
+            "an Expert for each and pass it as on=, or use a discount below 1"
+        )
     offsets = np.cumsum([0, *(x.n_states for x in members)])
     reached = [offsets[i] + np.arange(x.n_states) for i, x in enumerate(members)]
     start = np.concatenate([x.start for x in members]) / len(members)
@@ -179,5 +185,6 @@ def _stacked(
         repeated=1 + min(x.stacking.repeated for x in members) if alike else 0,
         members=tuple(members),
     )
-    pairs = Pairs(states, actions, allowed, ~allowed.any(axis=1), links=links, stacking=stacking)
+    terminal = np.asarray(~allowed.any(axis=1))
+    pairs = Pairs(states, actions, allowed, terminal, links=links, stacking=stacking)
     return MDP.assembled(pairs, matrix, discount, start)
