@@ -1,5 +1,7 @@
 """What every built-in finite example holds."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import Any
 
