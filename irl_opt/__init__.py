@@ -9,12 +9,14 @@ from irl_opt.algorithms.apprenticeship.bounds import (
     trajectories_needed,
 )
 from irl_opt.algorithms.apprenticeship.result import Apprentice
+from irl_opt.algorithms.decisions.improve import Improvement, improve
+from irl_opt.algorithms.decisions.predict import Prediction, predict
 from irl_opt.algorithms.fitting.assessment import Assessment
 from irl_opt.algorithms.fitting.draws import Draws
 from irl_opt.algorithms.fitting.fit import Fit, fit
 from irl_opt.algorithms.fitting.result import Chooser
 from irl_opt.algorithms.paper import critical_l1
-from irl_opt.algorithms.recover import recover
+from irl_opt.algorithms.recover import Recovery, recover
 from irl_opt.algorithms.sampled.simulator import recover_from_simulator
 from irl_opt.algorithms.sampled.trajectories import recover_from_trajectories
 from irl_opt.algorithms.sweep import Sweep, sweep
@@ -75,6 +77,7 @@ __all__ = [
     "GaussianBasis",
     "GridPlanner",
     "GymnasiumSimulator",
+    "Improvement",
     "InfeasibleError",
     "InputError",
     "IrlError",
@@ -87,8 +90,10 @@ __all__ = [
     "OneHotBasis",
     "Optimal",
     "Plan",
+    "Prediction",
     "Problem",
     "Ranges",
+    "Recovery",
     "Samples",
     "Simulator",
     "SoftMargin",
@@ -117,7 +122,9 @@ __all__ = [
     "fit",
     "from_gymnasium",
     "gymnasium_reward",
+    "improve",
     "plan",
+    "predict",
     "progress_bar",
     "read_features",
     "read_log",

@@ -15,8 +15,10 @@ from irl_opt.cli.bench import bench_command
 from irl_opt.cli.compare import compare_command
 from irl_opt.cli.export import export_command
 from irl_opt.cli.fit import fit_command
+from irl_opt.cli.improve import improve_command
 from irl_opt.cli.options import refuse_repeats
 from irl_opt.cli.output import checked_output
+from irl_opt.cli.predict import predict_command
 from irl_opt.cli.recover import recover_command
 from irl_opt.cli.reproduce import reproduce_command
 from irl_opt.cli.solvers import solvers_command
@@ -39,6 +41,8 @@ app.command("compare")(compare_command)
 app.command("sweep")(sweep_command)
 app.command("export")(export_command)
 app.command("fit")(fit_command)
+app.command("predict")(predict_command)
+app.command("improve")(improve_command)
 app.command("apprentice")(apprentice_command)
 app.command("bench")(bench_command)
 app.command("reproduce")(reproduce_command)

@@ -36,6 +36,20 @@ from irl_opt.tables.writer import TABLES
 UNUSED_DISCOUNT = 0.9
 """For the model, where the fit estimates its own."""
 SWITCHES: dict[str, bool | Literal["auto"]] = {"auto": "auto", "on": True, "off": False}
+Pool = Annotated[
+    list[str] | None,
+    Option(
+        help="Without --transitions: ACTION leads to the same states from anywhere, and "
+        "ACTION=shift changes a numbered state alike everywhere. May be repeated."
+    ),
+]
+Unseen = Annotated[
+    str | None, Option(help="For pairs with no observed outcome: error, disallow or stay.")
+]
+Require = Annotated[
+    list[str] | None,
+    Option(help="Such as 'wear <= 0', 'a >= b', 'a = 1' or '* <= 0'. May be repeated."),
+]
 
 
 @options.grouped
@@ -50,20 +64,9 @@ def fit_command(
     ] = None,
     features: options.Features = None,
     column: options.FeatureColumns = None,
-    pool: Annotated[
-        list[str] | None,
-        Option(
-            help="Without --transitions: ACTION leads to the same states from anywhere, and "
-            "ACTION=shift changes a numbered state alike everywhere. May be repeated."
-        ),
-    ] = None,
-    unseen: Annotated[
-        str | None, Option(help="For pairs with no observed outcome: error, disallow or stay.")
-    ] = None,
-    require: Annotated[
-        list[str] | None,
-        Option(help="Such as 'wear <= 0', 'a >= b', 'a = 1' or '* <= 0'. May be repeated."),
-    ] = None,
+    pool: Pool = None,
+    unseen: Unseen = None,
+    require: Require = None,
     l1: Annotated[str, Option(help="The L1 weight, or auto: by held-out episodes.")] = "auto",
     intercept: Annotated[
         str, Option(help="A constant for each step where episodes can end: auto, off or a number.")
@@ -107,7 +110,7 @@ def fit_command(
     count(jobs, "--jobs")
     method, resamples = check_method(cast(Errors, errors.strip().lower()), resamples)
     estimate = discount.strip().lower() == "estimate"
-    known = UNUSED_DISCOUNT if estimate else _number(discount)
+    known = UNUSED_DISCOUNT if estimate else parse_number(discount)
     if np.isnan(known):
         raise InputError(f"--discount must be a number such as 0.95, or estimate, not {discount!r}")
     deadline = Deadline.after(time_limit)
@@ -118,7 +121,7 @@ def fit_command(
         elif log is None:
             raise InputError("a policy shows no transitions, so --policy needs --transitions")
         else:
-            rules = dict(map(_pool, pool or ()))
+            rules = dict(map(parse_pool, pool or ()))
             mdp = estimate_mdp(given, known, pool=rules, unseen=unseen or "error")
         expert = given if policy is None else _read_policy(tables, policy, mdp)
         table = as_features(mdp, tables.features(features, column, mdp))
@@ -132,7 +135,7 @@ def fit_command(
             intercept=_switch(intercept, "--intercept"),
             mistakes=_switch(mistakes, "--mistakes"),
             discount="estimate" if estimate else None,
-            subject_to=list(map(_requirement, require or ())),
+            subject_to=list(map(parse_requirement, require or ())),
             solver=solver,
             seed=seed,
             max_rounds=max_rounds,
@@ -155,7 +158,7 @@ def fit_command(
 def _switch(text: str, option: str) -> float | Literal["auto"]:
     if text.strip().lower() in SWITCHES:
         return SWITCHES[text.strip().lower()]
-    if np.isnan(value := _number(text)):
+    if np.isnan(value := parse_number(text)):
         raise InputError(f"{option} must be auto, on, off or a number, not {text!r}")
     return value
 
@@ -171,18 +174,18 @@ def _ratio(text: str, names: Labels) -> tuple[str, str]:
     return pair
 
 
-def _number(text: str) -> float:
+def parse_number(text: str) -> float:
     with suppress(ValueError):
         return float(text)
     return np.nan
 
 
-def _pool(text: str) -> tuple[str, str]:
+def parse_pool(text: str) -> tuple[str, str]:
     action, _, rule = (part.strip() for part in text.rpartition("="))
     return (action, rule) if rule in ("shift", "anywhere") and action else (text, "anywhere")
 
 
-def _requirement(text: str) -> Constraint:
+def parse_requirement(text: str) -> Constraint:
     """On the right, what reads as a number is one."""
     parts = [part.strip() for part in re.split(r"(<=|>=|==?)", text)]
     if len(parts) != 3 or not all(parts):
@@ -196,7 +199,7 @@ def _requirement(text: str) -> Constraint:
             f"--require takes numbers such as 1.5 or 1500, with no comma, not {other!r}"
         )
     left: Expression = Weights() if name == "*" else Weight(name)
-    right = Weight(other) if np.isnan(value := _number(other)) else as_expression(value)
+    right = Weight(other) if np.isnan(value := parse_number(other)) else as_expression(value)
     return Bound(left, "==" if sense == "=" else sense, right)
 
 

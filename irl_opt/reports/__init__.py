@@ -1,5 +1,25 @@
 """Summaries, tables, plots and pages. Importing a result's report registers it."""
 
-from irl_opt.reports import apprentice, comparison, fit, ranges, sampled, solution, sweep
+from irl_opt.reports import (
+    apprentice,
+    comparison,
+    fit,
+    improvement,
+    prediction,
+    ranges,
+    sampled,
+    solution,
+    sweep,
+)
 
-__all__ = ["apprentice", "comparison", "fit", "ranges", "sampled", "solution", "sweep"]
+__all__ = [
+    "apprentice",
+    "comparison",
+    "fit",
+    "improvement",
+    "prediction",
+    "ranges",
+    "sampled",
+    "solution",
+    "sweep",
+]

@@ -58,7 +58,9 @@ MODELS = {
 def test_recover_agrees_with_the_simplex_method(name):
     example = MODELS[name]()
     ours, theirs = (
-        irl.recover(example.mdp, example.policy, features=example.features, solver=solver)
+        irl.recover(
+            example.mdp, example.policy, features=example.features, choose="sparse", solver=solver
+        )
         for solver in ("cholesky", "highs")
     )
     assert ours.critical_l1 == pytest.approx(theirs.critical_l1, rel=1e-5)

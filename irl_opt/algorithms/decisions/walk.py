@@ -14,7 +14,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import null_space
-from scipy.optimize import nnls
 
 from irl_opt.arrays import Floats, Ints, Mask
 from irl_opt.deadline import Deadline
@@ -78,6 +77,8 @@ def _interior(rows: Floats, basis: Floats) -> tuple[Mask, Floats, Floats] | None
     The axis points to the nearest point of the unit rows' convex hull. Where that point is the
     origin, the rows that combine to it are equalities, and the search goes on within one of them.
     """
+    from scipy.optimize import nnls  # It is slow to import.
+
     lengths = np.linalg.norm(rows, axis=1)
     while basis.shape[1]:
         within = rows @ basis

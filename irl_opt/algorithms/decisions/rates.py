@@ -1,0 +1,113 @@
+"""How often a policy takes each action, and how much of each feature it collects. No discount.
+
+Where the model has terminal states these are totals for an episode. Otherwise they are means for
+a step in the long run. Both count from the model's start, so several recurrent classes are fine.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from scipy import sparse
+
+from irl_opt.arrays import Floats, Mask, Sparse, csr, selector
+from irl_opt.errors import SolverError
+from irl_opt.model.chain import Chain
+from irl_opt.model.features import Features
+from irl_opt.model.labels import Labels
+from irl_opt.model.linear import factorise
+from irl_opt.model.reachability import closed_classes, hops_from
+
+LEAK = 1e-11
+"""The chance of stopping at each step that makes I − P regular. Iteration removes its effect."""
+SETTLED = 1e-9
+MOST_ROUNDS = 50
+
+
+@dataclass(frozen=True, eq=False)
+class Rates:
+    """The figures of any policy in the features' model: first the actions, then the features."""
+
+    features: Features
+
+    @property
+    def per(self) -> Literal["step", "episode"]:
+        """What the figures are counted over."""
+        return "episode" if self.features.mdp.terminal.any() else "step"
+
+    @cached_property
+    def _actions(self) -> tuple[Labels, Sparse]:
+        """The actions' names, and the (S·A)×names matrix that counts them."""
+        mdp = self.features.mdp
+        names, at = mdp.action_names(np.arange(mdp.allowed.size))
+        used = np.unique(at[mdp.allowed.ravel()]) if mdp.links else np.arange(len(names))
+        counts = selector(at.clip(0), len(names), mdp.allowed.ravel())[:, used]
+        return Labels.distinct(names.kind, names.pick(used)), csr(counts)
+
+    @property
+    def actions(self) -> Labels:
+        """In a network an action is named by the node that it leads to."""
+        return self._actions[0]
+
+    def of(self, policy: Floats) -> Floats:
+        """A total is infinite if it goes on growing in episodes that never end."""
+        mdp = self.features.mdp
+        chain = Chain(mdp, policy)
+        moves = chain.matrix.copy()
+        moves.eliminate_zeros()
+        reached = np.isfinite(hops_from(moves, mdp.start > 0))
+        recurrent = (closed_classes(moves) >= 0) & ~mdp.terminal & reached
+        passing, lasting = _visits(moves, mdp.start, reached & ~recurrent, recurrent)
+
+        def figures(visits: Floats) -> Floats:
+            pairs = visits @ chain.mixer
+            collected = (pairs if self.features.per_action else visits) @ self.features.matrix
+            return np.r_[pairs @ self._actions[1], collected]
+
+        growth = figures(lasting)
+        if self.per == "step":
+            return growth
+        return np.where(growth == 0, figures(passing), np.copysign(np.inf, growth))
+
+
+def _visits(
+    moves: Sparse, start: Floats, transient: Mask, recurrent: Mask
+) -> tuple[Floats, Floats]:
+    """The expected visits to the transient states, and the long-run shares of the recurrent."""
+    passing, lasting = np.zeros(len(start)), np.zeros(len(start))
+    if transient.any():
+        passing[transient] = _settle(_within(moves, transient), start[transient], lasting=False)
+    if recurrent.any():
+        arriving = (start + passing @ moves)[recurrent].clip(1e-300)
+        lasting[recurrent] = _settle(_within(moves, recurrent), arriving, lasting=True)
+    return passing, lasting
+
+
+def _within(moves: Sparse, states: Mask) -> Sparse:
+    kept = np.flatnonzero(states)
+    return csr(moves[kept][:, kept])
+
+
+def _settle(moves: Sparse, start: Floats, *, lasting: bool) -> Floats:
+    """Σₜ start·Pᵗ or, if `lasting`, the limit of its mean."""
+    solve = factorise(csr(sparse.eye_array(len(start)) * (1 + LEAK) - moves))
+    if lasting:
+        classes = np.unique(closed_classes(moves), return_inverse=True)[1]
+        shares = np.bincount(classes, start)
+    visits = start / start.sum() if lasting else np.zeros(len(start))
+    for _ in range(MOST_ROUNDS):
+        before = visits
+        if lasting:
+            visits = solve(visits, True).clip(0)
+            visits *= (shares / np.bincount(classes, visits))[classes]
+        else:
+            visits = solve(start + LEAK * visits, True).clip(0)
+        if np.abs(visits - before).sum() <= SETTLED * visits.sum():
+            return visits
+    raise SolverError(
+        f"the policy takes over {1 / LEAK:.0e} steps to end or to settle, which is too long to "
+        "count its actions"
+    )

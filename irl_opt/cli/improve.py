@@ -1,0 +1,66 @@
+"""irl-opt improve"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from irl_opt.algorithms.decisions.change import Estimated, carried_policy, todays_policy
+from irl_opt.algorithms.decisions.improve import improve
+from irl_opt.arrays import Floats
+from irl_opt.cli import options
+from irl_opt.cli.destination import Destination
+from irl_opt.cli.inputs import LogTables
+from irl_opt.cli.scenario import Scenario
+from irl_opt.deadline import Deadline
+from irl_opt.errors import InputError
+from irl_opt.model.mdp import MDP
+from irl_opt.reports.progress import progress_bar
+
+
+@options.grouped
+def improve_command(
+    *,
+    scenario: Scenario,
+    baseline: Annotated[
+        Path | None, Option(help="The policy to beat. By default the expert's of today.")
+    ] = None,
+    tables: LogTables,
+    draws: Annotated[int, Option(help="How many draws of a fit bound the risk.")] = 400,
+    solver: options.Solver = "auto",
+    time_limit: options.TimeLimit = None,
+    out: options.Out = None,
+    plot: options.Plot = None,
+    report: options.ReportPath = None,
+    json: options.Json = False,
+) -> None:
+    """Find a policy for a changed model that is safely better than a baseline."""
+    destination = Destination([*scenario.files, baseline], out, plot, report, json)
+    deadline = Deadline.after(time_limit)
+    with progress_bar() as progress:
+        today, expert, changed = scenario.read(tables)
+        given = None if baseline is None else tables.policy(baseline, changed.mdp)
+        tables.check_used()
+        result = scenario.estimate(today, expert, solver, deadline, progress)
+        found = improve(
+            result,
+            changed.mdp,
+            baseline=_todays(result, today.mdp, changed.mdp) if given is None else given,
+            features=changed,
+            draws=draws,
+            seed=scenario.seed,
+            solver=solver,
+            time_limit=deadline,
+            progress=progress,
+        )
+    destination.deliver(found.outputs())
+
+
+def _todays(result: Estimated, old: MDP, new: MDP) -> Floats:
+    policy = carried_policy(old, todays_policy(result), new)
+    if (lost := ~new.terminal & ~policy.any(axis=1)).any():
+        raise InputError(
+            f"today's policy has no allowed action in state {new.states[lost.argmax()]!r} of the "
+            "changed model; give the policy to beat as --baseline"
+        )
+    return policy

@@ -1,0 +1,154 @@
+"""The options from which `predict` and `improve` estimate a reward and read a changed model.
+
+They start from the tables, and not from a saved reward, since they need all that the data leave
+open.
+"""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from typer import Option
+
+from irl_opt.algorithms.decisions.change import Estimated, changed_features
+from irl_opt.algorithms.fitting.fit import fit
+from irl_opt.algorithms.recover import recover
+from irl_opt.arrays import csr
+from irl_opt.cli import options
+from irl_opt.cli.fit import Pool, Require, Unseen, parse_number, parse_pool, parse_requirement
+from irl_opt.cli.inputs import LogTables, load, parse_l1
+from irl_opt.cli.recover import Choose, parse_choice
+from irl_opt.deadline import Deadline
+from irl_opt.errors import InputError
+from irl_opt.model.estimation import estimate_mdp
+from irl_opt.model.features import Features, as_features
+from irl_opt.model.mdp import MDP
+from irl_opt.progress import Progress
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """Today's tables and what changes. A policy goes to `recover`, and a log to `fit`."""
+
+    transitions: options.Transitions = None
+    policy: options.Policy = None
+    log: options.Log = None
+    discount: options.Discount = None
+    features: options.Features = None
+    column: options.FeatureColumns = None
+    example: options.ExampleName = None
+    new_transitions: Annotated[
+        Path | None, Option(help="The changed model. Labels match it to today's.")
+    ] = None
+    new_features: Annotated[
+        Path | None, Option(help="The changed features. By default those of --features.")
+    ] = None
+    scale: Annotated[
+        list[str] | None,
+        Option(help="Multiply a feature, as 'price=2' doubles that one. May be repeated."),
+    ] = None
+    start: Annotated[
+        list[str] | None,
+        Option(help="A start state; may be repeated. By default all that are not terminal."),
+    ] = None
+    require: Require = None
+    choose: Choose = "auto"
+    l1: Annotated[str, Option(help="The L1 weight, as in recover or fit.")] = "auto"
+    r_max: options.RMax = 1.0
+    pool: Pool = None
+    unseen: Unseen = None
+    seed: options.Seed = 0
+
+    @property
+    def files(self) -> list[Path | None]:
+        """Those that are read."""
+        today = [self.transitions, self.policy, self.log, self.features]
+        return [*today, self.new_transitions, self.new_features]
+
+    def read(self, tables: LogTables) -> tuple[Features, Any, Features]:
+        """Today's features with their model, the policy or log, and the changed features."""
+        if (self.pool or self.unseen) and (self.transitions or not self.log):
+            raise InputError("--pool and --unseen shape a model that is estimated from --log alone")
+        mdp, expert, given = self._from_log(tables) if self.log else self._from_policy(tables)
+        today = as_features(mdp, given)
+        if self.new_transitions is not None:
+            mdp = tables.mdp(self.new_transitions, mdp.discount, self._start)
+        # Features by next state depend on the dynamics, so their table is read again.
+        path = self.new_features or (self.new_transitions and self.features)
+        given = tables.features(path, self.column, mdp) if path else None
+        return today, expert, self._scaled(changed_features(today, mdp, given, "a command"))
+
+    def estimate(
+        self, today: Features, expert: Any, solver: str, deadline: Deadline, progress: Progress
+    ) -> Estimated:
+        """The result of `fit` or `recover`."""
+        shared: dict[str, Any] = {
+            "features": today,
+            "l1": parse_l1(self.l1),
+            "subject_to": list(map(parse_requirement, self.require or ())),
+            "solver": solver,
+            "time_limit": deadline,
+            "progress": progress,
+        }
+        if self.log:
+            return fit(today.mdp, expert, seed=self.seed, **shared)
+        choose = parse_choice(self.choose)
+        return recover(today.mdp, expert, choose=choose, r_max=self.r_max, **shared)
+
+    @property
+    def _start(self) -> dict[str, float] | None:
+        return dict.fromkeys(self.start, 1 / len(set(self.start))) if self.start else None
+
+    def _from_policy(self, tables: LogTables) -> tuple[MDP, Any, Any]:
+        if self.example is None and self.policy is None:
+            raise InputError("give --policy or --log; or try --example maintenance")
+        for name in ("episode", "step", "terminated", "truncated", "every"):
+            if getattr(tables, name) is not None:
+                raise InputError(f"--{name} is about --log, which is missing")
+        if self.example is None and self.transitions is not None and self.policy is not None:
+            mdp = tables.mdp(self.transitions, self._discount(tables), self._start)
+            features = tables.features(self.features, self.column, mdp)
+            return mdp, tables.policy(self.policy, mdp), features
+        files = self.transitions, self.policy, self.features
+        inputs = load(self.example, *files, self.discount, self.column, tables, last=False)
+        return self._started(inputs.mdp), inputs.policy, inputs.features
+
+    def _from_log(self, tables: LogTables) -> tuple[MDP, Any, Any]:
+        assert self.log is not None
+        if self.policy or self.example:
+            raise InputError("give one of --log, --policy and --example")
+        if (self.choose, self.r_max) != ("auto", 1.0):
+            raise InputError("--choose and --r-max are for --policy; a log is fitted")
+        log, discount = tables.log(self.log), self._discount(tables)
+        if self.transitions is not None:
+            mdp = tables.mdp(self.transitions, discount, self._start)
+        else:
+            rules = dict(map(parse_pool, self.pool or ()))
+            mdp = self._started(
+                estimate_mdp(log, discount, pool=rules, unseen=self.unseen or "error")
+            )
+        return mdp, log, tables.features(self.features, self.column, mdp)
+
+    def _started(self, mdp: MDP) -> MDP:
+        return mdp if self._start is None else mdp.with_start(self._start)
+
+    def _discount(self, tables: LogTables) -> Any:
+        discount = tables.default_discount if self.discount is None else self.discount
+        if discount is None:
+            raise InputError("missing --discount")
+        return discount
+
+    def _scaled(self, features: Features) -> Features:
+        if not self.scale:
+            return features
+        names, _, numbers = zip(*(text.rpartition("=") for text in self.scale), strict=True)
+        given = np.array(list(map(parse_number, numbers)))
+        for text, name, factor in zip(self.scale, names, given, strict=True):
+            if not name.strip() or not np.isfinite(factor):
+                raise InputError(
+                    f"--scale takes a feature and a number, as 'price=2', not {text!r}"
+                )
+        factors = np.ones(len(features.names))
+        factors[features.names.positions(map(str.strip, names), "--scale", distinct=True)] = given
+        return replace(features, matrix=csr(features.matrix * factors))

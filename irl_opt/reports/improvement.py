@@ -1,0 +1,128 @@
+"""The summary, record and plot of a safe policy."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from irl_opt.algorithms.decisions.improve import RISK, Improvement
+from irl_opt.reports.document import Report, Section, Verdict, counted
+from irl_opt.reports.findings import SHOWN, declaration, model_facts, program_record, solve_facts
+from irl_opt.reports.outputs import Outputs
+from irl_opt.results import outputs_of
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+SAME = 1e-6
+"""Probabilities that differ by less are not shown as a change."""
+
+
+@outputs_of.register
+def improvement_outputs(found: Improvement) -> Outputs:
+    """The table is the policy. The plot has its gains, and the features that they come from."""
+
+    def figure() -> Figure:
+        return _figure(found)
+
+    def report() -> Report:
+        facts = model_facts(found.mdp) | solve_facts(found.solution)
+        sections = [
+            Section(
+                "Gain over the baseline", "In the reward's units, from the start.", _gains(found)
+            ),
+            *([_changes(found), _features(found)] if found.improved else []),
+            Section("Where it comes from", figures={"Gains and features": figure}, detail=True),
+            Section("How it was found", facts=facts),
+            declaration(found.problem),
+        ]
+        return Report("Safe policy", _verdicts(found), sections)
+
+    return Outputs("improvement", found.to_frame, lambda: _record(found), figure, report)
+
+
+def _verdicts(found: Improvement) -> list[Verdict]:
+    if not found.improved:
+        verdicts = [Verdict("Nothing is safely better than the baseline, so this is the baseline.")]
+    elif found.guarantee == "draws":
+        text = (
+            f"Checked afresh: on average it loses nothing in the fit's worst {RISK:.0%} of draws."
+        )
+        verdicts = [Verdict(text, True)]
+    else:
+        text = (
+            "Checked afresh: no reward that explains the expert makes it worse than the baseline."
+        )
+        verdicts = [Verdict(text, True)]
+    if found.improved and found.possible_gain > 0:
+        share = found.gain / found.possible_gain
+        verdicts.append(Verdict(f"It keeps {share:.0%} of what planning with no guarantee gains."))
+    return verdicts + [Verdict(f"About the guarantee: {found.caveat}.")] * bool(found.caveat)
+
+
+def _gains(found: Improvement) -> dict[str, float]:
+    drawn = found.guarantee == "draws"
+    # A gain that is zero but for a solver's noise must not read as a loss.
+    worst = found.worst_gain * (abs(found.worst_gain) > SAME * found.gain)
+    return {
+        f"in the worst {RISK:.0%} of draws" if drawn else "under the worst reward": worst,
+        "mean over the draws" if drawn else "under the recovered reward": found.gain,
+        "with no guarantee": found.possible_gain,
+    }
+
+
+def _changes(found: Improvement) -> Section:
+    differs = np.abs(found.policy - found.baseline) > SAME
+    pairs = np.flatnonzero(differs & (found.policy > found.baseline))
+    table = found.mdp.pair_frame(pairs[: 2 * SHOWN]).assign(
+        baseline=found.baseline.flat[pairs[: 2 * SHOWN]],
+        probability=found.policy.flat[pairs[: 2 * SHOWN]],
+    )
+    text = (
+        f"The policy changes in {differs.any(axis=1).sum():,} of "
+        f"{counted(found.mdp.n_states, 'state')}. These actions are taken more often"
+    )
+    more = f"; the table of the policy has {len(pairs) - len(table):,} more" * (
+        len(pairs) > len(table)
+    )
+    return Section("What changes", f"{text}{more}.", table=table)
+
+
+def _by_feature(found: Improvement) -> pd.DataFrame:
+    """The features that add most to the gain, or take most from it."""
+    table = pd.DataFrame({"feature": found.changes.index, "change": found.changes.to_numpy()})
+    table["gain"] = (found.changes * found.weights).to_numpy()
+    return table.sort_values("gain", key=abs, ascending=False, kind="stable").head(SHOWN)
+
+
+def _features(found: Improvement) -> Section:
+    text = "The change in each feature's expectation, and what that is worth."
+    return Section("Features", text, table=_by_feature(found))
+
+
+def _record(found: Improvement) -> dict[str, Any]:
+    names = ("improved", "gain", "worst_gain", "possible_gain", "guarantee", "caveat")
+    return {
+        **{name: getattr(found, name) for name in names},
+        **program_record(found.solution),
+        "weights": found.weights.reset_index(),
+        "changes": found.changes.reset_index(),
+        "policy": found.to_frame(),
+    }
+
+
+def _figure(found: Improvement) -> Figure:
+    from irl_opt.reports.figures import draw_bars, new_figure
+
+    gains, table = _gains(found), _by_feature(found)
+    heights = [len(gains), max(len(table), 2)] if found.improved else [len(gains)]
+    size = 6.4, 0.7 * len(heights) + 0.3 * sum(heights)
+    figure, axes = new_figure(1, len(heights), size=size, height_ratios=heights)
+    draw_bars(axes[0], list(gains), np.array(list(gains.values())))
+    axes[0].set_xlabel("gain over the baseline")
+    if found.improved:
+        draw_bars(axes[1], table["feature"].tolist(), table["gain"].to_numpy())
+        axes[1].set_xlabel("each feature's part in that gain")
+    return figure

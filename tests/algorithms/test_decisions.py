@@ -1,0 +1,362 @@
+"""The centre, predictions, safe policies and questions."""
+
+import json
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+
+import irl_opt as irl
+from irl_opt import L1, Weight, Weights
+from irl_opt.algorithms.decisions import improve as improving
+from irl_opt.bench.targets.decisions import Case
+from tests.judge import World
+from tests.worlds import SOLVERS, mdp_of, seeds, treatment, worlds
+
+BUS_COLUMNS = {"episode": "bus", "step": "month", "state": "mileage_bin", "action": "decision"}
+SHOP = irl.examples.maintenance()
+FEW = settings(max_examples=max(settings().max_examples // 3, 1))
+
+
+def choice(*options):
+    """One state, whose actions have these features. The expert takes the first."""
+    return irl.MDP([np.eye(1)] * len(options), 0.5), [0], np.array([options], float)
+
+
+def centre(mdp, policy, features, **keywords):
+    return irl.recover(mdp, policy, features=features, **keywords)
+
+
+@cache
+def shop():
+    return centre(SHOP.mdp, SHOP.policy, SHOP.features)
+
+
+@cache
+def moved():
+    case = Case.of(6, 0, 0.5)
+    return case, case.recovered()
+
+
+def queue(rates, service=1.0, size=25):
+    """Two classes ask for a place. An action admits none, the first, the second or both."""
+    total, level = sum(rates) + service, np.arange(size)
+    admitted = np.array([[0, 0], [1, 0], [0, 1], [1, 1]]) * rates / total
+    p = np.zeros((4, size, size))
+    for action, up in enumerate(admitted.sum(axis=1)):
+        p[action, level, np.minimum(level + 1, size - 1)] += up
+        p[action, level, np.maximum(level - 1, 0)] += service / total
+        p[action, level, level] += 1 - up - service / total
+    allowed = np.ones((size, 4), bool)
+    allowed[-1, 1:] = False
+    features = {"waiting": level / total, "first": np.tile(admitted[:, 0], (size, 1))}
+    features["second"] = np.tile(admitted[:, 1], (size, 1))
+    return irl.MDP(list(p), "average", allowed=allowed), features
+
+
+def thresholds(mdp, features, weights):
+    parts = (
+        w * np.reshape(x, (mdp.n_states, -1))
+        for w, x in zip(weights, features.values(), strict=True)
+    )
+    policy = irl.plan(mdp, sum(parts)).policy
+    return policy, np.array([(policy % 2).sum(), (policy // 2).sum()])
+
+
+# The centre.
+
+
+def test_the_centre_of_a_wedge_and_of_a_triangle():
+    wedge = centre(*choice([1, 0], [0, 0], [0, 1]))
+    assert wedge.choose == "center" and wedge.l1 is None
+    # w₀ ≥ 0 and w₀ ≥ w₁ leave the angles from −90° to 45°.
+    assert wedge.weights.tolist() == pytest.approx([1, -np.tan(np.pi / 8)], abs=0.02)
+    corner = [Weights() >= 0, Weight(0) == 1]
+    triangle = centre(*choice([1, 0, 0], [0, 1, 1]), subject_to=corner)
+    assert triangle.weights.tolist() == pytest.approx([1, 1 / 3, 1 / 3], abs=0.01)
+    assert triangle.held is None
+    assert triangle.ranges().to_frame()["high"].tolist() == pytest.approx([1, 1, 1])
+
+
+def test_a_side_constraint_with_variables_of_its_own_shapes_the_centre():
+    given = [Weights() >= 0, Weight(0) == 1, L1() <= 1.5]
+    found = centre(*choice([1, 0, 0], [0, 1, 1]), subject_to=given)
+    assert found.weights.tolist() == pytest.approx([1, 1 / 6, 1 / 6], abs=0.01)
+
+
+def test_ties_and_equalities_are_kept_exactly():
+    mdp, _, features = choice([1, 0, 0], [0, 1, 0], [0, 0, 1], [0, 0, 0])
+    mixing = centre(mdp, [[0.3, 0.7, 0, 0]], features)
+    equal = centre(mdp, [0], features, subject_to=[Weight(0) <= Weight(1)])
+    for found in (mixing, equal):
+        assert found.weights[0] == pytest.approx(found.weights[1], abs=1e-9)
+        assert found.weights[0] - found.weights[2] > 0.5
+    assert (mixing.certificate.ties, equal.certificate.ties) == ((), (0,))
+    assert irl.predict(mixing, draws=5).policy == pytest.approx(np.array([[0.3, 0.7, 0, 0]]))
+
+
+def test_a_flat_direction_is_left_out_of_the_centre_but_not_of_the_draws():
+    mdp, policy, features = choice([1, 1, 0], [0, 0, 0])
+    found = centre(mdp, policy, features)
+    assert found.weights.tolist() == pytest.approx([1, 1, 0])
+    for changed in ([[1, 0, 0], [0, 1, 0]], [[0, 0, 1], [0, 0, 0]]):
+        prediction = irl.predict(found, features=np.array([changed], float), draws=20)
+        assert prediction.actions.loc[0].tolist() == pytest.approx([1, 0, 1])
+
+
+def test_which_answer_is_chosen():
+    grid = irl.examples.gridworld()
+    for features in (None, np.eye(25)):
+        assert centre(grid.mdp, grid.policy, features).choose == "sparse"
+    assert centre(SHOP.mdp, SHOP.policy, SHOP.features, l1=0.1).choose == "sparse"
+    assert centre(SHOP.mdp, SHOP.policy, SHOP.features).weights.equals(shop().weights)
+    for wrong in ({"choose": "middle"}, {"choose": "center", "l1": 0.1}):
+        with pytest.raises(irl.InputError, match=r"middle|leave out"):
+            irl.recover(grid.mdp, grid.policy, **wrong)
+
+
+def test_the_centre_predicts_a_queues_thresholds_without_bias():
+    today, later, errors = queue([0.5, 0.6]), queue([0.25, 0.3]), {"center": [], "sparse": []}
+    for rewards in np.random.default_rng(0).uniform([12, 4], [20, 10], (20, 2)):
+        truth, unit = [-1, *rewards], Weight("waiting") == -1
+        policy, expected = thresholds(*today, truth)[0], thresholds(*later, truth)[1]
+        for choose, found in errors.items():
+            if choose == "center" or len(found) < 3:
+                result = centre(
+                    today[0], policy, today[1], subject_to=unit, r_max=1e3, choose=choose
+                )
+                found.append(thresholds(*later, result.weights)[1] - expected)
+    print({k: (np.mean(v, axis=0), np.abs(v).mean()) for k, v in errors.items()})
+    assert np.abs(np.mean(errors["center"], axis=0)).max() <= 0.3
+    assert np.mean(errors["sparse"]) <= -1
+
+
+# Properties.
+
+
+@st.composite
+def recovered(draw):
+    """A world, its features and true weights, the expert, and what `recover` makes of them."""
+    world, rng = draw(worlds(discounts=(0.5, 0.9, 0.99))), draw(seeds)
+    features = rng.integers(-16, 17, (len(world.terminal), rng.integers(2, 5))) / 16
+    weights = rng.normal(size=features.shape[1])
+    policy = world.best_policy(features @ weights)
+    try:
+        found = centre(mdp_of(world), policy, features, choose="center")
+    except irl.InfeasibleError:
+        assume(False)
+    return world, features, weights, policy, found
+
+
+@FEW
+@given(recovered())
+def test_the_centre_explains_the_policy_and_predicts_it(case):
+    world, _, _, policy, found = case
+    assert world.exact_advantages(policy, found.reward).max() <= 1e-6
+    # An equal model that is another object, so that the expert is planned for afresh.
+    prediction = irl.predict(found, mdp_of(world), draws=8)
+    assert prediction.policy == pytest.approx(found.problem.expert.policy)
+    assert prediction.questions.empty
+    table = prediction.to_frame()
+    for column in ("value", "low", "high"):
+        assert table[column].tolist() == pytest.approx(table["today"].tolist())
+
+
+@FEW
+@given(recovered(), seeds, st.sampled_from([0.05, 0.5, 1.0]), st.booleans())
+def test_the_safe_policy_never_loses(case, rng, share, pinned):
+    world, features, weights, policy, found = case
+    if pinned:
+        found = centre(mdp_of(world), policy, features, subject_to=Weight(0) == weights[0], r_max=9)
+    other = rng.dirichlet(np.full(len(policy), 0.3), world.p.shape[:2])
+    p = (1 - share) * world.p + share * other
+    changed = World(p, world.discount, world.allowed, world.terminal)
+    mdp = mdp_of(changed)
+    safe = irl.improve(found, mdp, baseline=policy)
+    ends = found.consistent.subject_to(irl.Box(10)).ranges().witnesses.values()
+    gains = [
+        mdp.start @ (changed.values(safe.policy, reward) - changed.values(policy, reward))
+        for reward in (found.reward, features @ weights, *(end.reward for end in ends))
+    ]
+    assert min(gains) >= -1e-6 / (1 - world.discount)
+    assert gains[0] == pytest.approx(safe.gain, abs=1e-7)
+    assert -1e-6 <= safe.worst_gain <= safe.gain + 1e-6 <= safe.possible_gain + 2e-6
+
+
+# Predictions.
+
+
+def test_the_bus_engines(data):
+    folder = data / "bus-engines"
+    mdp = irl.read_mdp(folder / "transitions.csv", 0.9999)
+    features = irl.read_features(folder / "features.csv", mdp)
+    fit = irl.fit(mdp, irl.read_log(folder / "decisions.csv", **BUS_COLUMNS), features=features)
+    for price, expected in [(0.5, 32.9), (1, 14.8), (2, 5.7)]:
+        priced = features.assign(replacement=features.replacement * price)
+        prediction = irl.predict(fit, features=priced, draws=40)
+        value, low, high = 1200 * prediction.actions.loc["replace"]
+        assert value == pytest.approx(expected, abs=0.05)
+        assert 0.5 * value < low < value < high < 1.5 * value
+        assert 1200 * prediction.today["action", "replace"] == pytest.approx(14.8, abs=0.05)
+        assert (prediction.per, prediction.intervals) == ("step", "statistical")
+
+
+@cache
+def treated():
+    mdp, features = treatment()
+    log = [[(0, int(i < 90)), (1, None)] for i in range(100)]
+    return mdp, features, irl.fit(mdp, log, features=features, subject_to=Weight("dose") == -1)
+
+
+def test_a_fit_predicts_a_logit_chooser_per_episode():
+    _, features, fit = treated()
+    today = irl.predict(fit)
+    assert today.per == "episode"
+    # The interval is that of a share of 90 in 100.
+    assert today.actions.loc["treat"].tolist() == pytest.approx([0.9, 0.82, 0.945], abs=0.025)
+    dearer = irl.predict(
+        fit, features={"dose": 3 * np.array(features["dose"]), "alive": [0, 1, 0]}, draws=5
+    )
+    share = 1 / (1 + np.exp(2) / 9)
+    assert dearer.policy[0, 1] == pytest.approx(share, abs=1e-5)
+    assert dearer.features["value"].tolist() == pytest.approx([0.5 + 0.4 * share, 3 * share], 1e-4)
+
+
+def test_figures_count_from_the_start_and_may_be_infinite():
+    go = [[0, 0.25, 0.75, 0], [0, 1, 0, 0], [0, 0, 0, 1], [0, 0, 1, 0]]
+    features = {"away": [0, 1, 2, 5]}
+    for terminal, expected in [((), 0.25 + 0.75 * 5), ({3}, np.inf), ({1, 3}, 0.25 + 0.75 * 7)]:
+        mdp = irl.MDP([go, np.eye(4)], 0.5, start=0, terminal=terminal)
+        found = centre(mdp, irl.plan(mdp, features["away"]).policy, features)
+        assert irl.predict(found, draws=2).features.loc["away"].tolist() == pytest.approx(
+            [expected] * 3
+        )
+
+
+def test_a_changed_model_is_matched_by_its_labels():
+    case, found = moved()
+    back = slice(None, None, -1)
+    matrices = [m.toarray()[back, back] for m in case.changed.transitions[back]]
+    turned = irl.MDP(matrices, 0.9, states=range(30)[back], actions=range(4)[back])
+    plain, other = (irl.predict(found, mdp, draws=10) for mdp in (case.changed, turned))
+    assert other.policy[back, back] == pytest.approx(plain.policy)
+    pd.testing.assert_frame_equal(other.actions.sort_index(), plain.actions, check_index_type=False)
+    with pytest.raises(irl.InputError, match="has state 'x', for which today's has no features"):
+        irl.predict(found, irl.MDP([np.eye(2)], 0.9, states=[0, "x"]))
+    with pytest.raises(irl.InputError, match="give every feature"):
+        irl.predict(shop(), features={"wear": SHOP.features["wear"]})
+    with pytest.raises(irl.InputError, match="recover or fit, not a Plan"):
+        irl.predict(irl.plan(SHOP.mdp, SHOP.reward))
+
+
+def test_a_horizon_keeps_todays_features():
+    short = irl.unroll(SHOP.mdp, 12)
+    prediction = irl.predict(shop(), short, draws=4)
+    assert prediction.actions["value"].sum() == pytest.approx(12)
+    given = irl.predict(shop(), short, features=SHOP.features, draws=4)
+    pd.testing.assert_frame_equal(prediction.features, given.features)
+
+
+def test_an_answer_settles_its_question():
+    mdp, policy, features = choice([1, 0, 0], [0, 1, 0], [0, 0, 1])
+    found = centre(mdp, policy, features)
+    without = irl.MDP(mdp.transitions, 0.5, allowed=[[False, True, True]])
+    questions = irl.predict(found, without, draws=40).questions
+    assert questions["disagreement"].tolist() == pytest.approx([0.5], abs=0.05)
+    for action in (1, 2):
+        answered = irl.predict(found, without, answers={0: action}, draws=10)
+        assert answered.questions.empty and answered.policy[0, action] == 1
+        assert answered.weights[action] > answered.weights[3 - action] + 0.2
+    with pytest.raises(irl.InfeasibleError, match="none of 20 rewards"):
+        irl.predict(found, answers={0: 1}, draws=2)
+
+
+# Safe policies.
+
+
+def test_every_backend_finds_the_same_safe_policy():
+    case, found = moved()
+    first, *others = (
+        irl.improve(found, case.changed, baseline=case.expert, solver=x) for x in ["auto", *SOLVERS]
+    )
+    assert first.improved and case.regret(first.policy) < case.regret(case.expert) / 2
+    assert [x.gain for x in others] == pytest.approx([first.gain] * len(others), rel=1e-4)
+
+
+def test_where_nothing_is_safely_better_the_baseline_is_kept():
+    mdp, policy, features = choice([1, 0, 0], [0, 1, 0], [0, 0, 1])
+    found = centre(mdp, policy, features)
+    without = irl.MDP(mdp.transitions, 0.5, allowed=[[False, True, True]])
+    for action in (1, 2):
+        kept = irl.improve(found, without, baseline=[action])
+        assert (kept.improved, kept.gain, kept.policy[0, action]) == (False, 0, 1)
+    best = 1 + found.weights[[1, 2]].argmax()
+    known = Weight(best) >= Weight(3 - best)
+    assert irl.improve(found, without, baseline=[3 - best], subject_to=known).policy[0, best] == 1
+
+
+def test_limits_on_the_policy():
+    mdp, policy, features = choice([1], [0])
+    found, first = centre(mdp, policy, features), irl.Occupancy(mdp)[0]
+    limited = irl.improve(found, baseline=[1], subject_to=first <= 0.5)
+    assert limited.policy[0].tolist() == pytest.approx([0.25, 0.75])
+    with pytest.raises(irl.InfeasibleError, match=r"baseline meets Occupancy\(mdp\)\[0\] <= 0.5"):
+        irl.improve(found, baseline=[0], subject_to=first <= 0.5)
+
+
+def test_a_rare_risk_with_no_bound_on_its_cost_is_not_taken():
+    def model(chance):
+        p = np.zeros((3, 3, 3))
+        p[:, 0, 1:] = [1, 0], [1 - chance, chance], [0, 1]
+        return irl.MDP(list(p), 0.9, terminal={1, 2}, allowed=[[1, chance > 0, 1]] * 3)
+
+    features = {"fare": [[0, 1, 0], [0] * 3, [0] * 3], "crash": [0, 0, 1]}
+    found = centre(model(0), [0] * 3, features, subject_to=Weight("fare") == 1)
+    assert not irl.improve(found, model(1e-7), baseline=[0] * 3, features=features).improved
+
+
+def test_a_fit_bounds_the_loss_of_its_worst_draws():
+    mdp, features, fit = treated()
+    safe = irl.improve(fit, baseline=[0] * 3, draws=100)
+    gains = np.sort(0.99 * 0.4 * fit.draws(100).weights["alive"] - 1)
+    assert safe.policy[0].tolist() == [0, 1]
+    assert (safe.gain, safe.worst_gain) == pytest.approx((gains.mean(), gains[:5].mean()))
+    # At this price treatment still gains on average, but not in the worst draws.
+    dearer = {**features, "dose": 2.9 * np.array(features["dose"])}
+    kept = irl.improve(fit, mdp, baseline=[0] * 3, features=dearer, draws=100)
+    assert not kept.improved and kept.possible_gain > 0.1
+
+
+def test_wrong_rows_fail_the_check(monkeypatch):
+    case = Case.of(12, 0, 0.05)
+    for risk in (improving._EveryReward, improving._Draws):
+        monkeypatch.setattr(risk, "constraints", lambda *_: [])
+    with pytest.raises(irl.SolverError, match="may lose under a reward that explains"):
+        irl.improve(case.recovered(), case.changed, baseline=case.expert)
+    _, features, fit = treated()
+    dearer = {**features, "dose": 2.9 * np.array(features["dose"])}
+    with pytest.raises(irl.SolverError, match="the worst draws lose"):
+        irl.improve(fit, baseline=[0] * 3, features=dearer)
+
+
+# The commands.
+
+
+def test_the_commands(cli, tmp_path):
+    given = ["--example", "maintenance", "--scale", "replace=0.3"]
+    code, out, _ = cli("predict", *given, "--draws", 10, "--out", "a.csv", "--report", "a.html")
+    assert code == 0 and "are not statistical" in out and "What to ask" in out
+    table = pd.read_csv("a.csv").set_index(["kind", "name"]).loc["action", "replace"]
+    assert table["low"] > 2 * table["today"]
+    code, out, _ = cli("improve", *given, "--json", "--out", "b.csv", "--report", "b.html")
+    assert code == 0 and json.loads(out)["gain"] >= json.loads(out)["worst_gain"] > 0
+    irl.feature_expectations(SHOP.mdp, irl.read_policy("b.csv", SHOP.mdp))
+    assert "Checked afresh" in (tmp_path / "b.html").read_text(encoding="utf-8")
+    assert "Nothing is safely better" in cli("improve", *given[:2])[1]
+    code, _, error = cli("predict", *given[:3], "replase=2")
+    assert code == 2 and "did you mean 'replace'" in error
+    for choose, said in [("auto", "with replace held"), ("sparse", "the sparse answer")]:
+        assert said in cli("recover", *given[:2], "--choose", choose)[1]
