@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import irl_opt as irl
+from irl_opt.simulation.checked import as_checked
 from irl_opt.simulation.episodes import as_episodes
-from irl_opt.simulation.world import as_world
 from tests.simulators import Line, powers, random_world, rightwards, to_the_middle
 from tests.worlds import SOLVERS, mdp_of, switch
 
@@ -114,7 +114,7 @@ def test_unmarked_endings_are_recognised_so_that_haste_is_seen():
     line = Line(0.01, goal=0.95)
     marked = irl.simulate(line, rightwards, episodes=60, steps=6)
     assert 0.2 < marked.terminated.mean() < 0.8
-    assert (as_episodes(as_world(line), marked.states).terminated == marked.terminated).mean() > 0.9
+    assert (as_episodes(as_checked(line), marked.states).terminated == marked.terminated).mean() > 0.9
     result = irl.recover_from_trajectories(
         line,
         irl.simulate(line, rightwards, episodes=20, steps=30).states,
@@ -161,7 +161,7 @@ def test_an_mdp_refuses_no_episodes_and_another_discount():
 @pytest.mark.parametrize("simulator", [Line(), irl.examples.continuous.ContinuousGrid()])
 def test_a_simulators_episodes_may_be_pairs_of_state_and_action(simulator):
     episodes = irl.simulate(simulator, rightwards, episodes=3, steps=2)
-    read = as_episodes(as_world(simulator), list(episodes))
+    read = as_episodes(as_checked(simulator), list(episodes))
     assert np.array_equal(read.states, episodes.states)
     assert np.array_equal(read.actions, episodes.actions)
 
