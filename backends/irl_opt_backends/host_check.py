@@ -23,8 +23,6 @@ from irl_opt.lp import (
     SolverError,
     Status,
 )
-from irl_opt_backends.highs import HighsBackend
-from irl_opt_backends.piqp import PiqpBackend
 
 FEASIBILITY = 1e-5
 """A row is broken if it is off by this share of 1 + the size of its terms."""
@@ -158,6 +156,10 @@ class Snapshot:
     def _beaten(
         self, program: LinearProgram, x: Floats, relative_gap: float, gap: float
     ) -> str | None:
+        # Embedding in a host loads no other library, until its answer is checked.
+        from irl_opt_backends.highs import HighsBackend
+        from irl_opt_backends.piqp import PiqpBackend
+
         held = [column.whole or j in self._held for j, column in enumerate(self._columns)]
         lower, upper = np.where(held, x, program.lower), np.where(held, x, program.upper)
         search = replace(program, lower=lower, upper=upper)
@@ -166,8 +168,10 @@ class Snapshot:
         noise = np.abs(program.cost) @ (1 + np.abs(x)) * FEASIBILITY / 10
         allowed = gap + max(relative_gap, OPTIMALITY) * abs(given) + noise
         # PIQP confirms a good answer quickly. Only the simplex method is trusted to refute one.
-        deadline = Deadline.after(SEARCH_SECONDS)
-        for backend in (PiqpBackend(), HighsBackend()):
+        deadline, piqp = Deadline.after(SEARCH_SECONDS), PiqpBackend()
+        too_slow = piqp.footprint(search, Settings("piqp")).overrun > SEARCH_SECONDS
+        backends: list[Backend] = [HighsBackend()] if too_slow else [piqp, HighsBackend()]
+        for backend in backends:
             least = _minimum(search, backend, deadline)
             if least >= given - allowed:
                 return None
@@ -184,11 +188,6 @@ class Snapshot:
 def _minimum(program: LinearProgram, backend: Backend, deadline: Deadline) -> float:
     """The least objective, or NaN if this backend does not find it in time."""
     settings = Settings(backend.engines()[0])
-    if (
-        isinstance(backend, PiqpBackend)
-        and backend.footprint(program, settings).overrun > SEARCH_SECONDS
-    ):
-        return math.nan
     try:
         best = backend.load(program, settings).solve(deadline.remaining())
     except (InputError, SolverError):  # It refuses a size or a number that the host's solver took.
