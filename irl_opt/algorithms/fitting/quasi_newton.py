@@ -55,7 +55,7 @@ def quasi_newton_round(
             best, best_value, gain = latest, value, -float(move @ (slope + move / 2))
         return value, slope
 
-    def stop_when_done(_: object, /) -> None:
+    def stop_when_done(xk: Floats) -> None:
         if gain <= tolerance or deadline.passed:
             raise StopIteration
 
