@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.optimize import minimize_scalar
 from scipy.special import expit, logit
 
 from irl_opt.algorithms.fitting.descent import SETTLED, Descent, Fitter
@@ -57,6 +56,8 @@ def profile_discount(
     fitter: Fitter, counts: Floats, l1: float, start: Logit, progress: Progress, *, fine: bool
 ) -> Profile:
     """Find the best discount. If `fine`, add fits until its interval can be interpolated."""
+    from scipy.optimize import minimize_scalar  # It is slow to import.
+
     fits: dict[float, Descent] = {}
 
     def fit_at(odds: float) -> float:

@@ -9,7 +9,6 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize
 
 from irl_opt.algorithms.fitting.newton import sensitivities
 from irl_opt.algorithms.fitting.region import Region
@@ -34,6 +33,8 @@ def quasi_newton_round(
 
     `penalty` is the cost of a unit of each weight. The round ends once that gain is `tolerance`.
     """
+    from scipy.optimize import minimize  # It is slow to import.
+
     columns = np.flatnonzero(free)
     scale, n = sensitivities(start, shares)[columns], len(columns)
     cost = np.tile(np.r_[penalty, np.zeros(-INTERCEPT)][columns] / scale, 2)

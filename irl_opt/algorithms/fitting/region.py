@@ -7,7 +7,6 @@ from functools import cached_property
 
 import numpy as np
 from scipy import sparse
-from scipy.optimize import nnls
 
 from irl_opt.arrays import Floats, Mask, Sparse, csr
 from irl_opt.language.constraint import Constraint
@@ -83,6 +82,8 @@ class Region:
 
         This is least-distance programming, whose dual is non-negative least squares.
         """
+        from scipy.optimize import nnls  # It is slow to import.
+
         value = np.r_[weights, self.rows @ weights]
         slopes = np.vstack([directions, np.asarray(self.rows @ directions)])
         need = np.r_[
