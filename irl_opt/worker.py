@@ -68,7 +68,7 @@ class Worker:
 
     @property
     def alive(self) -> bool:
-        """Whether it can take work from this process, which a forked copy's cannot."""
+        """Whether it is running, and was started by this process and not before a fork."""
         return self.parent == os.getpid() and self._process.poll() is None
 
     def call(

@@ -25,10 +25,10 @@ from irl_opt_backends.cvxpy_model import CvxpyEmbedded, Model
 from irl_opt_backends.cvxpy_options import CLOCKS, engine_footprint, engine_options
 from irl_opt_backends.highs import own_threads
 
-FIRST = ("clarabel", "scs", "highs")
+PREFERRED = ("clarabel", "scs", "highs")
 # These give no duals, or are no solvers in their own right. OSQP stalls short of our accuracy,
 # and CVXOPT refuses a program whose rows or columns are not independent.
-UNFIT = {"glpk_mi", "ecos_bb", "cbc", "diffcp", "osqp", "cvxopt"}
+UNSUPPORTED = {"glpk_mi", "ecos_bb", "cbc", "diffcp", "osqp", "cvxopt"}
 SCS_INTERRUPTED = -5
 PACKAGES = {
     "highs": "highspy",
@@ -40,7 +40,7 @@ PACKAGES = {
 NATIVE_BOUNDS = {"highs", "glop", "piqp", "scipy"}
 STATUSES = {
     cp.OPTIMAL: Status.OPTIMAL,
-    # Every claim is checked, so one that is nearly there gets its chance.
+    # Every answer is checked afterwards, so an inaccurate optimum is passed on too.
     cp.OPTIMAL_INACCURATE: Status.OPTIMAL,
     cp.INFEASIBLE: Status.INFEASIBLE,
     cp.UNBOUNDED: Status.UNBOUNDED,
@@ -56,8 +56,11 @@ class CvxpyBackend:
 
     def engines(self) -> tuple[str, ...]:
         linear = {*defines.CONIC_SOLVERS, *defines.QP_SOLVERS}
-        names = {name.lower() for name in defines.INSTALLED_SOLVERS if name in linear} - UNFIT
-        return (*(name for name in FIRST if name in names), *sorted(names.difference(FIRST)))
+        names = {name.lower() for name in defines.INSTALLED_SOLVERS if name in linear} - UNSUPPORTED
+        return (
+            *(name for name in PREFERRED if name in names),
+            *sorted(names.difference(PREFERRED)),
+        )
 
     def versions(self, engine: str) -> dict[str, str]:
         versions = {"cvxpy": cp.__version__}

@@ -1,4 +1,4 @@
-"""Our settings for each of CVXPY's solvers. One that is not named here runs on its own."""
+"""Our settings for each of CVXPY's solvers. One that is not named here keeps its defaults."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -15,7 +15,7 @@ from irl_opt_backends.piqp import BYTES_PER_ENTRY, TIGHT
 Options = dict[str, Any]
 DENSE_LINE = 100
 WHOLE_SOLVE = 30
-"""The steps of an interior-point method, all of which an engine with no clock takes."""
+"""The steps of an interior-point method, all of which an engine with no time limit takes."""
 
 
 def _named(name: str) -> Callable[[Options, float], Options]:

@@ -1,4 +1,4 @@
-"""Whether the values that a host holds answer the host's model as it stands now.
+"""Checking that the values in a host model solve that model as it stands now.
 
 Most modelling libraries keep their values through any edit, and some solvers call a point optimal
 that is not. So the values must satisfy the model. If they are to be optimal, it must also be
@@ -122,7 +122,7 @@ class Snapshot:
         fault = self._broken(program, x)
         if fault or not optimal or not program.cost.any():
             return fault
-        return self._beaten(program, x, relative_gap, gap)
+        return self._can_be_improved(program, x, relative_gap, gap)
 
     def _program(self) -> LinearProgram:
         columns = self._columns
@@ -153,7 +153,7 @@ class Snapshot:
             return f"they break the bounds or the type of {self._columns[broken.argmax()].name}"
         return None
 
-    def _beaten(
+    def _can_be_improved(
         self, program: LinearProgram, x: Floats, relative_gap: float, gap: float
     ) -> str | None:
         # Embedding in a host loads no other library, until its answer is checked.

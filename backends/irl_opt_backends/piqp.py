@@ -98,7 +98,7 @@ class PiqpHandle:
         )
 
     def _run_until(self, deadline: Deadline) -> RawResult:
-        """PIQP has no clock, so time its first steps, and allow as many as fit in what is left."""
+        """PIQP has no time limit, so time its first steps, and allow as many as fit in the rest."""
         if deadline.end is None:
             return self._run()
         settings = self._solver.settings

@@ -73,10 +73,10 @@ class Destination:
         for path in written if failures or not self.json else ():
             print(f"wrote {path}", file=sys.stderr)
         if failures:
-            raise WriteError("\n".join([*failures, _rescue(outputs)]))
+            raise WriteError("\n".join([*failures, _save_elsewhere(outputs)]))
 
 
-def _rescue(outputs: Outputs) -> str:
+def _save_elsewhere(outputs: Outputs) -> str:
     """Put the whole result somewhere else, and say where."""
     text, spare = outputs.json(), None
     try:

@@ -1,4 +1,4 @@
-"""Standard output that either takes all that a command prints, or says that it did not."""
+"""Noticing when a write to standard output fails, as on a full disk."""
 
 import io
 import os
@@ -37,7 +37,7 @@ def checked_output() -> Iterator[None]:
 
 
 def _flush() -> str | None:
-    """Why standard output does not take the rest, which is then dropped."""
+    """Flush standard output. On failure, drop what is left and give the reason."""
     try:
         sys.stdout.flush()
     except OSError as error:

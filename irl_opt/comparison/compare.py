@@ -94,17 +94,20 @@ class Comparison(Result):
 
     @property
     def same_reward(self) -> bool | None:
-        """False beside agreeing objectives means that the optimum is not unique."""
+        """Whether the weights agree. If only the objectives do, the optimum is not unique."""
         return None if (spread := self.reward_spread) is None else spread <= SAME_REWARD
 
     def _points(self) -> list[Point]:
         return [t.point for t in self.trials if t.point is not None]
 
     def to_frame(self) -> pd.DataFrame:
-        """One row per solver. Residuals and the gap are at unit scale.
+        """Give a row for each solver.
 
-        Times are in seconds: the stages and `total` of the median run, and the `fastest` and the
-        `slowest` total of all its `runs`.
+        Returns
+        -------
+        pandas.DataFrame
+            Residuals and the gap are at unit scale. Times are in seconds: the stages and `total` of
+            the median run, and the `fastest` and the `slowest` total of all its `runs`.
         """
         return pd.DataFrame(map(trial_row, self.trials))
 
@@ -164,7 +167,7 @@ def compare(
     if time_limit is not None:
         time_limit = number(time_limit, "time_limit", above=0)
     whole = choose_form(form, problem.scope.sources).name
-    # A wrong declaration is the user's to mend, and no row of a report.
+    # An error in the declaration is raised here, and not reported as each solver's failure.
     size = problem.compile(whole).size
     trials: list[Trial] = []
     for solver in chosen:

@@ -9,7 +9,7 @@ from irl_opt.worker import LostWorkerError, OverrunError, Worker, tell_parent
 
 T = TypeVar("T")
 StartClock = Callable[[Any], None]
-"""Its argument is what the parent should know if nothing more comes."""
+"""Starts the child's clock. Its argument is what the parent reports if the child then dies."""
 STARTUP = 300.0
 """Seconds for imports, before the child first starts its clock."""
 GRACE = 1.0
@@ -25,7 +25,7 @@ class LostChildError(SolverError):
 
 
 def isolated(work: Callable[[StartClock], T], time_limit: float | None) -> T:
-    """work(start_clock), stopped `time_limit` seconds after its last call of `start_clock`."""
+    """Run work(start_clock) in a child, for `time_limit` seconds from its last `start_clock`."""
     last_note = None
 
     def restart_clock(note: Any) -> float | None:

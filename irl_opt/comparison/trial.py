@@ -85,11 +85,17 @@ def run_trial(
     name = solver if isinstance(solver, str) else getattr(solver, "name", type(solver).__name__)
     trial = isolated_trial(partial(_trial, problem, solver, name, form, repeat), name, time_limit)
     mdps = dict(enumerate(problem.models))
-    return replace(trial, point=trial.point and _rehomed(trial.point, problem.scope, mdps))
+    return replace(
+        trial, point=trial.point and _with_variable_keys(trial.point, problem.scope, mdps)
+    )
 
 
-def _rehomed(point: Point, scope: Scope, keys: Mapping[Any, Any]) -> Point:
-    """A point crosses between processes with numbers for its MDPs, as a copy is another MDP."""
+def _with_variable_keys(point: Point, scope: Scope, keys: Mapping[Any, Any]) -> Point:
+    """Replace the keys of a point's variables, to send it to another process or to receive it.
+
+    An occupancy's key is its MDP, and a pickled copy would be a different key. So numbers stand for
+    the MDPs on the way.
+    """
     variables = {keys.get(key, key): x for key, x in (point.variables or {}).items()}
     return replace(point, scope=scope, variables=variables)
 
@@ -97,7 +103,7 @@ def _rehomed(point: Point, scope: Scope, keys: Mapping[Any, Any]) -> Point:
 def isolated_trial(
     work: Callable[[StartClock], Trial], name: str, time_limit: float | None
 ) -> Trial:
-    """The time limit is kept from outside, so that it is the same for every solver."""
+    """Run a trial in a child process, which is stopped at the time limit whatever the solver."""
     try:
         trial = isolated(work, time_limit)
     except LostChildError as error:
@@ -126,7 +132,7 @@ def _trial(
         first = problem.first_choice(solver, form=form)
     except IrlError as error:
         return Trial(name, Outcome.MISSING, str(error))
-    about = _about(name, first)
+    about = _empty_trial(name, first)
     # Libraries finish importing on their first solve, which must not be timed.
     start_clock(about)
     Problem(features=["w"]).minimize(L1()).subject_to(Weights() >= 1).try_solve(first.solver)
@@ -148,7 +154,7 @@ def _trial(
     runs.sort(key=lambda timings: timings["total"])
     last, numbers = attempts[-1], {mdp: i for i, mdp in enumerate(problem.models)}
     return replace(
-        _about(name, last.route),
+        _empty_trial(name, last.route),
         outcome=outcome,
         message=message,
         attempts=len(attempts),
@@ -157,7 +163,7 @@ def _trial(
         objective=last.objective,
         certificate=last.certificate,
         residuals=last.residuals,
-        point=last.point and _rehomed(last.point, Problem().scope, numbers),
+        point=last.point and _with_variable_keys(last.point, Problem().scope, numbers),
         timings=runs[len(runs) // 2],
         totals=tuple(timings["total"] for timings in runs),
         peak_megabytes=peak,
@@ -174,7 +180,7 @@ def _timings(problem: Problem, solver: SolverLike, form: str) -> dict[str, float
     return summed(*(a.timings for a in attempts))
 
 
-def _about(name: str, route: Route) -> Trial:
+def _empty_trial(name: str, route: Route) -> Trial:
     solver = route.solver
     versions = solver.backend.versions(solver.engine)
     return Trial(

@@ -19,16 +19,17 @@ class Affine:
 
     @classmethod
     def of(cls, columns: Ints) -> Affine:
-        """The columns themselves."""
+        """The functions x[j], for each of these columns."""
         return cls(selector(columns, int(columns.max(initial=-1)) + 1), np.zeros(len(columns)))
 
     @classmethod
     def fixed(cls, constant: Floats) -> Affine:
+        """Constant functions."""
         return cls(csr((len(constant), 0)), constant)
 
     @classmethod
     def on(cls, columns: Ints, matrix: Sparse) -> Affine:
-        """matrix @ x[columns], for rising columns."""
+        """matrix @ x[columns], where the columns are in increasing order."""
         entries = matrix.data, columns[matrix.indices], matrix.indptr
         shape = matrix.shape[0], int(columns.max(initial=-1)) + 1
         return cls(sparse.csr_array(entries, shape), np.zeros(shape[0]))
@@ -77,4 +78,5 @@ class Affine:
         return Affine(row, np.array([weights @ self.constant]))
 
     def at(self, x: Floats) -> Floats:
+        """The values at x."""
         return np.asarray(self.matrix @ x[: self.matrix.shape[1]] + self.constant)

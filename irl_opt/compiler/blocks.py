@@ -23,14 +23,14 @@ class Blocks:
     """Makes each shared block the first time that a rule asks for it."""
 
     def __init__(self, problem: Declaration, form: Form, box: Floats, scale: Point) -> None:
-        """`scale` has the units of the weights, and a guess at their sizes."""
+        """Start a program. `scale` gives the weights' units, and a guess at their sizes."""
         self.scope, self.form, self.scale = problem.scope, form, scale
         self.layout = Layout()
         self.side_rows: dict[Bound, Ints] = {}
         self.margin_blocks: dict[Source, MarginBlock] = {}
         self.variables: dict[Hashable, Ints] = {}
         self.repairs: list[Callable[[Floats, Floats], None]] = []
-        """Each makes some duals exact, in place, given all duals and the reduced costs."""
+        """Functions of (duals, reduced costs), each of which corrects some duals in place."""
 
         centers = (x.centers(self.scope) for x in problem.leaves() if isinstance(x, L1))
         units = scale.weight_units

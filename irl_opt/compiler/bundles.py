@@ -1,8 +1,9 @@
-"""A margin term over very many states, as a few columns held down by cuts.
+"""A margin term over very many states, as a few columns bounded by cutting planes.
 
-With few weights, a column and a row for each state would dwarf the rest of the program. Here each
-column stands for the mean of the term over a run of groups. That mean is concave, so its tangent
-at any weights bounds it from above, and the tangent at the latest answer is the next cut.
+With few weights, a column and a row for each state would dwarf the rest of the program. Here the
+groups are gathered into bundles, and one column stands for the mean of the term over each bundle.
+That mean is concave, so its tangent at any weights bounds it from above. The tangent at the latest
+answer is the next cut.
 """
 
 import numpy as np
@@ -18,10 +19,13 @@ BUNDLES = 100
 
 
 def worth_bundling(least: Least, n_weights: int) -> bool:
+    """Whether the term has so many more groups than weights that bundles are faster."""
     return least.n_groups > max(5 * n_weights, 4 * BUNDLES)
 
 
 class Bundles:
+    """The columns of one bundled term, and a record of the cuts that it has had."""
+
     def __init__(self, layout: Layout, least: Least, sizes: Floats) -> None:
         """`sizes` has the size of reward that enters each of the source's deviations."""
         self._least = least
@@ -29,14 +33,19 @@ class Bundles:
         self._counts = np.bincount(self._bundle_of)
         self.units = np.bincount(self._bundle_of, least.minima(least.members(sizes))) / self._counts
         self.columns = layout.add_columns(Block("mean least margin", BUNDLES), unit=self.units)
-        self._made: set[tuple[int, float]] = set()
+        self._known_cuts: set[tuple[int, float]] = set()
 
     @property
     def total(self) -> Affine:
+        """The term's value, as a function of the columns."""
         return Affine.of(self.columns).dot(self._counts.astype(float))
 
     def cuts(self, margins: Floats, claimed: Floats) -> tuple[Ints, Sparse, Floats]:
-        """The bundles, and their cuts column ≤ mix @ margins + constant, that `claimed` breaks."""
+        """Find the cuts, column ≤ mix @ margins + constant, that the solver's answer violates.
+
+        `claimed` is that answer's value of each bundle's column. The result is (bundles, mix,
+        constant).
+        """
         least, counts = self._least, self._counts
         values = least.members(margins)
         lowest = least.argmins(values)
@@ -47,8 +56,8 @@ class Bundles:
         mix = sparse.csr_array(entries, (len(counts), len(margins)))
         constant = np.bincount(self._bundle_of, intercept) / counts
         over = np.flatnonzero(claimed > mix @ margins + constant).tolist()
-        # A cut that the solver already holds to its own tolerance would come back for ever.
-        marks = np.bincount(self._bundle_of, np.sqrt(chosen + 2.0) * slope).tolist()
-        new = np.array([b for b in over if (b, marks[b]) not in self._made], int)
-        self._made.update((b, marks[b]) for b in over)
+        # Skip known cuts: one that is met only to the solver's tolerance would be added for ever.
+        fingerprints = np.bincount(self._bundle_of, np.sqrt(chosen + 2.0) * slope).tolist()
+        new = np.array([b for b in over if (b, fingerprints[b]) not in self._known_cuts], int)
+        self._known_cuts.update((b, fingerprints[b]) for b in over)
         return new, mix[new], constant[new]

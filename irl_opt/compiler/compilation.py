@@ -42,7 +42,7 @@ class Compilation(Blocks):
         self.layout.infer_column_units()
 
     def existing(self, expression: Expression) -> Affine:
-        """A linear expression, compiled after the program, over columns that it already has."""
+        """Compile a linear expression over the columns that the finished program already has."""
         if not isinstance(expression, Expression) or not (expression.convex and expression.concave):
             raise InputError(f"{expression} is not a linear expression of weights or variables")
         # Evaluating it refuses a variable that the problem lacks, before columns are made for it.
@@ -52,7 +52,7 @@ class Compilation(Blocks):
 
     @cached_property
     def program(self) -> LinearProgram:
-        """In the user's units. With rows on demand it has the first rows only."""
+        """The program in the user's units. With rows on demand it has the first rows only."""
         return self.layout.take_program(self._cost, self.problem.maximizing)
 
     def cost_unit(self, cost: Floats) -> float:
@@ -60,7 +60,7 @@ class Compilation(Blocks):
         return largest(cost * self.layout.column_units) or 1.0
 
     def scaled(self, cost_unit: float | None = None) -> LinearProgram:
-        """At unit scale, for a solver."""
+        """The program with every row and column divided by its unit, as a solver gets it."""
         program, layout = self.program, self.layout
         cost_unit = cost_unit or self.cost_unit(program.cost)
         return program.scaled(layout.column_units, layout.row_units[: program.n_rows], cost_unit)
@@ -75,13 +75,13 @@ class Compilation(Blocks):
         return added.scaled(self.layout.column_units, self.layout.row_units[-added.n_rows :], 1.0)
 
     def decode(self, x: Floats, unit: float | None = None) -> Point:
-        """What x, in the user's units, says of the weights and variables."""
+        """Read the weights and the variables from x, which is in the user's units."""
         x = np.clip(x, self.layout.lower, self.layout.upper)
         variables = {k: (x[at], self.layout.column_units[at]) for k, at in self.variables.items()}
         return self.units.point(self.weights.decode(x), variables, unit)
 
     def readings(self, x: Floats, unit: float | None = None) -> list[Point]:
-        """The answer with the solver's noise rounded away and, if that differs, as it came."""
+        """Decode an answer with the solver's noise rounded away and, if that differs, without."""
         point = self.decode(x, unit)
         noisy = self.scale if unit is None else self.units.uniform(unit)
         weights = self.units.rounded(point.weights, noisy.weight_units)

@@ -50,7 +50,13 @@ class Duals(Mapping[Any, Any]):
         return len(self._prices)
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each price: `constraint`; `expert`, state, `action` or `weight`; and `dual`."""
+        """Give all the duals in one table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each, with the `constraint`, the labels that it is about, and the `dual`.
+        """
         frames = [
             pd.DataFrame(
                 {
@@ -79,7 +85,7 @@ def _columns(axes: Axes) -> dict[str, pd.Index[Any]]:
 
 
 def decode_duals(compilation: Compilation, rows: Floats, columns: Floats) -> Duals:
-    """From the duals of rows and columns, as slopes of the minimum in the user's units."""
+    """Turn the duals of rows and columns, in the user's units, into those of the constraints."""
     scope, problem = compilation.scope, compilation.problem
     by_weight = ((scope.names, np.arange(len(scope.names))),)
     # Where two constraints set the same limit, the first of them gets its price.

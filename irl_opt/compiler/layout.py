@@ -26,9 +26,9 @@ class Rows:
 
     block: Block
     claim: bool
-    """Whether it is a demand of the user's. Other rows only define columns."""
+    """Whether these rows state a constraint of the user's. Other rows only define columns."""
     wording: Callable[[int], str] | None
-    """For a claim on one of an expert's decisions: row i, as a conflict lists it."""
+    """For a constraint on an expert's decisions: row i in words, as a conflict lists it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,21 +43,24 @@ class _NewRows:
 
 
 class Layout:
+    """Collects the columns and rows that the rules add, and hands them out as a program."""
+
     def __init__(self) -> None:
         self.blocks: list[Block] = []
         self.lower = self.upper = self.column_units = np.zeros(0)
         self.reach = np.zeros(0)
-        """How many units large each column can be when the weights are one unit large."""
+        """A bound on each column's size, in its own unit, when each weight is at most one unit."""
         self.auxiliary = np.zeros(0, bool)
         """The columns that have rows of their own, such as one for a minimum."""
         self.rows: list[Rows] = []
         self.n_rows = 0
         self.row_units = np.zeros(0)
-        """Of the rows that have been taken."""
+        """The units of the rows that `take_program` has handed out."""
         self._new: list[_NewRows] = []
 
     @property
     def n_columns(self) -> int:
+        """The number of columns so far."""
         return len(self.lower)
 
     def add_columns(
@@ -70,6 +73,7 @@ class Layout:
         reach: float = 1.0,
         auxiliary: bool = True,
     ) -> Ints:
+        """Add a block of columns with these bounds, and give their positions."""
         first = self.n_columns
         self.blocks.append(block)
         self.lower = np.append(self.lower, np.full(block.size, lower))
@@ -100,6 +104,7 @@ class Layout:
 
     @property
     def has_new_rows(self) -> bool:
+        """Whether rows were added since the last `take_program`."""
         return bool(self._new)
 
     def take_program(self, cost: Affine, maximize: bool) -> LinearProgram:
@@ -128,14 +133,15 @@ class Layout:
     def infer_column_units(self) -> None:
         """Size each variable of the user's so that it balances the rest of its rows."""
         while not self.column_units.all():
-            found = self._balancing(use_bounds=False)
+            found = self._balancing_units(use_bounds=False)
             if not found.any():
-                found = self._balancing(use_bounds=True)
+                found = self._balancing_units(use_bounds=True)
             if not found.any():
                 found = (self.column_units == INFER).astype(float)
             self.column_units = self.column_units + found
 
-    def _balancing(self, *, use_bounds: bool) -> Floats:
+    def _balancing_units(self, *, use_bounds: bool) -> Floats:
+        """For each column of unknown unit, the one that matches it to the rest of its rows."""
         rest, own = np.zeros((2, self.n_columns))
         for rows in self._new:
             matrix = rows.affine.matrix
@@ -159,4 +165,5 @@ class Layout:
         return np.clip(100 * constant, 1e-9 * scales, scales) if constant else scales
 
     def claims(self) -> Mask:
+        """Which rows state a constraint of the user's, and so can be part of a conflict."""
         return np.repeat([r.claim for r in self.rows], [r.block.size for r in self.rows]) > 0

@@ -41,12 +41,12 @@ class MarginBlock(ABC):
         self.layout, self.source, self.weights = layout, source, weights
         self.sizes, self.whose = sizes, whose
         self.units = source.at_deviations(self.row_sizes())
-        """Of each deviation's rows."""
+        """The unit of each deviation's rows."""
         self._n = len(source.groups)
         self.floor = np.full(self._n, -np.inf)
         self.families: list[MarginRows] = []
         self._implied = np.full(self._n, -np.inf)
-        self._must_tie = False
+        self._ties_required = False
         self._least_columns: dict[tuple[bytes | float, ...], Ints] = {}
         self.prepare()
 
@@ -75,10 +75,10 @@ class MarginBlock(ABC):
     def require(self, deviations: Ints, floors: Floats) -> None:
         """Put a floor under some margins. Call this before `total`."""
         self.floor[deviations] = np.maximum(self.floor[deviations], floors)
-        self._must_tie = True
+        self._ties_required = True
 
     def total(self, least: Least) -> Affine:
-        """A lower bound on the term that the program can make exact."""
+        """Give an expression that is at most the term, and equals it when it is maximised."""
         key = least.deviations.tobytes(), least.starts.tobytes(), least.cap, np.sum(least.strengths)
         if key not in self._least_columns:
             self._least_columns[key] = self._add_least_columns(least)
@@ -107,13 +107,13 @@ class MarginBlock(ABC):
         return columns
 
     def finish(self) -> None:
-        """Add the rows of `Optimal` that no bound stands for."""
+        """Add the rows of `Optimal` that the bounds of columns do not already imply."""
         at = np.flatnonzero(self.floor > self._implied)
         self._add_family("Optimal", Least(at, self.source.groups[at]), None, self.floor[at])
-        if self._must_tie and (n := self.source.n_ties):
+        if self._ties_required and (n := self.source.n_ties):
             block = Block(f"tie{self.whose}", n, self.source.axes(np.arange(n), ties=True))
             gaps = self.combine(selector(np.arange(n), n), ties=True)
-            wording = partial(self._demand, block, None)
+            wording = partial(self._in_words, block, None)
             units = self.source.at_deviations(self.row_sizes(), ties=True)
             self.layout.add_rows(block, gaps, 0.0, 0.0, units, claim=True, wording=wording)
 
@@ -123,6 +123,7 @@ class MarginBlock(ABC):
         self.build(family, self.first_rows(family))
 
     def build(self, family: MarginRows, members: Ints) -> None:
+        """Add the rows for some members of a family to the program."""
         if not len(members):
             return
         deviations = family.least.deviations[members]
@@ -139,10 +140,10 @@ class MarginBlock(ABC):
             floors,
             unit=self.units[deviations],
             claim=family.owners is None,
-            wording=partial(self._demand, block, floors),
+            wording=partial(self._in_words, block, floors),
         )
 
-    def _demand(self, block: Block, floors: Floats | None, i: int) -> str:
+    def _in_words(self, block: Block, floors: Floats | None, i: int) -> str:
         """A row in words. Without floors it is a tie."""
         state, action = block.key(i)
         relation = f"{'exactly' if floors is None else 'at least'} as good as {action!r}"

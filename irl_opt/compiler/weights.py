@@ -1,5 +1,8 @@
-"""The weights' columns. With an L1 term they are split as w = center + w⁺ − w⁻, so that the term
-is a sum of columns and the box a bound on them, and neither needs a row."""
+"""The weights' columns.
+
+With an L1 term they are split as w = center + w⁺ − w⁻. The term is then a sum of columns and the
+box a bound on them, so neither needs a row.
+"""
 
 from __future__ import annotations
 
@@ -13,6 +16,8 @@ from irl_opt.model.labels import Labels
 
 
 class WeightColumns:
+    """The columns that hold the weights. `affine` gives the weights in terms of them."""
+
     def __init__(
         self, layout: Layout, names: Labels, box: Floats, units: Floats, center: Floats | None
     ) -> None:
@@ -39,7 +44,7 @@ class WeightColumns:
         return Block(title, len(self._names), ((self._names, np.arange(len(self._names))),))
 
     def distance(self, center: Floats) -> Affine:
-        """An upper bound on |w − center| that the program can make exact."""
+        """Give an expression that is at least |w − center|, and equals it when it is minimised."""
         key = (center + 0.0).tobytes()
         if key not in self._distances:
             block = self._block("distance of a weight from its center")
@@ -51,7 +56,7 @@ class WeightColumns:
         return self._distances[key]
 
     def plain_columns(self) -> Ints:
-        """One column for each weight, for a host model to hold on to."""
+        """Give one column for each weight, unsplit, so that a host model can refer to it."""
         if self._center is None:
             return self._columns[0]
         columns = self._add("weight", -self.box, self.box)
@@ -60,6 +65,7 @@ class WeightColumns:
         return columns
 
     def decode(self, x: Floats) -> Floats:
+        """Read the weights from x."""
         return np.asarray(np.clip(self.affine.at(x), -self.box, self.box) + 0.0)
 
     def box_duals(self, reduced_costs: Floats) -> Floats:

@@ -28,17 +28,17 @@ from irl_opt.model.features import paying
 from irl_opt.model.undiscounted import endless_states, paying_cycle
 
 RARE = 0.01
-"""Two choices whose next states differ by less than this are compared on a finer scale."""
+"""Two choices whose next-state distributions differ by less than this get a smaller tolerance."""
 RAREST = 1e-5
-"""The most by which that makes the scale finer."""
+"""The least factor by which such a small difference multiplies the tolerance."""
 FAINTEST = 1e-4
-"""The most by which unlikely branches do. Beyond that a planner's rounding would decide."""
+"""The least factor by which unlikely branches multiply it. Below, rounding error would decide."""
 NOISY_SHARE = 1e-4
 """Times the tolerance, it is the noise that a solver leaves between entries that are equal."""
 
 
 class Comparisons:
-    """Every allowed action of a policy's MDP, but for one that the policy always takes."""
+    """Compares a policy with each allowed action, except one that it always takes in that state."""
 
     def __init__(self, chain: Chain) -> None:
         self.chain, self.mdp = chain, chain.mdp
@@ -80,8 +80,11 @@ class Comparisons:
             )
 
     def onward(self, collected: Floats, finest: float) -> Floats:
-        """W, from the size of what the policy collects in each state. `finest` is the least size
-        of reward that matters."""
+        """Compute W: for each state, the largest reward that the policy goes on to collect.
+
+        `collected` is the size of what it collects in each state, and `finest` the least size of
+        reward that matters.
+        """
         top, floor = collected.max(), FAINTEST * finest
         if collected.min() == top or top <= floor:
             return np.maximum(collected, floor)

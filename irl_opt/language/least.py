@@ -1,4 +1,4 @@
-"""The one shape that all margin terms share:
+"""The one shape that all margin terms share.
 
 Σ_groups f(least margin in the group),    f(t) = min(t, penalty·t, cap)
 """
@@ -13,7 +13,7 @@ from irl_opt.arrays import Floats, Ints
 
 @dataclass(frozen=True, eq=False)
 class Least:
-    """Some deviations of one source, in runs that share an entry of `groups`."""
+    """A margin term: some deviations of one source, where neighbours in `groups` form a group."""
 
     deviations: Ints
     groups: Ints
@@ -24,6 +24,7 @@ class Least:
 
     @cached_property
     def starts(self) -> Ints:
+        """The position of each group's first member."""
         return np.flatnonzero(np.diff(self.groups, prepend=-1))
 
     @cached_property
@@ -33,6 +34,7 @@ class Least:
 
     @property
     def n_groups(self) -> int:
+        """The number of groups."""
         return len(self.starts)
 
     def members(self, margins: Floats) -> Floats:

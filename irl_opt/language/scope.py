@@ -25,7 +25,7 @@ class Scope:
     features: Features | None
     """What turns weights into the reward that a solution shows."""
     expert: Expert | None
-    """Whom a term speaks of when it has no `on=`."""
+    """The expert that a term refers to when it has no `on=`."""
     sources: tuple[Source, ...]
     _orders: dict[Source | Features, Ints] = field(default_factory=dict)
 
@@ -127,6 +127,7 @@ class Point:
         return source.sizes_at(self.weight_units[order], amounts[order])
 
     def reward(self, features: Features) -> Floats:
+        """The reward that these weights give with these features."""
         return features.reward(self.weights[self.scope.order(features)])
 
     def variable(self, key: Hashable, size: int, what: str) -> tuple[Floats, Floats]:

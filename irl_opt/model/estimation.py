@@ -1,4 +1,4 @@
-"""An MDP from the transitions in a log, with an account of what each row rests on."""
+"""An MDP from the transitions in a log, with the number of observations behind each row."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ BYTES_PER_TRANSITION = 100
 
 
 class EstimatedMDP(MDP):
-    """An MDP that knows how much of the log each of its rows rests on."""
+    """An MDP that records how many observations each of its rows was estimated from."""
 
     coverage: pd.DataFrame
     """See `coverage`."""

@@ -1,4 +1,4 @@
-"""What the reports of several results say alike: of the model, the program and its certificate."""
+"""Parts that several reports share: facts about the model, the program and its certificate."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ SHOWN = 10
 
 
 def verdicts(certificate: Certificate) -> list[Verdict]:
+    """Put a certificate's findings into words."""
     found = []
     if certificate.policy_optimal is not None:
         verb = "is" if certificate.policy_optimal else "is not"
@@ -46,7 +47,7 @@ def verdicts(certificate: Certificate) -> list[Verdict]:
 
 
 def cycle_verdicts(certificate: Certificate) -> list[Verdict]:
-    """What a discount of 1 leaves to say about policies that never end."""
+    """With a discount of 1, say whether an optimal policy could go on for ever."""
     if cycle := certificate.paying_cycle:
         text = f"No policy is optimal: a cycle through state {some(cycle)} pays without limit."
         return [Verdict(text, False)]
@@ -61,7 +62,7 @@ def cycle_verdicts(certificate: Certificate) -> list[Verdict]:
 
 
 def model_facts(mdp: MDP) -> dict[str, str]:
-    """The model in a line, and what a mistyped label or a lost row of its table can create."""
+    """Describe the model, and list terminal states and forbidden actions, in case of a typo."""
     size = f"{counted(mdp.n_states, 'state')}, {counted(mdp.n_actions, 'action')}"
     facts = {"model": f"{size}, {mdp.criterion}"}
     if mdp.terminal.any():

@@ -19,8 +19,9 @@ from irl_opt.model.mdp import MDP
 
 SHOWN = 8
 SEARCH_UP_TO = 1000
-"""States, up to which we look for a shorter conflict than the first."""
-MOST_LEFT_OUT = 20
+"""Up to this many states, we look for a shorter conflict than the first."""
+MOST_CONSTRAINTS_TRIED = 20
+"""That search leaves out each of this many constraints in turn."""
 
 
 def raise_if_unsolvable(problem: Declaration, deadline: Deadline) -> None:
@@ -40,12 +41,12 @@ def raise_if_unsolvable(problem: Declaration, deadline: Deadline) -> None:
         weights = compilation.weights.affine
         moving = largest(weights.at(ray) - weights.constant) > TOLERANCE
         advice = "add Box(r_max), or bound L1()" if moving else "bound the variables"
-        if not moving and (state := _circled(compilation, ray)):
+        if not moving and (state := _state_on_cycle(compilation, ray)):
             advice = f"with discount=1 a plan can go round a cycle through state {state} at will"
         raise UnboundedError(f"{problem.objective} improves without limit; {advice}")
 
 
-def _circled(compilation: Compilation, ray: Floats) -> str | None:
+def _state_on_cycle(compilation: Compilation, ray: Floats) -> str | None:
     """The state whose occupancy grows most along the ray, if any does."""
     for key, columns in compilation.variables.items():
         if isinstance(key, MDP) and largest(ray[columns]) > TOLERANCE:
@@ -59,7 +60,7 @@ def _small_conflict(problem: Declaration, form: Form, local: bool, deadline: Dea
     best = _conflict(problem, form, local, deadline)
     if len(best) > 2 and sum(mdp.n_states for mdp in problem.models) <= SEARCH_UP_TO:
         # That is the conflict of the largest violation. Another may be far shorter.
-        for constraint in problem.constraints[:MOST_LEFT_OUT]:
+        for constraint in problem.constraints[:MOST_CONSTRAINTS_TRIED]:
             fewer = problem.without(constraint)
             items = _conflict(fewer, form, local, deadline)
             if 0 < len(items) <= len(best):

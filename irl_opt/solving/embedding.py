@@ -18,6 +18,7 @@ from irl_opt.language.expressions import Expression
 from irl_opt.lp.embedding import Embedded, embed_program
 from irl_opt.model.labels import Labels, is_labelled, split
 from irl_opt.solving.solution import Solution
+from irl_opt.types import HostObject
 from irl_opt.verify.certificate import certify_point
 from irl_opt.verify.claims import objective_at, violations
 
@@ -29,18 +30,25 @@ HostWeights: TypeAlias = Any
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Embedding:
-    """The problem's variables and rows in the host's own objects, and in the user's units."""
+    """The problem's variables and rows in the host's own objects, and in the user's units.
+
+    Attributes
+    ----------
+    weights : dict
+        The host's variable for each weight, by name.
+    objective : HostObject
+        The declared objective, for the user to put into the host's with the declared sense.
+    constraints : list
+        They are in the host already, except with CVXPY, where the user adds them.
+    """
 
     weights: dict[Hashable, Any]
-    """The host's variable for each weight, by name."""
-    objective: Any
-    """The declared objective, for the user to put into the host's with the declared sense."""
+    objective: HostObject
     constraints: list[Any]
-    """They are in the host already, except with CVXPY, where the user adds them."""
     _compilation: Compilation
     _embedded: Embedded
 
-    def expression(self, expression: Expression) -> Any:
+    def expression(self, expression: Expression) -> HostObject:
         """A linear expression of the problem's variables, such as `Weights()`, in the host's.
 
         Parameters
@@ -72,7 +80,7 @@ class Embedding:
             entries = matrix @ native + affine.constant
         return entries if len(affine) > 1 or expression.per_weight else entries[0]
 
-    def solution(self, result: Any = None) -> Solution:
+    def solution(self, result: HostObject = None) -> Solution:
         """Read the solved host and check the answer.
 
         Parameters
@@ -116,6 +124,7 @@ class Embedding:
 def embed(
     problem: Declaration, into: HostLike, prefix: str, weights: HostWeights, form: Form
 ) -> Embedding:
+    """Compile a problem and add it to a host model, as `Problem.embed` describes."""
     compilation = Compilation(problem, form)
     names, columns = problem.scope.names, compilation.weights.plain_columns().tolist()
     shared = {columns[i]: native for i, native in _shared(names, weights).items()}

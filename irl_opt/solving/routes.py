@@ -7,8 +7,8 @@ random dynamics    Clarabel, whose supernodal factorisation copes with fill
 dense dynamics     rows on demand first, which wins by far if the answer is sparse
 
 With the extra `large`, "cholesky" goes before the other interior-point solvers on larger models,
-chains apart.
-The other solvers and forms follow, for the rare problem on which these fail their check.
+except on those that are like a chain. The other solvers and forms follow, for the rare problem on
+which these fail their check.
 """
 
 from __future__ import annotations
@@ -45,7 +45,7 @@ SLOW = {"local": 30_000, "random": 2500}
 NARROW = 10
 """A band of fewer states than this makes a model like a chain."""
 PIVOTS = 2
-"""For each state. A sparse answer needs about one. With a dense basis, interior point is faster."""
+"""Simplex pivots allowed per state. A sparse answer needs one; past two, interior point wins."""
 
 
 @dataclass(frozen=True)
@@ -57,13 +57,13 @@ class Route:
     options: Mapping[str, Any] = field(default_factory=dict)
     tight: bool = False
     tentative: bool = False
-    """It is given up early by design, so its failure says nothing about the problem."""
+    """Whether it is given up early by design, so that a failure says nothing of the problem."""
 
 
 def routes(
     problem: Declaration, solver: SolverLike, form: str, options: Mapping[str, Any] | None = None
 ) -> Iterator[Route]:
-    """The routes to try, in order. A named solver is never swapped, only tightened."""
+    """The routes to try, in order. A named solver is only retried, with tighter settings."""
     whole = choose_form(form, problem.scope.sources)
     if not isinstance(options, Mapping | None):
         raise InputError(f"options must be a mapping of names to values, not {options!r}")

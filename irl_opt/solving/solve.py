@@ -38,7 +38,7 @@ def solve(
         if route.tentative:
             continue
         failures[route.solver.name] = result.failure
-        # A solver's word on infeasibility is not taken, nor is its silence.
+        # Solvers both miss and invent infeasibility, so look for a proof of our own.
         if not diagnosed and (route.tight or result.status is not Status.OPTIMAL):
             start = time.perf_counter()
             raise_if_unsolvable(problem, deadline)

@@ -114,7 +114,9 @@ def test_unmarked_endings_are_recognised_so_that_haste_is_seen():
     line = Line(0.01, goal=0.95)
     marked = irl.simulate(line, rightwards, episodes=60, steps=6)
     assert 0.2 < marked.terminated.mean() < 0.8
-    assert (as_episodes(as_checked(line), marked.states).terminated == marked.terminated).mean() > 0.9
+    assert (
+        as_episodes(as_checked(line), marked.states).terminated == marked.terminated
+    ).mean() > 0.9
     result = irl.recover_from_trajectories(
         line,
         irl.simulate(line, rightwards, episodes=20, steps=30).states,
