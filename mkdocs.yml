@@ -8,7 +8,25 @@ theme:
 validation:
   omitted_files: warn
   anchors: warn
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: numpy
+            docstring_section_style: list
+            heading_level: 3
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            show_bases: false
+            inherited_members: true
+            members_order: source
+            separate_signature: true
+            filters: ["!^_", "!^outputs$"]
 markdown_extensions:
+  - toc: {toc_depth: 3}
   - tables
   - pymdownx.highlight
   - pymdownx.superfences
@@ -20,6 +38,7 @@ nav:
       - Solvers: solvers.md
       - Very large models: large.md
       - Prior knowledge: constraints.md
+      - Predicting and deciding: decisions.md
       - Embedding: embedding.md
       - Planning under constraints: forward.md
   - Other methods:

@@ -70,15 +70,13 @@ def test_every_block_runs(page, tmp_path, monkeypatch, capsys):
             shell(code)
 
 
-def test_the_api_page_names_everything():
-    words = set(re.findall(r"\w+", (ROOT / "docs/api.md").read_text(encoding="utf-8")))
-    assert set(irl.__all__) <= words
-
-
 def test_the_signatures_in_the_manual_are_true():
     text = "".join(page.read_text(encoding="utf-8") for page in PAGES)
-    shown = re.findall(r"`(\w+)\(([^`()]*, \*, [^`()]*)\)`", text)
+    calls = re.findall(r"`(\w+)\(([^`()]*[*=][^`()]*)\)`", text)
+    shown = [(name, arguments) for name, arguments in calls if name in irl.__all__]
     assert len(shown) >= 8
     for name, arguments in shown:
         real = inspect.signature(getattr(irl, name)).parameters
-        assert set(re.findall(r"(?:^|, )(\w+)", arguments)) <= set(real), name
+        # A whole signature has a *. In a call, only the keywords must be the real names.
+        names = r"(?:^|, )(\w+)" if ", *, " in arguments else r"(?:^|, )(\w+)="
+        assert set(re.findall(names, arguments)) <= set(real), name

@@ -4,6 +4,8 @@ Every column becomes a new variable. A column that the user shares is tied to th
 expression by one equation, which presolve removes, so that the matrix goes over unchanged.
 """
 
+from __future__ import annotations
+
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
