@@ -85,4 +85,5 @@ def count(value: Any, what: str, *, least: int = 1) -> int:
 
 
 def generator(seed: int) -> np.random.Generator:
+    """A random generator from the user's `seed`."""
     return np.random.default_rng(count(seed, "seed", least=0))

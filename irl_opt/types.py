@@ -42,6 +42,9 @@ FeaturesLike: TypeAlias = "MatrixLike | Labelled"
 MaskLike: TypeAlias = "ArrayLike | Labelled | pd.DataFrame"
 """A truth value for each state and action. Pairs that a mapping leaves out are false."""
 
+CoordinatesLike: TypeAlias = "ArrayLike | Labelled | pd.DataFrame"
+"""An (x, y) for each state: by position, or by label."""
+
 GymnasiumEnv: TypeAlias = Any
 """An environment from ``gymnasium.make``. Gymnasium is optional, so its class is not named."""
 

@@ -1,4 +1,4 @@
-"""irl-opt apprentice"""
+"""The command `irl-opt apprentice`."""
 
 from typing import Annotated, Any
 

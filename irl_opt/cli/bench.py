@@ -1,4 +1,4 @@
-"""irl-opt bench"""
+"""The command `irl-opt bench`."""
 
 from collections.abc import Callable
 from functools import partial

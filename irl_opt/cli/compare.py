@@ -1,4 +1,4 @@
-"""irl-opt compare"""
+"""The command `irl-opt compare`."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""irl-opt export"""
+"""The command `irl-opt export`."""
 
 import sys
 from pathlib import Path

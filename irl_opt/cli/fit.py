@@ -1,4 +1,4 @@
-"""irl-opt fit"""
+"""The command `irl-opt fit`."""
 
 import re
 from concurrent.futures import ProcessPoolExecutor

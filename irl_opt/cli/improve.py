@@ -1,4 +1,4 @@
-"""irl-opt improve"""
+"""The command `irl-opt improve`."""
 
 from pathlib import Path
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""irl-opt predict"""
+"""The command `irl-opt predict`."""
 
 from collections.abc import Hashable
 from typing import Annotated

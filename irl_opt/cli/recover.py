@@ -1,4 +1,4 @@
-"""irl-opt recover"""
+"""The command `irl-opt recover`."""
 
 from typing import Annotated, cast
 

@@ -1,4 +1,4 @@
-"""irl-opt reproduce"""
+"""The command `irl-opt reproduce`."""
 
 from collections.abc import Callable
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""irl-opt solvers"""
+"""The command `irl-opt solvers`."""
 
 import sys
 from typing import Any

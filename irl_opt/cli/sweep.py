@@ -1,4 +1,4 @@
-"""irl-opt sweep"""
+"""The command `irl-opt sweep`."""
 
 from typing import Annotated
 

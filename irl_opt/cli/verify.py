@@ -1,4 +1,4 @@
-"""irl-opt verify"""
+"""The command `irl-opt verify`."""
 
 from dataclasses import replace
 from pathlib import Path

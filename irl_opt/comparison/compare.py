@@ -35,6 +35,7 @@ class Comparison(Result):
     Attributes
     ----------
     problem : Problem
+        What the solvers were given.
     trials : tuple of Trial
         One for each solver, in the order given.
     form, size : str
@@ -135,6 +136,7 @@ def compare(
     Parameters
     ----------
     problem : Problem
+        What to solve.
     solvers : iterable of str or Backend, optional
         Or their names with commas between. By default CVXPY, PuLP, GLOP and "auto".
     form : {"auto", "sparse", "dense"}

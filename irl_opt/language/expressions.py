@@ -131,6 +131,7 @@ class Expression(Term, ABC):
 
 
 def as_expression(value: Any) -> Expression:
+    """Give back an expression, or make a constant one of numbers."""
     return value if isinstance(value, Expression) else Constant.of(value)
 
 
@@ -194,6 +195,8 @@ class Constant(Expression):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Sum(Expression):
+    """The sum of several expressions."""
+
     parts: tuple[Expression, ...]
 
     @cached_property
@@ -326,6 +329,8 @@ class Mapped(Unary):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Product(Mapped):
+    """A matrix times an expression."""
+
     coefficients: Sparse
     labels: tuple[Any, ...] | None = None
     """The weight that each column of coefficients is for, where they came with names."""
@@ -348,6 +353,8 @@ class Product(Mapped):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Item(Mapped):
+    """Some entries of an expression, picked by an index."""
+
     index: Any
 
     def matrix(self, size: int, scope: Scope) -> Sparse:
@@ -363,6 +370,8 @@ class Item(Mapped):
 
 
 class Summed(Mapped):
+    """The sum of an expression's entries."""
+
     def matrix(self, size: int, scope: Scope) -> Sparse:
         return csr(np.ones((1, size)))
 

@@ -1,5 +1,7 @@
-"""The forward problem as a linear program. With x(s, a) ≥ 0 the expected discounted number of times
-that a is taken in s, the occupancies of all policies are the solutions of
+"""The forward problem as a linear program.
+
+With x(s, a) ≥ 0 the expected discounted number of times that a is taken in s, the occupancies of
+all policies are the solutions of
 
     Σₐ x(s, a) − γ Σ P(s | s′, a′) x(s′, a′) = start(s)        for each s that is not terminal,
 
@@ -11,7 +13,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -26,15 +27,28 @@ from irl_opt.model.expectations import chain_with, occupancy_of
 from irl_opt.model.features import Features, as_features, reward_as_feature
 from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.model.reachability import hops_to, possible_moves
+from irl_opt.types import FeaturesLike, RewardLike
 
 _EVALUATED: WeakKeyDictionary[Point, dict[MDP, tuple[Floats, Floats]]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Occupancy(Expression):
-    """x as a vector of S·A entries, state by state, with zeros for pairs that are not allowed.
+    """The variable of the forward problem: how often a policy takes each action in each state.
 
-    It brings its flow rows with it. All occupancies of one MDP are the same variable.
+    It is a vector x of S·A expected discounted counts, state by state, with zeros for pairs that
+    are not allowed. A problem that uses it gets the flow constraints that make it the occupancy of
+    some policy. All occupancies of one MDP are the same variable.
+
+    Parameters
+    ----------
+    mdp : MDP
+        The model. The counts are from its start.
+
+    Raises
+    ------
+    InputError
+        If every state is terminal.
     """
 
     mdp: MDP
@@ -51,12 +65,46 @@ class Occupancy(Expression):
             return mdp.criterion.constant_worth
         return float(mdp.start @ hops_to(possible_moves(mdp.matrix), mdp.terminal))
 
-    def of(self, reward: Any, name: str = "reward") -> Expression:
-        """The expected discounted total of a reward of shape S or S×A, printed as `name`."""
+    def of(self, reward: RewardLike, name: str = "reward") -> Expression:
+        """Express the expected discounted total of a reward or a cost.
+
+        Parameters
+        ----------
+        reward : RewardLike
+            By state, or by state and action.
+        name : str, optional
+            What it is called when the expression is printed.
+
+        Returns
+        -------
+        Expression
+            One number, linear in the occupancy.
+
+        Raises
+        ------
+        InputError
+            If the reward does not fit the MDP.
+        """
         return self._total(reward_as_feature(self.mdp, reward), f"of({name})")
 
-    def expectations(self, features: Any) -> Expression:
-        """The vector of feature expectations."""
+    def expectations(self, features: FeaturesLike | Features | None) -> Expression:
+        """Express the feature expectations.
+
+        Parameters
+        ----------
+        features : FeaturesLike or Features or None
+            None is one feature per state.
+
+        Returns
+        -------
+        Expression
+            One entry for each feature, linear in the occupancy.
+
+        Raises
+        ------
+        InputError
+            If the features do not fit the MDP.
+        """
         return self._total(as_features(self.mdp, features), "expectations(features)")
 
     def _total(self, features: Features, call: str) -> Total:
@@ -68,10 +116,23 @@ class Occupancy(Expression):
         return Total(self, csr(by_pair.T), np.asarray(constant), features.sizes, call)
 
     def policy(self, solution: Answer) -> Floats:
-        """S×A probabilities.
+        """Read the policy from a solved problem.
 
-        In a state that the plan never reaches they are uniform or, at a discount of 1 and under
-        the average, lead to an end or to the states that it does reach.
+        Parameters
+        ----------
+        solution : Solution
+            Of a problem that uses this occupancy.
+
+        Returns
+        -------
+        numpy.ndarray
+            S×A probabilities. In a state that the plan never reaches they are uniform or, at a
+            discount of 1 and under the average, lead to an end or to the states that it does reach.
+
+        Raises
+        ------
+        InputError
+            If the problem did not use this occupancy.
         """
         return self._evaluated(solution.point)[0].copy()
 

@@ -1,4 +1,6 @@
-"""Ng and Russell's terms. With mⱼ(w) the margin of deviation j (see `expert.py`):
+"""Ng and Russell's terms.
+
+With mⱼ(w) the margin of deviation j (see `expert.py`):
 
     maximise    Σ_s min_{j in s} mⱼ(w)  −  λ‖w‖₁           Margin() - λ * L1()
     subject to  mⱼ(w) ≥ 0,   |wᵢ| ≤ R_max                  Optimal(), Box(R_max)

@@ -56,10 +56,12 @@ def find_solver(solver: SolverLike) -> Solver:
     Parameters
     ----------
     solver : str, Backend or Solver
+        A name, or an instance of a backend.
 
     Returns
     -------
     Solver
+        The backend, loaded, and one of its engines.
 
     Raises
     ------

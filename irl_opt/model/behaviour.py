@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
-from typing import Any, cast
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,10 @@ from irl_opt.model.labels import is_labelled, listing
 from irl_opt.model.log import Log, as_log
 from irl_opt.model.mdp import MDP
 from irl_opt.model.policy import as_policy, has_action_columns
+from irl_opt.types import PolicyLike
+
+BehaviourLike: TypeAlias = "PolicyLike | Log | Episodes"
+"""A policy, or episodes: a `Log`, or for each a list of state indices or (state, action) pairs."""
 
 
 def as_behaviour(mdp: MDP, expert: Any) -> Chain | Log:

@@ -40,6 +40,7 @@ class Decisions:
 
     @property
     def n_groups(self) -> int:
+        """The number of groups of decisions."""
         return self.groups.shape[0]
 
     def where(self, row: int | np.integer[Any]) -> str:

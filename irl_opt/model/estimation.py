@@ -56,6 +56,7 @@ def coverage(log: Log, *, pool: Pool = None) -> pd.DataFrame:
     Parameters
     ----------
     log : Log
+        The observed decisions and transitions.
     pool : optional
         As in `estimate_mdp`.
 
@@ -81,7 +82,9 @@ def estimate_mdp(
     Parameters
     ----------
     log : Log
+        The observed decisions and transitions.
     discount : float or "average"
+        As in `MDP`.
     pool : optional
         Which pairs share their dynamics. It names actions that lead to the same states from
         anywhere; or maps actions to "anywhere" or "shift" (the same change in a numbered state); or
@@ -92,6 +95,7 @@ def estimate_mdp(
     Returns
     -------
     EstimatedMDP
+        An `MDP` that also has the table of `coverage`, as ``.coverage``.
 
     Raises
     ------

@@ -8,14 +8,13 @@ Under the average, x is a share of all steps in the long run, and μ a mean per 
 from __future__ import annotations
 
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from irl_opt.arrays import Floats, Mask, csr
 from irl_opt.errors import InputError, SolverError
-from irl_opt.model.behaviour import as_behaviour
+from irl_opt.model.behaviour import BehaviourLike, as_behaviour
 from irl_opt.model.chain import Chain
 from irl_opt.model.criterion import Average
 from irl_opt.model.features import Features, as_features
@@ -23,22 +22,44 @@ from irl_opt.model.log import ABSENT, Log, last_rows
 from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.model.policy import policy_of, uniform_policy
 from irl_opt.model.reachability import way_to
+from irl_opt.types import FeaturesLike
 
 NEGLIGIBLE = 1e-13
 """The share of an occupancy's sum below which an entry is rounding."""
 
 
-def feature_expectations(mdp: MDP, expert: Any, *, features: Any = None) -> pd.Series[float]:
-    """μ by feature name: exact for a policy, from the MDP's start, and the mean over episodes.
+def feature_expectations(
+    mdp: MDP, expert: BehaviourLike, *, features: FeaturesLike | None = None
+) -> pd.Series[float]:
+    """Compute the expected discounted total of each feature under an expert.
 
-    Episodes are a `Log`, or a list of lists of state indices or of (state, action) index pairs.
-    Only what was seen counts, so an episode that was cut off is not padded.
+    Parameters
+    ----------
+    mdp : MDP
+        The model.
+    expert : BehaviourLike
+        A policy, or episodes: a `Log`, or for each episode a list of state indices or of (state,
+        action) index pairs.
+    features : FeaturesLike, optional
+        By default one per state.
+
+    Returns
+    -------
+    pandas.Series
+        μ by feature name. For a policy it is exact, from the MDP's start. For episodes it is their
+        mean, and only what was seen counts: an episode that was cut off is not padded.
+
+    Raises
+    ------
+    InputError
+        If the expert or the features do not fit the MDP.
     """
     checked = as_features(as_mdp(mdp, "feature_expectations"), features)
     return by_name(checked, expectations(checked, as_behaviour(mdp, expert)))
 
 
 def by_name(features: Features, values: Floats, name: str = "expectation") -> pd.Series[float]:
+    """Label one value for each feature with its name."""
     return pd.Series(values, features.names.pandas.rename("name"), name=name)
 
 
@@ -109,7 +130,8 @@ def _state_counts(mdp: MDP, log: Log) -> Floats:
 def _pair_counts(mdp: MDP, log: Log) -> Floats:
     acted = log.acted
     excused = last_rows(log.episode) & (acted.any() | log.terminated)
-    for row in np.flatnonzero(~acted & ~excused)[:1]:
+    if (missing := ~acted & ~excused).any():
+        row = int(missing.argmax())
         raise InputError(f"the features depend on the action, but {log.where(row)} has none")
     pairs = log.pairs[acted]
     return np.asarray(np.bincount(pairs, mdp.gamma ** log.time[acted], mdp.allowed.size), float)

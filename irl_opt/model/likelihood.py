@@ -92,10 +92,12 @@ class Logit:
 
     @property
     def weights(self) -> Floats:
+        """The weights of the features."""
         return self.parameters[:INTERCEPT]
 
     @property
     def mistake_rate(self) -> float:
+        """The share of decisions that are mistakes."""
         return float(expit(self.parameters[MISTAKES]))
 
     @cached_property
@@ -122,6 +124,7 @@ class Logit:
         return np.asarray(self.log_policy - np.logaddexp(0.0, self.parameters[MISTAKES]))
 
     def loss(self, shares: Floats) -> float:
+        """The negative log-likelihood of decisions with these S×A shares."""
         return -float(np.vdot(shares, self.log_choices))
 
     def gradient(self, shares: Floats) -> Floats:

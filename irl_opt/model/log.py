@@ -80,6 +80,7 @@ class Log:
 
     @property
     def acted(self) -> Mask:
+        """Which rows have an action."""
         return np.asarray(self.action != ABSENT)
 
     @property
@@ -98,7 +99,13 @@ class Log:
         return np.asarray(counts / counts.sum())
 
     def counts(self) -> Ints:
-        """How often each action was taken in each state, S×A."""
+        """Count how often each action was taken in each state.
+
+        Returns
+        -------
+        numpy.ndarray of int
+            S×A.
+        """
         shape = len(self.states), len(self.actions)
         return np.bincount(self.pairs[self.acted], minlength=shape[0] * shape[1]).reshape(shape)
 

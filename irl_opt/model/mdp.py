@@ -22,7 +22,7 @@ from irl_opt.model.probability import normalised
 from irl_opt.model.reachability import possible_moves
 from irl_opt.model.spreading import spread
 from irl_opt.model.transitions import stack, unstack
-from irl_opt.types import Discount, MaskLike, StatesLike, TransitionsLike
+from irl_opt.types import CoordinatesLike, Discount, MaskLike, StatesLike, TransitionsLike
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -78,7 +78,7 @@ class MDP(Pairs):
         allowed: MaskLike | None = None,
         terminal: StatesLike | None = None,
         start: StatesLike | None = None,
-        coordinates: Any = None,
+        coordinates: CoordinatesLike | None = None,
     ) -> None:
         self._set(criterion=as_criterion(discount))
         matrix, states, actions = stack(transitions, layout, states, actions)
@@ -129,13 +129,45 @@ class MDP(Pairs):
         return mdp
 
     def with_discount(self, discount: Discount) -> MDP:
-        """The same model with another discount."""
+        """Make the same model with another discount.
+
+        Parameters
+        ----------
+        discount : float or "average"
+            As in `MDP`.
+
+        Returns
+        -------
+        MDP
+            A new model. This one is unchanged.
+
+        Raises
+        ------
+        InputError
+            If the discount is not valid for this model.
+        """
         criterion = as_criterion(discount)
         criterion.check(self, self.matrix)
         return self._with(criterion=criterion)
 
     def with_start(self, start: StatesLike) -> MDP:
-        """The same model with another start: one state, or a distribution."""
+        """Make the same model with another start.
+
+        Parameters
+        ----------
+        start : StatesLike
+            One state, or a distribution.
+
+        Returns
+        -------
+        MDP
+            A new model. This one is unchanged.
+
+        Raises
+        ------
+        InputError
+            If it names an unknown state, or is no distribution.
+        """
         return self._with(start=_start(start, self.states, self.terminal))
 
     def _with(self, **changes: Any) -> MDP:
@@ -234,6 +266,7 @@ def _coordinates(coordinates: Any, states: Labels) -> Floats:
 
 
 def as_mdp(given: Any, caller: str) -> MDP:
+    """Give back an MDP, and refuse anything else in the name of the function `caller`."""
     if not isinstance(given, MDP):
         raise InputError(
             f"{caller} takes an MDP, not a {type(given).__name__}; make one with "

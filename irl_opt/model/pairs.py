@@ -66,10 +66,12 @@ class Pairs:
 
     @property
     def n_states(self) -> int:
+        """The number of states, S."""
         return len(self.states)
 
     @property
     def n_actions(self) -> int:
+        """The number of actions, A."""
         return len(self.actions)
 
     @property
@@ -79,6 +81,7 @@ class Pairs:
 
     @property
     def terminal_states(self) -> tuple[Hashable, ...]:
+        """The labels of the terminal states."""
         return self.states.pick(np.flatnonzero(self.terminal))
 
     def over(self, parts: Sequence[str]) -> tuple[Pairs, Ints]:

@@ -28,10 +28,12 @@ class PartLabels(Labels):
 
     @property
     def levels(self) -> tuple[Labels, ...]:
+        """The values that each part can take."""
         return self._levels
 
     @property
     def codes(self) -> tuple[Ints, ...]:
+        """For each part, the position of each label's value in `levels`."""
         return self._codes
 
     def find(self, label: Any) -> int | None:

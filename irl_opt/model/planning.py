@@ -60,6 +60,7 @@ def plan(mdp: MDP, reward: RewardLike, *, initial: PolicyLike | None = None) -> 
     Parameters
     ----------
     mdp : MDP
+        The model.
     reward : RewardLike
         By state, or by state and action.
     initial : PolicyLike, optional

@@ -1,7 +1,5 @@
 """Running a policy in a finite MDP."""
 
-from typing import Any
-
 import numpy as np
 
 from irl_opt.arrays import Ints, Sparse, count, csr, generator
@@ -10,16 +8,38 @@ from irl_opt.model.labels import Labels
 from irl_opt.model.log import ABSENT, Log
 from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.model.policy import as_policy
+from irl_opt.types import PolicyLike
 
 MOST_ROWS = 50_000_000
 
 
 def sample_log(
-    mdp: MDP, policy: Any, *, episodes: int, steps: int, seed: int | np.random.Generator = 0
+    mdp: MDP, policy: PolicyLike, *, episodes: int, steps: int, seed: int | np.random.Generator = 0
 ) -> Log:
-    """Episodes from the MDP's start. Each ends in a terminal state or is cut off after `steps`.
+    """Run a policy in an MDP, and record its decisions.
 
-    There is one row for each decision, with the state that it led to.
+    Parameters
+    ----------
+    mdp : MDP
+        The model. Episodes begin at its start.
+    policy : PolicyLike
+        What is done in each state.
+    episodes : int
+        How many to run.
+    steps : int
+        An episode that has not reached a terminal state after this many is cut off.
+    seed : int or numpy.random.Generator, optional
+        The same seed gives the same answer.
+
+    Returns
+    -------
+    Log
+        With a row for each decision, and the state that it led to.
+
+    Raises
+    ------
+    InputError
+        If the policy does not fit the MDP, or the log would have more than 50 million rows.
     """
     mdp = as_mdp(mdp, "sample_log")
     episodes, steps = count(episodes, "episodes"), count(steps, "steps")
@@ -69,6 +89,7 @@ class Lottery:
         self._table, self._edges = table, np.append(0.0, table.data.cumsum())
 
     def draw(self, rows: Ints, rng: np.random.Generator) -> Ints:
+        """Draw a column for each of these rows."""
         first, end = self._table.indptr[rows], self._table.indptr[rows + 1]
         marks = self._edges[first] + rng.random(len(rows))
         entries = np.minimum(np.searchsorted(self._edges, marks, side="right"), end) - 1

@@ -99,6 +99,7 @@ class GaussianBasis(_GridBasis):
         self.names = [f"gaussian {_joined(at)}" for at in product(*map(range, self.counts))]
 
     def __call__(self, states: States) -> Floats:
+        """Give the n×k features of n states."""
         result = None
         # A Gaussian is the product of one for each axis, which saves most of the exponentials.
         for x, centers, width in zip(self._points(states).T, self.centers, self.width, strict=True):
@@ -155,6 +156,7 @@ class TileBasis(_GridBasis):
         ]
 
     def __call__(self, states: States) -> Floats:
+        """Give the n×k features of n states."""
         position = (self._points(states) - self.low) / (self.high - self.low) * self.counts
         result = np.zeros((len(position), self.tilings, self.counts.prod()))
         for tiling in range(self.tilings):
@@ -194,6 +196,7 @@ class OneHotBasis:
         self.names = Labels.of("weight", names)
 
     def __call__(self, states: States) -> Floats:
+        """Give the n×k features of n states."""
         indices = np.asarray(states).reshape(len(states), -1)
         result = np.asarray(indices[:, :1] == np.arange(len(self.names)), float)
         if indices.shape[1] != 1 or result.sum() != len(states):

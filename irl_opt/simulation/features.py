@@ -58,6 +58,7 @@ class Basis:
         return self(self._world.states(states, "states")) @ weights
 
     def __call__(self, states: States) -> Floats:
+        """Give the n×k features of n states."""
         values = on_batch(self._function, states)
         if not isinstance(values, np.ndarray) or values.dtype != float:
             values = floats(values, "the result of the feature function")

@@ -70,6 +70,7 @@ class GridPolicy:
     q_values: Floats
 
     def __call__(self, states: States) -> Ints:
+        """Give the action in each of n states."""
         q = np.asarray(self.grid.shares(states) @ self.q_values)
         return np.asarray(np.where(self.world.allowed(states), q, -np.inf).argmax(axis=1))
 
@@ -129,6 +130,7 @@ class GridPlanner:
         )
 
     def __call__(self, reward: Callable[[States], Any]) -> GridPolicy:
+        """Plan for a reward that is a function of states, and give the policy."""
         if not callable(reward):
             raise InputError(f"the reward is a function of states, not a {type(reward).__name__}")
         q = relative_q_values(self._mdp, reward(self._points))[~self._mdp.terminal]

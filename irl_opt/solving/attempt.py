@@ -15,6 +15,8 @@ from irl_opt.verify.certificate import Certificate
 
 @dataclass(frozen=True, eq=False)
 class Attempt:
+    """What one solver claimed on one route, and what the check found."""
+
     route: Route
     status: Status
     raw_status: str

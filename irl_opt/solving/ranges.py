@@ -44,6 +44,8 @@ class Ranges(Result):
     ----------
     names : tuple
         Of the weights or expressions.
+    witnesses : mapping
+        The solution at each end, which `witness` looks up by name.
     notes : tuple of str
         Why the ranges may say less than they seem to, and what to do about it.
     """
@@ -111,6 +113,7 @@ def ranges(
     deadline: Deadline,
     progress: Progress,
 ) -> Ranges:
+    """Find both ends of each range, as `Problem.ranges` describes."""
     names, expressions = _expressions(problem, of)
     if within is not None:
         problem = problem.subject_to(_near_optimal(problem, within, solver, deadline))

@@ -114,6 +114,7 @@ class Run:
         self._session.seconds = dict.fromkeys(self._session.seconds, 0.0)
 
     def solve(self, deadline: Deadline) -> Attempt:
+        """Solve the program, and check the answer."""
         crashed = False
         try:
             raw = self._solve_adding_rows(deadline)

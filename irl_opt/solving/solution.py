@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,9 @@ from irl_opt.language.scope import Point
 from irl_opt.model.features import Features
 from irl_opt.results import Result
 from irl_opt.verify.certificate import Certificate
+
+SolvedProblem: TypeAlias = Any
+"""A `Problem`. That class stands above this layer, so it cannot be imported here."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,9 +41,11 @@ class Solution(Result):
         Seconds to compile, transfer, solve and check, and in total.
     duals : Duals or None
         The price of each constraint. None for an embedding, whose duals belong to the host.
+    point : Point
+        The values of the weights and variables, which `weights`, `reward` and `value` read.
     """
 
-    problem: Any  # `Problem` stands above this layer.
+    problem: SolvedProblem
     objective: float
     solver: str
     certificate: Certificate

@@ -43,12 +43,15 @@ class Column:
     faults: Mapping[int, str] = field(default_factory=dict)
 
     def select(self, rows: Mask | Ints | slice) -> Column:
+        """The same column with only these rows."""
         return replace(self, cells=self.cells[rows], line=self.line[rows])
 
     def place(self, row: Row) -> str:
+        """The source and the line of a row, for a message."""
         return f"{self.source} {self.line[row]}"
 
     def where(self, row: Row) -> str:
+        """The source, the line and the column of a cell, for a message."""
         return f"{self.place(row)}, column {self.title!r}"
 
     def error(self, row: Row, problem: str) -> InputError:

@@ -17,7 +17,22 @@ _ROWS, _COLUMNS, _CHARACTERS = 1_048_576, 16_384, 32_767  # The limits of a shee
 
 
 def write_table(frame: pd.DataFrame, path: PathLike) -> None:
-    """Write the columns of `frame`, without its index, as .csv, .tsv or .xlsx."""
+    """Write a table to a file, whole or not at all.
+
+    Parameters
+    ----------
+    frame : pandas.DataFrame
+        Its columns are written, and its index is not.
+    path : str or path
+        It ends in .csv, .tsv or .xlsx.
+
+    Raises
+    ------
+    InputError
+        If the suffix is another, or the table does not fit in a sheet.
+    WriteError
+        If the file cannot be written.
+    """
     suffix = suffix_of(path, TABLES)
     with replacing(path) as scratch:
         if suffix == ".xlsx":

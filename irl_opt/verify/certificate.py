@@ -23,37 +23,55 @@ from irl_opt.verify.exact import prove
 
 @dataclass(frozen=True, repr=False)
 class Certificate:
-    """A field that does not apply is None. With several experts, each field covers them all.
+    """What the check of a reward found.
 
-    A state is then an (expert, state), with the expert's name or else its number from 1.
+    A field that does not apply is None. With several experts, each field covers them all. A state
+    is then an (expert, state), with the expert's name or else its number from 1.
+
+    Attributes
+    ----------
+    policy_optimal : bool or None
+        Whether no action gains more than the tolerance over the expert's.
+    worst_advantage : float or None
+        The most that any action gains over one that the expert uses, in the reward's units.
+    ties : tuple or None
+        States where another action, not an indistinguishable one, is as good as the expert's.
+    indistinguishable : tuple or None
+        The (state, action) pairs that no reward of this form can tell from the expert's action.
+    trivial : bool or None
+        Whether the reward prefers nothing: every margin is zero.
+    gap : float or None
+        From the objective to the duals' bound on it, as a share of the size of its parts.
+    tolerance : float
+        The advantage that counts as zero, in the reward's units, in the comparison that decided.
+    proved : bool or None
+        With ``exact=True``: whether the policy is proved strictly optimal, with no tolerance.
+    exactly_optimal : bool or None
+        With ``exact=True``: whether no action gains anything at all; None if that was not decided.
+    least_loss : float or None
+        Where `proved`: a lower bound on what any other action loses, in the reward's units.
+    best_deviation : tuple or None
+        Where `exactly_optimal` is false: the (state, action) that gains most.
+    endless : tuple or None
+        With a discount of 1: the states among which tied actions could keep a policy for ever. The
+        expert is compared only with policies that end.
+    paying_cycle : tuple or None
+        With a discount of 1: a state on a cycle that pays, if any. No policy is optimal then.
     """
 
     policy_optimal: bool | None = None
     worst_advantage: float | None = None
-    """The most that any action gains over one that the expert uses, in the reward's units."""
     ties: tuple[Hashable, ...] | None = None
-    """States where another action, not an indistinguishable one, is as good as the expert's."""
     indistinguishable: tuple[tuple[Hashable, Hashable], ...] | None = None
-    """The (state, action) pairs that no reward of this form can tell from the expert's action."""
     trivial: bool | None = None
-    """Whether the reward prefers nothing: every margin is zero."""
     gap: float | None = None
-    """From the objective to the duals' bound on it, as a share of the size of its parts."""
     tolerance: float = TOLERANCE
-    """The advantage that counts as zero, in the reward's units, in the comparison that decided."""
     proved: bool | None = None
-    """With `exact=True`: whether the policy is proved strictly optimal, with no tolerance."""
     exactly_optimal: bool | None = None
-    """With `exact=True`: whether no action gains anything at all; None if that was not decided."""
     least_loss: float | None = None
-    """Where `proved`: a lower bound on what any other action loses, in the reward's units."""
     best_deviation: tuple[Hashable, Hashable] | None = None
-    """Where `exactly_optimal` is false: the (state, action) that gains most."""
     endless: tuple[Hashable, ...] | None = None
-    """With a discount of 1: the states among which tied actions could keep a policy for ever. The
-    expert is compared only with policies that end."""
     paying_cycle: tuple[Hashable, ...] | None = None
-    """With a discount of 1: a state on a cycle that pays, if any. No policy is optimal then."""
 
     def __repr__(self) -> str:
         fields = {

@@ -109,6 +109,7 @@ def prove(mdp: MDP, policy: Floats, reward: Floats) -> Proof:
     Parameters
     ----------
     mdp : MDP
+        The model.
     policy : numpy.ndarray
         S×A probabilities, as `as_policy` gives them.
     reward : numpy.ndarray

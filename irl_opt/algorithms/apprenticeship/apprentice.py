@@ -7,10 +7,8 @@ over occupancies (see `program.py`).
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,10 +20,11 @@ from irl_opt.algorithms.apprenticeship.rounds import quadratic_mixer, rounds
 from irl_opt.arrays import Floats, count, number
 from irl_opt.deadline import Deadline, TimeLimit
 from irl_opt.errors import InputError, SolverError
-from irl_opt.language.constraint import Constraint, as_constraints
+from irl_opt.language.constraint import Constraint, ConstraintsLike, as_constraints
 from irl_opt.language.occupancy import Occupancy
 from irl_opt.language.sources import TOLERANCE
 from irl_opt.lp.registry import SolverLike, find_solver, is_auto
+from irl_opt.model.behaviour import BehaviourLike
 from irl_opt.model.chain import Chain
 from irl_opt.model.criterion import Total
 from irl_opt.model.expectations import by_name, chain_with, expectations
@@ -34,6 +33,7 @@ from irl_opt.model.planning import SLOW
 from irl_opt.model.policy import uniform_policy
 from irl_opt.problem import Problem
 from irl_opt.progress import Progress, Step, as_progress
+from irl_opt.types import FeaturesLike
 
 METHODS = ("max-margin", "projection", "lp")
 SCALED_GAP = 1e-4
@@ -50,27 +50,65 @@ MANY_STATES = 10_000
 
 def apprentice(
     mdp: MDP,
-    expert: Any,
+    expert: BehaviourLike,
     *,
-    features: Any = None,
+    features: FeaturesLike | None = None,
     method: str = "auto",
     epsilon: float | None = None,
     continue_episodes: bool = True,
     nonnegative: bool = False,
-    subject_to: Constraint | Iterable[Constraint] = (),
+    subject_to: ConstraintsLike = (),
     solver: SolverLike = "auto",
     max_rounds: int = 10_000,
     time_limit: TimeLimit = None,
     progress: Progress | None = None,
 ) -> Apprentice:
-    """One stationary policy that does as well as the expert, who is a policy or episodes.
+    """Find one stationary policy that does as well as the expert, whatever the weights are.
 
-    `epsilon` is the gap to reach, in the features' own units. Without it, every feature counts
-    alike whatever its scale, and the scaled gap goes down to 1e-4. Episodes that were cut off
-    go on in the model as the log behaves, unless `continue_episodes` is false.
+    It matches the expert's feature expectations, and does not estimate the reward.
 
-    The method "lp" also takes constraints on `Occupancy(mdp)`. With `nonnegative` it assumes that
-    more of each feature is better, and so may beat the expert.
+    Parameters
+    ----------
+    mdp : MDP
+        The model. The apprentice begins at its start.
+    expert : BehaviourLike
+        A policy, or episodes.
+    features : FeaturesLike, optional
+        The reward is taken to be their weighted sum. By default one per state.
+    method : {"auto", "lp", "max-margin", "projection"}, optional
+        One linear program, or one of Abbeel and Ng's loops. "auto" takes the fastest for the case.
+    epsilon : float, optional
+        The gap to reach, in the features' own units. Without it, every feature counts alike
+        whatever its scale, and the scaled gap goes down to 1e-4.
+    continue_episodes : bool, optional
+        Let episodes that were cut off go on in the model, as the log behaves.
+    nonnegative : bool, optional
+        Assume that more of each feature is better, so that the policy may beat the expert. Only
+        "lp" takes it.
+    subject_to : ConstraintsLike, optional
+        Constraints on ``Occupancy(mdp)``. Only "lp" takes them.
+    solver : str or Backend, optional
+        Any for "lp", and one of CVXPY's for "max-margin". "projection" needs none.
+    max_rounds : int, optional
+        A loop then ends with the policy that it has.
+    time_limit : float, optional
+        Seconds for the whole call. A loop then ends with the policy that it has.
+    progress : callable, optional
+        Is called with a `Step` after each round.
+
+    Returns
+    -------
+    Apprentice
+        The policy, and its gap to the expert.
+
+    Raises
+    ------
+    InputError
+        If the expert or the features do not fit the MDP, or an option does not suit the method.
+    InfeasibleError
+        If no policy meets the constraints.
+    SolverError
+        If the linear program has no verified answer in time.
     """
     progress = as_progress(progress)
     mdp = as_mdp(mdp, "apprentice")
@@ -96,8 +134,12 @@ def apprentice(
 
 
 def _fastest(goal: Goal, epsilon: float | None) -> str:
-    """The program is first to full accuracy, unless it fills in. The loop is first to less, which
-    is all that episodes support, but needs more rounds the more features there are."""
+    """Choose the method that reaches the accuracy needed soonest.
+
+    The program is the faster to full accuracy, unless its factors fill in. The loop is the faster
+    to a rough answer, which is all that episodes support, but needs more rounds the more features
+    there are.
+    """
     mdp = goal.features.mdp
     if epsilon is not None and epsilon < FINEST * goal.units.max():
         return "lp"

@@ -21,6 +21,8 @@ from irl_opt.model.mdp import MDP
 
 @dataclass(frozen=True, eq=False)
 class Goal:
+    """The expert's feature expectations μ, which the apprentice is to match."""
+
     features: Features
     """Without their offsets, which would cost digits and tell no policies apart."""
     base: Floats
@@ -44,6 +46,7 @@ class Goal:
 
     @classmethod
     def of(cls, mdp: MDP, expert: Any, features: Any, *, continue_episodes: bool = False) -> Goal:
+        """Compute them from a policy, or estimate them from episodes."""
         given, behaviour = as_features(mdp, features), as_behaviour(mdp, expert)
         centred, base = given.centred, given.offsets * mdp.criterion.constant_worth
         if isinstance(behaviour, Chain):
@@ -84,6 +87,7 @@ class Goal:
         return self.spreads * self.horizon
 
     def gaps(self, mu: Floats) -> dict[str, float]:
+        """The `gap` and the `scaled_gap` of a policy with these feature expectations."""
         return {
             "gap": float(np.linalg.norm(mu - self.shown)),
             "scaled_gap": float(np.linalg.norm((mu - self.expectations) / self.units)),

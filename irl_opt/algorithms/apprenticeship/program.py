@@ -1,4 +1,4 @@
-"""The single LP of Syed, Bowling and Schapire, over occupancies x:
+"""The single LP of Syed, Bowling and Schapire, over occupancies x.
 
     maximise t   subject to   t ≤ ±(μᵢ(x) − μᵢ(expert)) / spreadᵢ
 

@@ -16,30 +16,54 @@ from irl_opt.tables.policies import policy_frame
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Apprentice(Result):
+    """The result of `apprentice`: a policy, and how near it comes to the expert.
+
+    Attributes
+    ----------
+    policy : numpy.ndarray
+        S×A probabilities. They are uniform in a state that the policy never reaches.
+    feature_expectations : pandas.Series
+        μ, computed afresh from `policy`, as are both gaps.
+    gap : float
+        ‖μ − μ_expert‖₂. Under any weights w the two values differ by at most gap·‖w‖₂.
+    scaled_gap : float
+        The distance from `aim`, with each feature as a share of its range, per step of the expert's
+        horizon.
+    weights : pandas.Series
+        The last reward under which the expert did better than the apprentice, at length 1, or
+        zeros. It is a direction of search, and no estimate of the true reward.
+    history : pandas.DataFrame
+        For each `round`, its `gap`, `scaled_gap` and `seconds` since the start.
+    converged : bool
+        Whether the gap is within what was asked for.
+    stop_reason : str
+        Why the work ended, in words.
+    method : str
+        The method that ran.
+    solver : str or None
+        The solver that it used, if any.
+    problem : Problem or None
+        The linear program of the method "lp".
+    goal : Goal
+        The expert's feature expectations, as the methods hold them.
+    """
+
     policy: Floats
-    """S×A probabilities. They are uniform in a state that the policy never reaches."""
     feature_expectations: pd.Series[float]
-    """Computed afresh from `policy`, as are both gaps."""
     gap: float
-    """‖μ − μ_expert‖₂. Under any weights w the two values differ by at most gap·‖w‖₂."""
     scaled_gap: float
-    """From `aim`, with each feature as a share of its range, per step of the expert's horizon."""
     weights: pd.Series[float]
-    """The last reward that told the expert from the apprentice, at length 1, or zeros. It is a
-    direction of search, and no estimate of the true reward."""
     history: pd.DataFrame
-    """`round`, `gap`, `scaled_gap` and `seconds` since the start."""
     converged: bool
-    """Whether the gap is within what was asked for."""
     stop_reason: str
     method: str
     solver: str | None
     problem: Problem | None
-    """The linear program of the method "lp"."""
     goal: Goal
 
     @property
     def expert_expectations(self) -> pd.Series[float]:
+        """The expert's μ by feature name, as far as it was seen."""
         return by_name(self.goal.features, self.goal.shown + self.goal.base)
 
     @property
@@ -53,7 +77,13 @@ class Apprentice(Result):
         return self.goal.unseen
 
     def to_frame(self) -> pd.DataFrame:
-        """The table `state,action[,probability]` that `read_policy` takes."""
+        """Give the policy as a table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With the columns ``state,action[,probability]``, which `read_policy` reads.
+        """
         return policy_frame(self.goal.features.mdp, self.policy)
 
     def __repr__(self) -> str:

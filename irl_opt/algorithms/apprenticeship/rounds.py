@@ -1,4 +1,6 @@
-"""Abbeel and Ng's loop. With μ̄ the feature expectations of a mixture of the policies so far:
+"""Abbeel and Ng's loop.
+
+With μ̄ the feature expectations of a mixture of the policies so far:
 
 1. Take the weights w = μ_E − μ̄, under which the expert beats that mixture by the most.
 2. Plan for w, which gives a policy with feature expectations μ.
@@ -41,6 +43,8 @@ REMEMBERED = 4
 
 @dataclass(frozen=True, eq=False)
 class Round:
+    """The state of the loop after one round."""
+
     occupancy: Callable[[], Floats]
     """Of the mixture."""
     mixture: Floats

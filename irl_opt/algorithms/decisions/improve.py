@@ -103,7 +103,13 @@ class Improvement(Result):
         return problem
 
     def to_frame(self) -> pd.DataFrame:
-        """The table `state,action,probability`, which `read_policy` reads."""
+        """Give the policy as a table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With the columns ``state,action,probability``, which `read_policy` reads.
+        """
         used = np.flatnonzero(self.policy)
         return self.mdp.pair_frame(used).assign(probability=self.policy.flat[used])
 

@@ -79,7 +79,13 @@ class Prediction(Result):
     caveat: str
 
     def to_frame(self) -> pd.DataFrame:
-        """The table `kind,name,today,value,low,high`, with the actions and then the features."""
+        """Give the prediction as one table, with the actions and then the features.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With the columns ``kind,name,today,value,low,high``.
+        """
         frames = {"action": self.actions, "feature": self.features}
         keys = [(kind, name) for kind, frame in frames.items() for name in frame.index]
         today = self.today.to_dict()

@@ -200,7 +200,13 @@ class Assessment(Result):
         return np.asarray(decisions.mdp.allowed & decisions.counts().any(axis=1)[:, None])
 
     def to_frame(self) -> pd.DataFrame:
-        """The intervals, with the names as a column. Other parameters follow in brackets."""
+        """Give the intervals as one table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With the names as a column. The parameters that are no weights follow, in brackets.
+        """
         table, others = self.intervals.reset_index(), self.other_parameters.reset_index()
         others = others.assign(name=[f"({name})" for name in others["name"]])
         others = others.rename(columns={"value": "weight"})

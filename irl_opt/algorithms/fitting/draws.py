@@ -45,7 +45,20 @@ class Draws:
     def policies(
         self, mdp: MDP, features: FeaturesLike | Features | None = None
     ) -> Iterator[Floats]:
-        """`Chooser.policy` for each draw in turn: the S×A probabilities of the actions."""
+        """Compute the expert's policy under each draw in turn.
+
+        Parameters
+        ----------
+        mdp : MDP
+            The model, which may differ from the one that was fitted.
+        features : FeaturesLike, optional
+            As in `Chooser.policy`.
+
+        Yields
+        ------
+        numpy.ndarray
+            The S×A probabilities of the actions.
+        """
         checked, logit = as_features(as_mdp(mdp, "policies"), features), None
         for chooser in self.choosers:
             logit = chooser.logit(checked, logit)

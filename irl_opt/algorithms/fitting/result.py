@@ -82,7 +82,17 @@ class Chooser:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fitted(Estimate):
-    """The estimates of a `Fit`, which is all that its assessment needs of it."""
+    """The estimates of a `Fit`, which is all that its assessment needs of it.
+
+    Attributes
+    ----------
+    found : Maximum
+        The maximum of the likelihood, as the search left it.
+    decisions : Decisions
+        The logged decisions that were fitted.
+    seed : int
+        The seed that the fit was given.
+    """
 
     found: Maximum
     decisions: Decisions

@@ -73,18 +73,23 @@ class FiniteDemonstrations:
         self.exposure = self._exposures[-1]
 
     def reward(self, weights: Floats) -> Floats:
+        """The reward with these weights, as an array."""
         return self.features.reward(weights)
 
     def reward_at(self, states: Any, weights: Floats) -> Floats:
+        """The reward with these weights, in some states."""
         return np.asarray(self.reward(weights)[as_checked(self.mdp).states(states, "states")])
 
     def planner(self) -> Callable[[Any], Any]:
+        """The default planner, which is exact."""
         return lambda reward: plan(self.mdp, reward)
 
     def policy(self, planned: Any) -> Any:
+        """The policy in what a planner returned."""
         return planned.policy if isinstance(planned, Plan) else planned
 
     def expectations(self, policy: Any) -> Floats:
+        """A policy's feature expectations, over the steps that the demonstrations show."""
         chain = Chain(self.mdp, as_policy(self.mdp, policy))
         discounted_step, total = (
             self.mdp.discount * chain.matrix.T,
@@ -101,6 +106,7 @@ class FiniteDemonstrations:
         return total
 
     def agreement(self, weights: Floats, policy: Any) -> Agreement | None:
+        """How often the held-out actions are best under these weights."""
         log, reward = self._held_out, self.reward(weights)
         log = log.select(self.mdp.allowed.sum(axis=1)[log.state] > 1)
         if not len(log):
@@ -148,9 +154,11 @@ class SimulatedDemonstrations:
 
     @property
     def sizes(self) -> Floats:
+        """The size of each feature."""
         return self.basis.sizes
 
     def reward(self, weights: Floats) -> Callable[[States], Floats]:
+        """The reward with these weights, as a function of states."""
         return lambda states: self.reward_at(states, weights)
 
     def planner(self) -> Callable[[Any], Any]:
@@ -168,9 +176,11 @@ class SimulatedDemonstrations:
         return GridPlanner(world, self.discount, low=low, high=high, seed=self._seed)
 
     def policy(self, planned: Any) -> Policy:
+        """The policy in what a planner returned."""
         return self.world.policy(planned)
 
     def expectations(self, policy: Policy) -> Floats:
+        """A policy's feature expectations, over the steps that the demonstrations show."""
         owner = self._episode_of_rollout
         total = self._sum(self._starts[owner], np.ones(len(owner)))
         for time, rows, states, _, _ in self._walk(policy):
