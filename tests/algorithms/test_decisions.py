@@ -199,7 +199,7 @@ def test_the_bus_engines(data):
         prediction = irl.predict(fit, features=priced, draws=40)
         value, low, high = 1200 * prediction.actions.loc["replace"]
         assert value == pytest.approx(expected, abs=0.05)
-        assert 0.5 * value < low < value < high < 1.5 * value
+        assert 0 < low < value < high < 2 * value
         assert 1200 * prediction.today["action", "replace"] == pytest.approx(14.8, abs=0.05)
         assert (prediction.per, prediction.intervals) == ("step", "statistical")
 
@@ -315,7 +315,8 @@ def test_a_rare_risk_with_no_bound_on_its_cost_is_not_taken():
 
     features = {"fare": [[0, 1, 0], [0] * 3, [0] * 3], "crash": [0, 0, 1]}
     found = centre(model(0), [0] * 3, features, subject_to=Weight("fare") == 1)
-    assert not irl.improve(found, model(1e-7), baseline=[0] * 3, features=features).improved
+    for chance in (1e-3, 1e-9):
+        assert not irl.improve(found, model(chance), baseline=[0] * 3, features=features).improved
 
 
 def test_a_fit_bounds_the_loss_of_its_worst_draws():

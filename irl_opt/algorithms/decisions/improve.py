@@ -12,6 +12,7 @@ A fit has no such set. There the mean gain over the worst 5% of its draws must n
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -21,12 +22,12 @@ from irl_opt.algorithms.decisions.change import Estimated, changed_features, tod
 from irl_opt.algorithms.decisions.consistent import Polytope
 from irl_opt.algorithms.fitting.fit import Fit
 from irl_opt.algorithms.recover import Recovery
-from irl_opt.arrays import Floats, count, largest
+from irl_opt.arrays import Floats, Mask, count, csr, largest, row_scales
 from irl_opt.deadline import Deadline, TimeLimit
 from irl_opt.errors import InfeasibleError, InputError, SolverError
 from irl_opt.language.constraint import Constraint, ConstraintsLike, as_constraints
 from irl_opt.language.expressions import Expression
-from irl_opt.language.occupancy import Occupancy
+from irl_opt.language.occupancy import Occupancy, Total
 from irl_opt.language.sources import TOLERANCE
 from irl_opt.language.terms import Box, OnDeviations
 from irl_opt.language.variables import Variable, Weights
@@ -48,6 +49,8 @@ from irl_opt.verify.safety import FARTHEST, unexplained_change, worst_mean
 
 RISK = 0.05
 """The share of a fit's draws whose mean gain must not be negative."""
+DRASTIC = 100
+"""In the units of a feature's change."""
 STRAY = 1e-8
 """A smaller probability is what an interior-point solver leaves of zero."""
 
@@ -179,7 +182,7 @@ def improve(
     progress, deadline = as_progress(progress), Deadline.after(time_limit)
     draws, seed = count(draws, "draws"), count(seed, "seed", least=0)
     new = changed_features(todays_features(result, "improve"), mdp, features, "improve").centred
-    model, occupancy = new.mdp, Occupancy(new.mdp)
+    model = new.mdp
     before = Chain(model, as_policy(model, baseline))
     on_policy, on_weights = _sorted(as_constraints(subject_to), model)
     risk: _EveryReward | _Draws
@@ -193,34 +196,81 @@ def improve(
 
     progress(Step("solving for a safe policy"))
     boldest = Chain(model, as_policy(model, plan(model, new.reward(risk.weights)).policy))
-    base, scale = expectations(new, before), _Scale.of(new, before, boldest)
-    change = Variable("change in each feature", len(base))
-    totals = occupancy.expectations(new)
-    problem = Problem(model).maximize(risk.weights @ (totals - base))
-    safe = [(totals - base) * (1 / scale.units) == change, *risk.constraints(change, scale.units)]
-    solution = _solve(problem.subject_to(safe, on_policy), on_policy, solver, deadline)
+    task = _Task(new, before, boldest, on_policy, risk, solver, deadline)
+    try:
+        return task.solve(np.zeros(model.allowed.size, bool))
+    except SolverError:
+        if deadline.passed or not task.drastic.any():
+            raise
+        return task.solve(task.drastic)
 
-    progress(Step("checking the guarantee"))
-    policy = _completed(model, occupancy.policy(solution), before)
-    difference = expectations(new, Chain(model, policy)) - base
-    possible = max(float(risk.weights @ (expectations(new, boldest) - base)), 0.0)
-    noise = TOLERANCE * float(np.abs(risk.weights) @ scale.collected)
-    if risk.weights @ difference <= noise and _meets(solution, before, on_policy):
-        policy, difference = before.policy, np.zeros(len(base))
-    return Improvement(
-        mdp=model,
-        policy=policy.copy(),
-        baseline=before.policy,
-        improved=policy is not before.policy,
-        gain=float(risk.weights @ difference) + 0.0,
-        worst_gain=risk.checked(difference, scale, deadline) if difference.any() else 0.0,
-        possible_gain=possible,
-        weights=by_name(new, risk.weights.copy(), "weight"),
-        changes=by_name(new, difference, "change"),
-        guarantee="draws" if isinstance(risk, _Draws) else "every reward",
-        caveat=risk.caveat,
-        solution=solution,
-    )
+
+@dataclass(frozen=True, eq=False)
+class _Task:
+    """The linear program of `improve`, and what is made of its answer."""
+
+    features: Features
+    baseline: Chain
+    boldest: Chain
+    """The best policy for the weights, with no guarantee."""
+    limits: list[Constraint]
+    risk: _EveryReward | _Draws
+    solver: SolverLike
+    deadline: Deadline
+
+    @cached_property
+    def _scale(self) -> _Scale:
+        return _Scale.of(self.features, self.baseline, self.boldest)
+
+    @cached_property
+    def _totals(self) -> Total:
+        totals = Occupancy(self.features.mdp).expectations(self.features)
+        assert isinstance(totals, Total)
+        return totals
+
+    @cached_property
+    def drastic(self) -> Mask:
+        """The pairs, unused by the baseline, that make certain what is otherwise a rare event.
+
+        Beside them solvers lose sight of the rare event, so a second try rules them out.
+        """
+        sizes = row_scales(csr(self._totals.matrix.T), 1 / self._scale.units)
+        return np.asarray((sizes > DRASTIC) & (self.baseline.policy.ravel() == 0))
+
+    def solve(self, barred: Mask) -> Improvement:
+        features, risk, scale, before = self.features, self.risk, self._scale, self.baseline
+        mdp, occupancy, base = features.mdp, self._totals.occupancy, expectations(features, before)
+        totals = replace(self._totals, matrix=csr(self._totals.matrix * ~barred))
+        change = Variable("change in each feature", len(base))
+        problem = Problem(mdp).maximize(risk.weights @ (totals - base))
+        problem = problem.subject_to(
+            (totals - base) * (1 / scale.units) == change,
+            risk.constraints(change, scale.units),
+            self.limits,
+            occupancy[np.flatnonzero(barred)] <= 0 if barred.any() else None,
+        )
+        solution = _solve(problem, self.limits, self.solver, self.deadline)
+
+        policy = _completed(mdp, occupancy.policy(solution), before)
+        difference = expectations(features, Chain(mdp, policy)) - base
+        noise = TOLERANCE * float(np.abs(risk.weights) @ scale.collected)
+        if risk.weights @ difference <= noise and _meets(solution, before, self.limits):
+            policy, difference = before.policy, np.zeros(len(base))
+        possible = float(risk.weights @ (expectations(features, self.boldest) - base))
+        return Improvement(
+            mdp=mdp,
+            policy=policy.copy(),
+            baseline=before.policy,
+            improved=policy is not before.policy,
+            gain=float(risk.weights @ difference) + 0.0,
+            worst_gain=risk.checked(difference, scale, self.deadline) if difference.any() else 0.0,
+            possible_gain=possible if possible > noise else 0.0,
+            weights=by_name(features, risk.weights.copy(), "weight"),
+            changes=by_name(features, difference, "change"),
+            guarantee="draws" if isinstance(risk, _Draws) else "every reward",
+            caveat=risk.caveat,
+            solution=solution,
+        )
 
 
 def _sorted(constraints: list[Constraint], mdp: MDP) -> tuple[list[Constraint], list[Constraint]]:
