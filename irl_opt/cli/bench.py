@@ -9,7 +9,16 @@ from typer import Exit, Option
 
 from irl_opt.bench.families import Family, built_in
 from irl_opt.bench.suite import DEFAULT_SOLVERS, DEFAULT_TIME_LIMIT, benchmark
-from irl_opt.bench.targets import apprenticeship, contexts, finite, large, logs, proofs, simulation
+from irl_opt.bench.targets import (
+    apprenticeship,
+    contexts,
+    decisions,
+    finite,
+    large,
+    logs,
+    proofs,
+    simulation,
+)
 from irl_opt.bench.targets.target import Target, targets_outputs
 from irl_opt.cli import options
 from irl_opt.cli.destination import Destination
@@ -26,6 +35,7 @@ TOPICS: dict[str, Callable[[bool, Progress], list[Target]]] = {
     "apprenticeship": apprenticeship.targets,
     "logs": logs.targets,
     "contexts": contexts.targets,
+    "decisions": decisions.targets,
     "proofs": proofs.targets,
 }
 

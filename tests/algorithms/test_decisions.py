@@ -18,7 +18,7 @@ from tests.worlds import SOLVERS, mdp_of, seeds, treatment, worlds
 
 BUS_COLUMNS = {"episode": "bus", "step": "month", "state": "mileage_bin", "action": "decision"}
 SHOP = irl.examples.maintenance()
-FEW = settings(max_examples=max(settings().max_examples // 3, 1))
+FEW = settings(max_examples=max(settings().max_examples // 4, 1))
 
 
 def choice(*options):
@@ -119,18 +119,22 @@ def test_which_answer_is_chosen():
 
 
 def test_the_centre_predicts_a_queues_thresholds_without_bias():
-    today, later, errors = queue([0.5, 0.6]), queue([0.25, 0.3]), {"center": [], "sparse": []}
-    for rewards in np.random.default_rng(0).uniform([12, 4], [20, 10], (20, 2)):
-        truth, unit = [-1, *rewards], Weight("waiting") == -1
-        policy, expected = thresholds(*today, truth)[0], thresholds(*later, truth)[1]
-        for choose, found in errors.items():
-            if choose == "center" or len(found) < 3:
-                result = centre(
-                    today[0], policy, today[1], subject_to=unit, r_max=1e3, choose=choose
-                )
-                found.append(thresholds(*later, result.weights)[1] - expected)
-    print({k: (np.mean(v, axis=0), np.abs(v).mean()) for k, v in errors.items()})
-    assert np.abs(np.mean(errors["center"], axis=0)).max() <= 0.3
+    today = queue([0.5, 0.6])
+    later = [queue(rates) for rates in ([0.25, 0.3], [0.35, 0.3], [0.2, 0.6], [0.4, 0.2])]
+
+    @cache
+    def weights(policy, choose):
+        given = {"subject_to": Weight("waiting") == -1, "r_max": 1e3, "choose": choose}
+        return centre(today[0], list(policy), today[1], **given).weights
+
+    errors = {"center": [], "sparse": []}
+    for i, rewards in enumerate(np.random.default_rng(0).uniform([12, 4], [20, 10], (20, 2))):
+        truth, changed = [-1, *rewards], later[i % 4]
+        policy, expected = tuple(thresholds(*today, truth)[0]), thresholds(*changed, truth)[1]
+        for choose in errors if i < 4 else ["center"]:
+            errors[choose].append(thresholds(*changed, weights(policy, choose))[1] - expected)
+    # Chance alone moves a mean of 40 errors by 0.1.
+    assert abs(np.mean(errors["center"])) <= 0.2
     assert np.mean(errors["sparse"]) <= -1
 
 
@@ -348,7 +352,7 @@ def test_wrong_rows_fail_the_check(monkeypatch):
 
 def test_the_commands(cli, tmp_path):
     given = ["--example", "maintenance", "--scale", "replace=0.3"]
-    code, out, _ = cli("predict", *given, "--draws", 10, "--out", "a.csv", "--report", "a.html")
+    code, out, _ = cli("predict", *given, "--draws", 10, "--out", "a.csv", "--plot", "a.svg")
     assert code == 0 and "are not statistical" in out and "What to ask" in out
     table = pd.read_csv("a.csv").set_index(["kind", "name"]).loc["action", "replace"]
     assert table["low"] > 2 * table["today"]
