@@ -1,7 +1,7 @@
 """A table of links, to an MDP of route choice."""
 
 from collections.abc import Hashable, Iterable
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -55,7 +55,8 @@ def read_network(
     TooLargeError
         If the model needs more memory than the process may have.
     """
-    discount = as_discount(discount)
+    if as_discount(discount) == "average":
+        raise InputError("a trip has no long-run average; use discount=1 for its total")
     given = {"state": state, "next_state": next_state}
     table = read_table(source, Schema("links", tuple(given), (), given))
     if len(table.states) > 1:
@@ -73,8 +74,7 @@ def read_network(
     if isinstance(destinations, str) and destinations == "all" and nodes.find("all") is None:
         goals = np.arange(len(nodes))
     else:
-        named = destinations if isinstance(destinations, Iterable) else [destinations]
-        named = [destinations] if nodes.is_one(destinations) else named
+        named: Any = [destinations] if nodes.is_one(destinations) else destinations
         goals = np.unique(nodes.positions(named, "destinations"))
     if not goals.size:
         raise InputError("destinations must name at least one node")

@@ -1,0 +1,7 @@
+from irl_opt.bench.targets import contexts
+from irl_opt.progress import silent
+
+
+def test_both_sides_of_the_ratio_are_solved():
+    (target,) = contexts.targets(True, silent)
+    assert "10 contexts of 20 states" in target.what and target.measured > 0
