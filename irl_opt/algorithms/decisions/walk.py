@@ -11,11 +11,12 @@ points do not depend on the order or on the signs of the coordinates.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import null_space
 
-from irl_opt.arrays import Floats, Ints, Mask
+from irl_opt.arrays import EPSILON, Floats, Ints, Mask
 from irl_opt.deadline import Deadline
 from irl_opt.errors import SolverError
 
@@ -70,6 +71,18 @@ class Body:
         """Rows × points, for points that are columns."""
         return np.asarray(self.rows[rows] @ points + self.offsets[rows, None])
 
+    @cached_property
+    def _distances(self) -> Floats:
+        """From the start to each row's boundary."""
+        return np.asarray(self.slack(self.start[:, None])[:, 0] / np.linalg.norm(self.rows, axis=1))
+
+    def within_reach(self, points: Floats) -> Ints:
+        """The rows that any of these points is far enough from the start to have crossed."""
+        if self.cone:
+            points = points * np.linalg.norm(self.start) / np.linalg.norm(points, axis=0)
+        reach = np.linalg.norm(points - self.start[:, None], axis=0).max()
+        return np.flatnonzero(self._distances <= max(reach, self._distances.min()))
+
 
 def _interior(rows: Floats, basis: Floats) -> tuple[Mask, Floats, Floats] | None:
     """For the cone rows·x ≥ 0: the rows that can be positive, its span and its Chebyshev axis.
@@ -77,8 +90,6 @@ def _interior(rows: Floats, basis: Floats) -> tuple[Mask, Floats, Floats] | None
     The axis points to the nearest point of the unit rows' convex hull. Where that point is the
     origin, the rows that combine to it are equalities, and the search goes on within one of them.
     """
-    from scipy.optimize import nnls  # It is slow to import.
-
     lengths = np.linalg.norm(rows, axis=1)
     while basis.shape[1]:
         within = rows @ basis
@@ -86,8 +97,7 @@ def _interior(rows: Floats, basis: Floats) -> tuple[Mask, Floats, Floats] | None
         if not (open_rows := left > VANISHED * lengths).any():
             break
         within = within[open_rows] / left[open_rows, None]
-        system = np.vstack([within.T, np.ones(len(within))])
-        mix = nnls(system, np.eye(len(system))[-1], maxiter=100 * sum(system.shape))[0]
+        mix = _nearest_mix(within)
         # Solving for equal margins on the rows that bind keeps the digits of a narrow cone.
         binding = within[mix > 0]
         axis = np.linalg.lstsq(binding, np.ones(len(binding)), rcond=None)[0]
@@ -95,6 +105,23 @@ def _interior(rows: Floats, basis: Floats) -> tuple[Mask, Floats, Floats] | None
             return open_rows, basis, basis @ axis / np.linalg.norm(axis)
         basis = basis @ null_space(within[[mix.argmax()]])
     return None
+
+
+def _nearest_mix(rows: Floats) -> Floats:
+    """A multiple of the convex combination of the rows that is nearest to the origin."""
+    from scipy.optimize import nnls  # It is slow to import.
+
+    system, target = np.vstack([rows.T, np.ones(len(rows))]), np.eye(rows.shape[1] + 1)[-1]
+    batch = NEAR_ROWS * len(target)
+    mix, tried = np.zeros(len(rows)), np.arange(len(rows)) % (1 + len(rows) // batch) == 0
+    # Few rows are needed in the end, so they join only when they would bring the point nearer.
+    while True:
+        mix[tried] = nnls(system[:, tried], target, maxiter=100 * (tried.sum() + batch))[0]
+        gains = np.where(tried, 0.0, (target - system @ mix) @ system)
+        if gains.max() <= EPSILON:
+            return mix
+        best = np.argsort(-gains)[:batch]
+        tried[best[gains[best] > 0]] = True
 
 
 def walk(body: Body, rng: np.random.Generator, deadline: Deadline) -> Floats:
@@ -119,9 +146,10 @@ def walk(body: Body, rng: np.random.Generator, deadline: Deadline) -> Floats:
                 raise SolverError("the time limit was reached while drawing rewards")
             moved = _sweep(body, np.flatnonzero(watched), points, (axes * signs)[:, order], rng)
             # A chain that crossed a row that was not watched stays where it was.
-            slacks = body.slack(moved)
+            near = body.within_reach(moved)
+            slacks = body.slack(moved, near)
             outside = np.flatnonzero(slacks.min(axis=0) <= 0)
-            watched[slacks[:, outside].argmin(axis=0)] = True
+            watched[near[slacks[:, outside].argmin(axis=0)]] = True
             moved[:, outside] = points[:, outside]
             seen.append(points := moved)
         kept = np.hstack(seen[::-1])
