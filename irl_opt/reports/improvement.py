@@ -64,10 +64,10 @@ def _verdicts(found: Improvement) -> list[Verdict]:
 
 def _gains(found: Improvement) -> dict[str, float]:
     drawn = found.guarantee == "draws"
-    # A gain that is zero but for a solver's noise must not read as a loss.
-    worst = found.worst_gain * (abs(found.worst_gain) > SAME * found.gain)
     return {
-        f"in the worst {RISK:.0%} of draws" if drawn else "under the worst reward": worst,
+        f"in the worst {RISK:.0%} of draws"
+        if drawn
+        else "under the worst reward": found.worst_gain,
         "mean over the draws" if drawn else "under the recovered reward": found.gain,
         "with no guarantee": found.possible_gain,
     }
@@ -124,5 +124,7 @@ def _figure(found: Improvement) -> Figure:
     axes[0].set_xlabel("gain over the baseline")
     if found.improved:
         draw_bars(axes[1], table["feature"].tolist(), table["gain"].to_numpy())
-        axes[1].set_xlabel("each feature's part in that gain")
+        axes[1].set_xlabel("each feature's part in the safe policy's gain")
+    for ax in axes:
+        ax.locator_params(axis="x", nbins=5)
     return figure

@@ -134,6 +134,7 @@ def _draw(ax: Axes, values: list[float], interval: str) -> None:
     ax.plot(value, 0, marker, color=BLUE, label="predicted", zorder=4, clip_on=False)
     ax.hlines(0, low, high, color=BLUE, alpha=0.35, linewidth=8, label=interval)
     ax.set(xlim=(left, right), ylim=(-1, 1))
+    ax.locator_params(axis="x", nbins=6)
     ax.spines["left"].set_visible(False)
     ax.tick_params(axis="x", labelsize=8)
     ax.tick_params(axis="y", length=0)

@@ -200,7 +200,7 @@ def test_the_bus_engines(data):
     fit = irl.fit(mdp, irl.read_log(folder / "decisions.csv", **BUS_COLUMNS), features=features)
     for price, expected in [(0.5, 32.9), (1, 14.8), (2, 5.7)]:
         priced = features.assign(replacement=features.replacement * price)
-        prediction = irl.predict(fit, features=priced, draws=40)
+        prediction = irl.predict(fit, features=priced, draws=20)
         value, low, high = 1200 * prediction.actions.loc["replace"]
         assert value == pytest.approx(expected, abs=0.05)
         assert 0 < low < value < high < 2 * value

@@ -256,6 +256,10 @@ class _Task:
         noise = TOLERANCE * float(np.abs(risk.weights) @ scale.collected)
         if risk.weights @ difference <= noise and _meets(solution, before, self.limits):
             policy, difference = before.policy, np.zeros(len(base))
+        worst = risk.checked(difference, scale, self.deadline) if difference.any() else 0.0
+        # What the check allows for rounding is no loss.
+        if -scale.tolerance * (np.abs(risk.weights) @ scale.units) <= worst <= 0:
+            worst = 0.0
         possible = float(risk.weights @ (expectations(features, self.boldest) - base))
         return Improvement(
             mdp=mdp,
@@ -263,7 +267,7 @@ class _Task:
             baseline=before.policy,
             improved=policy is not before.policy,
             gain=float(risk.weights @ difference) + 0.0,
-            worst_gain=risk.checked(difference, scale, self.deadline) if difference.any() else 0.0,
+            worst_gain=worst,
             possible_gain=possible if possible > noise else 0.0,
             weights=by_name(features, risk.weights.copy(), "weight"),
             changes=by_name(features, difference, "change"),
