@@ -32,7 +32,8 @@ class Estimate(Result):
     @property
     def problem(self) -> Problem:
         """The linear program that gave the weights."""
-        return self.solution.problem
+        problem: Problem = self.solution.problem
+        return problem
 
     @property
     def solver(self) -> str:

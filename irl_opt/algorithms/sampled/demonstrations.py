@@ -67,8 +67,8 @@ class FiniteDemonstrations:
         states = np.append(episode, episode[ahead]), np.append(log.time, log.time[ahead] + 1)
         actions = episode[log.acted], log.time[log.acted]
         self._exposures = [
-            Exposure(*seen, log.terminated[last], mdp.discount, horizon)
-            for seen in (states, actions)[: len(self.features.parts)]
+            Exposure(episodes, times, log.terminated[last], mdp.gamma, horizon)
+            for episodes, times in (states, actions)[: len(self.features.parts)]
         ]
         self.exposure = self._exposures[-1]
 
@@ -92,7 +92,7 @@ class FiniteDemonstrations:
         """A policy's feature expectations, over the steps that the demonstrations show."""
         chain = Chain(self.mdp, as_policy(self.mdp, policy))
         discounted_step, total = (
-            self.mdp.discount * chain.matrix.T,
+            self.mdp.gamma * chain.matrix.T,
             np.zeros(len(self.features.names)),
         )
         for part, exposure in zip(self.features.parts, self._exposures, strict=True):
@@ -102,7 +102,7 @@ class FiniteDemonstrations:
                 visits = discounted_step @ visits + np.bincount(
                     self._starts, exposure.at(time), len(visits)
                 )
-            total += (visits / len(self._starts)) @ chain.collected(part)
+            total += np.asarray((visits / len(self._starts)) @ chain.collected(part))
         return total
 
     def agreement(self, weights: Floats, policy: Any) -> Agreement | None:
@@ -145,7 +145,7 @@ class SimulatedDemonstrations:
         time = np.concatenate([np.arange(len(x)) for x in episodes])
         self.expert = self._sum(self.states, discount**time) / len(episodes)
         self.exposure = Exposure(
-            episode, time, self._all.terminated[~is_held_out], discount, horizon
+            episode, time, np.asarray(self._all.terminated)[~is_held_out], discount, horizon
         )
         if count(rollouts, "rollouts") > MOST_ENTRIES:
             raise InputError(f"{rollouts:,} rollouts are past the limit of {MOST_ENTRIES:,}")

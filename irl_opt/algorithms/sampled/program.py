@@ -8,13 +8,13 @@ features' span. The duals certify the LP's optimum; negligible certifies the exp
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 
 import numpy as np
 
 from irl_opt.arrays import Floats, Ints, number
 from irl_opt.deadline import Deadline
-from irl_opt.language.constraint import Constraint
+from irl_opt.language.constraint import ConstraintsLike
 from irl_opt.language.expressions import Expression
 from irl_opt.language.samples import Samples
 from irl_opt.language.terms import L1, Box, SoftMargin
@@ -34,7 +34,7 @@ class SoftProgram:
         problem: Problem,
         penalty: float,
         r_max: float,
-        subject_to: Constraint | Iterable[Constraint],
+        subject_to: ConstraintsLike,
         solver: SolverLike,
     ) -> None:
         self._names, self._solver = problem.scope.names, solver

@@ -12,6 +12,7 @@ from irl_opt.algorithms.apprenticeship.bounds import steps_needed
 from irl_opt.algorithms.apprenticeship.goal import Goal
 from irl_opt.algorithms.apprenticeship.rounds import Round, quadratic_mixer, rounds
 from irl_opt.examples import Example, apprenticeship_grid
+from irl_opt.model.features import as_features
 from irl_opt.model.sampling import sample_log
 from irl_opt.progress import Progress, Step
 from irl_opt.reports.document import Report, Section
@@ -39,7 +40,7 @@ def worlds(seed: int, quick: bool) -> list[Example]:
 def first_rounds(grid: Example, expert: Any, method: str, most: int) -> list[Round]:
     goal = Goal.of(grid.mdp, expert, grid.features)
     mixer = quadratic_mixer("auto")[0] if method == "max-margin" else None
-    units = np.full(len(goal.units), 1 / (1 - grid.mdp.discount))
+    units = np.full(len(goal.units), 1 / (1 - grid.mdp.gamma))
     return list(islice(rounds(goal, units, mixer), most + 1))
 
 
@@ -48,9 +49,10 @@ def trials(seed: int, quick: bool, progress: Progress) -> pd.DataFrame:
     grids, rows = worlds(seed, quick), []
     for done, grid in enumerate(grids):
         assert grid.reward is not None
-        weights = grid.reward @ grid.features / grid.features.sum(axis=0)
+        regions = as_features(grid.mdp, grid.features).matrix
+        weights = np.asarray(np.asarray(grid.reward) @ regions / regions.sum(axis=0))
         best = Goal.of(grid.mdp, grid.policy, grid.features).expectations @ weights
-        steps, each = steps_needed(grid.mdp.discount, 0.1), seed + done
+        steps, each = steps_needed(grid.mdp.gamma, 0.1), seed + done
         for method in LOOPS:
             progress(Step(f"seed {each}, {method}", done, len(grids)))
             found = first_rounds(grid, grid.policy, method, ROUNDS)
@@ -59,7 +61,9 @@ def trials(seed: int, quick: bool, progress: Progress) -> pd.DataFrame:
             progress(Step(f"seed {each}, {m} trajectories", done, len(grids)))
             log = sample_log(grid.mdp, grid.policy, episodes=m, steps=steps, seed=each)
             found = first_rounds(grid, log, LOOPS[0], 8 if quick else 15)
-            rows.append((VALUE, LOOPS[0], each, m, max(r.found @ weights for r in found) / best))
+            rows.append(
+                (VALUE, LOOPS[0], each, m, float(max(r.found @ weights for r in found) / best))
+            )
     return pd.DataFrame(rows, columns=["figure", "method", "seed", "x", "y"])
 
 

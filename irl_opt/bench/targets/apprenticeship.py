@@ -11,6 +11,7 @@ from irl_opt.bench.experiments.apprenticeship import LOOPS, ROUNDS, first_rounds
 from irl_opt.bench.targets.target import Target
 from irl_opt.bench.timing import timed
 from irl_opt.examples import Example
+from irl_opt.model.features import as_features
 from irl_opt.model.planning import plan
 from irl_opt.progress import Progress, Step
 from irl_opt.reports.document import seconds
@@ -37,7 +38,8 @@ def _round_costs(grid: Example, progress: Progress) -> list[Target]:
     for method in LOOPS:
         progress(Step(f"apprenticeship: timing {method} and its plans"))
         ours, states = timed(partial(first_rounds, grid, grid.policy, method, ROUNDS))
-        rewards = [grid.features @ state.weights for state in states[1:]]
+        features = as_features(grid.mdp, grid.features)
+        rewards = [features.reward(state.weights) for state in states[1:]]
         scratch = sum(timed(partial(plan, grid.mdp, reward))[0] for reward in rewards)
         what = f"{method}: {ROUNDS} rounds ÷ planning their rewards from scratch"
         detail = f"{seconds(ours)} against {seconds(scratch)}"
