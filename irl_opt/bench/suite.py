@@ -30,7 +30,7 @@ SOLVERS = ("auto", "cvxpy", "pulp", "glop", "highs", "highs:ipm", "piqp", "chole
 DEFAULT_SOLVERS = (*SOLVERS, *(BASELINE + library for library in LIBRARIES))
 DEFAULT_TIME_LIMIT = 20.0
 SHIFT = 0.1
-"""Seconds added before a geometric mean, so that the smallest cases do not rule it."""
+"""Seconds added before a geometric mean, so that the smallest cases do not dominate it."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -37,7 +37,7 @@ TIGHT = {"tolerance": 1e-11, "max_iterations": 300}
 NEARLY = 1e-6
 """Where rounding stops all progress short of the tolerance, an error this small is accepted."""
 PATIENCE = 8
-"""Iterations without a better answer, once there is one."""
+"""Once there is an answer, stop after this many iterations without a better one."""
 RATE = 1.5e10
 """Floating-point operations a second, in a supernodal factorisation."""
 

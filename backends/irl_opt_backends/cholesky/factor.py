@@ -14,7 +14,7 @@ from scipy.linalg import blas, cho_factor
 from irl_opt.lp import Floats, Sparse, current_series, require_memory
 
 SMALL = 200
-"""Columns. Up to this many, a dense factor is cheaper than a look at the pattern."""
+"""Up to this many columns, a dense factor is cheaper than analysing the pattern."""
 FULL = 0.05
 """The share of non-zeros from which G itself is multiplied as a dense matrix."""
 MOST_PRODUCTS = 500
@@ -22,7 +22,7 @@ MOST_PRODUCTS = 500
 
 
 class DenseFactor:
-    """By LAPACK."""
+    """A dense factor, computed by LAPACK."""
 
     def __init__(self, matrix: Sparse) -> None:
         (m, n), full = matrix.shape, _is_full(matrix)
@@ -61,7 +61,7 @@ class Analysis:
 
 
 class SparseFactor:
-    """By CHOLMOD."""
+    """A sparse factor, computed by CHOLMOD."""
 
     def __init__(self, matrix: Sparse, analysis: Analysis) -> None:
         self._analysis, self._assemble = analysis, _assembler(matrix, analysis.upper)

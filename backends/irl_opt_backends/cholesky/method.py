@@ -18,7 +18,7 @@ from irl_opt_backends.cholesky.form import StandardForm
 from irl_opt_backends.cholesky.system import NewtonSystem
 
 DELTA = 1e-10
-"""At first. It moves between 1e-14 and 1e-6."""
+"""The first value of δ, which then moves between 1e-14 and 1e-6."""
 DELTA_RHO = 1e-21
 """δρ, which stays fixed."""
 TO_BOUNDARY = 0.99

@@ -61,7 +61,7 @@ class NewtonSystem:
             self._schur = np.diag(e[self._long]) + self._border @ self._x.T
 
     def solve(self, f: Floats, g: Floats) -> tuple[Floats, Floats]:
-        """x and y."""
+        """Solve the system for the right-hand sides f and g, and give x and y."""
         if self._swapped:
             f, g = g, f
         x, y = self._inner.solve(f, g)
