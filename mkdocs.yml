@@ -24,6 +24,7 @@ plugins:
             inherited_members: true
             members_order: source
             separate_signature: true
+            merge_init_into_class: true
             filters: ["!^_", "!^outputs$"]
 markdown_extensions:
   - toc: {toc_depth: 3}
