@@ -47,6 +47,7 @@ nav:
       - Apprenticeship learning: apprenticeship.md
       - Decision logs: logs.md
   - Reference:
+      - Episodes and long-run averages: time.md
       - Files: files.md
       - Arrays and Gymnasium: arrays.md
       - The command line: commands.md

@@ -32,6 +32,7 @@ from irl_opt.model.policy import USE_FIT
 from irl_opt.reports.fit import fit_outputs
 from irl_opt.reports.progress import progress_bar
 from irl_opt.tables.writer import TABLES
+from irl_opt.types import Discount
 
 UNUSED_DISCOUNT = 0.9
 """For the model, where the fit estimates its own."""
@@ -60,7 +61,8 @@ def fit_command(
     policy: options.Policy = None,
     transitions: options.Transitions = None,
     discount: Annotated[
-        str | None, Option(help="A number, or estimate to fit the discount too.")
+        str | None,
+        Option(help="A number from 0 to 1, average, or estimate to fit the discount too."),
     ] = None,
     features: options.Features = None,
     column: options.FeatureColumns = None,
@@ -110,9 +112,13 @@ def fit_command(
     count(jobs, "--jobs")
     method, resamples = check_method(cast(Errors, errors.strip().lower()), resamples)
     estimate = discount.strip().lower() == "estimate"
-    known = UNUSED_DISCOUNT if estimate else parse_number(discount)
-    if np.isnan(known):
-        raise InputError(f"--discount must be a number such as 0.95, or estimate, not {discount!r}")
+    known: Discount = UNUSED_DISCOUNT if estimate else parse_number(discount)
+    if discount.strip().lower() == "average":
+        known = "average"
+    elif np.isnan(known):
+        raise InputError(
+            f"--discount must be a number such as 0.95, or estimate, or average, not {discount!r}"
+        )
     deadline = Deadline.after(time_limit)
     with progress_bar() as progress:
         given: Any = log and tables.log(log)

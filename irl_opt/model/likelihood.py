@@ -14,11 +14,16 @@ intercept acts as a feature of ones, and the discount as the feature PV. Without
 where u = (I − γP_π)⁻ᵀ(nₛ − γPᵀn). With mistakes, n counts only the share r = (1 − ε)π / p of each
 decision that was deliberate, and doubt about which those were takes away from the Hessian.
 
+Under the average, V(s) + g stands for V(s), and the linear system is that of `criterion.py`. There
+and at γ = 1, some parameters give no values.
+
 The parameters are numbered: first the weights, then the three of `EXTRAS`.
 """
 
 from __future__ import annotations
 
+from collections import deque
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -26,10 +31,12 @@ import numpy as np
 from scipy.special import expit
 
 from irl_opt.arrays import Floats, Ints
-from irl_opt.errors import SolverError
+from irl_opt.errors import InputError, SolverError
 from irl_opt.model.chain import Chain, q_values
+from irl_opt.model.criterion import Undiscounted
 from irl_opt.model.features import Features
 from irl_opt.model.mdp import MDP
+from irl_opt.model.planning import better_policies
 from irl_opt.model.policy import uniform_policy
 
 MOST_SWEEPS = 200
@@ -37,6 +44,24 @@ EXTRAS = ("intercept", "mistake rate", "discount")
 INTERCEPT, MISTAKES, DISCOUNT = -3, -2, -1
 """Positions from the end of a vector of parameters. The mistake rate stands there as its log odds,
 which are −∞ for none."""
+
+
+class NoValuesError(SolverError):
+    """Without discounting, the noisy expert of this reward stays among some states for ever."""
+
+    def __init__(self, mdp: MDP, reward: Floats) -> None:
+        super().__init__()
+        self.args = self._cause = mdp, reward
+
+    def __str__(self) -> str:
+        # Finding the state takes a solve, which a search that merely steps back can spare.
+        mdp, reward = self._cause
+        state = mdp.states[_lingering_state(mdp, reward)]
+        return (
+            f"with discount={'1' if mdp.terminal.any() else repr(mdp.discount)} the noisy expert "
+            f"has no values: it would stay around state {state!r} for ever, where choosing freely "
+            "is worth more than it costs"
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,8 +79,14 @@ class Logit:
 
     @classmethod
     def of(cls, features: Features, parameters: Floats, near: Logit | None = None) -> Logit:
-        """By soft policy iteration, from the policy of `near`."""
-        if parameters[DISCOUNT] != features.mdp.discount:
+        """By soft policy iteration, from the policy of `near`.
+
+        Raises
+        ------
+        NoValuesError
+            If there is no discounting, and these parameters give the model no values.
+        """
+        if parameters[DISCOUNT] != features.mdp.gamma:
             features = with_discount(features, parameters[DISCOUNT])
         mdp = features.mdp
         reward = features.centred.reward(parameters[:INTERCEPT]).reshape(mdp.n_states, -1)
@@ -64,21 +95,8 @@ class Logit:
         if chain.mdp is not mdp:
             chain = Chain(mdp, chain.policy)
         logs = near.log_policy if near else np.log(np.where(mdp.allowed, chain.policy, 1.0))
-        values = chain.values(reward - logs)
-        for _ in range(MOST_SWEEPS):
-            gain = q_values(mdp, reward, values) - values[:, None]
-            gain[mdp.terminal, 0] = (reward[:, 0] - values)[mdp.terminal]
-            top = gain.max(axis=1)
-            gain -= top[:, None]
-            rest = np.log(np.exp(gain).sum(axis=1))
-            logs = np.where(mdp.allowed, gain - rest[:, None], 0.0)
-            chain, residual = Chain(mdp, np.exp(logs) * mdp.allowed), top + rest
-            # Each state is judged by the values that enter it, so an avoided pit excuses nothing.
-            ahead = chain.policy * (mdp.matrix @ np.abs(values)).reshape(mdp.shape)
-            if (np.abs(residual) <= 1e-11 + 1e-14 * (np.abs(values) + ahead.sum(axis=1))).all():
-                return cls(features, parameters, values, logs, chain)
-            values = values + chain.solve(residual)
-        raise SolverError("the noisy expert's values did not settle; try a smaller discount")
+        settle = _settle if mdp.gamma < 1 else _settle_undiscounted
+        return cls(features, parameters, *settle(reward, chain, logs))
 
     def at(self, parameters: Floats) -> Logit:
         """The expert of other parameters."""
@@ -147,8 +165,10 @@ class Logit:
         values = chain.solve(collected)
         # Pivoting carries the rounding of huge values into states that never meet them.
         values = np.ascontiguousarray(values + chain.solve(collected - chain.bellman @ values))
-        q = own + mdp.discount * (mdp.matrix @ values).reshape(own.shape)
+        q = own + mdp.gamma * (mdp.matrix @ values).reshape(own.shape)
         noise = 1e-12 * (np.abs(own) + (mdp.matrix @ np.abs(values)).reshape(own.shape))
+        if mdp.gamma == 1:
+            noise *= max(1.0, chain.horizon / 100)
         noise += 1e-24 * np.abs(values).max(axis=0)
         best = np.arange(mdp.n_states), chain.policy.argmax(axis=1)
         q -= q[best][:, None]
@@ -180,7 +200,10 @@ class Logit:
         """u: how much each state's value counts in the loss."""
         mdp = self.features.mdp
         arrivals = shares.ravel() @ mdp.matrix
-        return self.chain.solve(shares.sum(axis=1) - mdp.discount * arrivals, transposed=True)
+        direct = shares.sum(axis=1) - mdp.gamma * arrivals
+        if (reference := self.chain.system.reference) is not None:
+            direct[reference] += shares.sum()  # Under the average every decision pays the gain.
+        return self.chain.solve(direct, transposed=True)
 
     def _is_mistakes(self, columns: Ints) -> Floats:
         return np.asarray(columns == len(self.parameters) + MISTAKES, float)
@@ -207,20 +230,74 @@ def parameters_of(
     return np.r_[weights, intercept, odds, discount]
 
 
-def with_discount(features: Features, discount: float) -> Features:
-    """The same features, in an MDP that differs only in its discount."""
-    mdp = features.mdp
-    other = MDP(
-        mdp.transitions,
-        discount,
-        states=mdp.states,
-        actions=mdp.actions,
-        allowed=mdp.allowed,
-        terminal=mdp.terminal,
-        start=mdp.start,
-        coordinates=mdp.coordinates,
-    )
-    return replace(features, mdp=other)
+def with_discount(features: Features, gamma: float) -> Features:
+    """The same features, in an MDP that differs only in its discount.
+
+    A γ of 1 stands for the total where episodes end, and otherwise for the average.
+    """
+    endless = gamma == 1 and not features.mdp.terminal.any()
+    return replace(features, mdp=features.mdp.with_discount("average" if endless else gamma))
+
+
+def _settle(reward: Floats, chain: Chain, logs: Floats) -> tuple[Floats, Floats, Chain]:
+    """V, log π and the chain of π, from a policy's chain and the logarithms of its choices."""
+    mdp, values = chain.mdp, chain.values(reward - logs)
+    for _ in range(MOST_SWEEPS):
+        gain = chain.system.gain(values)
+        excess = q_values(mdp, reward, values) - values[:, None]
+        excess[mdp.terminal, 0] = (reward[:, 0] - values)[mdp.terminal]
+        top = excess.max(axis=1)
+        excess -= top[:, None]
+        rest = np.log(np.exp(excess).sum(axis=1))
+        logs = np.where(mdp.allowed, excess - rest[:, None], 0.0)
+        chain, residual = Chain(mdp, np.exp(logs) * mdp.allowed), top + rest - gain
+        if (reference := chain.system.reference) is not None:
+            values = values + (gain - values[reference])
+        # Each state is judged by the values that enter it, so an avoided pit excuses nothing.
+        ahead = chain.policy * (mdp.matrix @ np.abs(values)).reshape(mdp.shape)
+        if (np.abs(residual) <= _tolerance(np.abs(values) + ahead.sum(axis=1))).all():
+            return values, logs, chain
+        values = values + chain.solve(residual)
+    raise SolverError("the noisy expert's values did not settle; try a smaller discount")
+
+
+def _settle_undiscounted(
+    reward: Floats, chain: Chain, logs: Floats
+) -> tuple[Floats, Floats, Chain]:
+    """As `_settle`, where a policy on the way may have no values although the last one has.
+
+    From the optimal policy of the reward, the values rise to the answer if there is one.
+    """
+    mdp = chain.mdp
+    with suppress(InputError, SolverError):
+        if _is_at_rest(found := _settle(reward, chain, logs)):
+            return found
+    with suppress(InputError, SolverError):
+        ((best, _),) = deque(better_policies(mdp, reward, []), maxlen=1)
+        if _is_at_rest(found := _settle(reward, best, np.zeros(mdp.shape))):
+            return found
+    raise NoValuesError(mdp, reward)
+
+
+def _tolerance(sizes: Floats) -> Floats:
+    """The residual that counts as none, beside values of these sizes."""
+    return np.asarray(1e-11 + 1e-14 * sizes)
+
+
+def _is_at_rest(found: tuple[Floats, Floats, Chain]) -> bool:
+    """Values that grow without limit look settled once the chance to leave is below tolerance."""
+    values, _, chain = found
+    assert isinstance(chain.system, Undiscounted)
+    steps = chain.system.steps
+    return bool(((steps < 100) | (steps * _tolerance(2 * np.abs(values)) < 0.1)).all())
+
+
+def _lingering_state(mdp: MDP, reward: Floats) -> int:
+    """Where a noisy expert with a slight discount spends most time, if it could leave for good."""
+    patient = mdp.with_discount(1 - 1e-4)
+    chain = Chain(patient, uniform_policy(mdp))
+    chain = _settle(reward, chain, np.log(np.where(mdp.allowed, chain.policy, 1.0)))[2]
+    return int((chain.solve(np.ones(mdp.n_states), transposed=True) * ~mdp.terminal).argmax())
 
 
 def gram(rows: Floats, mass: Floats) -> Floats:

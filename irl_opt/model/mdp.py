@@ -13,7 +13,6 @@ import pandas as pd
 from irl_opt.arrays import Floats, Mask, Sparse, csr, floats
 from irl_opt.errors import InputError
 from irl_opt.model.criterion import Criterion, as_criterion
-from irl_opt.model.criterion import as_discount as as_discount
 from irl_opt.model.labels import Labels, is_labelled
 from irl_opt.model.linear import fills_in
 from irl_opt.model.network import Network

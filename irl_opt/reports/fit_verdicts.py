@@ -107,10 +107,11 @@ def _prediction(assessment: Assessment) -> Iterator[Verdict]:
 def _assumptions(assessment: Assessment) -> Iterator[Verdict]:
     fit = assessment.fit
     if (discount := assessment.discount_test) and discount.rejects:
+        other = "discount" if fit.discount == "average" else "one"
         yield Verdict(
-            f"The data reject the discount {fit.discount:.10g} (p = {discount.p_value:.1g}): "
-            f"a {'larger' if discount.larger else 'smaller'} one fits better, and would change the "
-            'weights. Fit with discount="estimate", or --discount estimate.',
+            f"The data reject the {fit.logit.features.mdp.criterion} (p = {discount.p_value:.1g}): "
+            f"a {'larger' if discount.larger else 'smaller'} {other} fits better, and would "
+            'change the weights. Fit with discount="estimate", or --discount estimate.',
             False,
         )
     if (spread := assessment.spread_test) and spread.rejects:

@@ -48,7 +48,8 @@ def test_the_checks_agree_with_exact_advantages(world, rng):
     exact = world.exact_advantages(policy, reward)
     proof = prove(mdp, world.probabilities(policy), reward)
     low, high, sign, true = (x[mdp.allowed] for x in (proof.low, proof.high, proof.sign, exact))
-    assert ((low <= true) & (true <= high) & (sign == np.sign(true))).all()
+    assert ((low <= true) & (true <= high) & ((sign == np.sign(true)) | np.isnan(sign))).all()
+    assert proof.optimal == (exact.max() <= 0)
     certificate = irl.certify(mdp, policy, reward)
     assert certificate.worst_advantage == pytest.approx(float(exact.max()), abs=1e-9)
     if certificate.policy_optimal:

@@ -27,7 +27,7 @@ from irl_opt.language.loss import LocalLoss
 from irl_opt.language.terms import L1
 from irl_opt.lp.registry import SolverLike
 from irl_opt.model.features import Features
-from irl_opt.model.likelihood import INTERCEPT, MISTAKES, Logit, favourite
+from irl_opt.model.likelihood import INTERCEPT, MISTAKES, Logit, NoValuesError, favourite
 from irl_opt.problem import Problem
 from irl_opt.progress import Progress, Step, silent
 from irl_opt.solving.solution import Solution
@@ -275,7 +275,10 @@ class _Run:
         parameters[:INTERCEPT] = self.fitter.region.clip(parameters[:INTERCEPT])
         if not self.fitter.region.contains(parameters[:INTERCEPT]):
             return None
-        beyond = self.at(descent.logit.at(parameters))
+        try:
+            beyond = self.at(descent.logit.at(parameters))
+        except NoValuesError:
+            return None
         if beyond.objective > descent.objective + 1e-3:
             return None
         beyond = self.descend(replace(beyond, rounds=descent.rounds))
@@ -324,7 +327,10 @@ class _Run:
         for length in 0.4 ** np.arange(12 if promised > settled else 1):
             parameters = target.copy()
             parameters[free] += (1 - length) * back
-            trial = self.at(here.logit.at(parameters))
+            try:
+                trial = self.at(here.logit.at(parameters))
+            except NoValuesError:
+                continue
             if trial.objective <= here.objective - 0.1 * length * promised + settled / 10:
                 return trial, float(length)
         return here, 0.0

@@ -82,6 +82,8 @@ def discount_test(scores: Scores) -> DiscountTest | None:
     if variance <= 1e-14 * np.vdot(expected, own**2):
         return None
     slope, n = float(np.vdot(counts, rest)), max(float(scores.effective_clusters(rest)[0]), 2.0)
+    if logit.parameters[DISCOUNT] == (1 if slope > 0 else 0):
+        slope = 0.0  # No discount lies on that side.
     clustered = max(float((scores.by_cluster(rest) ** 2).sum()) * n / (n - 1), 1e-4 * variance)
     p_value = max(
         chdtrc(1, slope**2 / variance), 2 * stdtr(n - 1, -abs(slope) / np.sqrt(clustered))

@@ -16,7 +16,7 @@ from irl_opt.arrays import Floats
 from irl_opt.deadline import Deadline
 from irl_opt.errors import SolverError
 from irl_opt.model.features import Features, as_features
-from irl_opt.model.likelihood import DISCOUNT, INTERCEPT, MISTAKES
+from irl_opt.model.likelihood import DISCOUNT, INTERCEPT, MISTAKES, Logit, NoValuesError
 from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.progress import Progress
 from irl_opt.types import FeaturesLike
@@ -68,6 +68,14 @@ class Draws:
 def draw(fit: Fitted, n: int, seed: int, deadline: Deadline, progress: Progress) -> Draws:
     """See `Fit.draws`."""
     rows, caveat = _parameters(fit, n, seed, deadline, progress)
+    if fit.logit.features.mdp.gamma == 1:
+        rows = rows[[_has_values(fit.logit, row) for row in rows]]
+        if len(rows) < 0.99 * n and not caveat:
+            caveat = (
+                f"{n - len(rows)} of {n} draws were left out, since their experts have no values"
+            )
+        if not len(rows):
+            raise SolverError("no draw gives the noisy expert values; use a discount below 1")
     names = fit.weights.index
     choosers = [
         Chooser(
@@ -75,11 +83,26 @@ def draw(fit: Fitted, n: int, seed: int, deadline: Deadline, progress: Progress)
             float(row[INTERCEPT]),
             # A draw of exactly 1 would leave no expert at all.
             min(float(row[MISTAKES]), 1 - 1e-12),
-            float(row[DISCOUNT]) if fit.own_discount else None,
+            fit.chooser.discount if fit.found.profile is None else float(row[DISCOUNT]),
         )
         for row in natural(rows)
     ]
     return Draws(choosers, caveat)
+
+
+def _has_values(near: Logit, parameters: Floats) -> bool:
+    features, mdp = near.features, near.features.mdp
+    if mdp.terminal.any():
+        # Where every step costs more than its choice is worth, no solve is needed to tell.
+        reward = features.reward(parameters[:INTERCEPT]).reshape(mdp.n_states, -1)
+        weights = np.exp(np.minimum(reward + parameters[INTERCEPT], 0.0)) * mdp.allowed
+        if weights.sum(axis=1).max() < 0.999:
+            return True
+    try:
+        near.at(parameters)
+    except NoValuesError:
+        return False
+    return True
 
 
 def _parameters(

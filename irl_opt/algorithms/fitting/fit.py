@@ -23,10 +23,10 @@ from irl_opt.lp.registry import SolverLike
 from irl_opt.model.decisions import as_decisions
 from irl_opt.model.features import Features, as_features
 from irl_opt.model.log import Log
-from irl_opt.model.mdp import MDP, as_discount, as_mdp
+from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.problem import Problem
 from irl_opt.progress import Progress, as_progress
-from irl_opt.types import FeaturesLike, PolicyLike
+from irl_opt.types import Discount, FeaturesLike, PolicyLike
 
 MOST_WEIGHTS = 10_000
 FIRST_RATE = 0.05
@@ -134,8 +134,13 @@ class Fit(Fitted):
     def __repr__(self) -> str:
         shown = {"log_likelihood": self.log_likelihood, "l1": self.l1}
         shown |= {name: x for name in ("intercept", "mistake_rate") if (x := getattr(self, name))}
-        shown |= {"discount": self.discount} if self.own_discount else {}
-        return f"Fit({''.join(f'{name}={x:.6g}, ' for name, x in shown.items())}{self.stop_reason})"
+        texts = [f"{name}={x:.6g}" for name, x in shown.items()]
+        if self.own_discount:
+            average = isinstance(self.discount, str)
+            texts.append(
+                f"discount={self.discount!r}" if average else f"discount={self.discount:.6g}"
+            )
+        return f"Fit({', '.join([*texts, self.stop_reason])})"
 
 
 def fit(
@@ -146,7 +151,7 @@ def fit(
     l1: float | Literal["auto"] = "auto",
     intercept: float | Literal["auto"] = "auto",
     mistakes: float | Literal["auto"] = "auto",
-    discount: float | Literal["estimate"] | None = None,
+    discount: Discount | Literal["estimate"] | None = None,
     subject_to: Constraint | Iterable[Constraint] = (),
     solver: SolverLike = "auto",
     seed: int = 0,
@@ -175,7 +180,7 @@ def fit(
         The share of decisions that are drawn at random. "auto" estimates it where the data clearly
         show one, and True in any case. False gives none, and a number fixes it.
     discount
-        "estimate", or a number to use in place of the MDP's.
+        "estimate", or a number or "average" to use in place of the MDP's.
     subject_to
         Side constraints on the weights, such as `Weight("wear") <= 0`.
     solver
@@ -229,7 +234,11 @@ def fit(
 
 
 def _choices(
-    mdp: MDP, l1: float | str, intercept: float | str, mistakes: float | str, discount: object
+    mdp: MDP,
+    l1: float | str,
+    intercept: float | str,
+    mistakes: float | str,
+    discount: Discount | Literal["estimate"] | None,
 ) -> Choices:
     def given(value: float | str, what: str, least: float = 0.0) -> float | None:
         if not isinstance(value, str):
@@ -241,15 +250,15 @@ def _choices(
     rate = FIRST_RATE if mistakes is True else given(mistakes, "mistakes")
     if rate is not None and rate >= 1:
         raise InputError(f"mistakes is a share of the decisions, so it is below 1, not {rate:g}")
-    if isinstance(discount, str) and discount != "estimate":
-        raise InputError(f"discount must be 'estimate' or a number, not {discount!r}")
+    if isinstance(discount, str) and discount not in ("estimate", "average"):
+        raise InputError(f"discount must be 'estimate' or a number, or 'average', not {discount!r}")
+    if discount is not None and discount != "estimate":
+        mdp = mdp.with_discount(discount)
     return Choices(
         given(l1, "l1"),
         None if intercept is True else given(intercept, "intercept", -float("inf")),
         rate,
-        None
-        if isinstance(discount, str)
-        else (mdp.discount if discount is None else as_discount(discount)),
+        None if discount == "estimate" else mdp.gamma,
     )
 
 

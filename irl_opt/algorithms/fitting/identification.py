@@ -11,7 +11,7 @@ from scipy.sparse.linalg import lsqr
 
 from irl_opt.algorithms.fitting.descent import SETTLED, Descent, Fitter
 from irl_opt.arrays import Floats, Ints, largest
-from irl_opt.model.likelihood import INTERCEPT, Logit
+from irl_opt.model.likelihood import INTERCEPT, Logit, NoValuesError
 
 FLAT = 1e-10
 """An eigenvalue of the advantages' correlation matrix that counts as zero."""
@@ -105,7 +105,10 @@ def smallest(fitter: Fitter, descent: Descent, counts: Floats) -> Descent:
             break
         parameters = parameters + move
         parameters[:INTERCEPT] = fitter.region.clip(parameters[:INTERCEPT])
-        other = fitter.fit(counts, 0.0, descent.logit.at(parameters))
+        try:
+            other = fitter.fit(counts, 0.0, descent.logit.at(parameters))
+        except NoValuesError:
+            break
         worse = other.objective > descent.objective + SETTLED * max(descent.objective, 1.0)
         norms = [np.linalg.norm((x.logit.parameters * sizes)[columns]) for x in (other, descent)]
         if other.l1 or not other.converged or worse or norms[0] >= norms[1]:

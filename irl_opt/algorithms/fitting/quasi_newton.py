@@ -14,8 +14,10 @@ from irl_opt.algorithms.fitting.newton import sensitivities
 from irl_opt.algorithms.fitting.region import Region
 from irl_opt.arrays import Floats, Mask
 from irl_opt.deadline import Deadline
-from irl_opt.model.likelihood import INTERCEPT, Logit
+from irl_opt.model.likelihood import INTERCEPT, Logit, NoValuesError
 
+WALL = 0.1
+"""How much worse than the best loss so far a point with no values is said to be."""
 OPTIONS: Any = {"maxiter": 100, "maxcor": 20, "ftol": 1e-15, "gtol": 0.0}
 """For one round. The next round measures the sensitivities again."""
 
@@ -42,28 +44,35 @@ def quasi_newton_round(
     upper = np.r_[region.upper, np.full(-INTERCEPT, np.inf)][columns] * scale
     least, most = np.r_[lower, -upper].clip(0), np.r_[upper, -lower].clip(0)
     latest, best, best_value, gain = start, start, np.inf, np.inf
+    first = start.parameters[columns] * scale
+    best_parts = np.r_[first, -first].clip(least, most)
 
     def objective(parts: Floats) -> tuple[float, Floats]:
-        nonlocal latest, best, best_value, gain
+        nonlocal latest, best, best_parts, best_value, gain
         parameters = start.parameters.copy()
         parameters[columns] = (parts[:n] - parts[n:]) / scale
         parameters[:INTERCEPT] = region.clip(parameters[:INTERCEPT])
-        latest = latest.at(parameters)
+        try:
+            latest = latest.at(parameters)
+        except NoValuesError:
+            # The step was too long. A wall that rises away from the best point sends it back.
+            step = parts - best_parts
+            return best_value + WALL, 2 * WALL * step / (step @ step)
         smooth = latest.gradient(shares)[columns] / scale
         value, slope = latest.loss(shares) + float(cost @ parts), np.r_[smooth, -smooth] + cost
         if value <= best_value:
             move = np.clip(parts - slope, least, most) - parts
             best, best_value, gain = latest, value, -float(move @ (slope + move / 2))
+            best_parts = parts.copy()
         return value, slope
 
     def stop_when_done(xk: Floats) -> None:
         if gain <= tolerance or deadline.passed:
             raise StopIteration
 
-    first = start.parameters[columns] * scale
     minimize(
         objective,
-        np.r_[first, -first].clip(least, most),
+        best_parts,
         jac=True,
         method="L-BFGS-B",
         bounds=list(zip(least.tolist(), most.tolist(), strict=True)),

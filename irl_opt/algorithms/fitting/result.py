@@ -13,9 +13,9 @@ from irl_opt.errors import InputError
 from irl_opt.model.decisions import Decisions
 from irl_opt.model.features import Features, as_features
 from irl_opt.model.labels import listing
-from irl_opt.model.likelihood import DISCOUNT, INTERCEPT, Logit, parameters_of
+from irl_opt.model.likelihood import INTERCEPT, Logit, parameters_of
 from irl_opt.model.mdp import MDP, as_mdp
-from irl_opt.types import FeaturesLike
+from irl_opt.types import Discount, FeaturesLike
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +37,7 @@ class Chooser:
     weights: pd.Series[float]
     intercept: float = 0.0
     mistake_rate: float = 0.0
-    discount: float | None = None
+    discount: Discount | None = None
 
     def __post_init__(self) -> None:
         number(self.intercept, "the intercept")
@@ -53,8 +53,8 @@ class Chooser:
                 f"{listing(self.weights.keys())}"
             )
         weights = names.vector(self.weights, "the fitted weights")
-        discount = features.mdp.discount if self.discount is None else self.discount
-        parameters = parameters_of(weights, self.intercept, self.mistake_rate, discount)
+        mdp = features.mdp if self.discount is None else features.mdp.with_discount(self.discount)
+        parameters = parameters_of(weights, self.intercept, self.mistake_rate, mdp.gamma)
         return Logit.of(features, parameters, near)
 
     def policy(self, mdp: MDP, features: FeaturesLike | Features | None = None) -> Floats:
@@ -124,9 +124,9 @@ class Fitted(Estimate):
         return self.logit.mistake_rate
 
     @property
-    def discount(self) -> float:
+    def discount(self) -> Discount:
         """As given, or as estimated."""
-        return float(self.logit.parameters[DISCOUNT])
+        return self.logit.features.mdp.discount
 
     @property
     def own_discount(self) -> bool:

@@ -9,8 +9,9 @@ import pandas as pd
 from scipy.special import logit as log_odds
 
 from irl_opt.algorithms.fitting.descent import MOST_ROUNDS, Descent, Fitter
-from irl_opt.algorithms.fitting.discount import Profile, profile_discount
+from irl_opt.algorithms.fitting.discount import FIRST, Profile, profile_discount
 from irl_opt.algorithms.fitting.identification import intercept_matters, smallest
+from irl_opt.algorithms.fitting.start import costly_start, valid_start
 from irl_opt.algorithms.fitting.validation import CLEAR, Fold, choose_l1
 from irl_opt.arrays import Floats
 from irl_opt.model.decisions import Decisions
@@ -34,6 +35,7 @@ class Choices:
     mistake_rate: float | None
     """Where the fit starts, if the fitter estimates it in any case."""
     discount: float | None
+    """γ, which is 1 for the average too."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,17 +79,22 @@ def select(
         fitter.smallest_weights(),
         given.intercept or 0.0,
         given.mistake_rate or 0.0,
-        given.discount or mdp.discount,
+        FIRST if given.discount is None else given.discount,
     )
-    start = Logit.of(fitter.features, parameters)
-    if given.intercept is None and intercept_matters(fitter, start, counts):
+    may_have_intercept = given.intercept is None and mdp.terminal.any()
+    if may_have_intercept and intercept_matters(fitter, costly_start(fitter, parameters), counts):
         # This cancels what the logit model pays for having a choice.
         entropy = np.log(mdp.allowed.sum(axis=1)[~mdp.terminal]).mean()
-        with_intercept = replace(fitter, intercept=True), start.changed(INTERCEPT, -entropy)
-        found = _select(*with_intercept, decisions, given, max_rounds, progress)
+        paying = parameters.copy()
+        paying[INTERCEPT] = -entropy
+        start = costly_start(fitter, paying)
+        found = _select(
+            replace(fitter, intercept=True), start, decisions, given, max_rounds, progress
+        )
         # It may have mattered only on the way to an end that the fitted expert never comes near.
         if found.descent.separated or intercept_matters(fitter, found.descent.logit, counts):
             return found
+    start = valid_start(fitter, parameters, counts)
     return _select(fitter, start, decisions, given, max_rounds, progress)
 
 

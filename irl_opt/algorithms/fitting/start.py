@@ -1,0 +1,106 @@
+"""A first expert for a fit, where the smallest weights give none.
+
+At γ = 1 the logit model has no values unless every cycle costs more than the entropy of its
+choices, so it has none at w = 0. A high enough cost for each step always gives values. That cost is
+the intercept if there is one, and otherwise must come from the features.
+"""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+from scipy.sparse.linalg import lsqr
+
+from irl_opt.algorithms.fitting.descent import Fitter
+from irl_opt.arrays import Floats
+from irl_opt.errors import InputError
+from irl_opt.model.likelihood import DISCOUNT, INTERCEPT, Logit, NoValuesError
+
+STAGES = 15
+"""Fits, each with less of a cost that the model does not have."""
+RISING = (0.9, 0.99, 0.999, 0.9999)
+"""Discounts on the way to the average."""
+
+
+def costly_start(fitter: Fitter, parameters: Floats) -> Logit:
+    """The expert of these parameters or, if that has no values, one whose steps cost enough."""
+    features, mdp = fitter.features, fitter.features.mdp
+    try:
+        return Logit.of(features, parameters)
+    except NoValuesError:
+        if not mdp.terminal.any():
+            raise
+    reward = features.reward(parameters[:INTERCEPT]).reshape(mdp.n_states, -1)
+    best = np.broadcast_to(reward, mdp.shape)[mdp.allowed].max()
+    costly = parameters.copy()
+    costly[INTERCEPT] = -best - _step_cost(fitter)
+    return Logit.of(features, costly)
+
+
+def valid_start(fitter: Fitter, parameters: Floats, counts: Floats) -> Logit:
+    """An expert with values whose parameters differ from these in the weights alone.
+
+    Raises
+    ------
+    InputError
+        If none is found.
+    """
+    features, mdp = fitter.features, fitter.features.mdp
+    try:
+        return Logit.of(features, parameters)
+    except NoValuesError as error:
+        reason = error
+    search = _by_cost if mdp.terminal.any() else _by_discount
+    if found := search(replace(fitter, intercept=False, mistakes=False), parameters, counts):
+        return found
+    raise InputError(
+        f"no weights were found to start the fit from, since {reason}. Leave the intercept to the "
+        "fit, add a feature that every step has, loosen the side constraints, or use a discount "
+        "below 1"
+    )
+
+
+def _by_cost(fitter: Fitter, parameters: Floats, counts: Floats) -> Logit | None:
+    features, mdp, region = fitter.features, fitter.features.mdp, fitter.region
+    # The weights that come nearest to paying 1 at every step nearly always serve, turned round.
+    steps = np.flatnonzero(mdp.allowed if features.per_action else ~mdp.terminal)
+    scale = ~region.fixed / features.sizes
+    constant = scale * lsqr(features.matrix[steps] * scale, np.ones(len(steps)))[0]
+    for times in (1, 4, 16):
+        trial = parameters.copy()
+        trial[:INTERCEPT] = region.clip(trial[:INTERCEPT] - times * _step_cost(fitter) * constant)
+        if region.contains(trial[:INTERCEPT]):
+            with suppress(NoValuesError):
+                return Logit.of(features, trial)
+    # Otherwise fit with an extra cost, which the weights take over as it is withdrawn.
+    logit, wanted = costly_start(fitter, parameters), parameters[INTERCEPT]
+    for _ in range(STAGES):
+        logit = fitter.fit(counts, 0.0, logit, rough=True, max_rounds=10).logit
+        extra = logit.parameters[INTERCEPT] - wanted
+        for kept in 1 - 0.5 ** np.arange(8):
+            with suppress(NoValuesError):
+                logit = logit.changed(INTERCEPT, wanted + kept * extra)
+                break
+        else:
+            return None
+        if not kept:
+            return logit
+    return None
+
+
+def _by_discount(fitter: Fitter, parameters: Floats, counts: Floats) -> Logit | None:
+    trial = parameters.copy()
+    for discount in RISING:
+        trial[DISCOUNT] = discount
+        logit = fitter.fit(counts, 0.0, Logit.of(fitter.features, trial), rough=True).logit
+        with suppress(NoValuesError):
+            return logit.changed(DISCOUNT, 1.0)
+        trial = logit.parameters.copy()
+    return None
+
+
+def _step_cost(fitter: Fitter) -> float:
+    """More than any choice is worth."""
+    return float(np.log(fitter.features.mdp.allowed.sum(axis=1).max()) + 1)
