@@ -46,6 +46,7 @@ nav:
       - Simulators and trajectories: simulators.md
       - Apprenticeship learning: apprenticeship.md
       - Decision logs: logs.md
+      - Horizons, averages and networks: models.md
   - Reference:
       - Episodes and long-run averages: time.md
       - Files: files.md
