@@ -17,7 +17,7 @@ from irl_opt.cli.export import export_command
 from irl_opt.cli.fit import fit_command
 from irl_opt.cli.improve import improve_command
 from irl_opt.cli.options import refuse_repeats
-from irl_opt.cli.output import checked_output
+from irl_opt.cli.output import WRITE_FAILED, checked_output
 from irl_opt.cli.predict import predict_command
 from irl_opt.cli.recover import recover_command
 from irl_opt.cli.reproduce import reproduce_command
@@ -74,7 +74,7 @@ def main(arguments: list[str] | None = None) -> None:
             app(arguments, prog_name="irl-opt")
     except WriteError as error:
         _tell("error", error)
-        sys.exit(3)
+        sys.exit(WRITE_FAILED)
     except MemoryError as error:
         _tell("error", f"this input needs more memory than the process may have. {error}")
         sys.exit(2)

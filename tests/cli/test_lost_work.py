@@ -62,6 +62,18 @@ def test_standard_output_on_a_full_disk(tmp_path, flags, arguments):
 
 
 @linux
+@pytest.mark.parametrize("unbuffered", ["1", ""])
+def test_a_reader_that_wants_no_more(tmp_path, unbuffered):
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [sys.executable, "-m", "irl_opt", *RECOVER, "--out", tmp_path / "reward.csv"]
+    environment = os.environ | {"PYTHONUNBUFFERED": unbuffered}
+    done = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE, env=environment)
+    os.close(writing)
+    assert (done.returncode, done.stderr) == (3, b"") and (tmp_path / "reward.csv").exists()
+
+
+@linux
 @pytest.mark.parametrize("mode", [0o600, 0o664])
 def test_an_overwritten_file_keeps_its_permissions_and_its_link(cli, tmp_path, mode):
     (tmp_path / "usual").touch()
