@@ -111,7 +111,8 @@ def _assumptions(assessment: Assessment) -> Iterator[Verdict]:
         yield Verdict(
             f"The data reject the {fit.logit.features.mdp.criterion} (p = {discount.p_value:.1g}): "
             f"a {'larger' if discount.larger else 'smaller'} {other} fits better, and would "
-            'change the weights. Fit with discount="estimate", or --discount estimate.',
+            'change the weights. Fit with discount="estimate", or --discount estimate. If you '
+            "know the discount, a feature is probably missing, which shows in the same way.",
             False,
         )
     if (spread := assessment.spread_test) and spread.rejects:

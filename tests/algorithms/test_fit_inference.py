@@ -225,6 +225,15 @@ def test_an_expert_who_errs_only_by_mistake_is_separated():
     assert (irl.plan(world.mdp, result.reward).policy == world.policy)[seen].all()
 
 
+def test_a_missing_feature_is_not_blamed_on_the_discount_alone():
+    world = irl.examples.maintenance()
+    truth = pd.Series({"wear": -1, "repair": -1.2, "replace": -4})
+    policy = irl.Chooser(truth).policy(world.mdp, world.features)
+    log = irl.sample_log(world.mdp, policy, episodes=100, steps=50)
+    result = irl.fit(world.mdp, log, features={x: world.features[x] for x in ("wear", "repair")})
+    assert mark(result, "a feature is probably missing") == "fail"
+
+
 def test_a_wrong_discount_is_rejected_and_can_be_estimated():
     world = irl.examples.maintenance(10)
     features = world.features
