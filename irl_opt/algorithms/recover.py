@@ -8,7 +8,7 @@ The sparse answer is Ng and Russell's LP:
    always serves. Where it does not, we find the ties that can be broken at all, then the largest
    margin β that all of those can have at once, and take the floor from β.
 
-The centre (see `decisions/centre.py`) is found after that, and breaks the same ties. One last LP
+The centre (see `centre/sample.py`) is found after that, and breaks the same ties. One last LP
 gives the nearest reward that meets every constraint, and so certifies it like any other answer.
 """
 
@@ -22,8 +22,8 @@ from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
-from irl_opt.algorithms.decisions.centre import sample
-from irl_opt.algorithms.decisions.consistent import fits
+from irl_opt.algorithms.centre.consistent import fits
+from irl_opt.algorithms.centre.sample import sample
 from irl_opt.algorithms.paper import L1_SHARE, find_critical_l1
 from irl_opt.arrays import Floats, Mask, largest, number
 from irl_opt.deadline import Deadline, TimeLimit

@@ -1,1 +1,1 @@
-"""From a reward to a decision: the centre, predictions, safe policies and questions."""
+"""From a reward to a decision: predictions, questions and safe policies."""

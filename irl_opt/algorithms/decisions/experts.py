@@ -9,7 +9,7 @@ from itertools import islice
 
 import numpy as np
 
-from irl_opt.algorithms.decisions.centre import sample
+from irl_opt.algorithms.centre.sample import sample
 from irl_opt.algorithms.decisions.change import carried_policy, todays_policy
 from irl_opt.algorithms.fitting.fit import Fit
 from irl_opt.algorithms.recover import Recovery
@@ -46,7 +46,7 @@ def of_fit(
     draws = fit.draws(n, seed=seed, time_limit=deadline, progress=progress)
     policy = fit.chooser.logit(features).choices
     drawn = draws.policies(features.mdp, features)
-    return Experts(fit.weights.to_numpy(), policy, drawn, draws.caveat)
+    return Experts(fit.logit.weights, policy, drawn, draws.caveat)
 
 
 def of_recovery(

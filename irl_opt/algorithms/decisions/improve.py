@@ -18,8 +18,8 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from irl_opt.algorithms.centre.consistent import Polytope
 from irl_opt.algorithms.decisions.change import Estimated, changed_features, todays_features
-from irl_opt.algorithms.decisions.consistent import Polytope
 from irl_opt.algorithms.fitting.fit import Fit
 from irl_opt.algorithms.recover import Recovery
 from irl_opt.arrays import Floats, Mask, count, csr, largest, row_scales
@@ -410,8 +410,8 @@ class _Draws:
         return np.asarray(self.draws.mean(axis=0))
 
     def constraints(self, change: Expression, units: Floats) -> list[Constraint]:
-        gains = self.draws * units
-        gains = gains / (largest(gains) or 1.0) @ change
+        slopes = self.draws * units
+        gains = slopes / (largest(slopes) or 1.0) @ change
         level = Variable("gain at the edge of the worst draws")
         shortfall = Variable("shortfall of each draw", len(self.draws))
         tail = level - shortfall.sum() / (RISK * len(self.draws))

@@ -65,7 +65,7 @@ class Rates:
         def figures(visits: Floats) -> Floats:
             pairs = visits @ chain.mixer
             collected = (pairs if self.features.per_action else visits) @ self.features.matrix
-            return np.r_[pairs @ self._actions[1], collected]
+            return np.concatenate([pairs @ self._actions[1], collected])
 
         growth = figures(lasting)
         if self.per == "step":

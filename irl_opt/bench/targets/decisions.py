@@ -6,6 +6,7 @@ policy's lead over one that acts at random.
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -93,7 +94,15 @@ def _centre(name: str, k: int, seeds: range) -> list[Target]:
         for choose in ("center", "sparse")
     )
     what = f"{name}: the centre's regret ÷ the sparse answer's"
-    return [Target(what, _ratio(centre, sparse), "<=", 0.5, f"{centre:.4f} against {sparse:.4f}")]
+    return [
+        Target(
+            what,
+            _ratio(float(centre), float(sparse)),
+            "<=",
+            0.5,
+            f"{centre:.4f} against {sparse:.4f}",
+        )
+    ]
 
 
 def _safe_policy(name: str, k: int, seeds: range) -> list[Target]:
@@ -134,7 +143,7 @@ def _answered(
     case: Case, recovery: Recovery, states: list[int], before: Prediction | None
 ) -> Prediction:
     """The prediction with the true answers, or the one `before` if no draw gives them."""
-    answers = {state: case.best[state] for state in states}
+    answers: dict[Hashable, Hashable] = {state: case.best[state] for state in states}
     try:
         return predict(recovery, case.changed, answers=answers, draws=DRAWS)
     except InfeasibleError:

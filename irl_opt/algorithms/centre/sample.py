@@ -12,8 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import null_space, orth
 
-from irl_opt.algorithms.decisions.consistent import Polytope
-from irl_opt.algorithms.decisions.walk import Body, walk
+from irl_opt.algorithms.centre.consistent import Polytope
+from irl_opt.algorithms.centre.walk import Body, walk
 from irl_opt.arrays import Floats, Mask, largest
 from irl_opt.deadline import Deadline
 from irl_opt.language.sources import TOLERANCE
@@ -73,7 +73,7 @@ def _in_cone(rows: Floats, idle: Mask, seed: int, deadline: Deadline) -> Sample 
     if not walked.size:
         return None
     # Directions that no row feels are kept out of the walk, so the centre has no part in them.
-    felt = orth(np.linalg.qr(walked, mode="r").T, FLAT)
+    felt = orth(np.transpose(np.linalg.qr(walked, mode="r")), FLAT)
     if (body := Body.of_cone(walked, felt)) is None:
         return None
     points = walk(body, rng, deadline)
