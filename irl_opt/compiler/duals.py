@@ -74,7 +74,11 @@ class Duals(Mapping[Any, Any]):
     def _expert(self, constraint: Constraint, rows: int) -> dict[str, pd.Index[Any]]:
         if constraint not in self._experts:
             return {}
-        return {"expert": pd.Index([self._experts[constraint]] * rows, object, tupleize_cols=False)}
+        return {
+            "expert": pd.Index(
+                [self._experts[constraint]] * rows, dtype=object, tupleize_cols=False
+            )
+        }
 
     def __repr__(self) -> str:
         return f"Duals({', '.join(map(str, self))})"

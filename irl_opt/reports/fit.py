@@ -169,7 +169,7 @@ def _rates(assessment: Assessment) -> Section:
         named = rates[parts].astype(str).to_numpy()
         rates = rates.assign(state=[", ".join(state) for state in named])
     if choice != "action":
-        rates = rates.assign(action=[f"to {node}" for node in rates[choice]])
+        rates = rates.assign(action=[f"going to {node}" for node in rates[choice]])
     weighted = rates[["observed", "fitted"]].mul(rates["visits"], axis=0)
     totals = weighted.groupby(rates["action"], sort=False).sum() / weighted["observed"].sum()
     totals = totals.nlargest(SHOWN, "observed")
