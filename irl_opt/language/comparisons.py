@@ -61,7 +61,7 @@ class Comparisons:
     def advantages(self, reward: Floats) -> Floats:
         """S×A, for a reward of shape S or S×A. An action that is not allowed has −∞."""
         chain, mdp = self.chain, self.mdp
-        collected = reward if reward.ndim == 1 else chain.mixer @ reward.ravel()
+        collected = chain.earned(reward)
         values = chain.precise_values(collected)
         self._require_own_values(collected, values[0] + values[1])
         ahead = sum(changes(self._moves, self.states, part) for part in values)
@@ -95,14 +95,16 @@ class Comparisons:
         lengths = np.r_[np.log(likeliest / moves.data), np.log(top) - np.log(collected[paid])]
         ends = np.r_[moves.indices, np.full(len(paid), n)], np.r_[origins, paid]
         edges = lengths + 1e-300, tuple(end.astype(np.int32) for end in ends)
-        distance = dijkstra(sparse.csr_array(edges, (n + 1, n + 1)), indices=n)[:n]
+        distance = dijkstra(
+            csr(sparse.csr_array(edges, (n + 1, n + 1))), indices=[n], min_only=True
+        )[:n]
         return np.asarray(np.maximum(np.exp(np.log(top) - distance), floor))
 
     def sizes(self, onward: Floats, immediate: Floats | float, finest: float) -> Floats:
         """S×A, from W and from the size of the rewards in which each pair differs at once."""
         moves = abs(self._moves)
-        mass = moves.sum(axis=1)
-        mean = np.divide(moves @ onward, mass, out=np.zeros(len(mass)), where=mass > 0)
+        mass: Floats = np.asarray(moves.sum(axis=1))
+        mean = np.divide(np.asarray(moves @ onward), mass, out=np.zeros(len(mass)), where=mass > 0)
         sizes = np.maximum(self.rarity * np.maximum(mean, FAINTEST * finest), immediate)
         # What differs in nothing has an advantage of exactly zero, and needs no fine scale.
         table = np.full(self.mdp.shape, finest)
@@ -171,7 +173,7 @@ class Comparisons:
     def _reward_sizes(self, reward: Floats, amounts: Floats, finest: float) -> Floats:
         if reward.ndim == 1:
             return self.sizes(self.onward(amounts, finest), 0.0, finest)
-        collected, paid = (self.chain.mixer @ table.ravel() for table in (amounts, reward))
+        collected, paid = self.chain.earned(amounts), self.chain.earned(reward)
         differs = reward.flat[self.pairs] != paid[self.states]
         immediate = np.maximum(amounts.flat[self.pairs], collected[self.states]) * differs
         return self.sizes(self.onward(collected, finest), immediate, finest)

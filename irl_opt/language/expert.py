@@ -167,7 +167,7 @@ class Expert(Source):
 
     def compiled_margins(self, weights: Floats) -> Floats:
         """Compute D V + F w for each deviation."""
-        values = sum(part @ weights for part in self._feature_values)
+        values = np.sum([part @ weights for part in self._feature_values], axis=0)
         return np.asarray(self.deviations.successors @ values + self.deviations.features @ weights)
 
     def select(self, where: MaskLike | None) -> Ints:

@@ -77,13 +77,17 @@ class Chain:
         """Whether V is so large that its differences, which decide, are easily lost in it."""
         return self.horizon > 1000
 
+    def earned(self, reward: Floats) -> Floats:
+        """R_π: what the policy collects in each state, of a reward of shape S or S×A."""
+        return reward if reward.ndim == 1 else np.asarray(self.mixer @ reward.ravel())
+
     def values(self, reward: Floats) -> Floats:
         """V under a reward of shape S or S×A. A huge value does not blur the others."""
-        collected = reward if reward.ndim == 1 else self.mixer @ reward.ravel()
+        collected = self.earned(reward)
         values = self.solve(collected)
         floor = finest_size(collected)
         for _ in range(REFINEMENTS):
-            residual = collected - self.bellman @ values
+            residual = collected - np.asarray(self.bellman @ values)
             size = np.abs(values) + self.matrix @ np.abs(values) + floor
             if (np.abs(residual) <= 50 * EPSILON * size).all():
                 break
@@ -142,7 +146,9 @@ def changes(matrix: Sparse, origins: Ints, values: Floats) -> Floats:
     parts = np.array_split(
         values, min(values.shape[1], 1 + values.shape[1] * matrix.nnz // CHUNK), 1
     )
-    return np.hstack([summing @ (part[matrix.indices] - part[origins[rows]]) for part in parts])
+    return np.hstack(
+        [np.asarray(summing @ (part[matrix.indices] - part[origins[rows]])) for part in parts]
+    )
 
 
 def finest_size(reward: Floats) -> float:

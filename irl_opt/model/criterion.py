@@ -95,7 +95,7 @@ class Undiscounted(Bellman):
         return self.model.terminal
 
     @property
-    def solve(self) -> Solve:  # type: ignore[override]
+    def solve(self) -> Solve:
         """Solves with B or with its transpose."""
         return self._factorised[0]
 
@@ -123,7 +123,7 @@ class Undiscounted(Bellman):
         return solve, steps
 
     def _steps(self, solve: Solve) -> Floats:
-        return solve(1.0 * ~self.anchors, False)
+        return solve((~self.anchors).astype(np.float64), False)
 
     def _too_long(self, states: Mask) -> SolverError:
         return SolverError(
@@ -160,7 +160,7 @@ class Recurrent(Undiscounted):
 
     def _steps(self, solve: Solve) -> Floats:
         # With a reward of 1 in the reference state, each step on the way there loses the gain.
-        values = solve(1.0 * self.anchors, False)
+        values = solve(self.anchors.astype(np.float64), False)
         return np.asarray(1 - values / values[self.reference])
 
     def level(self, values: Floats) -> Floats:
@@ -169,7 +169,7 @@ class Recurrent(Undiscounted):
 
     def visits(self, start: Floats) -> Floats:
         """The share of all steps that is spent in each state, whatever the start."""
-        return np.asarray(self.solve(1.0 * self.anchors, True) * self.recurrent)
+        return np.asarray(self.solve(self.anchors.astype(np.float64), True) * self.recurrent)
 
     def worth(self, values: Floats, start: Floats) -> float:
         """The gain."""

@@ -67,7 +67,7 @@ def expectations(features: Features, behaviour: Chain | Log) -> Floats:
     """μ of a policy's chain, or its estimate from a log that is aligned with the MDP."""
     if isinstance(behaviour, Chain):
         return np.asarray(np.maximum(behaviour.visits(), 0.0) @ behaviour.collected(features))
-    return np.asarray(sum(seen_visits(part, behaviour) @ part.matrix for part in features.parts))
+    return np.asarray(sum(np.asarray(seen_visits(x, behaviour) @ x.matrix) for x in features.parts))
 
 
 def seen_visits(features: Features, log: Log) -> Floats:
@@ -96,7 +96,7 @@ def chain_with(mdp: MDP, occupancy: Floats, tolerance: float) -> Chain:
         return Chain(mdp, policy_of(mdp, occupancy))
     total = occupancy.sum()
     kept = np.where(occupancy > NEGLIGIBLE * total, occupancy, 0.0)
-    visited = kept.any(axis=1)
+    visited = np.asarray(kept.any(axis=1))
     way = way_to(mdp.matrix, mdp.terminal if mdp.terminal.any() else visited)
     elsewhere = np.flatnonzero(~visited & ~mdp.terminal)
     filled = kept.copy()

@@ -22,7 +22,7 @@ STATE_BYTES, PAIR_BYTES, TRANSITION_BYTES = 200, 30, 80
 """At the peak, while a stacked model is made."""
 
 
-def unroll(mdp: MDP | Sequence[MDP], horizon: int, *, discount: float = 1) -> MDP:
+def unroll(mdp: MDP | Sequence[MDP], horizon: int, *, discount: Discount = 1) -> MDP:
     """The MDP over (step, state) of a task that ends after `horizon` decisions.
 
     It starts at step 0, and the states at step `horizon` are terminal. So are the original terminal

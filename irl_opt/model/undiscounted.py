@@ -121,7 +121,7 @@ def paying_cycle(mdp: MDP, reward: Floats) -> int | None:
     source = np.where(actions < n_actions, states * n_actions + actions, mdp.allowed.size)
     matrix = csr(selector(np.flatnonzero(allowed), allowed.size).T @ rows[source])
     labels = Labels.of("state", None, n_states + 1), Labels.of("action", None, n_actions + 1)
-    pairs = Pairs(*labels, allowed, ~allowed.any(axis=1))
+    pairs = Pairs(*labels, allowed, np.arange(n_states + 1) == n_states)
     stopping = MDP.assembled(pairs, matrix, 1.0, np.full(n_states + 1, 1 / (n_states + 1)))
     try:
         for _ in improvements(
@@ -235,7 +235,7 @@ class _Policy:
             classes = np.where(mdp.terminal, -1, closed_classes(chain.matrix))
             if len(np.unique(classes[classes >= 0])) <= (0 if mdp.terminal.any() else 1):
                 return proposed, unreached
-            collected = self.reward if self.reward.ndim == 1 else chain.mixer @ self.reward.ravel()
+            collected = chain.earned(self.reward)
             new = np.unique(classes[(classes >= 0) & (proposed != self.actions)])
             means = np.bincount(classes + 1, collected)[new + 1] / np.bincount(classes + 1)[new + 1]
             for first in new[np.argsort(-means)]:
@@ -270,7 +270,7 @@ class _Policy:
 
 def _shares(chain: Chain, members: Mask) -> Floats:
     """The share of all steps that each state has within one recurrent class."""
-    mdp, at, shares = chain.mdp, np.flatnonzero(members), 1.0 * members
+    mdp, at, shares = chain.mdp, np.flatnonzero(members), members.astype(np.float64)
     if len(at) > 1:
         states = Labels.distinct("state", mdp.states.pick(at))
         part = Pairs(states, mdp.actions, mdp.allowed[at], mdp.terminal[at])

@@ -54,7 +54,9 @@ def _continued(mdp: MDP, log: Log) -> tuple[Chain, Floats, Floats]:
     # An episode goes on from its last known state, whose own features have been counted.
     known, blind = cut & (stated | ~acted), cut & acted & ~stated
     last = np.where(stated, log.next_state, log.state)[known]
-    resumed = np.bincount(last, (weight * mdp.gamma**stated)[known], mdp.n_states)
+    resumed = np.bincount(last, (weight * mdp.gamma**stated)[known], mdp.n_states).astype(
+        np.float64
+    )
     moved = weight[blind] @ mdp.matrix[log.pairs[blind]]
     chain = Chain(mdp, _likeliest_policy(mdp, log))
     if isinstance(mdp.criterion, Total):

@@ -61,7 +61,7 @@ class Goal:
 
         def total(features: Features, visits: list[Floats]) -> Floats:
             parts = zip(visits, features.parts, strict=False)
-            return np.asarray(sum(times @ part.matrix for times, part in parts))
+            return np.asarray(sum(np.asarray(times @ part.matrix) for times, part in parts))
 
         return cls(
             centred,

@@ -41,7 +41,7 @@ class Design:
         mix = np.linalg.cholesky([[1, self.correlation], [self.correlation, 1]])
         features = as_features(mdp, rng.normal(size=(STATES, 2)) @ mix.T)
         truth = np.array(self.weights)
-        expert = Logit.of(features, parameters_of(truth, self.intercept, 0, mdp.discount))
+        expert = Logit.of(features, parameters_of(truth, self.intercept, 0, mdp.gamma))
         log = sample_log(mdp, expert.choices, episodes=self.episodes, steps=self.steps, seed=rng)
         side = [Weight(1) <= 0] * self.signed
         table = fit(mdp, log, features=features, subject_to=side).assess().intervals
