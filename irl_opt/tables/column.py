@@ -46,6 +46,10 @@ class Column:
         """The same column with only these rows."""
         return replace(self, cells=self.cells[rows], line=self.line[rows])
 
+    def in_order(self, order: Ints) -> Column:
+        """All rows in this order. If they stand so already, what is known of the column is kept."""
+        return self if (order[1:] > order[:-1]).all() else self.select(order)
+
     def place(self, row: Row) -> str:
         """The source and the line of a row, for a message."""
         return f"{self.source} {self.line[row]}"
@@ -72,10 +76,12 @@ class Column:
         """Each row's position among the distinct cells, and the first row that holds each."""
         try:
             cells = pd.Series(self.cells, dtype=self.cells.dtype, copy=False)
-            codes = pd.factorize(cells, use_na_sentinel=False)[0]
+            # Text has no missing cells, and the search for them takes as long as the rest.
+            codes = pd.factorize(cells, use_na_sentinel=bool(self.separator))[0]
         except TypeError:  # Lists and arrays cannot be hashed.
             codes = pd.factorize(np.array([str(x) for x in self.cells], dtype=object))[0]
-        return codes, self.select(~pd.Index(codes).duplicated())
+        # Codes count up as cells first appear.
+        return codes, self.select(np.diff(np.maximum.accumulate(codes), prepend=-1) > 0)
 
     def values(self) -> list[Any]:
         """The cells as Python values: text is tidied, and an empty cell is ""."""

@@ -17,7 +17,8 @@ DAY = 86_400e6
 
 # What pandas does not guess, mostly for the year's two digits.
 _DATES = ["%d/%m/%y", "%m/%d/%y", "%d.%m.%y", "%d-%m-%y", "%m-%d-%y", "%y-%m-%d", "%d-%b-%y"]
-_DATES += ["%d %b %y", "%b-%y", "%b %Y", "%B %Y"]
+_DATES += ["%d %b %y", "%b-%y", "%b %Y", "%B %Y", "%d%b%Y"]
+_QUARTER = re.compile(r"(?i)\A(\d{4})[- ]?Q([1-4])\Z")
 _HALF_DAY = re.compile(r"(?i)(?<=[\sT])(\d\d?)(?:[:.](\d\d[\d:.]*))?\s*([ap])\.?\s?m\b\.?")
 
 
@@ -38,7 +39,8 @@ def _dates(column: Column) -> Floats:
     cells = column.cells.to_timestamp() if hasattr(column.cells, "to_timestamp") else column.cells
     if (kind := cells.dtype.kind) in "Mm":
         return _parsed(pd.Series(cells if kind == "M" else cells + pd.Timestamp(0)), None)
-    texts = pd.Series([_HALF_DAY.sub(_full_day, str(x)) for x in column.values()], dtype=object)
+    spelled = (_QUARTER.sub(_first_month, str(x)) for x in column.values())
+    texts = pd.Series([_HALF_DAY.sub(_full_day, text) for text in spelled], dtype=object)
     candidates = (_parsed(texts, pattern) for pattern in _patterns(texts.iloc[:1]))
     dates, *others = sorted(candidates, key=lambda x: np.isnan(x).sum()) or [np.full(1, np.nan)]
     column.refuse(np.isnan(dates[:1]), "is not a number or a date like 2024-01-31")
@@ -49,6 +51,11 @@ def _dates(column: Column) -> Floats:
     if not re.search(r"\d{4}", texts[0]):
         column.refuse(dates > dates.min() + 18_262 * DAY, f"may be in either century; {advice}")
     return dates
+
+
+def _first_month(quarter: re.Match[str]) -> str:
+    """2024-04 for 2024Q2."""
+    return f"{quarter[1]}-{3 * int(quarter[2]) - 2:02}"
 
 
 def _full_day(time: re.Match[str]) -> str:

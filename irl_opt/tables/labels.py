@@ -1,5 +1,6 @@
 """The states, actions or episodes that some columns name, with near twins refused."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Hashable
@@ -18,7 +19,8 @@ _NO_DIGIT = re.compile(r"(?![-+.]\d)\D")
 def labels_of(kind: str, *columns: Column) -> tuple[Labels, list[Ints]]:
     """The labels in some columns, and each column's codes.
 
-    Labels that are all whole numbers stand in numeric order, and others as they first appear.
+    If the first column holds only whole numbers, numbers stand in numeric order, before any words.
+    False stands before true, and other labels as they first appear.
     """
     if len(columns) == 2:
         _check_spelling(*columns)
@@ -36,11 +38,14 @@ def labels_of(kind: str, *columns: Column) -> tuple[Labels, list[Ints]]:
                 )
     order = list(firsts)
     words = [key for key in order if not re.fullmatch(r"[+-]?\d{1,99}(\.0+)?", key)]
-    if not words:
-        order.sort(key=lambda key: int(without_decimals(key)))
-    elif len(words) < len(order) and {*words} <= {"na", "n/a", "nan", "null"}:
+    if 0 < len(words) < len(order) and {*words} <= {"na", "n/a", "nan", "null"}:
         value, column = firsts[words[0]]
         column.refuse(column.holds(value), f"is no numbered {kind}; mend it, or empty the cell")
+    if {*words}.isdisjoint(keys[0]):
+        worded = set(words)
+        order.sort(key=lambda key: math.inf if key in worded else int(without_decimals(key)))
+    elif {*order} == {"true", "false"}:
+        order.sort()
     position = {key: i for i, key in enumerate(order)}
     codes = [recode(x.coded[0], [*map(position.get, keys[i])]) for i, x in enumerate(columns)]
     return Labels.distinct(kind, (firsts[key][0] for key in order)), codes

@@ -83,7 +83,7 @@ def read_log(
     if "step" not in columns and step is None:
         lookalikes.check_steps(table, run)
 
-    here, run = columns["state"].filled().select(order), run[order]
+    here, run = columns["state"].filled().in_order(order), run[order]
     _check_staying(table, order, run)
     states, visited, reached = _states(table, order)
     actions, taken = _actions(table, order)
@@ -121,14 +121,14 @@ def read_log(
 
 def _states(table: Table, order: Ints) -> tuple[Labels, Ints, Ints]:
     """`states_of` the sorted rows."""
-    there = [x and x.select(order) for x in table.next_states]
-    return states_of([x.select(order) for x in table.states], there)
+    there = [x and x.in_order(order) for x in table.next_states]
+    return states_of([x.in_order(order) for x in table.states], there)
 
 
 def _actions(table: Table, order: Ints) -> tuple[Labels, Ints]:
     if "action" not in table.columns:
         return Labels.of("action", None), np.full(len(order), ABSENT)
-    labels, (codes,) = labels_of("action", table.columns["action"].select(order))
+    labels, (codes,) = labels_of("action", table.columns["action"].in_order(order))
     return labels, codes
 
 

@@ -10,6 +10,7 @@ from irl_opt.errors import InputError
 from irl_opt.tables.column import Column
 
 TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+_INITIALS = {word[0]: value for word, value in TRUTH.items()}  # As R and PostgreSQL write them.
 _CURRENCY = re.compile(r"(?<!\d)[$€£¥₹] *| *[$€£¥₹](?! *\d)")
 
 
@@ -66,7 +67,9 @@ def probabilities(column: Column) -> Floats:
 
 def flags(column: Column) -> Mask:
     """Truth values. An empty cell is false."""
-    values = np.append(readings(column)[0], 0)[column.coded[0]]
+    codes, cells = column.coded
+    letters = [_INITIALS.get(str(cell).lower(), np.nan) for cell in cells]
+    values = np.append(np.fmin(readings(column)[0], letters), 0)[codes]
     column.refuse((values != 0) & (values != 1), "is none of true, false, yes, no, 1 and 0")
     return np.asarray(values == 1)
 
