@@ -19,6 +19,7 @@ from irl_opt.lp import (
     Floats,
     InputError,
     LinearProgram,
+    RawResult,
     Settings,
     SolverError,
     Status,
@@ -163,35 +164,34 @@ class Snapshot:
         held = [column.whole or j in self._held for j, column in enumerate(self._columns)]
         lower, upper = np.where(held, x, program.lower), np.where(held, x, program.upper)
         search = replace(program, lower=lower, upper=upper)
-        given = float(program.cost @ x + program.offset)
-        # Each solver may miss each variable by its own tolerance.
-        noise = np.abs(program.cost) @ (1 + np.abs(x)) * FEASIBILITY / 10
-        allowed = gap + max(relative_gap, OPTIMALITY) * abs(given) + noise
+        if self.has_integers:  # A solver of those stops within a share of the whole objective.
+            gap += max(relative_gap, OPTIMALITY) * abs(program.cost @ x + program.offset)
         # PIQP confirms a good answer quickly. Only the simplex method is trusted to refute one.
         deadline, piqp = Deadline.after(SEARCH_SECONDS), PiqpBackend()
         too_slow = piqp.footprint(search, Settings("piqp")).overrun > SEARCH_SECONDS
         backends: list[Backend] = [HighsBackend()] if too_slow else [piqp, HighsBackend()]
         for backend in backends:
-            least = _minimum(search, backend, deadline)
-            if least >= given - allowed:
+            best = _minimiser(search, backend, deadline)
+            if best.x is not None and not _is_better(program.cost, best.x, x, gap):
                 return None
-        if math.isnan(least):
-            return None
-        if math.isinf(least):
+        if best.status is Status.UNBOUNDED:
             return "its objective is unbounded"
-        return (
-            f"their objective is {self._sign * given + 0.0:.6g} where "
-            f"{self._sign * least + 0.0:.6g} can be reached"
-        )
+        if best.x is None:
+            return None
+        given, least = (self._sign * (program.cost @ at + program.offset) for at in (x, best.x))
+        return f"their objective is {given + 0.0:.9g} where {least + 0.0:.9g} can be reached"
 
 
-def _minimum(program: LinearProgram, backend: Backend, deadline: Deadline) -> float:
-    """The least objective, or NaN if this backend does not find it in time."""
-    settings = Settings(backend.engines()[0])
+def _is_better(cost: Floats, other: Floats, x: Floats, gap: float) -> bool:
+    """Whether the other point clearly costs less. Variables that both agree on excuse nothing."""
+    change, sizes = np.abs(other - x), 1 + np.abs(x)
+    noise = np.abs(cost) @ np.minimum(change, OPTIMALITY * sizes) + 1e-12 * np.abs(cost) @ sizes
+    return bool(cost @ (x - other) > gap + noise + FEASIBILITY / 10 * np.abs(cost).sum())
+
+
+def _minimiser(program: LinearProgram, backend: Backend, deadline: Deadline) -> RawResult:
+    """It has no `x` if this backend does not find an optimum in time."""
     try:
-        best = backend.load(program, settings).solve(deadline.remaining())
-    except (InputError, SolverError):  # It refuses a size or a number that the host's solver took.
-        return math.nan
-    if best.status is Status.OPTIMAL and best.x is not None:
-        return float(program.cost @ best.x + program.offset)
-    return -math.inf if best.status is Status.UNBOUNDED else math.nan
+        return backend.load(program, Settings(backend.engines()[0])).solve(deadline.remaining())
+    except (InputError, SolverError) as error:  # It refuses what the host's solver took.
+        return RawResult(Status.FAILED, str(error))

@@ -15,8 +15,9 @@ from irl_opt.errors import InputError
 from irl_opt.language.declaration import Declaration
 from irl_opt.language.expressions import Expression
 from irl_opt.language.scope import Point
+from irl_opt.language.sources import TOLERANCE
 from irl_opt.language.terms import Optimal
-from irl_opt.language.units import Units
+from irl_opt.language.units import NOISE, Units
 from irl_opt.lp.program import LinearProgram
 
 
@@ -40,6 +41,10 @@ class Compilation(Blocks):
         if not self.layout.n_columns:
             raise InputError("the problem has no weights and no variables; give it an MDP")
         self.layout.infer_column_units()
+        # An outlier that the last answer avoided gets a unit in which it dwarfs nothing.
+        for key, (values, units) in (self.scale.variables or {}).items():
+            avoided = self.variables[key][np.abs(values) < TOLERANCE * units]
+            self.layout.column_units[avoided] *= self.layout.usual_share[avoided]
 
     def existing(self, expression: Expression) -> Affine:
         """Compile a linear expression over the columns that the finished program already has."""
@@ -80,11 +85,18 @@ class Compilation(Blocks):
         variables = {k: (x[at], self.layout.column_units[at]) for k, at in self.variables.items()}
         return self.units.point(self.weights.decode(x), variables, unit)
 
-    def readings(self, x: Floats, unit: float | None = None) -> list[Point]:
-        """Decode an answer with the solver's noise rounded away and, if that differs, without."""
-        point = self.decode(x, unit)
-        noisy = self.scale if unit is None else self.units.uniform(unit)
-        weights = self.units.rounded(point.weights, noisy.weight_units)
-        if np.array_equal(weights, point.weights):
+    def candidates(self, x: Floats, host_unit: float | None = None) -> list[Point]:
+        """The answer with the solver's noise rounded away and, if that differs, as it came.
+
+        A host's answer is held to no objective, so it is rounded only within its own tolerance.
+        """
+        point = rounded = self.decode(x, host_unit)
+        if (self.layout.usual_share < 1).any():
+            # The least trace of a plan that leads to an outlier would spoil its total.
+            noise = np.abs(x) < NOISE * self.layout.column_units
+            rounded = self.decode(np.where(noise, 0.0, x), host_unit)
+        units = (self.scale if host_unit is None else point).weight_units
+        weights = self.units.rounded(point.weights, units)
+        if rounded is point and np.array_equal(weights, point.weights):
             return [point]
-        return [self.units.point(weights, point.variables, unit), point]
+        return [self.units.point(weights, rounded.variables, host_unit), point]

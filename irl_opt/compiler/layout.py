@@ -50,6 +50,8 @@ class Layout:
         self.lower = self.upper = self.column_units = np.zeros(0)
         self.reach = np.zeros(0)
         """A bound on each column's size, in its own unit, when each weight is at most one unit."""
+        self.usual_share = np.zeros(0)
+        """1 or, for a column that collects an outlier, the share of it that has a usual effect."""
         self.auxiliary = np.zeros(0, bool)
         """The columns that have rows of their own, such as one for a minimum."""
         self.rows: list[Rows] = []
@@ -80,6 +82,7 @@ class Layout:
         self.upper = np.append(self.upper, np.full(block.size, upper))
         self.column_units = np.append(self.column_units, np.full(block.size, unit))
         self.reach = np.append(self.reach, np.full(block.size, reach))
+        self.usual_share = np.append(self.usual_share, np.ones(block.size))
         self.auxiliary = np.append(self.auxiliary, np.full(block.size, auxiliary))
         return np.arange(first, self.n_columns)
 
@@ -94,7 +97,11 @@ class Layout:
         claim: bool = False,
         wording: Callable[[int], str] | None = None,
     ) -> Ints:
-        """Add lower ≤ affine ≤ upper, and give the rows' positions."""
+        """Add lower ≤ affine ≤ upper, and give the rows' positions.
+
+        `claim` marks a demand of the user's, which a conflict then lists: by `wording` if that is
+        given, and otherwise by the block's label.
+        """
         shift, meaning = affine.constant, Rows(block, claim, wording)
         affine = Affine(compact(affine.matrix), shift)
         self.rows.append(meaning)
@@ -147,7 +154,7 @@ class Layout:
             matrix = rows.affine.matrix
             if self.column_units[matrix.indices].all():
                 continue
-            size = row_scales(matrix, self.column_units)
+            size = row_scales(matrix, self.column_units * self.usual_share)
             if use_bounds:
                 size = np.abs(np.where(np.isfinite(rows.lower), rows.lower, rows.upper))
             size = size[entry_rows(matrix)]

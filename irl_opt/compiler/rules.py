@@ -12,9 +12,10 @@ from functools import partial, singledispatch
 import numpy as np
 from scipy import sparse
 
-from irl_opt.arrays import Floats, Ints, csr, selector
+from irl_opt.arrays import Floats, Ints, csr, entry_rows, selector
 from irl_opt.compiler.affine import Affine
 from irl_opt.compiler.blocks import Blocks
+from irl_opt.compiler.layout import Layout
 from irl_opt.errors import InputError, SolverError
 from irl_opt.language.constraint import Constraint
 from irl_opt.language.expressions import Bound, Constant, Expression, Mapped, Scaled, Sum
@@ -24,6 +25,7 @@ from irl_opt.language.terms import L1, Box, MarginTerm, Optimal
 from irl_opt.language.variables import SomeWeights, Variable
 from irl_opt.lp.program import Block
 from irl_opt.model.criterion import Average
+from irl_opt.model.features import OUTLYING
 from irl_opt.model.mdp import MDP
 from irl_opt.model.planning import plan, within_reach
 
@@ -149,30 +151,40 @@ def _occupancy(occupancy: Occupancy, blocks: Blocks) -> Affine:
     if average:
         block = Block("sum of the shares of steps", 1)
         rows = np.append(blocks.layout.add_rows(block, x.dot(1.0), 1.0, 1.0, row_unit), rows)
-    blocks.repairs.append(partial(_repair_flow_duals, mdp, rows, columns, row_unit / unit))
+    blocks.repairs.append(partial(_repair_flow_duals, mdp, blocks.layout, rows, columns, row_unit))
     return x
 
 
 def _repair_flow_duals(
-    mdp: MDP, rows: Ints, columns: Ints, scale: float, duals: Floats, reduced_costs: Floats
+    mdp: MDP,
+    layout: Layout,
+    rows: Ints,
+    columns: Ints,
+    row_unit: float,
+    duals: Floats,
+    reduced_costs: Floats,
 ) -> None:
     """The best duals of the flow rows are the values of a plan, which makes the bound exact."""
     reward = np.zeros(mdp.shape)
-    reward[mdp.allowed] = -reduced_costs[columns]
+    reward[mdp.allowed] = -reduced_costs[columns] / layout.column_units[columns]
     best = np.where(mdp.allowed, reward, -np.inf).argmax(axis=1)
     try:
         found = plan(mdp, within_reach(mdp, reward), initial=best)
     except (InputError, SolverError):
         return  # Rough duals can make a cycle pay. They are then judged as they are.
     values = found.values[~mdp.terminal]
-    duals[rows] -= scale * (
+    duals[rows] -= row_unit * (
         values if found.gain is None else np.r_[found.gain, values[1:] - values[0]]
     )
 
 
 @lower.register
 def _total(total: Total, blocks: Blocks) -> Affine:
-    return lower(total.occupancy, blocks).mapped(total.matrix) + Affine.fixed(total.constant)
+    result = lower(total.occupancy, blocks).mapped(total.matrix) + Affine.fixed(total.constant)
+    shares = total.sizes[entry_rows(result.matrix)] / np.abs(result.matrix.data)
+    outlying = shares < 1 / OUTLYING
+    np.minimum.at(blocks.layout.usual_share, result.matrix.indices[outlying], shares[outlying])
+    return result
 
 
 # The steps of a fit.

@@ -21,10 +21,9 @@ from scipy.sparse.csgraph import dijkstra
 
 from irl_opt.arrays import Floats, Mask, Sparse, compact, csr, entry_rows, largest, row_scales
 from irl_opt.errors import SolverError
-from irl_opt.language.sources import CONSTANT_SHARE, RESIDUE, TOLERANCE
-from irl_opt.model.chain import Chain, changes, finest_size
+from irl_opt.language.sources import RESIDUE, TOLERANCE
+from irl_opt.model.chain import Chain, changes
 from irl_opt.model.criterion import Total
-from irl_opt.model.features import paying
 from irl_opt.model.undiscounted import endless_states, paying_cycle
 
 RARE = 0.01
@@ -33,8 +32,8 @@ RAREST = 1e-5
 """The least factor by which such a small difference multiplies the tolerance."""
 FAINTEST = 1e-4
 """The least factor by which unlikely branches multiply it. Below, rounding error would decide."""
-NOISY_SHARE = 1e-4
-"""Times the tolerance, it is the noise that a solver leaves between entries that are equal."""
+CANCELLING = 1e-3
+"""Where what enters a comparison cancels to less than this share, the tolerance shrinks too."""
 
 
 class Comparisons:
@@ -79,7 +78,7 @@ class Comparisons:
                 "the policy's values could not be computed accurately enough to check"
             )
 
-    def onward(self, collected: Floats, finest: float) -> Floats:
+    def largest_ahead(self, collected: Floats, finest: float) -> Floats:
         """Compute W: for each state, the largest reward that the policy goes on to collect.
 
         `collected` is the size of what it collects in each state, and `finest` the least size of
@@ -109,7 +108,13 @@ class Comparisons:
         # What differs in nothing has an advantage of exactly zero, and needs no fine scale.
         table = np.full(self.mdp.shape, finest)
         table.flat[self.pairs] = np.where((mass > 0) | (immediate > 0), sizes, finest)
-        # The actions that a policy mixes are all compared with their mean, and so with each other.
+        return self.shared(table)
+
+    def shared(self, table: Floats) -> Floats:
+        """Raise each state's sizes to those of the actions that the policy mixes there.
+
+        Those actions are compared with their mean, so their errors enter every comparison.
+        """
         mixed = (self.chain.policy > 0) & (self.chain.policy < 1)
         if mixed.any():
             table = np.maximum(table, (table * mixed).max(axis=1, keepdims=True))
@@ -139,41 +144,3 @@ class Comparisons:
         if not isinstance(self.mdp.criterion, Total):
             return None
         return self.mdp.states.pick(endless_states(self.chain, tied))
-
-    def reward_tolerances(self, reward: Floats, r_max: float | None) -> Floats:
-        """S×A: the advantage that counts as zero under a reward from anywhere.
-
-        With `r_max`, each entry of the reward is taken to be known to a share of that.
-        """
-        if r_max is not None:
-            return TOLERANCE * self._reward_sizes(reward, np.full(reward.shape, r_max), r_max)
-        # Where nothing ends a constant changes no decision, so the finer of two readings holds.
-        counted, sizes = self._counted(reward), []
-        for centre in {0.0, self._middle(reward)}:
-            finest = finest_size(counted - centre) or abs(centre) or 1.0
-            # Beside entries near zero, equal ones may be a solver's answer and not an offset.
-            share = CONSTANT_SHARE if centre in (0.0, self.offset(reward)) else NOISY_SHARE
-            amounts = np.abs(reward - centre) + share * np.abs(reward)
-            sizes.append(self._reward_sizes(reward, amounts, finest))
-        return np.asarray(TOLERANCE * np.min(sizes, axis=0))
-
-    def offset(self, reward: Floats) -> float:
-        """A constant that changes no decision and can be taken off with no digits lost, or 0."""
-        counted, middle = self._counted(reward), self._middle(reward)
-        return middle if (np.abs(counted - middle) <= 1.5 * np.abs(counted)).all() else 0.0
-
-    def _middle(self, reward: Floats) -> float:
-        if self.mdp.terminal.any():
-            return 0.0
-        return float(np.quantile(self._counted(reward), 0.5, method="higher"))
-
-    def _counted(self, reward: Floats) -> Floats:
-        return reward if reward.ndim == 1 else reward[paying(self.mdp)]
-
-    def _reward_sizes(self, reward: Floats, amounts: Floats, finest: float) -> Floats:
-        if reward.ndim == 1:
-            return self.sizes(self.onward(amounts, finest), 0.0, finest)
-        collected, paid = self.chain.earned(amounts), self.chain.earned(reward)
-        differs = reward.flat[self.pairs] != paid[self.states]
-        immediate = np.maximum(amounts.flat[self.pairs], collected[self.states]) * differs
-        return self.sizes(self.onward(collected, finest), immediate, finest)

@@ -18,7 +18,7 @@ from functools import cached_property
 import numpy as np
 
 from irl_opt.arrays import Floats, Ints, Mask, Sparse, compact, csr, row_scales, selector
-from irl_opt.language.comparisons import FAINTEST, Comparisons
+from irl_opt.language.comparisons import CANCELLING, FAINTEST, Comparisons
 from irl_opt.language.sources import (
     RESIDUE,
     TOLERANCE,
@@ -38,8 +38,6 @@ from irl_opt.types import FeaturesLike, MaskLike, PolicyLike
 
 PROBES = 3
 """Random weights that show how strongly each margin depends on the weights."""
-CANCELLING = 1e-3
-"""A margin that moves by less than this share of what enters it gets a finer scale."""
 
 
 class Expert(Source):
@@ -249,7 +247,7 @@ class Expert(Source):
         if features.per_action:
             differences = csr(features.matrix[comparisons.pairs] - collected[comparisons.states])
             immediate = entering(_without_residue(differences, self.sizes))
-        onward = comparisons.onward(entering(collected), finest)
+        onward = comparisons.largest_ahead(entering(collected), finest)
         coarse = comparisons.sizes(onward, immediate, finest)
         if not features.per_action and len(self.names) >= self.mdp.n_states:
             return Sizes(coarse, coarse, onward, np.zeros(self.mdp.shape, bool))

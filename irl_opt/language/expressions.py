@@ -54,6 +54,10 @@ class Expression(Term, ABC):
             return whole
         return np.minimum(whole, np.abs(self.value(point.varying)) + CONSTANT_SHARE * whole)
 
+    @abstractmethod
+    def __str__(self) -> str:
+        """How it reads in a declaration and in messages."""
+
     def sum(self) -> Expression:
         """Add up the entries of a vector.
 

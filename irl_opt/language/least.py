@@ -20,7 +20,7 @@ class Least:
     penalty: float = 1.0
     cap: float = np.inf
     strengths: Floats | float = 1.0
-    """What each member's margin is divided by."""
+    """What each member's margin is divided by, so that one of a rare event counts as much."""
 
     @cached_property
     def starts(self) -> Ints:

@@ -24,7 +24,7 @@ TOLERANCE = 1e-6
 RESIDUE = 1e-12
 """Smaller differences are rounding. Left in, they make solvers call tiny programs infeasible."""
 CONSTANT_SHARE = 1e-8
-"""The share of a constant that counts as a size. Times the tolerance it is a few roundings."""
+"""A constant counts as a size at this share, so it widens a tolerance only by its own rounding."""
 
 
 @dataclass(frozen=True, eq=False)

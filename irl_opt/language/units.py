@@ -4,8 +4,8 @@ A problem is first solved in one unit of reward, the largest that the declaratio
 answer each weight has a unit of its own: its actual size, but no less than the smallest size that
 the declaration mentions. So a loose box, or one huge weight, excuses no error in the others.
 
-A side constraint may hold a weight far from zero, as `Weight("crash") == -1e9` does. That part of
-the weight is a constant, and no size at all.
+A side constraint may hold a weight far from zero, as `Weight("crash") == -1e9` does. Nothing is
+unknown about that part of the weight, so it widens no tolerance beyond its own rounding.
 """
 
 from __future__ import annotations

@@ -24,11 +24,20 @@ from irl_opt.lp.program import LinearProgram
 
 ROUNDING = 1e-12
 """The share of its parts below which a reduced cost is rounding, and the error of a row."""
+SUM_ERROR = 8 * EPSILON
+"""The share of its parts by which a computed reduced cost can be off."""
+LEAST_PARTS = 0.01
+"""A column whose duals are all rounding errors themselves is judged as if its parts were this."""
 FAR = 100.0
 """A bound this far from the answer multiplies a solver's errors too much."""
 CORRECTIONS = 8
 DENSE_UP_TO = 250_000
 """Entries, up to which a correction is found by a dense method."""
+
+
+def reduced_cost_parts(program: LinearProgram, duals: Floats) -> Floats:
+    """For each column, the sum of the sizes of the terms of its reduced cost."""
+    return np.asarray(np.abs(program.cost) + np.abs(duals) @ abs(program.matrix))
 
 
 def usable_duals(program: LinearProgram, x: Floats, duals: Floats) -> Floats:
@@ -41,8 +50,8 @@ def usable_duals(program: LinearProgram, x: Floats, duals: Floats) -> Floats:
 def balanced_duals(program: LinearProgram, x: Floats, duals: Floats, columns: Mask) -> Floats:
     """Cancel the reduced costs of these columns that point at an infinite bound.
 
-    Each is charged to its column's dearest row. That is exact where no two of the columns share a
-    row, as with the variables that stand for a minimum or an absolute value.
+    Each is charged to the row with the largest dual. That is exact where no two of the columns
+    share a row, as with the variables that stand for a minimum or an absolute value.
     """
     reduced = program.reduced_costs(duals)
     binding = np.where(reduced > 0, program.lower, program.upper)
@@ -63,27 +72,29 @@ def lower_bound(
 ) -> float:
     """A number that the minimum is not below. It is −∞ if these duals prove nothing.
 
-    `x` is the claimed optimum. Work stops once the bound is `enough`. `reach` says how many units
-    large each column can be when the others are one unit large.
+    `x` is the claimed optimum. Work stops once the bound is `enough`. `reach` is the size that
+    each column can have at an optimum; a policy's values, for one, can reach the horizon.
     """
-    judge = _Judge(program, x, np.maximum(np.abs(x), reach))
+    at_x = _BoundAt(program, x, np.maximum(np.abs(x), reach))
     duals = usable_duals(program, x, duals)
-    if (best := judge.bound(duals)) >= enough:
+    if (best := at_x.bound(duals)) >= enough:
         return best
     cutoff = 2 * abs(float(program.cost @ x)) + 1
-    judge = replace(judge, program=_with_implied_bounds(program, cutoff))
+    at_x = replace(at_x, program=_with_implied_bounds(program, cutoff))
     corrected = np.isinf(program.lower) & np.isinf(program.upper)
     for _ in range(CORRECTIONS):
-        best = max(best, min(judge.bound(duals), cutoff + program.offset))
-        if best >= enough or not (stray := judge.stray(duals)).any():
+        best = max(best, min(at_x.bound(duals), cutoff + program.offset))
+        if best >= enough or not (costly := at_x.too_costly(duals)).any():
             break
-        corrected |= stray
+        corrected |= costly
         duals = usable_duals(program, x, _corrected(program, duals, corrected))
     return best
 
 
 @dataclass(frozen=True, eq=False)
-class _Judge:
+class _BoundAt:
+    """Computes the bound that any duals give, for one program and its claimed optimum."""
+
     program: LinearProgram
     x: Floats
     sizes: Floats
@@ -96,13 +107,13 @@ class _Judge:
         columns = np.where(rounding, self.x, np.where(reduced > 0, program.lower, program.upper))
         if np.isinf(columns).any():
             return -np.inf
-        errors = 8 * EPSILON * parts + np.abs(reduced) * rounding
+        errors = SUM_ERROR * parts + np.abs(reduced) * rounding
         inequalities = program.row_lower < program.row_upper
         charge = errors @ np.where(rounding, self.sizes, np.abs(columns))
         charge += ROUNDING * np.abs(duals[inequalities]).sum()
         return float(duals @ rows + reduced @ columns + program.offset - charge)
 
-    def stray(self, duals: Floats) -> Mask:
+    def too_costly(self, duals: Floats) -> Mask:
         """The columns whose reduced cost points at a bound that is far away."""
         reduced, _, rounding = self._reduced_costs(duals)
         binding = np.where(reduced > 0, self.program.lower, self.program.upper)
@@ -112,8 +123,11 @@ class _Judge:
         """With the sum of the sizes of their parts, and whether each is only rounding."""
         program = self.program
         reduced = program.reduced_costs(duals)
-        parts = np.abs(program.cost) + np.abs(duals) @ abs(program.matrix)
-        return reduced, parts, np.abs(reduced) <= ROUNDING * (parts + 0.01)
+        parts = reduced_cost_parts(program, duals)
+        far = np.abs(np.where(reduced > 0, program.lower, program.upper) - self.x) > FAR
+        # Towards a near bound a small reduced cost is simply paid for, if its sign is sure.
+        limit = np.where(far, ROUNDING * (parts + LEAST_PARTS), SUM_ERROR * parts)
+        return reduced, parts, np.abs(reduced) <= limit
 
 
 def _with_implied_bounds(program: LinearProgram, cutoff: float) -> LinearProgram:

@@ -104,7 +104,7 @@ class Features:
             values = by_column.data[by_column.indptr[i] : by_column.indptr[i + 1]]
             if endless and 2 * len(values) > self._n_rows:
                 values = np.append(values, np.zeros(self._n_rows - len(values)))
-                offsets[i] = _median_nearest_zero(values)
+                offsets[i] = _offset(values)
             usual = _usual(values - offsets[i]) if self._varies[i] else None
             if usual is not None:
                 sizes[i] = np.ptp(np.append(usual, 0.0)) if endless else np.abs(usual).max()
@@ -156,14 +156,18 @@ def _entries(matrix: Sparse, kept: Mask) -> Sparse:
     return result
 
 
-def _median_nearest_zero(values: Floats) -> float:
+def _offset(values: Floats) -> float:
+    """The median, unless taking it off would blur the differences among far smaller values."""
     middle = [(len(values) - 1) // 2, len(values) // 2]
-    return float(min(np.partition(values, middle)[middle], key=abs))
+    median = float(min(np.partition(values, middle)[middle], key=abs))
+    smaller = values[OUTLYING * np.abs(values) < abs(median)]
+    return 0.0 if len(smaller) and np.ptp(smaller) else median
 
 
 def _usual(values: Floats) -> Floats | None:
     """The values of ordinary size, if a wide gap parts them from a minority of outliers."""
-    values = values[values != 0]
+    # What is smaller than this is the residue of a subtraction, and no ordinary size.
+    values = values[np.abs(values) > 10 * EPSILON * np.abs(values).max()]
     sizes = np.abs(values)
     if not len(sizes) or sizes.max() < OUTLYING * sizes.min():
         return None

@@ -105,7 +105,7 @@ class Embedding:
         x = self._embedded.values(result)
         # The host may set another scale than the box does, and its solver's errors are absolute.
         size = largest(compilation.weights.affine.at(x) * problem.scope.sizes)
-        for point in compilation.readings(x, max(size, min(compilation.scale.unit, 1.0))):
+        for point in compilation.candidates(x, max(size, min(compilation.scale.unit, 1.0))):
             if not (failures := violations(problem, point)):
                 break
         else:

@@ -15,9 +15,16 @@ from irl_opt.errors import SolverError
 from irl_opt.language.declaration import Declaration
 from irl_opt.language.expressions import Expression
 from irl_opt.language.scope import Point
-from irl_opt.language.sources import TOLERANCE
+from irl_opt.language.sources import CONSTANT_SHARE, TOLERANCE
 from irl_opt.language.units import SMALL, Units
-from irl_opt.lp.duality import balanced_duals, lower_bound, usable_duals
+from irl_opt.lp.duality import (
+    FAR,
+    SUM_ERROR,
+    balanced_duals,
+    lower_bound,
+    reduced_cost_parts,
+    usable_duals,
+)
 from irl_opt.lp.program import LinearProgram
 from irl_opt.lp.residuals import residuals
 from irl_opt.lp.result import RawResult, Status
@@ -66,6 +73,7 @@ class Run:
         self.problem, self._route = problem, route
         self._compilation = compilation = Compilation(problem, route.form, scale)
         self.cost_unit = cost_unit or compilation.cost_unit(compilation.program.cost)
+        self._cost_was_hidden = cost_unit is not None
         self._program = compilation.scaled(self.cost_unit)
         self._near = None if near is None else near / compilation.layout.column_units
         self._session = Session(
@@ -83,15 +91,22 @@ class Run:
         ratios = [point.weight_units / before.weight_units]
         ratios += [point.sizes(s).entering / before.sizes(s).entering for s in point.scope.sources]
         rescaled = any(largest(np.log10(ratio)) > 1 for ratio in ratios)
-        has_constants = point.varying is not point
-        if rescaled or ((has_constants or self._near is not None) and not self._stayed_near()):
+        if rescaled:
             return Run(self.problem, self._route, point, near=self._x)
+        # Huge constants blur an answer, and a correction that went far may have been cut short.
+        has_constants = point.varying is not point
+        if (has_constants or self._near is not None) and not self._stayed_near():
+            return Run(self.problem, self._route, point, near=self._x)
+        if before.variables is None and (self._compilation.layout.usual_share < 1).any():
+            # The answer shows which outliers the plan avoids.
+            return Run(self.problem, self._route, point)
         if size < SMALL * self.cost_unit:
             # One huge cost, on a column that stays at 0, hid the others from the solver.
             return Run(self.problem, self._route, before, size, self._x if has_constants else None)
         return None
 
     def _stayed_near(self) -> bool:
+        """Whether this run was a correction, and changed no column by as much as its unit."""
         x = self._x / self._compilation.layout.column_units
         return self._near is not None and largest(x - self._near) < 1
 
@@ -157,9 +172,16 @@ class Run:
         duals = balanced_duals(program, x, usable_duals(program, x, duals), layout.auxiliary)
         for repair in compilation.repairs:
             repair(duals, program.reduced_costs(duals))
+        if (layout.usual_share < 1).any() or self._cost_was_hidden:
+            # Beside a huge cost, rounding leaves the sign of a reduced cost open. Leave it room.
+            room = 4 * SUM_ERROR * reduced_cost_parts(program, duals) * np.isfinite(program.lower)
+            for repair in compilation.repairs:
+                repair(duals, program.reduced_costs(duals) - room)
 
-        for point in compilation.readings(self._x):
+        for point in compilation.candidates(self._x):
             objective, size = objective_at(problem.objective, point)
+            if point.varying is not point:
+                size += CONSTANT_SHARE * self._constants_priced(duals)
             failures, gap = violations(problem, point), 0.0
             if problem.objective is not None:
                 bound = self._bound(x, duals, objective, size)
@@ -182,6 +204,13 @@ class Run:
         name = self._route.solver.name
         solution = Solution(problem, objective, name, certificate, result.timings, prices, point)
         return replace(result, solution=solution)
+
+    def _constants_priced(self, duals: Floats) -> float:
+        """How much of the rows' huge constants reaches the objective, with their rounding."""
+        program = self._program
+        sides = np.abs(np.where(duals > 0, program.row_lower, program.row_upper))
+        huge = (sides > FAR) & np.isfinite(sides)
+        return self.cost_unit * float(np.abs(duals[huge]) @ sides[huge])
 
     def _bound(self, x: Floats, duals: Floats, objective: float, size: float) -> float:
         """The best objective that the duals leave possible, in the declared sense and units."""

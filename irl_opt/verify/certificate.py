@@ -19,6 +19,7 @@ from irl_opt.model.labels import listing
 from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.types import PolicyLike, RewardLike
 from irl_opt.verify.exact import prove
+from irl_opt.verify.tolerances import offset_of, reward_tolerances
 
 
 @dataclass(frozen=True, repr=False)
@@ -125,13 +126,13 @@ def certify(
     """
     expert, table = Expert(as_mdp(mdp, "certify"), policy), as_reward(mdp, reward)
     r_max = None if r_max is None else number(r_max, "r_max", above=0)
-    tolerances = expert.comparisons.reward_tolerances(table, r_max)
+    tolerances = reward_tolerances(expert.comparisons, table, r_max)
     amounts = np.abs(table) if r_max is None else np.full(table.shape, r_max)
     if exact:
         return _certify_exactly(expert, table, tolerances, amounts)
     # Some reward by state and action can tell any two actions apart.
     distinct = mdp.allowed & (expert.policy == 0) if table.ndim == 2 else expert.distinguishable
-    advantages = expert.comparisons.advantages(table - expert.comparisons.offset(table))
+    advantages = expert.comparisons.advantages(table - offset_of(mdp, table))
     cycle = expert.comparisons.paying_cycle(advantages, table, amounts)
     return _certify(expert, advantages, tolerances, distinct, cycle)
 

@@ -36,6 +36,9 @@ def assert_right(world, policy, l1, r_max, solutions):
         reward = solution.reward / r_max
         assert np.abs(reward).max() <= 1 + 1e-12
         assert world.regret(policy, reward) <= 1e-6
+        if solution.solver.startswith(("cvxpy", "piqp")) and world.discount < 0.999:
+            # What an interior-point method leaves of a tie is no fault when it is checked alone.
+            assert irl.certify(mdp_of(world), policy, solution.reward).policy_optimal
         formula, parts = world.objective(policy, reward, l1)
         allowance = 1e-6 * max(*parts, l1)
         assert abs(solution.objective / r_max - formula) <= allowance

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+import pulp
 import pytest
 
 import irl_opt as irl
@@ -41,6 +42,36 @@ def test_a_pit_hides_no_advantage(pit, offset):
     assert found.worst_advantage == pytest.approx(9)
     assert irl.certify(mdp, [1, 0, 0], reward + offset).ties == ()
     assert irl.plan(mdp, reward + offset).policy[0] == 1
+
+
+@pytest.mark.parametrize("exact", [False, True])
+@pytest.mark.parametrize("prize", [1e3, 1e7, 1e12])
+def test_a_prize_that_both_roads_lead_to_hides_no_advantage(prize, exact):
+    mdp = deterministic([[1, 2], [3, 3], [3, 3], [3, 3]], 0.9, terminal=[3])
+    verdicts = [irl.certify(mdp, [a, 0, 0, 0], [0, -5, -1, prize], exact=exact) for a in (0, 1)]
+    assert [found.policy_optimal for found in verdicts] == [False, True]
+    assert verdicts[1].ties == ()
+
+
+@pytest.mark.parametrize("terminal", [None, [2]])
+def test_a_level_that_only_some_states_share_hides_no_advantage(terminal):
+    mdp = deterministic([range(5), *([s] * 5 for s in range(1, 5))], 0.9, terminal=terminal)
+    assert not irl.certify(mdp, [0] * 5, [1e9 - 1, 1e9, -1e3, -1e3, -1e3]).policy_optimal
+
+
+def test_plan_among_more_pits_than_places():
+    mdp = deterministic([range(7), *([s] * 7 for s in range(1, 7))], 0.9)
+    assert irl.plan(mdp, [-1, 1e-3, 2e-3, *[-1e14] * 4]).policy[0] == 2
+
+
+@pytest.mark.parametrize("size", [1e3, 1e8, 1e12])
+def test_an_avoided_pit_in_a_constrained_plan(size):
+    # Switching once earns 9, and a quarter of a switch is allowed. The third action is fatal.
+    mdp = deterministic([[0, 1, 2], [1, 0, 2], [2, 2, 2]], 0.9, start=0)
+    x, switching = irl.Occupancy(mdp), np.tile([0, 1, 0], (3, 1))
+    budgeted = irl.Problem().subject_to(x.of(switching) <= 0.25)
+    for solution in answers(budgeted.maximize(x.of([1, 2, -size])).solve):
+        assert solution.objective == pytest.approx(12.25)
 
 
 def muddy_grid():
@@ -89,6 +120,23 @@ def test_a_fixed_weight_does_not_loosen_the_objective(size):
     expected = mud_problem(1e3, "fixed").minimize(L1()).solve().weights["mud"]
     for solution in answers(mud_problem(size, "fixed").minimize(L1()).solve):
         assert solution.weights["mud"] == pytest.approx(expected, abs=1e-6 + 1e-14 * size)
+
+
+def test_near_the_optimum_beside_a_fixed_weight():
+    near, far = (mud_problem(size, "fixed").minimize(L1()) for size in (1e3, 1e10))
+    ends = [problem.ranges("mud", within=0.1).to_frame().to_numpy() for problem in (near, far)]
+    assert ends[1] == pytest.approx(ends[0], abs=1e-4)
+
+
+def test_a_fixed_weight_hides_no_change_of_a_host():
+    host = pulp.LpProblem("host", pulp.LpMinimize)
+    embedding = mud_problem(1e8, "fixed").subject_to(Weight("mud") >= -9).minimize(L1()).embed(host)
+    host.setObjective(embedding.objective)
+    host.solve(pulp.HiGHS(msg=False))
+    assert embedding.solution().weights["mud"] > -9
+    host.setObjective(embedding.objective + 5 * embedding.weights["mud"])
+    with pytest.raises(irl.InputError, match="solve it again"):
+        embedding.solution()
 
 
 @pytest.mark.parametrize("written_as", ["fixed", "part of a feature"])
@@ -155,6 +203,13 @@ def test_a_rare_crash_beside_a_cost_for_each_step(later):
         assert solution.objective == pytest.approx(0 if later else -1, abs=1e-2)
     found = irl.recover(mdp, [0] * 5, features=features)
     assert irl.certify(mdp, [0] * 5, found.reward, exact=True).proved
+
+
+@pytest.mark.parametrize("method", ["lp", "max-margin", "projection"])
+def test_an_apprentice_avoids_a_rare_crash(method):
+    features = {"crash": [0, 0, 0, 0, 1]}
+    found = irl.apprentice(crash(1e-7, later=False), [0] * 5, features=features, method=method)
+    assert found.policy[0, 1] < 1e-3
 
 
 @pytest.mark.parametrize("seed", [1, 2, 3])

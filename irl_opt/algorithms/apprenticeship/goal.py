@@ -6,10 +6,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.sparse.csgraph import dijkstra
 from scipy.special import rel_entr
 
 from irl_opt.algorithms.apprenticeship.cuts import later_visits, unseen_share
-from irl_opt.arrays import Floats
+from irl_opt.arrays import Floats, csr, entry_rows, row_scales
+from irl_opt.language.comparisons import RARE
 from irl_opt.model.behaviour import as_behaviour
 from irl_opt.model.chain import Chain
 from irl_opt.model.criterion import Average
@@ -51,7 +55,9 @@ class Goal:
         centred, base = given.centred, given.offsets * mdp.criterion.constant_worth
         if isinstance(behaviour, Chain):
             mu = expectations(centred, behaviour)
-            return cls(centred, base, mu, mu, given.sizes, float(behaviour.visits().sum()))
+            return cls(
+                centred, base, mu, mu, _spreads(given, given.sizes), float(behaviour.visits().sum())
+            )
         visits = seen = [seen_visits(part, behaviour) for part in given.parts]
         if continue_episodes:
             later = [later_visits(part, behaviour) for part in given.parts]
@@ -68,7 +74,7 @@ class Goal:
             base,
             shown=total(given, seen) - base,
             expectations=total(centred, visits) if whole else total(given, visits) - base,
-            spreads=given.sizes if whole else given.magnitudes,
+            spreads=_spreads(given, given.sizes + (0 if whole else np.abs(given.offsets))),
             horizon=max(float(visits[-1].sum()), 1.0),
             episodes=int(last_rows(behaviour.episode).sum()),
             unseen=unseen_share(mdp, behaviour),
@@ -92,6 +98,24 @@ class Goal:
             "gap": float(np.linalg.norm(mu - self.shown)),
             "scaled_gap": float(np.linalg.norm((mu - self.expectations) / self.units)),
         }
+
+
+def _spreads(features: Features, sizes: Floats) -> Floats:
+    """The `sizes`, but less for a feature whose large values only a rare event leads to."""
+    mdp, matrix = features.mdp, features.centred.matrix
+    if mdp.matrix.data.min(initial=1.0) >= RARE or mdp.start.all():
+        return sizes
+    # The chance of the likeliest way from the start to each state, counting rare moves only.
+    chances, origins = mdp.matrix.data, entry_rows(mdp.matrix) // mdp.n_actions
+    lengths = np.where(chances < RARE, -np.log(chances), 1e-300)
+    moves = pd.Series(lengths).groupby([origins, mdp.matrix.indices]).min()
+    ends = tuple(moves.index.get_level_values(i).to_numpy(np.int32) for i in (0, 1))
+    graph = sparse.csr_array((moves.to_numpy(), ends), (mdp.n_states, mdp.n_states))
+    chance = np.exp(-dijkstra(graph, indices=np.flatnonzero(mdp.start), min_only=True))
+    if features.per_action:
+        chance = chance.repeat(mdp.n_actions)
+    expected = row_scales(csr(matrix.T), chance)
+    return np.where((expected > 1e-12 * sizes) & (expected < RARE * sizes), expected, sizes)
 
 
 def _misplaced(mdp: MDP, log: Log) -> bool:
