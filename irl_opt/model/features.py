@@ -9,6 +9,7 @@ averaged over the transitions, and so is by state and action.
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -39,6 +40,8 @@ class Features:
     """S×k or, if `per_action`, (S·A)×k. The rows of actions that are not allowed are empty."""
     names: Labels
     per_action: bool
+    by_move: Mapping[Hashable, Any] = field(default_factory=dict, kw_only=True)
+    """As given, the features that depend on the next state. Other dynamics average them anew."""
     _sizes: Floats | None = field(default=None, kw_only=True)
     """For centred features, the sizes of those that they were made from."""
 
@@ -201,7 +204,8 @@ def as_features(mdp: MDP, features: FeaturesLike | Features | None) -> Features:
     given: Any = features.to_frame() if isinstance(features, pd.Series) else features
     if isinstance(given, pd.DataFrame) and by_next_state(mdp, given) is not None:
         names = Labels.of("weight", given.columns)
-        return Features(mdp, averaged(mdp, given, "the table of features"), names, per_action=True)
+        matrix, by_move = averaged(mdp, given, "the table of features"), dict(given.copy().items())
+        return Features(mdp, matrix, names, per_action=True, by_move=by_move)
     if isinstance(given, Mapping | pd.DataFrame):
         return _from_columns(mdp, _columns(mdp, given))
     array: Any = given if sparse.issparse(given) else floats(given, "features")
@@ -254,7 +258,15 @@ def _from_columns(mdp: MDP, given: list[tuple[Hashable, Any]]) -> Features:
     if per_action := any(column.ndim == 2 for column in columns):
         counted = paying(mdp)
         columns = [(x if x.ndim == 2 else x[:, None] * counted).ravel() for x in columns]
-    return Features(mdp, csr(np.column_stack(columns)), names, per_action)
+    by_move = {name: deepcopy(values) for name, values in given if _has_next_state(mdp, values)}
+    return Features(mdp, csr(np.column_stack(columns)), names, per_action, by_move=by_move)
+
+
+def _has_next_state(mdp: MDP, values: Any) -> bool:
+    """Whether one feature depends on the next state, in all contexts or in some."""
+    if member_part(mdp, values) is not None:
+        return any(by_next_state(mdp, own) is not None for own in values.values())
+    return by_next_state(mdp, values) is not None
 
 
 def _wrong_shape(mdp: MDP, shape: tuple[int, ...]) -> InputError:

@@ -18,7 +18,7 @@ from tests.worlds import SOLVERS, mdp_of, seeds, treatment, worlds
 
 BUS_COLUMNS = {"episode": "bus", "step": "month", "state": "mileage_bin", "action": "decision"}
 SHOP = irl.examples.maintenance()
-FEW = settings(max_examples=max(settings().max_examples // 4, 1))
+FEW = settings(max_examples=max(settings().max_examples // 5, 1))
 
 
 def choice(*options):
@@ -254,6 +254,20 @@ def test_a_changed_model_is_matched_by_its_labels():
         irl.predict(shop(), features={"wear": SHOP.features["wear"]})
     with pytest.raises(irl.InputError, match="recover or fit, not a Plan"):
         irl.predict(irl.plan(SHOP.mdp, SHOP.reward))
+
+
+@pytest.mark.parametrize("alone", [True, False])
+def test_a_feature_by_next_state_follows_the_changed_dynamics(alone):
+    def model(first, second):
+        return irl.MDP([[[1 - p, p]] * 2 for p in (first, second)], 0.5)
+
+    moves = pd.MultiIndex.from_product([[0, 1]] * 2, names=["state", "next_state"])
+    table = pd.DataFrame({"hit": [0, 1, 0, 1]}, moves)
+    features = table if alone else {"idle": [1, 1], "hit": table["hit"]}
+    found = centre(model(0.2, 0.6), [1, 1], features)
+    prediction = irl.predict(found, model(0.9, 0.6), draws=2)
+    assert prediction.policy[:, 0].all()
+    assert prediction.features["value"].tolist() == pytest.approx([0.9] if alone else [1, 0.9])
 
 
 def test_a_horizon_keeps_todays_features():

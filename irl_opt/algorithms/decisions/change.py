@@ -9,7 +9,7 @@ import numpy as np
 
 from irl_opt.algorithms.fitting.fit import Fit
 from irl_opt.algorithms.recover import Recovery
-from irl_opt.arrays import Floats, Ints, csr, selector
+from irl_opt.arrays import Floats, Ints, Sparse, csr, selector
 from irl_opt.errors import InputError
 from irl_opt.model.features import Features, as_features, paying
 from irl_opt.model.labels import ABSENT, listing
@@ -69,6 +69,25 @@ def carried_policy(old: MDP, policy: Floats, new: MDP) -> Floats:
 
 
 def _carried_features(old: Features, mdp: MDP) -> Features:
+    """Today's values, with those that depend on the next state averaged over the new moves."""
+    if not old.by_move or mdp.links is not None:  # A link has only one next state.
+        return _same_values(old, mdp)
+    moving = as_features(mdp, old.by_move)
+    placing = selector(old.names.positions(moving.names, "features"), len(old.names))
+    matrix = moving.matrix @ placing
+    if len(moving.names) < len(old.names):
+        others = csr(old.matrix * (placing.sum(axis=0) == 0))
+        rest = _same_values(replace(old, matrix=others), mdp)
+        matrix += rest.matrix if rest.per_action else _at_pairs(mdp) @ rest.matrix
+    return Features(mdp, csr(matrix), old.names, per_action=True)
+
+
+def _at_pairs(mdp: MDP) -> Sparse:
+    """(S·A)×S: it writes a value by state into each of the state's pairs that pay."""
+    return selector(np.arange(mdp.allowed.size) // mdp.n_actions, mdp.n_states, paying(mdp).ravel())
+
+
+def _same_values(old: Features, mdp: MDP) -> Features:
     states = _old_states(old.mdp, mdp)
     if (states == ABSENT).any():
         raise _unknown(f"state {mdp.states[states.argmin()]!r}")
@@ -78,9 +97,8 @@ def _carried_features(old: Features, mdp: MDP) -> Features:
     pairs, allowed = _old_pairs(old.mdp, mdp).ravel(), mdp.allowed.ravel()
     if (new := allowed & ((pairs == ABSENT) | ~old.mdp.allowed.ravel()[pairs])).any():
         raise _unknown(mdp.pair(int(new.argmax())))
-    of_state = selector(np.repeat(states, mdp.n_actions), old.mdp.n_states, paying(mdp).ravel())
     of_pair = selector(pairs.clip(0), old.mdp.allowed.size, allowed)
-    matrix = csr(of_state @ by_state + of_pair @ by_action[0])
+    matrix = csr(_at_pairs(mdp) @ by_state[states] + of_pair @ by_action[0])
     matrix.eliminate_zeros()
     return Features(mdp, matrix, old.names, per_action=True)
 
