@@ -9,13 +9,15 @@ from __future__ import annotations
 from collections.abc import Mapping
 from copy import copy
 
-from irl_opt.arrays import Floats, number
+import numpy as np
+
+from irl_opt.arrays import Floats, largest, number
 from irl_opt.deadline import Deadline, TimeLimit
 from irl_opt.errors import InputError
 from irl_opt.language.constraint import Constraint
 from irl_opt.language.expressions import Bound, as_expression
 from irl_opt.language.terms import L1, Box, Margin, Optimal
-from irl_opt.language.units import bound_sizes
+from irl_opt.language.units import SMALL, bound_sizes
 from irl_opt.language.variables import Variable
 from irl_opt.lp.registry import SolverLike
 from irl_opt.problem import Problem
@@ -80,7 +82,18 @@ def find_critical_l1(
     problem: Problem, margin: Margin, norm: L1, solver: SolverLike, deadline: Deadline
 ) -> tuple[float, Mapping[str, float]]:
     """λ₀, and the seconds that it took by stage."""
-    cone = _cone(problem)
+    sizes = bound_sizes(problem) or [1.0]
+    critical, timings = _most_margin(_cone(problem, max(sizes)), margin, norm, solver, deadline)
+    if critical or max(sizes) <= (moderate := min(sizes) / SMALL):
+        return critical, timings
+    # A weight that is fixed far beyond the others uses up all of ‖w‖₁, so count it as moderate.
+    critical, again = _most_margin(_cone(problem, moderate), margin, norm, solver, deadline)
+    return critical, summed(timings, again)
+
+
+def _most_margin(
+    cone: Problem, margin: Margin, norm: L1, solver: SolverLike, deadline: Deadline
+) -> tuple[float, Mapping[str, float]]:
     densest = cone.maximize(margin).subject_to(norm <= 1)
     attempts: list[Attempt] = []
     # Turned round, the same LP lets the dual simplex start from w = 0 and stay sparse.
@@ -95,10 +108,12 @@ def find_critical_l1(
     return critical, summed(*(a.timings for a in attempts), solution.timings)
 
 
-def _cone(problem: Problem) -> Problem:
-    """All multiples of the rewards that explain the policy and meet the side constraints."""
+def _cone(problem: Problem, size: float) -> Problem:
+    """All multiples of the rewards that explain the policy and meet the side constraints.
+
+    A side constraint that asks for more reward than `size` asks for that much.
+    """
     origin, cone = problem.scope.origin, list[Constraint]()
-    size = max(bound_sizes(problem), default=1.0)
     stretch = Variable("stretch of the side constraints")
     for constraint in problem.constraints:
         if isinstance(constraint, Optimal):
@@ -110,7 +125,8 @@ def _cone(problem: Problem) -> Problem:
                 continue
             if (constant := excess.value(origin)).any():
                 # A multiple of a reward meets the same multiple of the constant.
-                excess = excess - constant + constant / size * stretch
+                own = largest(constant) / (largest(excess.scale_at(origin)) or np.inf)
+                excess = excess - constant + constant / max(size, own) * stretch
                 cone.append(stretch >= 0)
             cone.append(Bound(excess, constraint.sense, as_expression(0)))
     return problem.with_objective(None).without(*problem.constraints).subject_to(Optimal(), cone)

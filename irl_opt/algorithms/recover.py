@@ -16,7 +16,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, TypeAlias, get_args
 
@@ -30,7 +30,7 @@ from irl_opt.deadline import Deadline, TimeLimit
 from irl_opt.errors import InfeasibleError, InputError
 from irl_opt.language.constraint import ConstraintsLike
 from irl_opt.language.expert import Expert
-from irl_opt.language.sources import TOLERANCE
+from irl_opt.language.sources import RESIDUE, TOLERANCE
 from irl_opt.language.terms import L1, Box, CappedMargin, LeastMargin, Margin, Optimal
 from irl_opt.language.units import bound_sizes
 from irl_opt.language.variables import Weight
@@ -196,8 +196,16 @@ def recover(
     problem = Problem(mdp, policy, features=features).subject_to(Optimal(), subject_to)
     r_max = number(r_max, "r_max", above=0)
     wants_centre = _wants_centre(choose, chosen, problem)
-    steps = _Steps(problem, r_max, solver, Deadline.after(time_limit), progress)
-    solution, used, critical, floor, where = _sparse(steps, chosen, break_ties)
+    steps = _Steps(
+        problem, problem.scope.sizes, r_max, solver, Deadline.after(time_limit), progress
+    )
+    try:
+        solution, used, critical, floor, where = _sparse(steps, chosen, break_ties)
+    except InfeasibleError as error:
+        if error.conflict or (sizes := _sizes_beside_rare_events(steps.expert)) is None:
+            raise
+        steps = replace(steps, r_max=r_max, sizes=sizes)
+        solution, used, critical, floor, where = _sparse(steps, chosen, break_ties)
     centre = steps.centre(r_max, floor, where) if wants_centre else None
     if centre is not None:
         solution, floor = centre
@@ -282,6 +290,21 @@ def _sparse(
     return solution, float(l1), critical, floor, where
 
 
+def _sizes_beside_rare_events(expert: Expert) -> Floats | None:
+    """Sizes at which the ordinary features are no stronger than one that a rare event brings.
+
+    A cost can then be small enough for a rare crash to outweigh it. None if there is no such event.
+    """
+    if len(expert.names) > FEW_FEATURES:
+        return None
+    alone = np.diag(1 / expert.sizes)
+    effects = np.array([largest(expert.at_deviations(expert.evaluate(w))) for w in alone])
+    rare = (effects > RESIDUE) & (effects < FIXED_FLOOR)
+    if not rare.any() or effects.max() < FIXED_FLOOR:
+        return None
+    return np.where(rare, expert.sizes, expert.sizes * FINE / effects[rare].min())
+
+
 def _too_large(l1: float | None, critical: float) -> bool:
     return l1 is not None and l1 >= critical * (1 - TOLERANCE)
 
@@ -291,6 +314,8 @@ class _Steps:
     """The LPs of `recover`. `where` is a mask of the breakable deviations, or None for all."""
 
     problem: Problem
+    sizes: Floats
+    """What each weight is multiplied by, in the box and in the penalty."""
     r_max: float
     solver: SolverLike
     deadline: Deadline
@@ -301,22 +326,23 @@ class _Steps:
         if self.problem.expert is None:
             raise InputError("recover needs the expert's policy")
         self.expert: Expert = self.problem.expert
-        self.norm = L1(scale=self.problem.scope.sizes)
-        self._set_box(self.r_max * self.expert.unit_sizes.entering)
+        self.norm = L1(scale=self.sizes)
+        self._entering_at_one = self.expert.sizes_at(1 / self.sizes, 1 / self.sizes).entering
+        self._set_box(self.r_max * self._entering_at_one)
 
     def _set_box(self, entering: Floats) -> None:
         """`entering` has the size of the rewards that enter each comparison."""
         shares = self.expert.at_deviations(entering) / self.r_max
         self.strengths = np.where(shares < FINE, shares, 1.0)
-        self.box = Box(self.r_max / self.problem.scope.sizes)
+        self.box = Box(self.r_max / self.sizes)
         self.boxed = self.problem.subject_to(self.box)
 
     def fit_box(self, l1: float) -> float:
         """Where side constraints set the reward's size, shrink r_max to it, for floors' sake."""
         if bound_sizes(self.problem) or any(isinstance(c, Box) for c in self.problem.constraints):
             point = self._solve("sizing the reward", self._declare(l1, 0.0, None)).point
-            self.r_max = min(2 * largest(point.weights * point.scope.sizes) or np.inf, self.r_max)
-            entering = self.r_max * self.expert.unit_sizes.entering
+            self.r_max = min(2 * largest(point.weights * self.sizes) or np.inf, self.r_max)
+            entering = self.r_max * self._entering_at_one
             self._set_box(np.minimum(entering, 2 * point.sizes(self.expert).entering))
         return self.r_max
 
@@ -353,13 +379,12 @@ class _Steps:
         self.progress(Step("finding the centre"))
         if (found := sample(self.problem, r_max, 0, self.deadline)) is None:
             return None
-        scope = self.problem.scope
         # The floor is there to break ties. It must not move a centre that has none.
         margins = self.expert.at_deviations(self.expert.evaluate(found.centre)) / self.strengths
         least = margins[self.expert.select(where)].min(initial=np.inf)
         floor = min(floor, max(least / 2, BROKEN * self.r_max))
-        box = Box(np.maximum(self.r_max / scope.sizes, np.abs(found.centre)))
-        nearest = self.problem.minimize(L1(found.centre, scale=scope.sizes)).subject_to(box)
+        box = Box(np.maximum(self.r_max / self.sizes, np.abs(found.centre)))
+        nearest = self.problem.minimize(L1(found.centre, scale=self.sizes)).subject_to(box)
         solution = self._solve("checking the centre", self._strictly(nearest, floor, where))
         return None if solution.certificate.trivial else (solution, floor)
 

@@ -212,6 +212,26 @@ def test_an_apprentice_avoids_a_rare_crash(method):
     assert found.policy[0, 1] < 1e-3
 
 
+@pytest.mark.parametrize("choose", ["sparse", "center"])
+@pytest.mark.parametrize("pinned", [False, True])
+def test_a_rare_crash_outweighs_the_cost_of_care(pinned, choose):
+    features = {"care": np.outer([1, 0, 0, 0, 0], [1, 0]), "crash": [0, 0, 0, 0, 1]}
+    mdp, known = crash(1e-7, later=False), Weight("care") == -1 if pinned else Weight("care") <= 0
+    options = {"subject_to": known, "r_max": 1e8 if pinned else 1, "choose": choose}
+    found = irl.recover(mdp, [0] * 5, features=features, **options)
+    assert irl.certify(mdp, [0] * 5, found.reward, exact=True).proved
+
+
+def test_a_fixed_pit_changes_no_sweep():
+    def critical(size):
+        problem = mud_problem(size, "fixed")
+        options = {"subject_to": problem.constraints[1:], "r_max": size, "points": 2}
+        expert = problem.expert
+        return irl.sweep(expert.mdp, expert.policy, features=expert.features, **options).critical_l1
+
+    assert critical(1e10) == pytest.approx(critical(1e3))
+
+
 @pytest.mark.parametrize("seed", [1, 2, 3])
 def test_recover_at_a_discount_of_six_nines(seed):
     rng = np.random.default_rng(seed)
