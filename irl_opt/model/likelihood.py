@@ -22,6 +22,7 @@ The parameters are numbered: first the weights, then the three of `EXTRAS`.
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -30,7 +31,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import expit
 
-from irl_opt.arrays import Floats, Ints
+from irl_opt.arrays import Floats, Ints, Mask
 from irl_opt.errors import InputError, SolverError
 from irl_opt.model.chain import Chain, q_values
 from irl_opt.model.criterion import Undiscounted
@@ -65,20 +66,143 @@ class NoValuesError(SolverError):
 
 
 @dataclass(frozen=True, eq=False)
-class Logit:
-    """The noisy expert of some parameters."""
+class Logit(ABC):
+    """The noisy expert of some parameters.
+
+    Its tables, and the shares that it takes, have a column for each action and a row for each
+    state. A model that can do so cheaply may keep rows only for the states in which decisions
+    were seen.
+    """
 
     features: Features
     parameters: Floats
+
+    @abstractmethod
+    def at(self, parameters: Floats) -> Logit:
+        """The expert of other parameters, or a `NoValuesError`."""
+
+    @property
+    @abstractmethod
+    def everywhere(self) -> Logit:
+        """The same expert, with a row for every state."""
+
+    @property
+    @abstractmethod
+    def allowed(self) -> Mask:
+        """The actions of each row."""
+
+    @property
+    @abstractmethod
+    def policy(self) -> Floats:
+        """π."""
+
+    @property
+    @abstractmethod
+    def log_policy(self) -> Floats:
+        """log π, with 0 for actions that are not allowed."""
+
+    @abstractmethod
+    def advantages(self, columns: Ints) -> Floats:
+        """A, of shape rows×A×columns. It is exactly 0 where only rounding sets actions apart."""
+
+    @abstractmethod
+    def _reward_slopes(self, shares: Floats) -> tuple[Floats, float, float]:
+        """The gradient without mistakes: in the weights, the intercept and the discount."""
+
+    @abstractmethod
+    def _curvature(self, columns: Ints, advantages: Floats, shares: Floats) -> Floats:
+        """The Hessian without mistakes."""
+
+    def changed(self, position: int, value: float) -> Logit:
+        """The expert that differs in one parameter."""
+        parameters = self.parameters.copy()
+        parameters[position] = value
+        return replace(self, parameters=parameters) if position == MISTAKES else self.at(parameters)
+
+    @property
+    def weights(self) -> Floats:
+        """The weights of the features."""
+        return self.parameters[:INTERCEPT]
+
+    @property
+    def mistake_rate(self) -> float:
+        """The share of decisions that are mistakes."""
+        return float(expit(self.parameters[MISTAKES]))
+
+    @cached_property
+    def log_choices(self) -> Floats:
+        """log p, with 0 for actions that are not allowed."""
+        if not (rate := self.mistake_rate):
+            return self.log_policy
+        allowed = self.allowed
+        lots = np.log(rate / allowed.sum(axis=1, keepdims=True).clip(1))
+        return np.where(allowed, np.logaddexp(self._log_deliberate, lots), 0.0)
+
+    @cached_property
+    def choices(self) -> Floats:
+        """p."""
+        return np.asarray(np.exp(self.log_choices) * self.allowed)
+
+    @cached_property
+    def deliberate(self) -> Floats:
+        """r, the chance that a decision was no mistake."""
+        return np.asarray(np.exp(self._log_deliberate - self.log_choices))
+
+    @property
+    def _log_deliberate(self) -> Floats:
+        return np.asarray(self.log_policy - np.logaddexp(0.0, self.parameters[MISTAKES]))
+
+    def loss(self, shares: Floats) -> float:
+        """The negative log-likelihood of decisions with these shares."""
+        return -float(np.vdot(shares, self.log_choices))
+
+    def gradient(self, shares: Floats) -> Floats:
+        """The slope of the loss in every parameter, at the cost of one solve."""
+        meant = shares * self.deliberate
+        weights, intercept, discount = self._reward_slopes(meant)
+        mistakes = meant.sum() - (1 - self.mistake_rate) * shares.sum()
+        return np.r_[weights, intercept, mistakes, discount]
+
+    def scores(self, columns: Ints, advantages: Floats) -> Floats:
+        """Rows×A×columns: the slope of log p."""
+        if not self.mistake_rate:
+            return advantages
+        r = self.deliberate[:, :, None]
+        return np.where(self._is_mistakes(columns), 1 - self.mistake_rate - r, r * advantages)
+
+    def information(self, scores: Floats, shares: Floats) -> Floats:
+        """Fisher's information: the scores' covariance, summed over the decisions' states."""
+        return gram(scores, shares.sum(axis=1, keepdims=True) * self.choices)
+
+    def hessian(self, columns: Ints, advantages: Floats, shares: Floats) -> Floats:
+        """The curvature of the loss, in any parameters but the discount."""
+        r, rate = self.deliberate, self.mistake_rate
+        hessian = self._curvature(columns, advantages, shares * r)
+        if rate:
+            mistakes = self._is_mistakes(columns)
+            hessian += np.diag(mistakes * rate * (1 - rate) * shares.sum())
+            hessian -= gram(advantages - mistakes, shares * r * (1 - r))
+        return hessian
+
+    def _is_mistakes(self, columns: Ints) -> Floats:
+        return np.asarray(columns == len(self.parameters) + MISTAKES, float)
+
+
+@dataclass(frozen=True, eq=False)
+class GeneralLogit(Logit):
+    """The noisy expert in any MDP, with a row for every state."""
+
     values: Floats
     """V, for the features less their offsets."""
-    log_policy: Floats
-    """S×A: log π, with 0 for actions that are not allowed."""
+    logs: Floats
+    """S×A: log π."""
     chain: Chain
     """Of π."""
 
     @classmethod
-    def of(cls, features: Features, parameters: Floats, near: Logit | None = None) -> Logit:
+    def of(
+        cls, features: Features, parameters: Floats, near: GeneralLogit | None = None
+    ) -> GeneralLogit:
         """By soft policy iteration, from the policy of `near`.
 
         Raises
@@ -100,62 +224,27 @@ class Logit:
 
     def at(self, parameters: Floats) -> Logit:
         """The expert of other parameters."""
-        return Logit.of(self.features, parameters, self)
-
-    def changed(self, position: int, value: float) -> Logit:
-        """The expert that differs in one parameter."""
-        parameters = self.parameters.copy()
-        parameters[position] = value
-        return replace(self, parameters=parameters) if position == MISTAKES else self.at(parameters)
+        return GeneralLogit.of(self.features, parameters, self)
 
     @property
-    def weights(self) -> Floats:
-        """The weights of the features."""
-        return self.parameters[:INTERCEPT]
+    def everywhere(self) -> Logit:
+        """This expert."""
+        return self
 
     @property
-    def mistake_rate(self) -> float:
-        """The share of decisions that are mistakes."""
-        return float(expit(self.parameters[MISTAKES]))
-
-    @cached_property
-    def log_choices(self) -> Floats:
-        """S×A: log p, with 0 for actions that are not allowed."""
-        if not (rate := self.mistake_rate):
-            return self.log_policy
-        allowed = self.features.mdp.allowed
-        lots = np.log(rate / allowed.sum(axis=1, keepdims=True).clip(1))
-        return np.where(allowed, np.logaddexp(self._log_deliberate, lots), 0.0)
-
-    @cached_property
-    def choices(self) -> Floats:
-        """S×A: p."""
-        return np.asarray(np.exp(self.log_choices) * self.features.mdp.allowed)
-
-    @cached_property
-    def deliberate(self) -> Floats:
-        """S×A: r, the chance that a decision was no mistake."""
-        return np.asarray(np.exp(self._log_deliberate - self.log_choices))
+    def allowed(self) -> Mask:
+        """The actions of each state."""
+        return self.features.mdp.allowed
 
     @property
-    def _log_deliberate(self) -> Floats:
-        return np.asarray(self.log_policy - np.logaddexp(0.0, self.parameters[MISTAKES]))
+    def policy(self) -> Floats:
+        """π."""
+        return self.chain.policy
 
-    def loss(self, shares: Floats) -> float:
-        """The negative log-likelihood of decisions with these S×A shares."""
-        return -float(np.vdot(shares, self.log_choices))
-
-    def gradient(self, shares: Floats) -> Floats:
-        """The slope of the loss in every parameter, at the cost of one solve."""
-        features, mdp = self.features.centred, self.features.mdp
-        meant = shares * self.deliberate
-        exposure = self._exposure(meant)
-        by_state = exposure - meant.sum(axis=1)
-        by_pair = exposure @ self.chain.mixer - meant.ravel()
-        weights = (by_pair if features.per_action else by_state) @ features.matrix
-        mistakes = meant.sum() - (1 - self.mistake_rate) * shares.sum()
-        discount = by_pair @ (mdp.matrix @ self.values)
-        return np.r_[weights, by_state @ ~mdp.terminal, mistakes, discount]
+    @property
+    def log_policy(self) -> Floats:
+        """log π, with 0 for actions that are not allowed."""
+        return self.logs
 
     def advantages(self, columns: Ints) -> Floats:
         """A, of shape S×A×columns. It is exactly 0 where only rounding sets actions apart."""
@@ -170,31 +259,18 @@ class Logit:
         if mdp.gamma == 1:
             noise *= max(1.0, chain.horizon / 100)
         noise += 1e-24 * np.abs(values).max(axis=0)
-        best = np.arange(mdp.n_states), chain.policy.argmax(axis=1)
-        q -= q[best][:, None]
-        q[(np.abs(q) <= noise + noise[best][:, None]) | ~mdp.allowed[:, :, None]] = 0.0
-        return np.asarray(q - np.einsum("sa,sak->sk", chain.policy, q)[:, None])
+        return centred_on_policy(q, noise, chain.policy, mdp.allowed)
 
-    def scores(self, columns: Ints, advantages: Floats) -> Floats:
-        """S×A×columns: the slope of log p."""
-        if not self.mistake_rate:
-            return advantages
-        r = self.deliberate[:, :, None]
-        return np.where(self._is_mistakes(columns), 1 - self.mistake_rate - r, r * advantages)
+    def _reward_slopes(self, shares: Floats) -> tuple[Floats, float, float]:
+        features, mdp = self.features.centred, self.features.mdp
+        exposure = self._exposure(shares)
+        by_state = exposure - shares.sum(axis=1)
+        by_pair = exposure @ self.chain.mixer - shares.ravel()
+        weights = (by_pair if features.per_action else by_state) @ features.matrix
+        return weights, by_state @ ~mdp.terminal, by_pair @ (mdp.matrix @ self.values)
 
-    def information(self, scores: Floats, shares: Floats) -> Floats:
-        """Fisher's information: the scores' covariance, summed over the decisions' states."""
-        return gram(scores, shares.sum(axis=1, keepdims=True) * self.choices)
-
-    def hessian(self, columns: Ints, advantages: Floats, shares: Floats) -> Floats:
-        """The curvature of the loss, in any parameters but the discount."""
-        r, rate = self.deliberate, self.mistake_rate
-        hessian = gram(advantages, self._exposure(shares * r)[:, None] * self.chain.policy)
-        if rate:
-            mistakes = self._is_mistakes(columns)
-            hessian += np.diag(mistakes * rate * (1 - rate) * shares.sum())
-            hessian -= gram(advantages - mistakes, shares * r * (1 - r))
-        return hessian
+    def _curvature(self, columns: Ints, advantages: Floats, shares: Floats) -> Floats:
+        return gram(advantages, self._exposure(shares)[:, None] * self.policy)
 
     def _exposure(self, shares: Floats) -> Floats:
         """u: how much each state's value counts in the loss."""
@@ -203,10 +279,7 @@ class Logit:
         direct = shares.sum(axis=1) - mdp.gamma * arrivals
         if (reference := self.chain.system.reference) is not None:
             direct[reference] += shares.sum()  # Under the average every decision pays the gain.
-        return self.chain.solve(direct, transposed=True)
-
-    def _is_mistakes(self, columns: Ints) -> Floats:
-        return np.asarray(columns == len(self.parameters) + MISTAKES, float)
+        return np.asarray(self.chain.solve(direct, transposed=True))
 
     def _own(self, columns: Ints) -> Floats:
         """S×A×columns: what a unit of each parameter adds to Q while V stays as it is."""
@@ -298,6 +371,14 @@ def _lingering_state(mdp: MDP, reward: Floats) -> int:
     chain = Chain(patient, uniform_policy(mdp))
     chain = _settle(reward, chain, np.log(np.where(mdp.allowed, chain.policy, 1.0)))[2]
     return int((chain.solve(np.ones(mdp.n_states), transposed=True) * ~mdp.terminal).argmax())
+
+
+def centred_on_policy(q: Floats, noise: Floats, policy: Floats, allowed: Mask) -> Floats:
+    """Slopes of Q less their mean under the policy. A gap within the noise counts as none."""
+    best = np.arange(len(policy)), policy.argmax(axis=1)
+    q = q - q[best][:, None]
+    q[(np.abs(q) <= noise + noise[best][:, None]) | ~allowed[:, :, None]] = 0.0
+    return np.asarray(q - np.einsum("sa,sak->sk", policy, q)[:, None])
 
 
 def gram(rows: Floats, mass: Floats) -> Floats:

@@ -9,7 +9,7 @@ from scipy import stats
 
 import irl_opt as irl
 from irl_opt.model.features import as_features
-from irl_opt.model.likelihood import Logit, parameters_of
+from irl_opt.model.likelihood import GeneralLogit, parameters_of
 from tests.algorithms.test_fit import coin, log_policy
 from tests.judge import World
 from tests.worlds import mdp_of
@@ -51,7 +51,7 @@ def test_slopes_and_curvatures_match_differences():
     world, features = random_world(ends=2)
     rng, features = np.random.default_rng(0), as_features(mdp_of(world), features)
     shares = rng.random((8, 3)) * features.mdp.allowed
-    logit = Logit.of(features, parameters_of(np.array([1.0, -2.0]), -0.5, 0.1, 0.9))
+    logit = GeneralLogit.of(features, parameters_of(np.array([1.0, -2.0]), -0.5, 0.1, 0.9))
     pairs = [[logit.at(logit.parameters + s * h) for s in (1, -1)] for h in 1e-5 * np.eye(5)]
     slope = [(up.loss(shares) - down.loss(shares)) / 2e-5 for up, down in pairs]
     curvature = np.array(

@@ -157,7 +157,8 @@ class Assessment(Result):
         if log is None:
             return pd.DataFrame(columns=columns, index=pd.Index([], name="episode"), dtype=float)
         episode, n = log.episode[log.acted], len(log.episodes)
-        sums = np.bincount(episode, self.fit.logit.log_choices.ravel()[log.pairs[log.acted]], n)
+        entries = self.fit.decisions.entries(log.pairs[log.acted])
+        sums = np.bincount(episode, self.fit.logit.log_choices.ravel()[entries], n)
         sizes = np.bincount(episode, minlength=n)
         figures = dict(zip(columns, (sizes, sums, sums / sizes.clip(1)), strict=True))
         return pd.DataFrame(figures, log.episodes.pandas.rename("episode"))[sizes > 0]
@@ -165,13 +166,13 @@ class Assessment(Result):
     @property
     def rates(self) -> pd.DataFrame:
         """For each allowed action of each observed state: the `observed` and the `fitted` rate."""
-        mdp, counts = self.fit.decisions.mdp, self.fit.decisions.counts()
+        decisions, counts = self.fit.decisions, self.fit.decisions.counts()
         visits = counts.sum(axis=1)
         s, a = np.nonzero(shown := self._observed)
-        return mdp.pair_frame(np.flatnonzero(shown)).assign(
+        return decisions.mdp.pair_frame(decisions.pairs(np.flatnonzero(shown))).assign(
             visits=visits[s].round().astype(int),
             observed=counts[s, a] / visits[s],
-            fitted=self.fit.policy[s, a],
+            fitted=self.fit.logit.choices[s, a],
         )
 
     @property
@@ -185,7 +186,7 @@ class Assessment(Result):
             missed = (rates["observed"] - rates["fitted"]).abs().nlargest(WORST).index
             return rates.loc[missed].drop(columns="visits").reset_index(drop=True)
         worst = rates[rates["observed"] > 0].nsmallest(WORST, "fitted")
-        pairs = np.flatnonzero(self._observed)[worst.index]
+        pairs = self.fit.decisions.pairs(np.flatnonzero(self._observed)[worst.index])
         rows = [np.argmax(log.acted & (log.pairs == pair)) for pair in pairs]
         times = (worst["observed"] * worst["visits"]).round().astype(int)
         first = list(map(self.fit.decisions.where, rows))
@@ -195,9 +196,9 @@ class Assessment(Result):
 
     @property
     def _observed(self) -> Mask:
-        """S×A: the allowed actions of the states in which some decision was seen."""
+        """Among the counts: the allowed actions of the states in which some decision was seen."""
         decisions = self.fit.decisions
-        return np.asarray(decisions.mdp.allowed & decisions.counts().any(axis=1)[:, None])
+        return np.asarray(decisions.allowed & decisions.counts().any(axis=1)[:, None])
 
     def to_frame(self) -> pd.DataFrame:
         """Give the intervals as one table.

@@ -27,7 +27,15 @@ from irl_opt.language.loss import LocalLoss
 from irl_opt.language.terms import L1
 from irl_opt.lp.registry import SolverLike
 from irl_opt.model.features import Features
-from irl_opt.model.likelihood import INTERCEPT, MISTAKES, Logit, NoValuesError, favourite
+from irl_opt.model.likelihood import (
+    INTERCEPT,
+    MISTAKES,
+    GeneralLogit,
+    Logit,
+    NoValuesError,
+    favourite,
+)
+from irl_opt.model.route_logit import Routes
 from irl_opt.problem import Problem
 from irl_opt.progress import Progress, Step, silent
 from irl_opt.solving.solution import Solution
@@ -88,6 +96,14 @@ class Fitter:
     intercept: bool = False
     mistakes: bool = False
     """Whether each is estimated. Otherwise it keeps the value that it has at the start."""
+    routes: Routes | None = None
+    """Where the model for route choice applies. Counts then have rows only for its states."""
+
+    def logit(self, parameters: Floats) -> Logit:
+        """The expert of these parameters, or a `NoValuesError`."""
+        if self.routes:
+            return self.routes.logit(parameters)
+        return GeneralLogit.of(self.features, parameters)
 
     @property
     def free(self) -> Mask:
@@ -100,7 +116,9 @@ class Fitter:
 
     @property
     def most_dense_weights(self) -> int:
-        return min(MOST_DENSE_WEIGHTS, MOST_DENSE_ENTRIES // self.features.mdp.allowed.size)
+        mdp = self.features.mdp
+        entries = self.routes.allowed.size + mdp.n_states if self.routes else mdp.allowed.size
+        return min(MOST_DENSE_WEIGHTS, MOST_DENSE_ENTRIES // entries)
 
     @property
     def hessian_fits(self) -> bool:
@@ -174,8 +192,8 @@ class Fitter:
 
     def is_perfect(self, logit: Logit, counts: Floats) -> bool:
         """Whether every decision took the one likeliest action."""
-        choice = self.features.mdp.allowed.sum(axis=1, keepdims=True) > 1
-        return bool((favourite(logit.chain.policy)[(counts > 0) & choice] == 1).all())
+        choice = logit.allowed.sum(axis=1, keepdims=True) > 1
+        return bool((favourite(logit.policy)[(counts > 0) & choice] == 1).all())
 
     def check_time(self) -> None:
         if self.deadline.passed:
@@ -305,7 +323,9 @@ class _Run:
 
     def _parabola(self, logit: Logit, trust: float, diagonal: bool) -> Parabola:
         fitter, weights = self.fitter, logit.weights
-        slope = logit.gradient(self.shares)
+        may_hold = self.l1 or np.isfinite([fitter.region.lower, fitter.region.upper]).any()
+        # Otherwise the parabola finds its slope from the scores, which saves a solve.
+        slope = logit.gradient(self.shares) if diagonal or may_hold else np.zeros(len(fitter.free))
         slope[:INTERCEPT] *= ~fitter.region.fixed
         # A weight that the penalty or a bound holds needs no curvature, which keeps programs small.
         cost = self.l1 * fitter.penalised_sizes

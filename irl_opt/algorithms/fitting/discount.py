@@ -94,7 +94,7 @@ def _moved(fitter: Fitter, near: Logit, discount: float, counts: Floats) -> Logi
     moved = near.changed(DISCOUNT, discount)
     if not near.mistake_rate:
         return moved
-    deliberate = counts.sum(axis=1, keepdims=True) * near.chain.policy
+    deliberate = counts.sum(axis=1, keepdims=True) * near.policy
     plain = replace(fitter, mistakes=False)
     imitation = plain.fit(deliberate, 0.0, moved.changed(MISTAKES, -np.inf), rough=True).logit
     return imitation.changed(MISTAKES, near.parameters[MISTAKES])

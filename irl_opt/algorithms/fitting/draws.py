@@ -16,7 +16,14 @@ from irl_opt.arrays import Floats
 from irl_opt.deadline import Deadline
 from irl_opt.errors import SolverError
 from irl_opt.model.features import Features, as_features
-from irl_opt.model.likelihood import DISCOUNT, INTERCEPT, MISTAKES, Logit, NoValuesError
+from irl_opt.model.likelihood import (
+    DISCOUNT,
+    INTERCEPT,
+    MISTAKES,
+    GeneralLogit,
+    Logit,
+    NoValuesError,
+)
 from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.progress import Progress
 from irl_opt.types import FeaturesLike
@@ -92,7 +99,7 @@ def draw(fit: Fitted, n: int, seed: int, deadline: Deadline, progress: Progress)
 
 def _has_values(near: Logit, parameters: Floats) -> bool:
     features, mdp = near.features, near.features.mdp
-    if mdp.terminal.any():
+    if mdp.terminal.any() and isinstance(near, GeneralLogit):
         # Where every step costs more than its choice is worth, no solve is needed to tell.
         reward = features.reward(parameters[:INTERCEPT]).reshape(mdp.n_states, -1)
         weights = np.exp(np.minimum(reward + parameters[INTERCEPT], 0.0)) * mdp.allowed

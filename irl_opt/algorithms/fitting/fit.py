@@ -24,6 +24,7 @@ from irl_opt.model.decisions import as_decisions
 from irl_opt.model.features import Features, as_features
 from irl_opt.model.log import Log
 from irl_opt.model.mdp import MDP, as_mdp
+from irl_opt.model.route_logit import Routes
 from irl_opt.problem import Problem
 from irl_opt.progress import Progress, as_progress
 from irl_opt.types import Discount, FeaturesLike, PolicyLike
@@ -216,10 +217,13 @@ def fit(
     constraints = Problem(mdp, features=checked).subject_to(subject_to).constraints
     region, deadline = Region.of(checked, constraints), Deadline.after(time_limit)
     fitter = Fitter(checked, constraints, region, solver, deadline, mistakes=mistakes is True)
+    decisions = as_decisions(mdp, log, generator(seed))
+    if given.discount == 1 and (routes := Routes.of(checked)):
+        decisions = decisions.only_seen()
+        fitter = replace(fitter, routes=replace(routes, states=decisions.states))
     if not region.is_box:
         where = f" on {mdp!r} under side constraints that are more than bounds"
         _check_size(len(checked.names), fitter.most_dense_weights, where)
-    decisions = as_decisions(mdp, log, generator(seed))
     found = select(fitter, decisions, given, rounds, progress)
     descent = found.fitter.check(decisions.counts(), found.descent, rounds, progress)
     if not descent.converged and max_rounds is None:

@@ -44,12 +44,12 @@ def directions(
     fitter: Fitter, logit: Logit, counts: Floats, *, every_action: bool = False
 ) -> Directions:
     """With `every_action`, those that the expert all but rules out count too."""
-    columns, mdp = np.flatnonzero(fitter.free), logit.features.mdp
+    columns = np.flatnonzero(fitter.free)
     scores = logit.scores(columns, logit.advantages(columns))
     # Every action counts alike, so that a sure choice is not taken for no information.
-    gaps = scores - scores[np.arange(mdp.n_states), logit.choices.argmax(axis=1)][:, None]
+    gaps = scores - scores[np.arange(len(scores)), logit.choices.argmax(axis=1)][:, None]
     possible = (counts > 0) | (logit.choices > POSSIBLE) | every_action
-    rows = gaps[mdp.allowed & possible & counts.any(axis=1, keepdims=True)]
+    rows = gaps[logit.allowed & possible & counts.any(axis=1, keepdims=True)]
     units = np.linalg.norm(rows, axis=0)
     units = np.where(units > 0, units, np.r_[fitter.features.sizes, 1.0, 1.0, 1.0][columns])
     equalities = np.pad(fitter.region.equalities, ((0, 0), (0, -INTERCEPT)))[:, columns] / units

@@ -68,7 +68,7 @@ def newton_parabola(
     k, columns = len(logit.weights), np.flatnonzero(moving)
     advantages = logit.advantages(columns)
     scores = logit.scores(columns, advantages)
-    mass = shares + shares.sum(axis=1, keepdims=True) * logit.chain.policy
+    mass = shares + shares.sum(axis=1, keepdims=True) * logit.policy
     spread = np.sqrt(np.einsum("sa,sak->k", mass / 2, advantages**2))
     units = np.r_[logit.features.sizes, 1.0, 1.0, 1.0]
     felt = spread > 1e-30 * units[columns]

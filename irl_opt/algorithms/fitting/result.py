@@ -15,6 +15,7 @@ from irl_opt.model.features import Features, as_features
 from irl_opt.model.labels import listing
 from irl_opt.model.likelihood import INTERCEPT, Logit, parameters_of
 from irl_opt.model.mdp import MDP, as_mdp
+from irl_opt.model.route_logit import logit_of
 from irl_opt.types import Discount, FeaturesLike
 
 
@@ -55,7 +56,7 @@ class Chooser:
         weights = names.vector(self.weights, "the fitted weights")
         mdp = features.mdp if self.discount is None else features.mdp.with_discount(self.discount)
         parameters = parameters_of(weights, self.intercept, self.mistake_rate, mdp.gamma)
-        return Logit.of(features, parameters, near)
+        return logit_of(features, parameters, near)
 
     def policy(self, mdp: MDP, features: FeaturesLike | Features | None = None) -> Floats:
         """The probability of each action, mistakes included.
@@ -100,7 +101,7 @@ class Fitted(Estimate):
 
     @property
     def logit(self) -> Logit:
-        """The fitted expert, in the MDP of the fit."""
+        """The fitted expert, in the MDP of the fit. Its rows are those of the decisions' counts."""
         return self.found.descent.logit
 
     @property
@@ -111,7 +112,7 @@ class Fitted(Estimate):
     @property
     def policy(self) -> Floats:
         """S×A: the probability of each action under the fitted model, mistakes included."""
-        return self.logit.choices.copy()
+        return self.logit.everywhere.choices.copy()
 
     @property
     def intercept(self) -> float:

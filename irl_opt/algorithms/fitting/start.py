@@ -28,7 +28,7 @@ def costly_start(fitter: Fitter, parameters: Floats) -> Logit:
     """The expert of these parameters or, if that has no values, one whose steps cost enough."""
     features, mdp = fitter.features, fitter.features.mdp
     try:
-        return Logit.of(features, parameters)
+        return fitter.logit(parameters)
     except NoValuesError:
         if not mdp.terminal.any():
             raise
@@ -36,7 +36,7 @@ def costly_start(fitter: Fitter, parameters: Floats) -> Logit:
     best = np.broadcast_to(reward, mdp.shape)[mdp.allowed].max()
     costly = parameters.copy()
     costly[INTERCEPT] = -best - _step_cost(fitter)
-    return Logit.of(features, costly)
+    return fitter.logit(costly)
 
 
 def valid_start(fitter: Fitter, parameters: Floats, counts: Floats) -> Logit:
@@ -47,9 +47,9 @@ def valid_start(fitter: Fitter, parameters: Floats, counts: Floats) -> Logit:
     InputError
         If none is found.
     """
-    features, mdp = fitter.features, fitter.features.mdp
+    mdp = fitter.features.mdp
     try:
-        return Logit.of(features, parameters)
+        return fitter.logit(parameters)
     except NoValuesError as error:
         reason = error
     search = _by_cost if mdp.terminal.any() else _by_discount
@@ -73,7 +73,7 @@ def _by_cost(fitter: Fitter, parameters: Floats, counts: Floats) -> Logit | None
         trial[:INTERCEPT] = region.clip(trial[:INTERCEPT] - times * _step_cost(fitter) * constant)
         if region.contains(trial[:INTERCEPT]):
             with suppress(NoValuesError):
-                return Logit.of(features, trial)
+                return fitter.logit(trial)
     # Otherwise fit with an extra cost, which the weights take over as it is withdrawn.
     logit, wanted = costly_start(fitter, parameters), parameters[INTERCEPT]
     for _ in range(STAGES):
@@ -94,7 +94,7 @@ def _by_discount(fitter: Fitter, parameters: Floats, counts: Floats) -> Logit | 
     trial = parameters.copy()
     for discount in RISING:
         trial[DISCOUNT] = discount
-        logit = fitter.fit(counts, 0.0, Logit.of(fitter.features, trial), rough=True).logit
+        logit = fitter.fit(counts, 0.0, fitter.logit(trial), rough=True).logit
         with suppress(NoValuesError):
             return logit.changed(DISCOUNT, 1.0)
         trial = logit.parameters.copy()

@@ -12,7 +12,6 @@ from irl_opt.algorithms.fitting.descent import MANY_WEIGHTS, Fitter
 from irl_opt.arrays import Floats, Mask, largest
 from irl_opt.model.decisions import Decisions
 from irl_opt.model.likelihood import INTERCEPT, Logit, favourite
-from irl_opt.model.policy import policy_of, uniform_policy
 from irl_opt.progress import Progress, Step
 
 FOLDS = 5
@@ -89,12 +88,12 @@ def held_out_scores(decisions: Decisions, folds: Sequence[Fold]) -> pd.DataFrame
     columns = ["log_likelihood", "gain", "standard_error", "agreement"]
     if not folds:
         return pd.DataFrame(columns=columns, index=pd.Index([], name="model"), dtype=float)
-    allowed, tables = decisions.mdp.allowed, []
+    allowed, tables = decisions.allowed, []
     for fold in folds:
         counts = decisions.counts(~fold.held_out)
         # One imagined decision keeps an action that was not seen from being impossible.
-        overall = policy_of(decisions.mdp, allowed * (counts.sum(axis=0) + 1 / allowed.shape[1]))
-        rules = [overall, policy_of(decisions.mdp, counts + overall), uniform_policy(decisions.mdp)]
+        overall = _shares(allowed * (counts.sum(axis=0) + 1 / allowed.shape[1]))
+        rules = [overall, _shares(counts + overall), _shares(allowed * 1.0)]
         logs = [fold.logit.log_choices, *(np.log(np.where(allowed, p, 1.0)) for p in rules)]
         hits = map(favourite, [fold.logit.choices, *rules])
         tables.append(np.stack([*logs, *hits, np.ones(allowed.shape)], axis=-1))
@@ -106,8 +105,13 @@ def held_out_scores(decisions: Decisions, folds: Sequence[Fold]) -> pd.DataFrame
     return pd.DataFrame(rows, pd.Index(MODELS, name="model"), columns)
 
 
+def _shares(table: Floats) -> Floats:
+    """Each row over its sum. That of a terminal state stays 0."""
+    return np.asarray(table / table.sum(axis=1, keepdims=True).clip(1e-300))
+
+
 def _by_group(decisions: Decisions, folds: Sequence[Fold], tables: Sequence[Floats]) -> Floats:
-    """For each held-out group, the sum over its decisions of its fold's S×A table."""
+    """For each held-out group, the sum over its decisions of its fold's table."""
     return np.concatenate(
         [
             decisions.groups[np.flatnonzero(fold.held_out)] @ table.reshape(-1, *table.shape[2:])

@@ -11,7 +11,7 @@ from irl_opt.algorithms.fitting.fit import fit
 from irl_opt.bench.targets.target import Target
 from irl_opt.language.variables import Weight
 from irl_opt.model.features import as_features
-from irl_opt.model.likelihood import Logit, parameters_of
+from irl_opt.model.likelihood import GeneralLogit, parameters_of
 from irl_opt.model.mdp import MDP
 from irl_opt.model.sampling import sample_log
 from irl_opt.progress import Progress, Step
@@ -41,7 +41,7 @@ class Design:
         mix = np.linalg.cholesky([[1, self.correlation], [self.correlation, 1]])
         features = as_features(mdp, rng.normal(size=(STATES, 2)) @ mix.T)
         truth = np.array(self.weights)
-        expert = Logit.of(features, parameters_of(truth, self.intercept, 0, mdp.gamma))
+        expert = GeneralLogit.of(features, parameters_of(truth, self.intercept, 0, mdp.gamma))
         log = sample_log(mdp, expert.choices, episodes=self.episodes, steps=self.steps, seed=rng)
         side = [Weight(1) <= 0] * self.signed
         table = fit(mdp, log, features=features, subject_to=side).assess().intervals
