@@ -82,7 +82,7 @@ def _margins(optimal: Optimal, scope: Scope) -> tuple[Floats, Floats]:
     source, deviations, floors = optimal.floors(scope)
     # A row that is nothing but rounding would cut the polytope at random.
     unfelt = source.unit_sizes.unfelt
-    felt = source.at_deviations(1.0 * unfelt)[deviations] == 0
+    felt = source.at_deviations(unfelt.astype(float))[deviations] == 0
     every = csr(sparse.eye_array(len(source.groups)))
     gradient = source.gradient(every[deviations[felt]]) if felt.any() else _no_rows(scope)
     ties = _no_rows(scope)

@@ -78,7 +78,7 @@ def _carried_features(old: Features, mdp: MDP) -> Features:
     if len(moving.names) < len(old.names):
         others = csr(old.matrix * (placing.sum(axis=0) == 0))
         rest = _same_values(replace(old, matrix=others), mdp)
-        matrix += rest.matrix if rest.per_action else _at_pairs(mdp) @ rest.matrix
+        matrix = matrix + (rest.matrix if rest.per_action else _at_pairs(mdp) @ rest.matrix)
     return Features(mdp, csr(matrix), old.names, per_action=True)
 
 
