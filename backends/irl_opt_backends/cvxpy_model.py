@@ -9,7 +9,6 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.affine.index import index
 from cvxpy.constraints.nonpos import Inequality
-from scipy.sparse import issparse
 
 from irl_opt.lp import (
     Floats,
@@ -129,7 +128,7 @@ def _confirm(problem: Any, x: Any) -> None:
         if not row.parameters() and problem.status == cp.OPTIMAL:
             continue
         sides = (side.value for side in row.args)
-        size = 1 + max(np.abs(v.data if issparse(v) else v).max(initial=0.0) for v in sides)
+        size = 1 + max(np.max(abs(v)) for v in sides)
         if np.max(row.violation()) > LOOSE * size:
             raise stale(f"they break the constraint number {i + 1}")
         # A limit that held the optimum back has a price. If it is now slack, there is more to gain.

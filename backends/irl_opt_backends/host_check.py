@@ -165,7 +165,7 @@ class Snapshot:
         lower, upper = np.where(held, x, program.lower), np.where(held, x, program.upper)
         search = replace(program, lower=lower, upper=upper)
         if self.has_integers:  # A solver of those stops within a share of the whole objective.
-            gap += max(relative_gap, OPTIMALITY) * abs(program.cost @ x + program.offset)
+            gap += max(relative_gap, OPTIMALITY) * abs(float(program.cost @ x) + program.offset)
         # PIQP confirms a good answer quickly. Only the simplex method is trusted to refute one.
         deadline, piqp = Deadline.after(SEARCH_SECONDS), PiqpBackend()
         too_slow = piqp.footprint(search, Settings("piqp")).overrun > SEARCH_SECONDS

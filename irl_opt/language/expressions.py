@@ -27,14 +27,24 @@ from irl_opt.model.labels import is_labelled
 class Expression(Term, ABC):
     """A number or a vector that depends on the weights and on other variables."""
 
-    convex = True
-    concave = True
-    per_weight = False
-    """Whether it has one entry for each weight, so that the weights' names label it."""
-
     # NumPy and pandas then leave `array * expression` to us.
     __array_ufunc__ = None
     __pandas_priority__ = 5000
+
+    @property
+    def convex(self) -> bool:
+        """Whether it may be minimised. A linear expression is both convex and concave."""
+        return True
+
+    @property
+    def concave(self) -> bool:
+        """Whether it may be maximised."""
+        return True
+
+    @property
+    def per_weight(self) -> bool:
+        """Whether it has one entry for each weight, so that the weights' names label it."""
+        return False
 
     @abstractmethod
     def value(self, point: Point) -> Floats:

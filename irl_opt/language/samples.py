@@ -64,10 +64,15 @@ class Samples(Source):
         codes, labels = pd.factorize(given)
         self._group_labels = Labels.of("group", labels)
         self._rows = np.argsort(codes, kind="stable")
-        self.groups: Ints = codes[self._rows]
+        self._groups: Ints = codes[self._rows]
         sizes = np.abs(matrix).max(axis=0)
         self.sizes: Floats = np.where(sizes > 0, sizes, sizes.max() or 1.0)
         self._matrix = np.where(np.abs(matrix) < RESIDUE * self.sizes, 0.0, matrix)[self._rows]
+
+    @property
+    def groups(self) -> Ints:
+        """The group of each sample, in rising order."""
+        return self._groups
 
     def gradient(self, mix: Sparse, *, ties: bool = False) -> Floats:
         return np.asarray(mix @ self._matrix)

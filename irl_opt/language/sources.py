@@ -89,8 +89,11 @@ class Source(ABC):
     """Whether the user chose those names. Otherwise the weights are matched by position."""
     sizes: Floats
     """The most reward that one unit of each weight can give."""
-    groups: Ints
-    """The state of each deviation, in rising order."""
+
+    @property
+    @abstractmethod
+    def groups(self) -> Ints:
+        """The state of each deviation, in rising order."""
 
     @property
     def equations(self) -> ValueEquations | None:

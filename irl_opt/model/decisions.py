@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from pathlib import PurePath
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy import sparse
@@ -81,7 +81,7 @@ class Decisions:
 def as_decisions(mdp: MDP, given: Log | PolicyLike, rng: np.random.Generator) -> Decisions:
     """From a log, a list of episodes, or a policy that may leave states out."""
     if shows_actions(mdp, given):
-        decisions = _from_log(mdp, as_log(mdp, given).with_actions(mdp), rng)
+        decisions = _from_log(mdp, as_log(mdp, cast(Any, given)).with_actions(mdp), rng)
     else:
         counts = csr(as_partial_policy(mdp, given).reshape(1, -1))
         decisions = Decisions(mdp, np.arange(mdp.n_states), counts, "policy", counts, None)
