@@ -36,8 +36,8 @@ def _parts(example: Example) -> tuple[Any, Any, Any, Any, Any]:
     """I − γP_π, Φ_π, P_π − P_a, (Φ_π − Φ_a)/γ, and the state of each deviation as a matrix."""
     mdp, (n, m) = example.mdp, example.mdp.shape
     policy, features = as_policy(mdp, example.policy), as_features(mdp, example.features)
-    if ((policy > 0).sum(axis=1) > 1).any():
-        raise InputError("the baselines are for a deterministic expert")
+    if ((policy > 0).sum(axis=1) > 1).any() or mdp.discount == "average":
+        raise InputError("the baselines are for a deterministic expert and a discount")
     chosen = np.arange(n) * m + policy.argmax(axis=1)
     pairs = np.flatnonzero(mdp.allowed & (policy == 0))
     p, phi = mdp.matrix, features.matrix
@@ -46,10 +46,10 @@ def _parts(example: Example) -> tuple[Any, Any, Any, Any, Any]:
     successors.eliminate_zeros()
     direct = csr((len(pairs), phi.shape[1]))
     if features.per_action:
-        phi, direct = phi[chosen], csr((phi[chosen[pairs // m]] - phi[pairs]) / mdp.discount)
+        phi, direct = phi[chosen], csr((phi[chosen[pairs // m]] - phi[pairs]) / mdp.gamma)
     distinct = np.flatnonzero(np.diff(successors.indptr + direct.indptr))
     states, owner = np.unique(pairs[distinct] // m, return_inverse=True)
-    bellman = sparse.eye_array(n, format="csr") - mdp.discount * p[chosen]
+    bellman = sparse.eye_array(n, format="csr") - mdp.gamma * p[chosen]
     return bellman, phi, successors[distinct], direct[distinct], selector(owner, len(states))
 
 

@@ -152,12 +152,12 @@ class Run:
             if raw.status is not Status.OPTIMAL or raw.x is None:
                 return raw
             start = time.perf_counter()
-            raw = raw if self._near is None else replace(raw, x=raw.x + self._near)
-            self._x = raw.x * self._compilation.layout.column_units
+            x = raw.x if self._near is None else raw.x + self._near
+            self._x = x * self._compilation.layout.column_units
             rows = self._compilation.missing_rows(self._x)
             self._seconds["compile"] += time.perf_counter() - start
             if rows is None:
-                return raw
+                return replace(raw, x=x)
             given = self._shifted(rows)
             self._session.add_rows(given.matrix, given.row_lower, given.row_upper)
             if self._near is None:

@@ -110,7 +110,7 @@ def _spreads(features: Features, sizes: Floats) -> Floats:
     lengths = np.where(chances < RARE, -np.log(chances), 1e-300)
     moves = pd.Series(lengths).groupby([origins, mdp.matrix.indices]).min()
     ends = tuple(moves.index.get_level_values(i).to_numpy(np.int32) for i in (0, 1))
-    graph = sparse.csr_array((moves.to_numpy(), ends), (mdp.n_states, mdp.n_states))
+    graph = csr(sparse.coo_array((moves.to_numpy(np.float64), ends), (mdp.n_states, mdp.n_states)))
     chance = np.exp(-dijkstra(graph, indices=np.flatnonzero(mdp.start), min_only=True))
     if features.per_action:
         chance = chance.repeat(mdp.n_actions)
