@@ -246,6 +246,11 @@ def _start(start: Any, states: Labels, terminal: Mask) -> Floats:
         return np.asarray(chosen / chosen.sum())
     if states.is_one(start):
         start = {start: 1.0}
+    elif isinstance(start, list) and len(start) == 1 < len(states):
+        raise InputError(
+            f"start as a list needs one value for each of {len(states)} states; to start in one "
+            f"state, pass start={start[0]!r}"
+        )
     row = csr(states.vector(start, "start", missing=0.0)[None])
     return normalised(row, np.ones(1, bool), lambda _: "the start probabilities").toarray().ravel()
 

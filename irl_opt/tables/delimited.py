@@ -81,6 +81,8 @@ def _lines(path: Path, text: str, above: int, separator: str, frame: pd.DataFram
     if text.count("\n", 0, -1) < starts[-1]:
         return starts
     lines, contents = text.split("\n"), frame.to_numpy()
+    if separator == "," and ", " not in lines[above]:  # Then a comma before a space is prose.
+        lines = text.replace(", ", " ").split("\n")
     breaks = np.array(["".join(cells).count("\n") for cells in contents])
     starts += np.cumsum(breaks) - breaks
     for row in np.flatnonzero(breaks):

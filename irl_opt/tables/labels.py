@@ -1,9 +1,9 @@
 """The states, actions or episodes that some columns name, with near twins refused."""
 
-import math
 import re
 from collections import Counter
 from collections.abc import Hashable
+from decimal import Decimal
 
 import numpy as np
 
@@ -14,12 +14,15 @@ from irl_opt.tables.column import Column, recode
 from irl_opt.tables.text import likeness
 
 _NO_DIGIT = re.compile(r"(?![-+.]\d)\D")
+_NUMBER = re.compile(r"[+-]?(\d+|\d*\.\d+)(e[+-]\d{1,3})?")
+_MISSING = {"na", "n/a", "nan", "null", "<na>"}
+_AS_DIGITS = str.maketrans("OoIl", "0011")
 
 
 def labels_of(kind: str, *columns: Column) -> tuple[Labels, list[Ints]]:
     """The labels in some columns, and each column's codes.
 
-    If the first column holds only whole numbers, numbers stand in numeric order, before any words.
+    If the first column holds only numbers, they stand in numeric order, before any words.
     False stands before true, and other labels as they first appear.
     """
     if len(columns) == 2:
@@ -37,13 +40,17 @@ def labels_of(kind: str, *columns: Column) -> tuple[Labels, list[Ints]]:
                     f"spell them alike, or rename one if they are two {kind}s",
                 )
     order = list(firsts)
-    words = [key for key in order if not re.fullmatch(r"[+-]?\d{1,99}(\.0+)?", key)]
-    if 0 < len(words) < len(order) and {*words} <= {"na", "n/a", "nan", "null"}:
+    words = [key for key in order if not _NUMBER.fullmatch(key)]
+    if 0 < len(words) < len(order) and {*words} <= _MISSING:
         value, column = firsts[words[0]]
         column.refuse(column.holds(value), f"is no numbered {kind}; mend it, or empty the cell")
+    if missing := sorted(_MISSING.intersection(words).difference(keys[0])):
+        value, column = firsts[missing[0]]
+        problem = f"looks like a missing value; mend it, or rename it if it is a {kind}"
+        column.refuse(column.holds(value), problem)
     if {*words}.isdisjoint(keys[0]):
         worded = set(words)
-        order.sort(key=lambda key: math.inf if key in worded else int(without_decimals(key)))
+        order.sort(key=lambda key: Decimal("inf" if key in worded else key))
     elif {*order} == {"true", "false"}:
         order.sort()
     position = {key: i for i, key in enumerate(order)}
@@ -101,11 +108,35 @@ def check_typos(there: Column, states: Labels, acting: Mask, ending: Mask, advic
     # Where most states are a letter apart, as boards or rooms A to F are, one more is no surprise.
     codes = 2 * sum(any(counts[x] > 1 for x in own) for own in slips.values()) > len(slips)
     meant = {slip: word for word, own in slips.items() for slip in own}
+    alike = {str(other).translate(_AS_DIGITS): str(other) for other in others}
     for end in map(str, ends):
+        if twin := alike.get(end.translate(_AS_DIGITS)):  # The letter O for a zero.
+            there.refuse(
+                there.find(states) == states.find(end),
+                f"has no rows; did you mean {twin!r}? {advice}",
+            )
         for word in (meant[slip] for slip in _shortened(end) if slip in meant):
             if not (codes and len(word) == len(end)):
                 problem = f"has no rows; did you mean {word!r}? {advice}"
                 there.refuse(there.find(states) == states.find(end), problem)
+
+
+def check_actions(taken: Column, actions: Labels, origin: Ints, choice: Ints) -> None:
+    """Refuse an action of one state that is a slip from one which most states have."""
+    pairs = np.unique(origin * len(actions) + choice)
+    sizes = np.bincount(pairs % len(actions))
+    for common in np.flatnonzero(sizes >= max(len(np.unique(origin)) / 2, 2)):
+        word = str(actions[common])
+        slips = set(_shortened(word)) if sum(map(str.isalpha, word)) > 2 else set()
+        for rare in np.flatnonzero(sizes == 1):
+            text = str(actions[rare])
+            # East and west share a slip, and a last letter may tell to_a from to_b.
+            named_apart = text[0] != word[0] or re.fullmatch(r".*[\W_].", text)
+            if not named_apart and not slips.isdisjoint(_shortened(text)):
+                problem = (
+                    f"is an action of this state alone; did you mean {word!r}? If not, rename it"
+                )
+                taken.refuse((choice == rare) & ~np.isin(origin, origin[choice == common]), problem)
 
 
 def _shortened(label: str) -> list[str]:

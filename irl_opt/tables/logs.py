@@ -15,6 +15,7 @@ from irl_opt.tables.labels import labels_of, states_of
 from irl_opt.tables.numbers import flags
 from irl_opt.tables.reader import Source, Table, read_table
 from irl_opt.tables.steps import counted, ordered
+from irl_opt.tables.text import heading
 
 _OPTIONAL = ("episode", "step", "action", "next_state", "terminated", "truncated", "done", "year")
 
@@ -55,7 +56,7 @@ def read_log(
     Returns
     -------
     Log
-        States or actions that are all whole numbers stand in numeric order, and others as they
+        States or actions that are all numbers stand in numeric order, and others as they
         first appear in the sorted rows.
 
     Raises
@@ -76,6 +77,9 @@ def read_log(
     episodes, run = _episodes(table, ask=episode is None)
     if "step" in columns:
         hint = " in the same episode" if "episode" in columns else "; name the episode column"
+        if any(heading(x.title) in ("time", "hour") for x in table.rest):
+            hint = "; join the date and the time in one column, like 2024-01-31 09:00"
+            hint += "" if "episode" in columns else ", and name the episode column if there is one"
         order, clock = ordered(columns["step"], run, every, hint)
         lookalikes.check_order(table, order, run, named=step is not None)
     else:

@@ -75,6 +75,9 @@ def check_order(table: Table, order: Ints, episode: Ints, named: bool) -> None:
             f"comes after a later year when the rows are put in order of {column.title!r}; join "
             "the two columns into dates like 2024-01",
         )
+    if re.match(r"(?i)\d\d?(:| ?[ap]\.?m\b)", str(column.select(slice(1)).values()[0])):
+        problem = "is earlier than a row above it, so it may be on another day; join it to its date"
+        column.select(order).refuse((np.diff(order) < 0) & within, problem)
     guessed = not named and heading(column.title) in _NOT_ONLY_STEPS
     if guessed and not step_values(column.distinct[1])[1]:
         column.select(order).refuse(

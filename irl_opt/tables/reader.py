@@ -2,10 +2,10 @@
 
 import json
 import os
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
+from typing import BinaryIO, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -26,7 +26,7 @@ _FRAMES: dict[str, Callable[..., pd.DataFrame]] = {
     ".parquet": pd.read_parquet,
     ".dta": pd.read_stata,
     # read_json takes text for dates, and the keyword that stops it is deprecated.
-    ".jsonl": lambda file: pd.DataFrame(map(json.loads, filter(bytes.strip, file))),
+    ".jsonl": lambda file: pd.DataFrame(_objects(file)),
 }
 
 
@@ -99,6 +99,14 @@ def _file_columns(path: Path, schema: Schema) -> tuple[str, list[Column]]:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from None
     except Exception as error:  # A damaged file can raise anything in these libraries.
         raise InputError(f"cannot read {path} as {suffix}: {error}") from None
+
+
+def _objects(file: BinaryIO) -> Iterator[object]:
+    for line, text in enumerate(file, 1):
+        try:
+            yield from [json.loads(text)] if text.strip() else []
+        except json.JSONDecodeError as error:
+            raise ValueError(f"line {line} is not JSON: {error.msg}") from None
 
 
 def _frame_columns(frame: pd.DataFrame, name: str, first: int) -> tuple[str, list[Column]]:

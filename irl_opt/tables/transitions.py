@@ -21,7 +21,7 @@ from irl_opt.model.transformations import combine, unroll
 from irl_opt.model.transitions import unstack
 from irl_opt.tables.column import Column, first_repeat
 from irl_opt.tables.header import ColumnNames, Schema, SharedNames
-from irl_opt.tables.labels import check_typos, labels_of, states_of
+from irl_opt.tables.labels import check_actions, check_typos, labels_of, states_of
 from irl_opt.tables.lookalikes import check_arrivals, check_totals
 from irl_opt.tables.numbers import numbers, probabilities
 from irl_opt.tables.reader import Source, Table, read_table
@@ -70,7 +70,7 @@ def read_mdp(
     Returns
     -------
     MDP
-        States or actions that are all whole numbers stand in numeric order, and others as they
+        States or actions that are all numbers stand in numeric order, and others as they
         first appear.
 
     Raises
@@ -131,6 +131,7 @@ class _Rows:
                 f"{table.name} has {len(states):,} states and {len(actions):,} actions, which is "
                 f"more than {MOST_PAIRS:,} pairs; use the same few action labels in every state"
             )
+        check_actions(taken, actions, origin, choice)
         everywhere = np.arange(len(states))
         acting = np.isin(everywhere, origin)
         named = np.isin(everywhere, _named(states, terminal, "terminal"))
