@@ -42,6 +42,8 @@ class Features:
     per_action: bool
     by_move: Mapping[Hashable, Any] = field(default_factory=dict, kw_only=True)
     """As given, the features that depend on the next state. Other dynamics average them anew."""
+    by_state: frozenset[Hashable] = field(default=frozenset(), kw_only=True)
+    """If `per_action`, those given by state alone. A horizon or a new destination pays them."""
     _sizes: Floats | None = field(default=None, kw_only=True)
     """For centred features, the sizes of those that they were made from."""
 
@@ -255,11 +257,13 @@ def _from_columns(mdp: MDP, given: list[tuple[Hashable, Any]]) -> Features:
     if not names:
         raise _wrong_shape(mdp, (mdp.n_states, 0))
     columns = [as_reward(mdp, values, f"the feature {name!r}") for name, values in given]
+    by_state = frozenset(name for name, x in zip(names, columns, strict=True) if x.ndim == 1)
     if per_action := any(column.ndim == 2 for column in columns):
         counted = paying(mdp)
         columns = [(x if x.ndim == 2 else x[:, None] * counted).ravel() for x in columns]
     by_move = {name: deepcopy(values) for name, values in given if _has_next_state(mdp, values)}
-    return Features(mdp, csr(np.column_stack(columns)), names, per_action, by_move=by_move)
+    matrix = csr(np.column_stack(columns))
+    return Features(mdp, matrix, names, per_action, by_move=by_move, by_state=by_state)
 
 
 def _has_next_state(mdp: MDP, values: Any) -> bool:

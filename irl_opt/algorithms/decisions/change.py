@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import combinations
 from typing import TypeAlias
 
 import numpy as np
+import pandas as pd
 
 from irl_opt.algorithms.fitting.fit import Fit
 from irl_opt.algorithms.recover import Recovery
-from irl_opt.arrays import Floats, Ints, Sparse, csr, selector
+from irl_opt.arrays import Floats, Ints, Mask, Sparse, csr, selector
 from irl_opt.errors import InputError
 from irl_opt.model.features import Features, as_features, paying
-from irl_opt.model.labels import ABSENT, listing
+from irl_opt.model.labels import ABSENT, Labels, listing
 from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.types import FeaturesLike
 
@@ -88,19 +91,97 @@ def _at_pairs(mdp: MDP) -> Sparse:
 
 
 def _same_values(old: Features, mdp: MDP) -> Features:
-    states = _old_states(old.mdp, mdp)
+    """Each state, pair and ending of the changed model with the values that it has today."""
+    before, matrix = old.mdp, old.matrix
+    first = np.arange(before.n_states)
+    of_state = np.array([name in old.by_state or not old.per_action for name in old.names])
+    if old.per_action:
+        first = first * before.n_actions + paying(before).argmax(axis=1)
+    by_state = csr(matrix[first] * of_state)
+    states, _ = _same_rows(by_state, _Rows.of_states(before), _Rows.of_states(mdp))
     if (states == ABSENT).any():
-        raise _unknown(f"state {mdp.states[states.argmin()]!r}")
-    by_state, *by_action = (part.matrix for part in old.parts)
-    if not by_action:
+        raise _unknown(mdp.state(int(states.argmin())))
+    if not old.per_action:
         return Features(mdp, csr(by_state[states]), old.names, per_action=False)
-    pairs, allowed = _old_pairs(old.mdp, mdp).ravel(), mdp.allowed.ravel()
-    if (new := allowed & ((pairs == ABSENT) | ~old.mdp.allowed.ravel()[pairs])).any():
-        raise _unknown(mdp.pair(int(new.argmax())))
-    of_pair = selector(pairs.clip(0), old.mdp.allowed.size, allowed)
-    matrix = csr(_at_pairs(mdp) @ by_state[states] + of_pair @ by_action[0])
+
+    by_action = csr(matrix * ~of_state)
+    by_pair, pairs = csr(by_action[np.flatnonzero(before.allowed)]), np.flatnonzero(mdp.allowed)
+    found, _ = _same_rows(by_pair, _Rows.of_pairs(before, before), _Rows.of_pairs(mdp, before))
+    if (found == ABSENT).any():
+        raise _unknown(mdp.pair(int(pairs[found.argmin()])))
+    at_states = by_state[states] + _on_arrival(old, csr(by_action[first]), of_state, mdp, states)
+    matrix = csr(_at_pairs(mdp) @ at_states + selector(pairs, mdp.allowed.size).T @ by_pair[found])
     matrix.eliminate_zeros()
     return Features(mdp, matrix, old.names, per_action=True)
+
+
+def _on_arrival(old: Features, paid: Sparse, of_state: Mask, mdp: MDP, states: Ints) -> Sparse:
+    """S×k: what the features by action pay in the terminal states, wherever the horizon now is."""
+    ends = np.flatnonzero(mdp.terminal)
+    paid = csr(paid[np.flatnonzero(old.mdp.terminal)])
+    today, changed = (_Rows.of_states(model, model.terminal) for model in (old.mdp, mdp))
+    found, matched = _same_rows(paid, today, changed)
+    if (unclear := matched & (found == ABSENT)).any():
+        raise _unknown(mdp.state(int(ends[unclear.argmax()])))
+    values = selector(ends[matched], mdp.n_states).T @ paid[found[matched]]
+    if mdp.links is not None:
+        return csr(values)
+    # A state that has become terminal, and not only at a horizon, keeps what all its actions paid.
+    original, index = mdp.over(mdp.states.parts[mdp.stacking.added :])
+    ended = ends[~matched & original.terminal[index[ends]]]
+    shared = csr(old.parts[0].matrix * ~of_state)[states[ended]]
+    return csr(values + selector(ended, mdp.n_states).T @ shared)
+
+
+@dataclass(frozen=True, eq=False)
+class _Rows:
+    """Some states or pairs of a model. An action is numbered as today's model names it."""
+
+    mdp: MDP
+    states: Ints
+    actions: Ints
+
+    @classmethod
+    def of_states(cls, mdp: MDP, chosen: Mask | None = None) -> _Rows:
+        states = np.arange(mdp.n_states) if chosen is None else np.flatnonzero(chosen)
+        return cls(mdp, states, np.zeros_like(states))
+
+    @classmethod
+    def of_pairs(cls, mdp: MDP, today: MDP) -> _Rows:
+        pairs = np.flatnonzero(mdp.allowed)
+        names, at = mdp.action_names(pairs)
+        return cls(mdp, pairs // mdp.n_actions, today.action_names(pairs[:0])[0].locate(names)[at])
+
+
+def _same_rows(values: Sparse, old: _Rows, new: _Rows) -> tuple[Ints, Mask]:
+    """For each new row, the row of today's `values` or ABSENT; and whether any row matches it.
+
+    A row whose step, context or destination is new takes the values on which today's all agree.
+    """
+    found, matched = np.full(len(new.states), ABSENT), np.zeros(len(new.states), bool)
+    for old_groups, new_groups in _groupings(old.mdp, new.mdp):
+        keys = old.actions * old.mdp.n_states + old_groups[old.states]
+        keys, first, group = np.unique(keys, return_index=True, return_inverse=True)
+        first[group[abs(values - values[first[group]]).sum(axis=1) > 0]] = ABSENT
+        groups = new_groups[new.states]
+        at = pd.Index(keys).get_indexer(pd.Index(new.actions * old.mdp.n_states + groups))
+        at[groups == ABSENT] = ABSENT
+        found = np.where(found == ABSENT, np.append(first, ABSENT)[at], found)
+        matched |= at != ABSENT
+        if (found != ABSENT).all():
+            break
+    return found, matched
+
+
+def _groupings(old: MDP, new: MDP) -> Iterator[tuple[Ints, Ints]]:
+    """Each state's group in both models: by its whole label, then with ever fewer added parts."""
+    yield np.arange(old.n_states), _old_states(old, new)
+    added, own = old.states.parts[: old.stacking.added], old.states.parts[old.stacking.added :]
+    for size in reversed(range(len(added))):
+        for kept in combinations(added, size):
+            if {*kept, *own} <= set(new.states.parts):
+                (today, groups), (changed, index) = (x.over([*kept, *own]) for x in (old, new))
+                yield groups, _located(today.states, changed.states)[index]
 
 
 def _unknown(place: str) -> InputError:
@@ -114,12 +195,15 @@ def _old_states(old: MDP, new: MDP) -> Ints:
     """The old position of each state, or ABSENT. Steps or contexts that are new share a state."""
     surplus = len(new.states.parts) - len(old.states.parts)
     view, index = new.over(new.states.parts[int(np.clip(surplus, 0, new.stacking.added)) :])
-    parts = view.states.parts
-    if parts != old.states.parts and set(parts) == set(old.states.parts):
-        columns = view.states.columns(np.arange(view.n_states))
-        labels = zip(*(columns[part] for part in old.states.parts), strict=True)
-        return np.asarray(old.states.locate(labels)[index])
-    return np.asarray(old.states.locate(view.states)[index])
+    return np.asarray(_located(old.states, view.states)[index])
+
+
+def _located(old: Labels, new: Labels) -> Ints:
+    """The old position of each label, in whatever order its parts stand."""
+    if new.parts != old.parts and set(new.parts) == set(old.parts):
+        columns = new.columns(np.arange(len(new)))
+        return old.locate(zip(*(columns[part] for part in old.parts), strict=True))
+    return old.locate(new)
 
 
 def _old_pairs(old: MDP, new: MDP) -> Ints:

@@ -46,7 +46,8 @@ class Prediction(Result):
         S×A: the probability of each action.
     actions, features : pandas.DataFrame
         By name, `value`, `low` and `high`: how often each action is taken, and how much of each
-        feature accrues. Nothing is discounted.
+        feature accrues. Nothing is discounted. In a network the actions are the links, by
+        `state` and `next_state`.
     per : {"step", "episode"}
         The figures are for a step in the long run or, where there are terminal states, an episode.
     intervals : {"statistical", "spread"}
@@ -176,7 +177,7 @@ def predict(
     return Prediction(
         mdp=new.mdp,
         policy=experts.policy,
-        actions=table[:n].set_axis(rates.actions.pandas.rename("name")),
+        actions=table[:n].set_axis(rates.actions),
         features=table[n:].set_axis(new.names.pandas.rename("name")),
         per=rates.per,
         intervals="statistical" if isinstance(result, Fit) and not experts.caveat else "spread",
@@ -189,9 +190,13 @@ def predict(
 
 
 def _today(rates: Rates, policy: Floats, per: str) -> pd.Series[float]:
-    names = [*rates.actions, *rates.features.names]
-    kinds = ["action"] * len(rates.actions) + ["feature"] * len(rates.features.names)
-    today = pd.Series(rates.of(policy), index_of({"kind": kinds, "name": names}), name="today")
+    # The names stay unsorted, since some may be tuples and others not.
+    codes, names = pd.Index(
+        [*rates.actions, *rates.features.names], tupleize_cols=False
+    ).factorize()
+    kinds = np.repeat([0, 1], [len(rates.actions), len(rates.features.names)])
+    index = pd.MultiIndex([["action", "feature"], names], [kinds, codes], names=["kind", "name"])
+    today = pd.Series(rates.of(policy), index, name="today")
     return today if rates.per == per else today.iloc[:0]
 
 

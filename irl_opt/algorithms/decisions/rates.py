@@ -8,16 +8,17 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from irl_opt.arrays import Floats, Mask, Sparse, csr, selector
 from irl_opt.errors import SolverError
 from irl_opt.model.chain import Chain
 from irl_opt.model.features import Features
-from irl_opt.model.labels import Labels
+from irl_opt.model.labels import index_of
 from irl_opt.model.linear import factorise
 from irl_opt.model.reachability import closed_classes, hops_from
 
@@ -39,17 +40,22 @@ class Rates:
         return "episode" if self.features.mdp.terminal.any() else "step"
 
     @cached_property
-    def _actions(self) -> tuple[Labels, Sparse]:
+    def _actions(self) -> tuple[pd.Index[Any], Sparse]:
         """The actions' names, and the (S·A)×names matrix that counts them."""
         mdp = self.features.mdp
-        names, at = mdp.action_names(np.arange(mdp.allowed.size))
-        used = np.unique(at[mdp.allowed.ravel()]) if mdp.links else np.arange(len(names))
-        counts = selector(at.clip(0), len(names), mdp.allowed.ravel())[:, used]
-        return Labels.distinct(names.kind, names.pick(used)), csr(counts)
+        pairs = np.flatnonzero(mdp.allowed)
+        names, at = mdp.action_names(pairs)
+        index = names.pandas.rename("name")
+        if mdp.links is not None:
+            nodes, tails = mdp.states.levels[-1], mdp.states.codes[-1][pairs // mdp.n_actions]
+            links, at = np.unique(tails * len(names) + at, return_inverse=True)
+            tails, heads = np.divmod(links, len(names))
+            index = index_of({"state": nodes.pandas[tails], "next_state": names.pandas[heads]})
+        return index, csr(selector(pairs, mdp.allowed.size).T @ selector(at, len(index)))
 
     @property
-    def actions(self) -> Labels:
-        """In a network an action is named by the node that it leads to."""
+    def actions(self) -> pd.Index[Any]:
+        """In a network they are the links, each named by its two nodes."""
         return self._actions[0]
 
     def of(self, policy: Floats) -> Floats:
