@@ -5,16 +5,12 @@ from typing import Annotated
 
 from typer import Option
 
-from irl_opt.algorithms.decisions.change import Estimated, carried_policy, todays_policy
 from irl_opt.algorithms.decisions.improve import improve
-from irl_opt.arrays import Floats
 from irl_opt.cli import options
 from irl_opt.cli.destination import Destination
 from irl_opt.cli.inputs import LogTables
 from irl_opt.cli.scenario import Scenario
 from irl_opt.deadline import Deadline
-from irl_opt.errors import InputError
-from irl_opt.model.mdp import MDP
 from irl_opt.reports.progress import progress_bar
 
 
@@ -45,7 +41,7 @@ def improve_command(
         found = improve(
             result,
             changed.mdp,
-            baseline=_todays(result, today.mdp, changed.mdp) if given is None else given,
+            baseline=result if given is None else given,
             features=changed,
             draws=draws,
             seed=scenario.seed,
@@ -54,13 +50,3 @@ def improve_command(
             progress=progress,
         )
     destination.deliver(found.outputs())
-
-
-def _todays(result: Estimated, old: MDP, new: MDP) -> Floats:
-    policy = carried_policy(old, todays_policy(result), new)
-    if (lost := ~new.terminal & ~policy.any(axis=1)).any():
-        raise InputError(
-            f"today's policy has no allowed action in state {new.states[lost.argmax()]!r} of the "
-            "changed model; give the policy to beat as --baseline"
-        )
-    return policy

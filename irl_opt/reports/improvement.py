@@ -29,10 +29,9 @@ def improvement_outputs(found: Improvement) -> Outputs:
 
     def report() -> Report:
         facts = model_facts(found.mdp) | solve_facts(found.solution)
+        span = "per step in the long run" if found.mdp.discount == "average" else "from the start"
         sections = [
-            Section(
-                "Gain over the baseline", "In the reward's units, from the start.", _gains(found)
-            ),
+            Section("Gain over the baseline", f"In the reward's units, {span}.", _gains(found)),
             *([_changes(found), _features(found)] if found.improved else []),
             Section("Where it comes from", figures={"Gains and features": figure}, detail=True),
             Section("How it was found", facts=facts),

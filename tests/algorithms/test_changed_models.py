@@ -6,6 +6,7 @@ import pytest
 
 import irl_opt as irl
 from irl_opt.algorithms.decisions.change import changed_features
+from irl_opt.algorithms.fitting.result import Chooser
 from irl_opt.model.features import as_features
 
 SHOP = irl.MDP(
@@ -68,3 +69,29 @@ def test_a_prediction_in_a_network_counts_each_link():
     assert prediction.actions.value.to_dict() == pytest.approx(flows)
     assert prediction.actions.loc[("b", "c"), "value"] == pytest.approx(1.0)
     assert np.allclose(prediction.to_frame().today, prediction.to_frame().value)
+
+
+def test_todays_policy_is_never_read_in_another_order():
+    shop = irl.examples.maintenance()
+    costs = irl.recover(shop.mdp, shop.policy, features=shop.features)
+    today = irl.tables.policy_frame(shop.mdp, shop.policy)
+    moves = dict(reversed(list(zip(shop.mdp.actions, shop.mdp.transitions, strict=True))))
+    turned = irl.MDP(moves, shop.mdp.discount, states=shop.mdp.states)
+    by_label = irl.improve(costs, turned, baseline=irl.read_policy(today, turned))
+    assert not by_label.improved
+    assert np.array_equal(irl.improve(costs, turned, baseline=costs).baseline, by_label.baseline)
+    with pytest.raises(irl.InputError, match="today's policy by position"):
+        irl.improve(costs, turned, baseline=irl.plan(shop.mdp, shop.reward).policy)
+
+
+def test_draws_that_would_never_arrive_are_left_out_and_counted():
+    today, table = roads("c"), LINKS[["time"]]
+    trips = irl.sample_log(
+        today, Chooser(pd.Series({"time": -0.5})).policy(today, table), episodes=100, steps=50
+    )
+    drivers = irl.fit(today, trips, features=table, intercept=0.4)
+    # The round trip a, b, a takes 3 and pays the intercept twice. Now it only just costs something.
+    faster = table * 1.02 * 0.8 / (3 * -drivers.weights.time)
+    prediction = irl.predict(drivers, features=faster, draws=20)
+    assert 0 < prediction.n_draws < 20 and prediction.intervals == "spread"
+    assert f"{20 - prediction.n_draws} of 20 draws were left out" in prediction.caveat

@@ -17,7 +17,8 @@ from irl_opt.errors import InputError
 from irl_opt.model.features import Features, as_features, paying
 from irl_opt.model.labels import ABSENT, Labels, listing
 from irl_opt.model.mdp import MDP, as_mdp
-from irl_opt.types import FeaturesLike
+from irl_opt.model.policy import as_policy
+from irl_opt.types import FeaturesLike, PolicyLike
 
 Estimated: TypeAlias = Recovery | Fit
 """A result whose weights come with draws."""
@@ -69,6 +70,49 @@ def carried_policy(old: MDP, policy: Floats, new: MDP) -> Floats:
     table = np.where(new.allowed & (pairs != ABSENT), policy.ravel()[pairs], 0.0)
     total = table.sum(axis=1, keepdims=True)
     return np.asarray(np.divide(table, total, out=table, where=total > 0))
+
+
+def baseline_policy(result: Estimated, baseline: PolicyLike | Estimated, mdp: MDP) -> Floats:
+    """S×A: the policy to beat in the changed model. A result stands for its expert's policy."""
+    if isinstance(baseline, Recovery | Fit):
+        policy = carried_policy(_model(baseline), todays_policy(baseline), mdp)
+        if (lost := ~mdp.terminal & ~policy.any(axis=1)).any():
+            raise InputError(
+                f"today's policy has no allowed action in {mdp.state(int(lost.argmax()))} of the "
+                "changed model; give the policy to beat as baseline= (--baseline)"
+            )
+        return policy
+    if isinstance(baseline, np.ndarray | list | tuple) and mdp is not _model(result):
+        old, today = _model(result), todays_policy(result)
+        if (
+            _reads_as(old, baseline, today)
+            and _reordered(old, mdp)
+            and not _reads_as(mdp, baseline, carried_policy(old, today, mdp))
+        ):
+            raise InputError(
+                "the baseline is today's policy by position, but the changed model has its states "
+                "or actions in other places; give the baseline by label, or pass the result "
+                "itself as baseline= for today's policy"
+            )
+    return as_policy(mdp, baseline)
+
+
+def _model(result: Estimated) -> MDP:
+    return todays_features(result, "improve").mdp
+
+
+def _reads_as(mdp: MDP, given: PolicyLike, policy: Floats) -> bool:
+    try:
+        return np.allclose(as_policy(mdp, given), policy)
+    except InputError:
+        return False
+
+
+def _reordered(old: MDP, new: MDP) -> bool:
+    """Whether some pair of today's has another position in the changed model."""
+    pairs = _old_pairs(old, new)
+    states, actions = np.nonzero(pairs != ABSENT)
+    return bool((pairs[states, actions] != states * old.n_actions + actions).any())
 
 
 def _carried_features(old: Features, mdp: MDP) -> Features:

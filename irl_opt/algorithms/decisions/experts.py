@@ -12,6 +12,7 @@ import numpy as np
 from irl_opt.algorithms.centre.sample import sample
 from irl_opt.algorithms.decisions.change import carried_policy, todays_policy
 from irl_opt.algorithms.fitting.fit import Fit
+from irl_opt.algorithms.fitting.result import Chooser
 from irl_opt.algorithms.recover import Recovery
 from irl_opt.arrays import Floats, Ints
 from irl_opt.deadline import Deadline
@@ -20,6 +21,7 @@ from irl_opt.language.expert import Expert
 from irl_opt.language.sources import TOLERANCE
 from irl_opt.model.features import Features
 from irl_opt.model.labels import is_labelled
+from irl_opt.model.likelihood import NoValuesError
 from irl_opt.model.mdp import MDP
 from irl_opt.model.planning import plan
 from irl_opt.progress import Progress
@@ -34,7 +36,8 @@ class Experts:
 
     weights: Floats
     policy: Floats
-    drawn: Iterator[Floats]
+    drawn: Iterator[Floats | None]
+    """None for a noisy expert who has no values in the changed model."""
     caveat: str = ""
     """Why the draws say less than they seem to."""
 
@@ -45,8 +48,17 @@ def of_fit(
     """Logit choosers."""
     draws = fit.draws(n, seed=seed, time_limit=deadline, progress=progress)
     policy = fit.chooser.logit(features).choices
-    drawn = draws.policies(features.mdp, features)
-    return Experts(fit.logit.weights, policy, drawn, draws.caveat)
+    return Experts(fit.logit.weights, policy, _choices(draws.choosers, features), draws.caveat)
+
+
+def _choices(choosers: list[Chooser], features: Features) -> Iterator[Floats | None]:
+    near = None
+    for chooser in choosers:
+        try:
+            near = chooser.logit(features, near)
+            yield near.choices
+        except NoValuesError:
+            yield None
 
 
 def of_recovery(

@@ -19,7 +19,12 @@ import numpy as np
 import pandas as pd
 
 from irl_opt.algorithms.centre.consistent import Polytope
-from irl_opt.algorithms.decisions.change import Estimated, changed_features, todays_features
+from irl_opt.algorithms.decisions.change import (
+    Estimated,
+    baseline_policy,
+    changed_features,
+    todays_features,
+)
 from irl_opt.algorithms.fitting.fit import Fit
 from irl_opt.algorithms.recover import Recovery
 from irl_opt.arrays import Floats, Mask, count, csr, largest, row_scales
@@ -127,7 +132,7 @@ def improve(
     result: Estimated,
     mdp: MDP | None = None,
     *,
-    baseline: PolicyLike,
+    baseline: PolicyLike | Estimated,
     features: FeaturesLike | Features | None = None,
     subject_to: ConstraintsLike = (),
     draws: int = 400,
@@ -147,8 +152,9 @@ def improve(
         From `recover` or `fit`.
     mdp : MDP, optional
         The changed model. Its states and actions are matched to today's by label.
-    baseline : PolicyLike
-        The policy to beat in that model, such as today's.
+    baseline : PolicyLike, Recovery or Fit
+        The policy to beat in that model. An array follows that model's order. A result stands for
+        its expert's policy of today, matched by label.
     features : FeaturesLike, optional
         All the features in that model. By default today's values.
     subject_to : Constraint or list of them, optional
@@ -183,7 +189,7 @@ def improve(
     draws, seed = count(draws, "draws"), count(seed, "seed", least=0)
     new = changed_features(todays_features(result, "improve"), mdp, features, "improve").centred
     model = new.mdp
-    before = Chain(model, as_policy(model, baseline))
+    before = Chain(model, baseline_policy(result, baseline, model))
     on_policy, on_weights = _sorted(as_constraints(subject_to), model)
     risk: _EveryReward | _Draws
     if isinstance(result, Fit):

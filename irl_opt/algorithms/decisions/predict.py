@@ -166,7 +166,13 @@ def predict(
 
     rates = Rates(new)
     values = rates.of(experts.policy)
-    figures, questions = _survey(experts, rates, draws, deadline, progress)
+    figures, questions, endless = _survey(experts, rates, draws, deadline, progress)
+    caveats = [experts.caveat] if experts.caveat else []
+    if endless:
+        caveats.append(
+            f"{endless:,} of {endless + len(figures):,} draws were left out, since their experts "
+            "would never end an episode in this model"
+        )
     if isinstance(result, Fit):
         tail = (1 - LEVEL) / 2
         # Interpolation would make nothing of an infinite total.
@@ -180,12 +186,12 @@ def predict(
         actions=table[:n].set_axis(rates.actions),
         features=table[n:].set_axis(new.names.pandas.rename("name")),
         per=rates.per,
-        intervals="statistical" if isinstance(result, Fit) and not experts.caveat else "spread",
+        intervals="statistical" if isinstance(result, Fit) and not caveats else "spread",
         questions=questions,
         today=_today(Rates(old), todays_policy(result), rates.per),
         weights=by_name(new, experts.weights.copy(), "weight"),
         n_draws=len(figures),
-        caveat=experts.caveat,
+        caveat="; ".join(caveats),
     )
 
 
@@ -202,23 +208,32 @@ def _today(rates: Rates, policy: Floats, per: str) -> pd.Series[float]:
 
 def _survey(
     experts: Experts, rates: Rates, n: int, deadline: Deadline, progress: Progress
-) -> tuple[Floats, pd.DataFrame]:
-    """The figures of each draw, and the questions."""
+) -> tuple[Floats, pd.DataFrame, int]:
+    """The figures of each draw, the questions, and how many draws had no policy."""
+    endless = 0
     known: dict[int, Floats] = {}
     figures, shift, squares = [], np.zeros(experts.policy.shape), np.zeros(experts.policy.shape)
     for done, policy in enumerate(experts.drawn):
         if deadline.passed:
             raise SolverError(f"the time limit was reached after {done:,} of {n:,} draws")
         progress(Step("planning for each draw", done, n))
+        if policy is None:
+            endless += 1
+            continue
         if (key := hash(policy.tobytes())) not in known:
             known[key] = rates.of(policy)
         figures.append(known[key])
         shift += policy - experts.policy
         squares += (policy - experts.policy) ** 2
+    if not figures:
+        raise SolverError(
+            "no draw has a policy in this model; use more draws or a discount below 1"
+        )
     shift, squares = shift / len(figures), squares / len(figures)
     disagreement = (squares - shift**2).sum(axis=1)
     mdp = rates.features.mdp
-    return np.array(figures), _questions(mdp, experts.policy, experts.policy + shift, disagreement)
+    questions = _questions(mdp, experts.policy, experts.policy + shift, disagreement)
+    return np.array(figures), questions, endless
 
 
 def _questions(mdp: MDP, policy: Floats, mean: Floats, disagreement: Floats) -> pd.DataFrame:
