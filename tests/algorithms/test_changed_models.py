@@ -69,6 +69,9 @@ def test_a_prediction_in_a_network_counts_each_link():
     assert prediction.actions.value.to_dict() == pytest.approx(flows)
     assert prediction.actions.loc[("b", "c"), "value"] == pytest.approx(1.0)
     assert np.allclose(prediction.to_frame().today, prediction.to_frame().value)
+    detour = irl.predict(drivers, roads("c", closed=[("a", "b")]), draws=2).to_frame()
+    rows = detour.set_index("name").loc[["a → b", "a → c"], ["today", "value"]]
+    assert np.allclose(rows, [[0.5, 0.0], [0.0, 0.5]])
 
 
 def test_todays_policy_is_never_read_in_another_order():
@@ -95,3 +98,4 @@ def test_draws_that_would_never_arrive_are_left_out_and_counted():
     prediction = irl.predict(drivers, features=faster, draws=20)
     assert 0 < prediction.n_draws < 20 and prediction.intervals == "spread"
     assert f"{20 - prediction.n_draws} of 20 draws were left out" in prediction.caveat
+    assert "intercept, 0.4" in irl.improve(drivers, baseline=drivers, draws=20).caveat

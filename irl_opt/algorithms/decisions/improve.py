@@ -196,7 +196,13 @@ def improve(
         if on_weights:
             raise InputError(f"{on_weights[0]} is about the weights, so give it to fit")
         found = result.draws(draws, seed=seed, time_limit=deadline, progress=progress)
-        risk = _Draws(found.weights.to_numpy(), found.caveat)
+        caveats = [found.caveat] if found.caveat else []
+        if result.intercept and model.terminal.any():
+            caveats.append(
+                f"gains leave out the fitted intercept, {result.intercept:.3g} for each step; if "
+                "an episode's length matters to you, make it a feature"
+            )
+        risk = _Draws(found.weights.to_numpy(), "; ".join(caveats))
     else:
         risk = _EveryReward(result, on_weights)
 

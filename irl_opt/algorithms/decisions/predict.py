@@ -85,20 +85,31 @@ class Prediction(Result):
         Returns
         -------
         pandas.DataFrame
-            With the columns ``kind,name,today,value,low,high``.
+            With the columns ``kind,name,today,value,low,high``. An action that only today's
+            model has, such as a link that was closed, is predicted at 0.
         """
-        frames = {"action": self.actions, "feature": self.features}
-        keys = [(kind, name) for kind, frame in frames.items() for name in frame.index]
         today = self.today.to_dict()
+        actions = [("action", name) for name in self.actions.index]
+        kept = set(actions)
+        gone = [key for key in today if key[0] == "action" and key not in kept]
+        keys = [*actions, *gone, *(("feature", name) for name in self.features.index)]
         table = pd.DataFrame(keys, columns=["kind", "name"])
+        if self.mdp.links is not None:
+            table["name"] = [_link(name) if kind == "action" else name for kind, name in keys]
         table["today"] = [today.get(key, np.nan) for key in keys]
-        return table.join(pd.concat(frames.values(), ignore_index=True))
+        never = np.zeros((len(gone), len(self.actions.columns)))
+        figures = np.vstack([self.actions, never, self.features])
+        return table.join(pd.DataFrame(figures, columns=self.actions.columns))
 
     def __repr__(self) -> str:
         kind = "95% intervals" if self.intervals == "statistical" else "the spread over the draws"
         return (
             f"Per {self.per}, with {kind}:\n{self.to_frame().to_string(index=False, max_rows=40)}"
         )
+
+
+def _link(nodes: Hashable) -> Hashable:
+    return " → ".join(map(str, nodes)) if isinstance(nodes, tuple) else nodes
 
 
 def predict(
