@@ -136,7 +136,8 @@ class Logit(ABC):
             return self.log_policy
         allowed = self.allowed
         lots = np.log(rate / allowed.sum(axis=1, keepdims=True).clip(1))
-        return np.where(allowed, np.logaddexp(self._log_deliberate, lots), 0.0)
+        logs = np.zeros(allowed.shape)
+        return np.asarray(np.logaddexp(self._log_deliberate, lots, out=logs, where=allowed))
 
     @cached_property
     def choices(self) -> Floats:
@@ -146,6 +147,8 @@ class Logit(ABC):
     @cached_property
     def deliberate(self) -> Floats:
         """r, the chance that a decision was no mistake."""
+        if not self.mistake_rate:
+            return np.ones(self.allowed.shape)
         return np.asarray(np.exp(self._log_deliberate - self.log_choices))
 
     @property
@@ -259,7 +262,10 @@ class GeneralLogit(Logit):
         if mdp.gamma == 1:
             noise *= max(1.0, chain.horizon / 100)
         noise += 1e-24 * np.abs(values).max(axis=0)
-        return centred_on_policy(q, noise, chain.policy, mdp.allowed)
+        best = np.arange(mdp.n_states), chain.policy.argmax(axis=1)
+        q -= q[best][:, None]
+        q[(np.abs(q) <= noise + noise[best][:, None]) | ~mdp.allowed[:, :, None]] = 0.0
+        return np.asarray(q - np.einsum("sa,sak->sk", chain.policy, q)[:, None])
 
     def _reward_slopes(self, shares: Floats) -> tuple[Floats, float, float]:
         features, mdp = self.features.centred, self.features.mdp
@@ -373,19 +379,11 @@ def _lingering_state(mdp: MDP, reward: Floats) -> int:
     return int((chain.solve(np.ones(mdp.n_states), transposed=True) * ~mdp.terminal).argmax())
 
 
-def centred_on_policy(q: Floats, noise: Floats, policy: Floats, allowed: Mask) -> Floats:
-    """Slopes of Q less their mean under the policy. A gap within the noise counts as none."""
-    best = np.arange(len(policy)), policy.argmax(axis=1)
-    q = q - q[best][:, None]
-    q[(np.abs(q) <= noise + noise[best][:, None]) | ~allowed[:, :, None]] = 0.0
-    return np.asarray(q - np.einsum("sa,sak->sk", policy, q)[:, None])
-
-
 def gram(rows: Floats, mass: Floats) -> Floats:
     """Σ massₛₐ·rowsₛₐrowsₛₐᵀ."""
-    used = mass != 0
-    flat = rows[used]
-    return np.asarray((flat.T * mass[used]) @ flat)
+    used = np.flatnonzero(mass != 0)
+    flat = rows.reshape(mass.size, rows.shape[-1]).take(used, 0)
+    return np.asarray((flat.T * mass.take(used)) @ flat)
 
 
 def favourite(policy: Floats) -> Floats:

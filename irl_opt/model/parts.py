@@ -106,8 +106,11 @@ def numbered(columns: Sequence[Ints], *, sort: bool = False) -> tuple[Ints, Ints
     """
     numbers: Ints = np.zeros(len(columns[0]), np.int64)
     for column in columns:
-        keys = numbers * (int(column.max(initial=0)) + 2) + column
-        numbers = pd.factorize(keys, sort=sort)[0]
+        width = int(column.max(initial=0)) + 2
+        if (int(numbers.max(initial=0)) + 2) * width >= 2**63:
+            numbers = pd.factorize(numbers, sort=sort)[0]
+        numbers = numbers * width + column + 1
+    numbers = pd.factorize(numbers, sort=sort)[0]
     firsts = np.empty(numbers.max(initial=-1) + 1, np.intp)
     firsts[numbers[::-1]] = np.arange(len(numbers))[::-1]
     return numbers, firsts

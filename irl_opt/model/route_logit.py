@@ -22,7 +22,6 @@ from irl_opt.model.likelihood import (
     GeneralLogit,
     Logit,
     NoValuesError,
-    centred_on_policy,
     with_discount,
 )
 from irl_opt.model.network import Network
@@ -83,11 +82,21 @@ class Routes:
         links, goal = link_at[node[row], action], goal[row]
         return links, node[row] * n_goals + goal, network.heads[links] * n_goals + goal
 
-    def table(self, entries: Floats) -> Floats:
-        """Rows × actions, from the allowed entries. The others are 0."""
-        table = np.zeros(self.allowed.shape + entries.shape[1:])
-        table[self.allowed] = entries
-        return table
+    @cached_property
+    def entries(self) -> Ints:
+        """The positions in a table that are allowed."""
+        return np.flatnonzero(self.allowed)
+
+    @cached_property
+    def by_feature(self) -> Sparse:
+        """Features × links."""
+        return csr(self.by_link.T)
+
+    def table(self, values: Floats) -> Floats:
+        """Rows × actions, from the values of the allowed entries. The others are 0."""
+        table = np.zeros(self.allowed.size)
+        table[self.entries] = values
+        return table.reshape(self.allowed.shape)
 
     def logit(self, parameters: Floats) -> RouteLogit:
         """The driver of these parameters, whose discount is 1.
@@ -155,18 +164,25 @@ class RouteLogit(Logit):
     @cached_property
     def policy(self) -> Floats:
         """π."""
-        return self.routes.table(np.exp(self.log_policy[self.allowed]))
+        return self.routes.table(np.exp(self.log_policy.take(self.routes.entries)))
 
     def advantages(self, columns: Ints) -> Floats:
         """A, of shape rows×A×columns. It is exactly 0 where only rounding sets actions apart."""
         links, _, there = self.routes.pairs
-        own, ahead = np.zeros((2, len(links), len(columns)))
+        entries, chances = self.routes.entries, self.policy.take(self.routes.entries)
+        n_rows, n_actions = self.allowed.shape
+        rows = entries // n_actions
+        best = np.searchsorted(entries, np.arange(n_rows) * n_actions + self.policy.argmax(axis=1))
+        best, table = best[rows], np.zeros((self.allowed.size, len(columns)))
         for i, column in enumerate(columns):
             by_link, by_head = self._own(column)
-            own[:, i] = by_link[links] * (1.0 if by_head is None else by_head.ravel()[there])
-            ahead[:, i] = self._slopes(column).ravel()[there]
-        noise = self.routes.table(1e-12 * (np.abs(own) + np.abs(ahead)))
-        return centred_on_policy(self.routes.table(own + ahead), noise, self.policy, self.allowed)
+            own = by_link[links] * (1.0 if by_head is None else by_head.take(there))
+            ahead = self._slopes(column).take(there)
+            q, noise = own + ahead, 1e-12 * (np.abs(own) + np.abs(ahead))
+            q -= q[best]
+            q *= np.abs(q) > noise + noise[best]
+            table[entries, i] = q - np.bincount(rows, chances * q)[rows]
+        return table.reshape(n_rows, n_actions, len(columns))
 
     def visits(self) -> Floats:
         """The expected visits to every state from the MDP's start, if no decision is a mistake."""
@@ -181,7 +197,7 @@ class RouteLogit(Logit):
 
     def _reward_slopes(self, shares: Floats) -> tuple[Floats, float, float]:
         links, _, there = self.routes.pairs
-        heads, seen = self.routes.network.heads, shares[self.allowed]
+        heads, seen = self.routes.network.heads, shares.take(self.routes.entries)
         surplus = -np.bincount(links, seen, len(heads))
         discount = -float(seen @ self._values.ravel()[there])
         for block, potentials in self._potentials(shares):
@@ -211,7 +227,7 @@ class RouteLogit(Logit):
     def _potentials(self, shares: Floats) -> Iterator[tuple[Block, Floats]]:
         """For the flows uπ: each decision starts a trip at its node, and ends one at the next."""
         _, here, there = self.routes.pairs
-        seen, shape = shares[self.allowed], self.routes.network.states.T.shape
+        seen, shape = shares.take(self.routes.entries), self.routes.network.states.T.shape
         size = shape[0] * shape[1]
         starts = (np.bincount(here, seen, size) - np.bincount(there, seen, size)).reshape(shape)
         for block in self.blocks:
@@ -227,7 +243,7 @@ class RouteLogit(Logit):
         """What a unit of a parameter adds to Q: a factor by link, and perhaps one by its head."""
         position = column - len(self.parameters)
         if position < INTERCEPT:
-            return self.routes.by_link[:, [column]].toarray().ravel(), None
+            return self.routes.by_feature[column : column + 1].toarray().ravel(), None
         by_link = np.full(len(self.rewards), float(position in (INTERCEPT, DISCOUNT)))
         return by_link, self._values if position == DISCOUNT else None
 
@@ -236,7 +252,7 @@ class RouteLogit(Logit):
         if column not in self._known_slopes:
             by_link, by_head = self._own(column)
             totals = [
-                block.totals(by_link, 1.0 if by_head is None else by_head[:, block.goals])
+                block.totals(by_link, None if by_head is None else by_head[:, block.goals])
                 if by_link.any()
                 else np.zeros(block.z.shape)
                 for block in self.blocks

@@ -59,10 +59,11 @@ class Block:
         """V, which is 0 at the destination."""
         return np.asarray(np.log(np.where(self.z > 0, self.z, 1.0)) + self.scale)
 
-    def totals(self, by_link: Floats, by_head: Floats | float = 1.0) -> Floats:
+    def totals(self, by_link: Floats, by_head: Floats | None) -> Floats:
         """What the rest of a trip collects of by_link × by_head, up to a constant per column."""
-        collected = _matrix(self.network, self.weights * by_link) @ (self.z * by_head)
-        return np.asarray(self._inverse * self.factors.solve(collected))
+        ahead = self.z if by_head is None else self.z * by_head
+        collected = _matrix(self.network, self.weights * by_link) @ ahead
+        return np.multiply(self._inverse, self.factors.solve(collected), order="C")
 
     def potentials(self, net_starts: Floats) -> Floats:
         """y, where y[tail]·weight·z[head] is a link's flow. Each column of starts sums to 0."""

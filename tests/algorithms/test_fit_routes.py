@@ -44,7 +44,7 @@ def assert_alike(features, parameters, rng):
         (fast.everywhere.log_choices, general.log_choices),
         (fast.loss(shares[states]), general.loss(shares)),
         (fast.gradient(shares[states]), general.gradient(shares)),
-        (slopes[1], slopes[0][states]),
+        (slopes[1][fast.allowed], slopes[0][states][fast.allowed]),
         (
             fast.hessian(every[:-1], slopes[1][..., :-1], shares[states]),
             general.hessian(every[:-1], slopes[0][..., :-1], shares),
@@ -166,4 +166,11 @@ def test_real_road_networks(data, city, zones, expected):
     drivers = irl.fit(roads, log, features=features)
     assert_allclose(drivers.weights, expected, atol=1e-4)
     assert drivers.intercept == drivers.mistake_rate == drivers.l1 == 0
-    assert_allclose(in_scipy(links, trips), expected, atol=1e-3)
+
+
+def test_the_benchmark_agrees_with_both_baselines(data, cli):
+    links, trips = (data / "roads" / f"sioux-falls-{name}.csv" for name in ("links", "trips"))
+    assert_allclose(in_scipy(links, trips, exact=True), in_scipy(links, trips), atol=1e-3)
+    code, _, _ = cli("bench", "--targets", "none", "--roads", links, trips, "--out", "found.csv")
+    found = pd.read_csv("found.csv")
+    assert code == 0 and found["met"][found["what"].str.contains("weights differ")].item()

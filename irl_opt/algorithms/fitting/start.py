@@ -14,7 +14,7 @@ import numpy as np
 from scipy.sparse.linalg import lsqr
 
 from irl_opt.algorithms.fitting.descent import Fitter
-from irl_opt.arrays import Floats
+from irl_opt.arrays import Floats, Sparse
 from irl_opt.errors import InputError
 from irl_opt.model.likelihood import DISCOUNT, INTERCEPT, Logit, NoValuesError
 
@@ -26,14 +26,12 @@ RISING = (0.9, 0.99, 0.999, 0.9999)
 
 def costly_start(fitter: Fitter, parameters: Floats) -> Logit:
     """The expert of these parameters or, if that has no values, one whose steps cost enough."""
-    features, mdp = fitter.features, fitter.features.mdp
     try:
         return fitter.logit(parameters)
     except NoValuesError:
-        if not mdp.terminal.any():
+        if not fitter.features.mdp.terminal.any():
             raise
-    reward = features.reward(parameters[:INTERCEPT]).reshape(mdp.n_states, -1)
-    best = np.broadcast_to(reward, mdp.shape)[mdp.allowed].max()
+    best = (_steps(fitter) @ parameters[:INTERCEPT]).max()
     costly = parameters.copy()
     costly[INTERCEPT] = -best - _step_cost(fitter)
     return fitter.logit(costly)
@@ -63,11 +61,10 @@ def valid_start(fitter: Fitter, parameters: Floats, counts: Floats) -> Logit:
 
 
 def _by_cost(fitter: Fitter, parameters: Floats, counts: Floats) -> Logit | None:
-    features, mdp, region = fitter.features, fitter.features.mdp, fitter.region
+    region, steps = fitter.region, _steps(fitter)
     # The weights that come nearest to paying 1 at every step nearly always serve, turned round.
-    steps = np.flatnonzero(mdp.allowed if features.per_action else ~mdp.terminal)
-    scale = ~region.fixed / features.sizes
-    constant = scale * lsqr(features.matrix[steps] * scale, np.ones(len(steps)))[0]
+    scale = ~region.fixed / fitter.features.sizes
+    constant = scale * lsqr(steps * scale, np.ones(steps.shape[0]))[0]
     for times in (1, 4, 16):
         trial = parameters.copy()
         trial[:INTERCEPT] = region.clip(trial[:INTERCEPT] - times * _step_cost(fitter) * constant)
@@ -99,6 +96,14 @@ def _by_discount(fitter: Fitter, parameters: Floats, counts: Floats) -> Logit | 
             return logit.changed(DISCOUNT, 1.0)
         trial = logit.parameters.copy()
     return None
+
+
+def _steps(fitter: Fitter) -> Sparse:
+    """The features of each step that can be taken."""
+    features, mdp = fitter.features, fitter.features.mdp
+    if fitter.routes:
+        return fitter.routes.by_link[np.flatnonzero(fitter.routes.used)]
+    return features.matrix[np.flatnonzero(mdp.allowed if features.per_action else ~mdp.terminal)]
 
 
 def _step_cost(fitter: Fitter) -> float:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -30,14 +31,20 @@ def targets(links: Path, trips: Path) -> list[Target]:
     state. Nodes are numbered from 1.
     """
     weights, peak = isolated(partial(_alone, links, trips), None)
-    works = partial(read_and_fit, links, trips), partial(in_scipy, links, trips)
-    ours, theirs = alternately(*works)
-    what = "Reading and fitting the road network ÷ a recursive logit in SciPy"
+    baselines = {
+        "a plain recursive logit in SciPy": partial(in_scipy, links, trips),
+        "the same with an exact gradient": partial(in_scipy, links, trips, exact=True),
+    }
+    ours, *others = alternately(partial(read_and_fit, links, trips), *baselines.values())
+    found = []
+    for name, theirs in zip(baselines, others, strict=True):
+        what, detail = (
+            f"Reading and fitting roads ÷ {name}",
+            f"{seconds(ours)} against {seconds(theirs)}",
+        )
+        found.append(Target(what, ours / theirs, "<=", 5, detail))
     gap = float(np.abs(weights - in_scipy(links, trips)).max())
-    found = [
-        Target(what, ours / theirs, "<=", 5, f"{seconds(ours)} against {seconds(theirs)}"),
-        Target("The most by which their weights differ", gap, "<=", 1e-3),
-    ]
+    found.append(Target("The most by which the weights differ from SciPy's", gap, "<=", 1e-3))
     if peak is not None:
         found.append(Target("Peak gigabytes for the road network", peak / 1024, "<=", 2))
     return found
@@ -52,8 +59,11 @@ def read_and_fit(links: Path, trips: Path) -> Floats:
     ).weights.to_numpy()
 
 
-def in_scipy(links: Path, trips: Path) -> Floats:
-    """The same with one factorisation for each trial, an exact gradient and BFGS."""
+def in_scipy(links: Path, trips: Path, *, exact: bool = False) -> Floats:
+    """The same by BFGS, with one factorisation for each trial. It finds the weights alone.
+
+    SciPy takes finite differences unless the gradient is `exact`, which costs a second solve.
+    """
     network, rows = pd.read_csv(links), pd.read_csv(trips)
     tails, heads = network["state"].to_numpy() - 1, network["next_state"].to_numpy() - 1
     features, n = network[FEATURES].to_numpy(float), max(tails.max(), heads.max()) + 1
@@ -64,7 +74,7 @@ def in_scipy(links: Path, trips: Path) -> Floats:
     ends, goal = np.unique(first["destination"], return_inverse=True)
     arrivals = np.eye(n)[:, ends]
 
-    def loss(weights: Floats) -> tuple[float, Floats]:
+    def loss(weights: Floats) -> Any:
         m = np.exp(features @ weights)
         factors = splu(
             sparse.csc_array(sparse.eye_array(n) - sparse.coo_array((m, (tails, heads)), (n, n)))
@@ -72,15 +82,17 @@ def in_scipy(links: Path, trips: Path) -> Floats:
         z = factors.solve(arrivals)
         at_start, at_end = z[origin, goal], z[ends[goal], goal]
         if z.min() < 0 or at_start.min() <= 0:
-            return 1e10, np.zeros(len(weights))
+            return (1e10, np.zeros(len(weights))) if exact else 1e10
+        value = (np.log(at_start / at_end).sum() - collected @ weights) / len(moves)
+        if not exact:
+            return value
         pulls = np.zeros(z.shape)
         np.add.at(pulls, (origin, goal), 1 / at_start)
         np.add.at(pulls, (ends[goal], goal), -1 / at_end)
         flows = m * (factors.solve(pulls, "T")[tails] * z[heads]).sum(axis=1)
-        value = np.log(at_start / at_end).sum() - collected @ weights
-        return value / len(moves), (flows @ features - collected) / len(moves)
+        return value, (flows @ features - collected) / len(moves)
 
-    return np.asarray(minimize(loss, np.full(len(FEATURES), -1.0), jac=True, method="BFGS").x)
+    return np.asarray(minimize(loss, np.full(len(FEATURES), -1.0), jac=exact, method="BFGS").x)
 
 
 def _alone(links: Path, trips: Path, start_clock: StartClock) -> tuple[Floats, float | None]:
