@@ -19,6 +19,7 @@ from irl_opt.bench.targets import (
     proofs,
     simulation,
 )
+from irl_opt.bench.targets.roads import road_targets
 from irl_opt.bench.targets.target import Target, targets_outputs
 from irl_opt.cli import options
 from irl_opt.cli.destination import Destination
@@ -53,6 +54,10 @@ def bench_command(
     discount: options.Discount = None,
     reading: Tables,
     sepsis: Annotated[Path | None, Option(help="The dynamics.npz of ICU-Sepsis.")] = None,
+    roads: Annotated[
+        tuple[Path, Path] | None,
+        Option(help="With --targets: the tables of a road network's links and of its trips."),
+    ] = None,
     solvers: Annotated[str, Option(help="Separated by commas.")] = ",".join(DEFAULT_SOLVERS),
     time_limit: Annotated[float, Option(help="In seconds, for each run.")] = DEFAULT_TIME_LIMIT,
     targets: Annotated[
@@ -66,7 +71,7 @@ def bench_command(
 ) -> None:
     """Time the solvers and hand-written baselines on models of growing size."""
     tables = {folder: _tables(folder) for folder in model or []}
-    inputs = [sepsis, *(path for paths in tables.values() for path in paths)]
+    inputs = [sepsis, *(roads or ()), *(path for paths in tables.values() for path in paths)]
     destination = Destination(inputs, out, plot, report, json)
     if targets is not None:
         if plot:
@@ -75,8 +80,11 @@ def bench_command(
         with progress_bar() as progress:
             found = [target for topic in topics.values() for target in topic(quick, progress)]
             found += finite.sepsis_targets(sepsis) if sepsis else []
+            found += road_targets(*roads, quick) if roads else []
         destination.deliver(targets_outputs(found))
         return
+    if roads:
+        raise InputError("--roads measures targets, so add --targets none")
     chosen: dict[str, Family] = choose(families, built_in(quick), "family")
     own = {
         str(folder): partial(load, None, *paths, discount, None, reading)

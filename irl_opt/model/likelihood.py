@@ -142,6 +142,8 @@ class Logit(ABC):
     @cached_property
     def choices(self) -> Floats:
         """p."""
+        if not self.mistake_rate:
+            return self.policy
         return np.asarray(np.exp(self.log_choices) * self.allowed)
 
     @cached_property
@@ -164,7 +166,7 @@ class Logit(ABC):
         meant = shares * self.deliberate
         weights, intercept, discount = self._reward_slopes(meant)
         mistakes = meant.sum() - (1 - self.mistake_rate) * shares.sum()
-        return np.r_[weights, intercept, mistakes, discount]
+        return np.append(weights, [intercept, mistakes, discount])
 
     def scores(self, columns: Ints, advantages: Floats) -> Floats:
         """Rows×A×columns: the slope of log p."""
@@ -297,7 +299,7 @@ class GeneralLogit(Logit):
             own[:, :, weight] = table.reshape(mdp.n_states, -1, table.shape[1])
         own[:, :, position == INTERCEPT] = ~mdp.terminal[:, None, None]
         if (discount := position == DISCOUNT).any():
-            own[:, :, discount] = (mdp.matrix @ self.values).reshape(*mdp.shape, 1)
+            own[:, :, discount] = np.asarray(mdp.matrix @ self.values).reshape(*mdp.shape, 1)
         return own
 
 
@@ -306,7 +308,7 @@ def parameters_of(
 ) -> Floats:
     """The vector that `Logit` takes."""
     odds = np.log(mistake_rate / (1 - mistake_rate)) if mistake_rate else -np.inf
-    return np.r_[weights, intercept, odds, discount]
+    return np.append(weights, [intercept, odds, discount])
 
 
 def with_discount(features: Features, gamma: float) -> Features:

@@ -12,6 +12,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from irl_opt.arrays import Floats, Ints, Mask, Sparse, csr, selector
 from irl_opt.model.features import Features
@@ -98,6 +99,15 @@ class Routes:
         table[self.entries] = values
         return table.reshape(self.allowed.shape)
 
+    def reward_frame(self, weights: Floats) -> pd.DataFrame | None:
+        """The table `state,next_state,reward`, or None if nodes pay, or arriving does."""
+        if not self.features.per_action or self.on_arrival.count_nonzero():
+            return None
+        network, links = self.network, np.flatnonzero(self.used)
+        ends = {"state": network.tails, "next_state": network.heads}
+        frame = pd.DataFrame({name: network.nodes.pick(x[links]) for name, x in ends.items()})
+        return frame.assign(reward=np.asarray(self.by_link @ weights)[links])
+
     def logit(self, parameters: Floats) -> RouteLogit:
         """The driver of these parameters, whose discount is 1.
 
@@ -154,17 +164,21 @@ class RouteLogit(Logit):
     @cached_property
     def log_policy(self) -> Floats:
         """log π, with 0 for actions that are not allowed."""
+        return self.routes.table(self._logs)
+
+    @cached_property
+    def _logs(self) -> Floats:
+        """log π for each allowed entry."""
         links, here, there = self.routes.pairs
         values = self._joined([block.values for block in self.blocks]).ravel()
         logs = self.rewards[links] + values[there] - values[here]
         # This removes the rounding of V, which would be all of the loss of a sure choice.
-        logs -= np.log(np.bincount(here, np.exp(logs))[here])
-        return self.routes.table(logs)
+        return np.asarray(logs - np.log(np.bincount(here, np.exp(logs))[here]))
 
     @cached_property
     def policy(self) -> Floats:
         """π."""
-        return self.routes.table(np.exp(self.log_policy.take(self.routes.entries)))
+        return self.routes.table(np.exp(self._logs))
 
     def advantages(self, columns: Ints) -> Floats:
         """A, of shape rows×A×columns. It is exactly 0 where only rounding sets actions apart."""
@@ -231,7 +245,7 @@ class RouteLogit(Logit):
         size = shape[0] * shape[1]
         starts = (np.bincount(here, seen, size) - np.bincount(there, seen, size)).reshape(shape)
         for block in self.blocks:
-            yield block, block.potentials(starts[:, block.goals])
+            yield block, block.potentials(np.asarray(starts[:, block.goals], float))
 
     @cached_property
     def _values(self) -> Floats:

@@ -63,7 +63,7 @@ class Block:
         """What the rest of a trip collects of by_link × by_head, up to a constant per column."""
         ahead = self.z if by_head is None else self.z * by_head
         collected = _matrix(self.network, self.weights * by_link) @ ahead
-        return np.multiply(self._inverse, self.factors.solve(collected), order="C")
+        return np.asarray(np.multiply(self._inverse, self.factors.solve(collected), order="C"))
 
     def potentials(self, net_starts: Floats) -> Floats:
         """y, where y[tail]·weight·z[head] is a link's flow. Each column of starts sums to 0."""

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from irl_opt.model.mdp import MDP
 from irl_opt.problem import Problem
@@ -96,9 +97,10 @@ def program_record(solution: Solution) -> dict[str, Any]:
     }
 
 
-def reward_record(solution: Solution) -> dict[str, Any]:
-    """The program and its weights and, on an MDP, the reward."""
+def reward_record(solution: Solution, reward: pd.DataFrame | None = None) -> dict[str, Any]:
+    """The program and its weights and, on an MDP, the reward: by default the solution's."""
     record = program_record(solution) | {"weights": solution.weights.reset_index()}
     if (features := solution.point.scope.features) is not None:
-        record |= {"terminal": features.mdp.terminal_states, "reward": solution.to_frame()}
+        table = solution.to_frame() if reward is None else reward
+        record |= {"terminal": features.mdp.terminal_states, "reward": table}
     return record

@@ -256,7 +256,7 @@ def _record(assessment: Assessment, ratios: Ratios) -> dict[str, Any]:
         "log_likelihood",
         "objective",
     )
-    return reward_record(fit.solution) | {
+    return reward_record(fit.solution, fit.to_frame()) | {
         **{name: getattr(fit, name) for name in fields},
         "weights": assessment.intervals.reset_index(),
         "other_parameters": assessment.other_parameters.reset_index(),

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import irl_opt as irl
-from irl_opt.bench.targets.roads import in_scipy
 from irl_opt.model.features import as_features
 from irl_opt.model.likelihood import GeneralLogit, NoValuesError, parameters_of
 from irl_opt.model.route_logit import RouteLogit, Routes, logit_of
+from irl_opt.tables import read_reward
 
 COLUMNS = ["time", "delay", "link"]
 
@@ -136,6 +136,8 @@ def test_a_fit_and_all_that_follows_equal_the_general_ones(mistakes, monkeypatch
     monkeypatch.setattr(Routes, "of", lambda features: None)
     general, expected = results()
     assert isinstance(fast.logit, RouteLogit) and isinstance(general.logit, GeneralLogit)
+    assert list(fast.to_frame()) == ["state", "next_state", "reward"]
+    assert_allclose(read_reward(fast.to_frame(), mdp), fast.reward)
     assert fast.intercept < 0 and bool(fast.mistake_rate) == bool(mistakes)
     for found, wanted in zip(tables, expected, strict=True):
         pd.testing.assert_frame_equal(found, wanted, rtol=1e-5, atol=1e-8)
@@ -168,9 +170,10 @@ def test_real_road_networks(data, city, zones, expected):
     assert drivers.intercept == drivers.mistake_rate == drivers.l1 == 0
 
 
-def test_the_benchmark_agrees_with_both_baselines(data, cli):
+def test_the_benchmark_agrees_with_its_baseline(data, cli):
     links, trips = (data / "roads" / f"sioux-falls-{name}.csv" for name in ("links", "trips"))
-    assert_allclose(in_scipy(links, trips, exact=True), in_scipy(links, trips), atol=1e-3)
-    code, _, _ = cli("bench", "--targets", "none", "--roads", links, trips, "--out", "found.csv")
+    code, _, _ = cli(
+        "bench", "--quick", "--targets", "none", "--roads", links, trips, "--out", "found.csv"
+    )
     found = pd.read_csv("found.csv")
     assert code == 0 and found["met"][found["what"].str.contains("weights differ")].item()

@@ -21,9 +21,10 @@ from irl_opt.language.expert import Expert
 from irl_opt.language.sources import TOLERANCE
 from irl_opt.model.features import Features
 from irl_opt.model.labels import is_labelled
-from irl_opt.model.likelihood import NoValuesError
+from irl_opt.model.likelihood import Logit, NoValuesError
 from irl_opt.model.mdp import MDP
 from irl_opt.model.planning import plan
+from irl_opt.model.route_logit import RouteLogit
 from irl_opt.progress import Progress
 
 TRIES = 10
@@ -36,8 +37,9 @@ class Experts:
 
     weights: Floats
     policy: Floats
-    drawn: Iterator[Floats | None]
-    """None for a noisy expert who has no values in the changed model."""
+    drawn: Iterator[tuple[Floats | None, Floats | None]]
+    """Each policy, or None for a noisy expert who has no values in the changed model. With it come
+    the expected visits to every state, where the draw has them at hand."""
     caveat: str = ""
     """Why the draws say less than they seem to."""
 
@@ -51,14 +53,21 @@ def of_fit(
     return Experts(fit.logit.weights, policy, _choices(draws.choosers, features), draws.caveat)
 
 
-def _choices(choosers: list[Chooser], features: Features) -> Iterator[Floats | None]:
+def _choices(
+    choosers: list[Chooser], features: Features
+) -> Iterator[tuple[Floats | None, Floats | None]]:
     near = None
     for chooser in choosers:
         try:
             near = chooser.logit(features, near)
-            yield near.choices
+            yield near.choices, _visits(near)
         except NoValuesError:
-            yield None
+            yield None, None
+
+
+def _visits(logit: Logit) -> Floats | None:
+    """The factors of a network give them, unless mistakes lead drivers off their routes."""
+    return logit.visits() if isinstance(logit, RouteLogit) and not logit.mistake_rate else None
 
 
 def of_recovery(
@@ -78,7 +87,7 @@ def of_recovery(
     drawn = planner.policies(pool[: TRIES * n], asked, deadline)
     if not len(asked):
         return Experts(
-            weights, planner.estimate, (policy for _, policy in islice(drawn, n)), caveat
+            weights, planner.estimate, ((policy, None) for _, policy in islice(drawn, n)), caveat
         )
 
     agreeing = list(islice(drawn, n))
@@ -96,7 +105,7 @@ def of_recovery(
     if len(kept) < min(n, len(pool)):
         caveat = f"only {len(kept):,} draws give the answers"
     policy = planner.among(planner.best(weights), asked)
-    return Experts(weights, policy, (policy for _, policy in agreeing), caveat)
+    return Experts(weights, policy, ((policy, None) for _, policy in agreeing), caveat)
 
 
 def _pairs(mdp: MDP, answers: Mapping[Hashable, Hashable] | None) -> Ints:

@@ -223,25 +223,29 @@ def _survey(
     """The figures of each draw, the questions, and how many draws had no policy."""
     endless = 0
     known: dict[int, Floats] = {}
-    figures, shift, squares = [], np.zeros(experts.policy.shape), np.zeros(experts.policy.shape)
-    for done, policy in enumerate(experts.drawn):
+    figures, shift, squares = [], np.zeros(experts.policy.shape), np.zeros(len(experts.policy))
+    for done, (policy, visits) in enumerate(experts.drawn):
         if deadline.passed:
             raise SolverError(f"the time limit was reached after {done:,} of {n:,} draws")
         progress(Step("planning for each draw", done, n))
         if policy is None:
             endless += 1
             continue
-        if (key := hash(policy.tobytes())) not in known:
-            known[key] = rates.of(policy)
-        figures.append(known[key])
-        shift += policy - experts.policy
-        squares += (policy - experts.policy) ** 2
+        if visits is not None:
+            figures.append(rates.of_visits(policy, visits))
+        else:
+            if (key := hash(policy.tobytes())) not in known:
+                known[key] = rates.of(policy)
+            figures.append(known[key])
+        change = policy - experts.policy
+        shift += change
+        squares += np.einsum("sa,sa->s", change, change)
     if not figures:
         raise SolverError(
             "no draw has a policy in this model; use more draws or a discount below 1"
         )
     shift, squares = shift / len(figures), squares / len(figures)
-    disagreement = (squares - shift**2).sum(axis=1)
+    disagreement = squares - (shift**2).sum(axis=1)
     mdp = rates.features.mdp
     questions = _questions(mdp, experts.policy, experts.policy + shift, disagreement)
     return np.array(figures), questions, endless

@@ -61,22 +61,22 @@ class Rates:
     def of(self, policy: Floats) -> Floats:
         """A total is infinite if it goes on growing in episodes that never end."""
         mdp = self.features.mdp
-        chain = Chain(mdp, policy)
-        moves = chain.matrix.copy()
+        moves = Chain(mdp, policy).matrix
         moves.eliminate_zeros()
         reached = np.isfinite(hops_from(moves, mdp.start > 0))
         recurrent = (closed_classes(moves) >= 0) & ~mdp.terminal & reached
         passing, lasting = _visits(moves, mdp.start, reached & ~recurrent, recurrent)
-
-        def figures(visits: Floats) -> Floats:
-            pairs = visits @ chain.mixer
-            collected = (pairs if self.features.per_action else visits) @ self.features.matrix
-            return np.concatenate([pairs @ self._actions[1], collected])
-
-        growth = figures(lasting)
+        growth = self.of_visits(policy, lasting)
         if self.per == "step":
             return growth
-        return np.where(growth == 0, figures(passing), np.copysign(np.inf, growth))
+        return np.where(growth == 0, self.of_visits(policy, passing), np.copysign(np.inf, growth))
+
+    def of_visits(self, policy: Floats, visits: Floats) -> Floats:
+        """The figures of so many visits to each state."""
+        pairs, terminal = visits[:, None] * policy, self.features.mdp.terminal
+        pairs[terminal, 0] = visits[terminal]  # That entry holds a terminal state's own features.
+        collected = (pairs.ravel() if self.features.per_action else visits) @ self.features.matrix
+        return np.concatenate([pairs.ravel() @ self._actions[1], collected])
 
 
 def _visits(

@@ -198,7 +198,7 @@ class Assessment(Result):
     def _observed(self) -> Mask:
         """Among the counts: the allowed actions of the states in which some decision was seen."""
         decisions = self.fit.decisions
-        return np.asarray(decisions.allowed & decisions.counts().any(axis=1)[:, None])
+        return np.asarray(decisions.allowed & decisions.counts().any(axis=1, keepdims=True))
 
     def to_frame(self) -> pd.DataFrame:
         """Give the intervals as one table.

@@ -145,15 +145,17 @@ class Fitter:
         start: Logit,
         *,
         rough: bool = False,
+        slack: float = ROUGH,
         max_rounds: int = MOST_ROUNDS,
         progress: Progress = silent,
     ) -> Descent:
         """Descend from `start`. Where the likelihood has no maximum, λ = 0 is raised a little.
 
-        A rough fit stops early, which keeps it finite in any case.
+        A rough fit stops once a step gains less than `slack` in log-likelihood for each weight,
+        which keeps it finite in any case.
         """
         total = float(counts.sum())
-        run = _Run(self, counts / total, l1, ROUGH / total if rough else 0.0, max_rounds, progress)
+        run = _Run(self, counts / total, l1, slack / total if rough else 0.0, max_rounds, progress)
         result = run.descend(run.at(start))
         if rough:
             return result

@@ -109,6 +109,19 @@ class Fitted(Estimate):
         """Features × weights, without the intercept: S, or S×A for state-action features."""
         return self.solution.reward
 
+    def to_frame(self) -> pd.DataFrame:
+        """Give the reward as a table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With the columns ``state[,action],reward``. Where the recursive logit fitted features
+            on links, it is ``state,next_state,reward``, which holds for every destination.
+        """
+        routes = self.found.fitter.routes
+        by_link = routes.reward_frame(self.logit.weights) if routes else None
+        return self.solution.to_frame() if by_link is None else by_link
+
     @property
     def policy(self) -> Floats:
         """S×A: the probability of each action under the fitted model, mistakes included."""

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit as log_odds
 
-from irl_opt.algorithms.fitting.descent import MOST_ROUNDS, Descent, Fitter
+from irl_opt.algorithms.fitting.descent import MOST_ROUNDS, ROUGH, Descent, Fitter
 from irl_opt.algorithms.fitting.discount import FIRST, Profile, profile_discount
 from irl_opt.algorithms.fitting.identification import intercept_matters, smallest
 from irl_opt.algorithms.fitting.start import costly_start, valid_start
@@ -142,6 +142,8 @@ def _with_clear_mistakes(fitter: Fitter, plain: Descent, counts: Floats, l1: flo
     if fitter.has_many_weights:
         return None
     # Mistakes flatten the plain fit, so its own best rate may be 0. A higher start gets past that.
-    trial = fitter.fit(counts, l1, starts[2], rough=True, max_rounds=30)
+    # It only has to show whether the gain is clear, so it need not follow a rate all the way to 0.
+    slack = max(ROUGH, CLEAR / 10 / len(plain.logit.weights))
+    trial = fitter.fit(counts, l1, starts[2], rough=True, slack=slack, max_rounds=30)
     gain = (plain.objective - trial.objective) * counts.sum()
     return trial.logit if gain > CLEAR else None

@@ -31,7 +31,7 @@ def costly_start(fitter: Fitter, parameters: Floats) -> Logit:
     except NoValuesError:
         if not fitter.features.mdp.terminal.any():
             raise
-    best = (_steps(fitter) @ parameters[:INTERCEPT]).max()
+    best = np.asarray(_steps(fitter) @ parameters[:INTERCEPT]).max()
     costly = parameters.copy()
     costly[INTERCEPT] = -best - _step_cost(fitter)
     return fitter.logit(costly)

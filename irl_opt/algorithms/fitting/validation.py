@@ -93,7 +93,7 @@ def held_out_scores(decisions: Decisions, folds: Sequence[Fold]) -> pd.DataFrame
         counts = decisions.counts(~fold.held_out)
         # One imagined decision keeps an action that was not seen from being impossible.
         overall = _shares(allowed * (counts.sum(axis=0) + 1 / allowed.shape[1]))
-        rules = [overall, _shares(counts + overall), _shares(allowed * 1.0)]
+        rules = [overall, _shares(counts + overall), _shares(allowed.astype(float))]
         logs = [fold.logit.log_choices, *(np.log(np.where(allowed, p, 1.0)) for p in rules)]
         hits = map(favourite, [fold.logit.choices, *rules])
         tables.append(np.stack([*logs, *hits, np.ones(allowed.shape)], axis=-1))
