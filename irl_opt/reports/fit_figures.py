@@ -17,7 +17,13 @@ def weights_figure(intervals: pd.DataFrame, total: int) -> Figure:
     figure, (ax,) = new_figure(size=(4.6, 0.9 + 0.26 * len(intervals)))
     rows = np.arange(len(intervals))
     ax.axvline(0, color=GREY, linewidth=0.8)
-    ax.hlines(rows, intervals["low"], intervals["high"], color=BLUE, linewidth=2, alpha=0.5)
+    figures = intervals[["low", "high", "weight"]].to_numpy()
+    edge = 1.3 * np.abs(figures[np.isfinite(figures)]).max(initial=0.0)
+    low, high, _ = figures.clip(-edge, edge).T
+    ax.hlines(rows, low, high, color=BLUE, linewidth=2, alpha=0.5)
+    for end, marker in ((-np.inf, "<"), (np.inf, ">")):  # An arrow marks an interval with no end.
+        for row in rows[(figures == end).any(axis=1)]:
+            ax.plot(np.sign(end) * edge, row, marker=marker, color=BLUE, alpha=0.5)
     faces = np.where(intervals["identified"], BLUE, "white").tolist()
     ax.scatter(intervals["weight"], rows, c=faces, edgecolors=BLUE, zorder=3)
     label_rows(ax, list(intervals.index))

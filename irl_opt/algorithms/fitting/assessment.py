@@ -22,6 +22,7 @@ from irl_opt.algorithms.fitting.diagnostics import (
 )
 from irl_opt.algorithms.fitting.identification import directions
 from irl_opt.algorithms.fitting.result import Fitted
+from irl_opt.algorithms.fitting.strays import Strays
 from irl_opt.algorithms.fitting.uncertainty import (
     NOT_CURVED,
     SEPARATED,
@@ -44,6 +45,7 @@ SAMPLES = 1000
 WORST = 10
 NO_RESAMPLES = "no interval: the bootstrap has fewer than two resamples"
 FIXED = "fixed by the side constraints"
+WIDENED = "widened: a few of the decisions may be mistakes"
 ANY_DISCOUNT = "every discount fits"
 OPEN_ENDED = "it reaches the end of the range that was searched"
 
@@ -84,6 +86,7 @@ class Assessment(Result):
     _uncertainty: Analytic | Resampled | None
     _unpenalised: Floats | None
     _confounded: list[Ints]
+    _strays: Strays | None
 
     @property
     def intervals(self) -> pd.DataFrame:
@@ -126,13 +129,15 @@ class Assessment(Result):
         known = (rows["low"].notna() | (rows["note"] == FIXED)).all()
         if self._uncertainty and known and not self.no_intervals:
             figures = self._uncertainty.ratio(top, bottom)
+            if self._strays:
+                figures = self._strays.widened_ratio(figures, top, bottom)
         value = weights[top] / weights[bottom] if weights[bottom] else np.nan
         index = ["value", "low", "high", "standard_error"]
         return pd.Series([value, *figures], index, name=f"{numerator} / {denominator}")
 
     @cached_property
     def samples(self) -> pd.DataFrame:
-        """Draws of the weights: the bootstrap's, or else 1,000 that match the intervals."""
+        """Draws of the weights: the bootstrap's, or else 1,000 that match the standard errors."""
         rows = np.zeros((0, len(self.fit.logit.parameters)))
         if isinstance(self._uncertainty, Resampled):
             rows = self._uncertainty.rows
@@ -220,6 +225,8 @@ class Assessment(Result):
         figures = np.full((len(values), 3), np.nan)
         if self._uncertainty and not self.no_intervals:
             figures = self._uncertainty.table()
+            if self._strays:
+                figures = self._strays.widened(figures)
         notes, identified = self._notes(figures), np.ones(len(values), bool)
         if self.no_intervals == SEPARATED or not self.fit.found.fitter.hessian_fits:
             identified[:] = False
@@ -252,6 +259,8 @@ class Assessment(Result):
                 notes[MISTAKES] = "no interval: the rate is 0, at the end of its range"
         else:
             notes[low >= high] = "no interval: every resample gives this value"
+        if self._strays and not self.no_intervals:
+            notes[list(self._strays.ends)] = WIDENED
         for group in self._confounded:
             for i, position in enumerate(group):
                 others = [names[j] for j in np.delete(group, i)[:3]]
@@ -289,12 +298,15 @@ def assess(
         confounded = directions(fitter, logit, decisions.counts(), every_action=True).confounded
 
     uncertainty: Analytic | Resampled | None = None
+    covariance = (
+        Covariance.of(scores, "clustered" if errors == "bootstrap" else errors) if scores else None
+    )
     if errors == "bootstrap" and decisions.n_groups > 1:
         if resamples is None:
             resamples = next(n for most, n in RESAMPLES.items() if len(logit.weights) <= most)
         rows = bootstrap(basis, decisions, resamples, fit.seed, executor, deadline, progress)
         uncertainty, reason = Resampled(rows), reason or NO_RESAMPLES * (len(rows) < 2)
-    elif scores and (covariance := Covariance.of(scores, errors)):
+    elif covariance:
         uncertainty = Analytic(basis, covariance, errors)
     else:
         resamples, reason = 0, reason or NOT_CURVED
@@ -310,6 +322,7 @@ def assess(
         uncertainty,
         logit.parameters if scores else None,
         confounded,
+        Strays.of(basis, covariance) if covariance else None,
     )
 
 

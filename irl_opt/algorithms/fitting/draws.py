@@ -11,6 +11,7 @@ import pandas as pd
 from irl_opt.algorithms.fitting.bootstrap import bootstrap
 from irl_opt.algorithms.fitting.covariance import Covariance, Scores
 from irl_opt.algorithms.fitting.result import Chooser, Fitted
+from irl_opt.algorithms.fitting.strays import Strays
 from irl_opt.algorithms.fitting.uncertainty import NOT_CURVED, Analytic, natural, unpenalised
 from irl_opt.arrays import Floats
 from irl_opt.deadline import Deadline
@@ -130,6 +131,8 @@ def _parameters(
                 )
             if not basis.fitter.region.complete:
                 return rows, "the draws ignore side constraints that have variables of their own"
+            if Strays.of(basis, covariance):
+                return rows, "some decisions may be mistakes, for which the draws leave no room"
             return rows, ""
     rows = bootstrap(fit.found, decisions, n, seed, None, deadline, progress)
     if not len(rows):

@@ -184,7 +184,7 @@ class Fitted(Estimate):
     @property
     def converged(self) -> bool:
         """False only where `max_rounds` cut the fit short."""
-        return self.found.descent.converged
+        return bool(self.found.descent.converged)
 
     @property
     def separated(self) -> bool:

@@ -22,7 +22,8 @@ FEW_WEIGHTS = 10
 DECISIONS_EACH = 10
 """Overfitting costs about half a unit of log-likelihood for each weight. So with few weights, and
 this many decisions for each, no penalty can gain what is `CLEAR`."""
-FIRST_RATES = (0.003, 0.03, 0.1, 0.3)
+HIGH_RATE = 0.1
+FIRST_RATES = (0.003, 0.03, HIGH_RATE, 0.3)
 """Of mistakes."""
 
 
@@ -48,6 +49,8 @@ class Maximum:
     """If the discount was estimated."""
     l1_search: pd.DataFrame | None = None
     folds: list[Fold] = field(default_factory=list)
+    mistakes_in_doubt: bool = False
+    """Whether a rate of mistakes was left to the data, and they did not clearly show one."""
 
 
 def maximise(
@@ -119,7 +122,8 @@ def _select(
     automatic = given.l1 is None and decisions.n_groups > 1
     few = n_weights <= min(FEW_WEIGHTS, counts.sum() / DECISIONS_EACH)
     found = best(fitter, l1, start) if few or not automatic else None
-    if found is None or (automatic and found.descent.separated):
+    # Where mistakes explain a rare action, a penalty would only hand it back to its weight.
+    if found is None or (automatic and found.descent.separated and not fitter.mistakes):
         l1, folds, search = choose_l1(fitter, decisions, start, progress)
         found = best(fitter, l1, folds[0].logit)
     if given.mistake_rate is None and found.descent.converged:
@@ -127,7 +131,8 @@ def _select(
         erring = replace(fitter, mistakes=True)
         if near := _with_clear_mistakes(erring, found.descent, counts, l1):
             found, folds = best(erring, l1, near), []
-    return replace(found, l1_search=search, folds=folds)
+    in_doubt = given.mistake_rate is None and not found.fitter.mistakes
+    return replace(found, l1_search=search, folds=folds, mistakes_in_doubt=in_doubt)
 
 
 def _with_clear_mistakes(fitter: Fitter, plain: Descent, counts: Floats, l1: float) -> Logit | None:

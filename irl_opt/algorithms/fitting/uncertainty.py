@@ -58,7 +58,7 @@ def unpenalised(found: Maximum, decisions: Decisions, deadline: Deadline) -> Max
         if other.descent.separated:
             return SEPARATED
         if other.descent.converged:
-            return replace(other, fitter=fitter)
+            return replace(other, fitter=fitter, mistakes_in_doubt=found.mistakes_in_doubt)
     return NO_UNPENALISED
 
 
