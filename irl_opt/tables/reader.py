@@ -101,7 +101,7 @@ def _file_columns(path: Path, schema: Schema) -> tuple[str, list[Column]]:
         raise InputError(f"cannot read {path} as {suffix}: {error}") from None
 
 
-def _objects(file: BinaryIO) -> Iterator[object]:
+def _objects(file: BinaryIO) -> Iterator[dict[str, object]]:
     for line, text in enumerate(file, 1):
         try:
             yield from [json.loads(text)] if text.strip() else []
