@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from statistics import median
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -18,6 +19,6 @@ def timed(work: Callable[[], T], repeats: int = 1) -> tuple[float, T]:
 
 
 def alternately(*works: Callable[[], object], rounds: int = 3) -> list[float]:
-    """The shortest time of each. They take turns, so that a slow spell of the machine hits all."""
+    """The median time of each. They take turns, so that a slow spell of the machine hits all."""
     times = [[timed(work)[0] for work in works] for _ in range(rounds)]
-    return [min(column) for column in zip(*times, strict=True)]
+    return [median(column) for column in zip(*times, strict=True)]

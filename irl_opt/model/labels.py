@@ -170,7 +170,14 @@ class Labels(tuple[Hashable, ...]):
 def index_of(columns: Mapping[str, Any]) -> pd.Index[Any]:
     """An index with a level for each of these columns."""
     levels = [pd.Index(x, name=name, tupleize_cols=False) for name, x in columns.items()]
-    return levels[0] if len(levels) == 1 else pd.MultiIndex.from_arrays(levels)
+    if len(levels) == 1:
+        return levels[0]
+    try:
+        return pd.MultiIndex.from_arrays(levels)
+    except TypeError:  # It sorts each level, and labels such as tuples and text have no order.
+        coded: list[Any] = [level.factorize() for level in levels]
+        codes, labels = zip(*coded, strict=True)
+        return pd.MultiIndex(labels, codes, names=list(columns))
 
 
 def is_labelled(values: Any) -> bool:

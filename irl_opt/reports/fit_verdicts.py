@@ -138,7 +138,7 @@ def _other_parameters(assessment: Assessment) -> Iterator[Verdict]:
             "at random and do not count in the weights."
         )
     if "discount" in table.index:
-        low, high = table.loc["discount", ["low", "high"]]
+        low, high = (float(table[end]["discount"]) for end in ("low", "high"))
         text = f"The discount is estimated as {fit.discount:.4g}."
         if not table.loc["discount", "identified"]:
             text = (

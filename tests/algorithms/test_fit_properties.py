@@ -11,7 +11,6 @@ import irl_opt as irl
 from tests.judge import World
 from tests.worlds import mdp_of, seeds, worlds
 
-few = settings(max_examples=max(settings().max_examples // 8, 1))
 tiny = worlds(discounts=(0.5, 0.9, 0.99))
 
 
@@ -47,32 +46,26 @@ def assert_same(one, other, units=(1, 1)):
         assert (second * units[i]).tolist() == pytest.approx(first.tolist(), abs=1e-3 * width)
 
 
-@few
-@given(tiny, seeds, st.sampled_from([1e3, -1e6, 1e9]))
-def test_a_constant_on_a_feature_where_nothing_ends(world, rng, offset):
+def a_constant_where_nothing_ends(world, rng):
     world = replace(world, terminal=np.zeros_like(world.terminal))
     phi, episodes = case(world, rng)
+    offset = rng.choice([1e3, -1e6, 1e9])
     assert_same(fit(world, episodes, phi), fit(world, episodes, phi + np.array([offset, 0])))
 
 
-@few
-@given(tiny, seeds, st.sampled_from([1e-9, 1e-3, 1e6, 1e12]))
-def test_other_units(world, rng, unit):
+def other_units(world, rng):
     phi, episodes = case(world, rng)
+    unit = rng.choice([1e-9, 1e-3, 1e6, 1e12])
     assert_same(fit(world, episodes, phi), fit(world, episodes, phi / [unit, 1]), (1 / unit, 1))
 
 
-@few
-@given(tiny, seeds)
-def test_a_state_feature_written_by_state_and_action(world, rng):
+def a_state_feature_written_by_action(world, rng):
     phi, episodes = case(world, rng)
     written_out = np.repeat(phi[:, None], len(world.p), axis=1)
     assert_same(fit(world, episodes, phi), fit(world, episodes, written_out))
 
 
-@few
-@given(tiny, seeds)
-def test_a_feature_that_is_all_zeros(world, rng):
+def a_feature_that_is_all_zeros(world, rng):
     phi, episodes = case(world, rng)
     more = fit(world, episodes, np.c_[phi, np.zeros(len(phi))])
     assert_same(fit(world, episodes, phi), more)
@@ -88,9 +81,8 @@ def with_pit(world, terminal):
     return World(p, world.discount, allowed, np.append(world.terminal, terminal))
 
 
-@few
-@given(tiny, seeds, st.sampled_from([1e6, 1e8, 1e12]), st.booleans(), st.booleans())
-def test_an_avoidable_catastrophe(world, rng, size, terminal, in_the_weight):
+def an_avoidable_catastrophe(world, rng):
+    size, (terminal, in_the_weight) = rng.choice([1e6, 1e8, 1e12]), rng.random(2) < 0.5
     phi, episodes = case(world, rng)
     value, weight = (1, -size) if in_the_weight else (size, -1)
     more = np.pad(phi, (0, 1))
@@ -100,6 +92,21 @@ def test_an_avoidable_catastrophe(world, rng, size, terminal, in_the_weight):
         fit(world, episodes, phi, l1=0),
         fit(with_pit(world, terminal), episodes, more, l1=0, subject_to=side),
     )
+
+
+CHANGES = [
+    a_constant_where_nothing_ends,
+    other_units,
+    a_state_feature_written_by_action,
+    a_feature_that_is_all_zeros,
+    an_avoidable_catastrophe,
+]
+
+
+@settings(max_examples=settings().max_examples // 2)
+@given(st.sampled_from(CHANGES), tiny, seeds)
+def test_a_change_that_must_not_matter(change, world, rng):
+    change(world, rng)
 
 
 @pytest.mark.parametrize("side", [[], irl.Weight(0) <= 0])

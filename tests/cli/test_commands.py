@@ -51,7 +51,7 @@ def test_taxi(cli, data, solver):
 @pytest.mark.parametrize(
     ("extra", "message"),
     [
-        (["--discount", 1], "strictly between"),
+        (["--discount", 1], "every episode must be able to end"),
         (["--solver", "[bold]"], "unknown solver '[bold]'"),
         (["--l1", "lots"], "--l1 must be"),
         (["--l1", 5], "λ₀ = 2"),

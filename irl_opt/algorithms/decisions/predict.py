@@ -88,14 +88,15 @@ class Prediction(Result):
             With the columns ``kind,name,today,value,low,high``. An action that only today's
             model has, such as a link that was closed, is predicted at 0.
         """
-        today = self.today.to_dict()
+        today: dict[Any, float] = self.today.to_dict()
         actions = [("action", name) for name in self.actions.index]
         kept = set(actions)
         gone = [key for key in today if key[0] == "action" and key not in kept]
         keys = [*actions, *gone, *(("feature", name) for name in self.features.index)]
         table = pd.DataFrame(keys, columns=["kind", "name"])
         if self.mdp.links is not None:
-            table["name"] = [_link(name) if kind == "action" else name for kind, name in keys]
+            names: Any = [_link(name) if kind == "action" else name for kind, name in keys]
+            table["name"] = names
         table["today"] = [today.get(key, np.nan) for key in keys]
         never = np.zeros((len(gone), len(self.actions.columns)))
         figures = np.vstack([self.actions, never, self.features])
@@ -211,8 +212,10 @@ def _today(rates: Rates, policy: Floats, per: str) -> pd.Series[float]:
     codes, names = pd.Index(
         [*rates.actions, *rates.features.names], tupleize_cols=False
     ).factorize()
-    kinds = np.repeat([0, 1], [len(rates.actions), len(rates.features.names)])
-    index = pd.MultiIndex([["action", "feature"], names], [kinds, codes], names=["kind", "name"])
+    kinds = np.repeat([0, 1], [len(rates.actions), len(rates.features.names)]).tolist()
+    index = pd.MultiIndex(
+        [["action", "feature"], names], [kinds, codes.tolist()], names=["kind", "name"]
+    )
     today = pd.Series(rates.of(policy), index, name="today")
     return today if rates.per == per else today.iloc[:0]
 

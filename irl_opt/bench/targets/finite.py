@@ -7,7 +7,7 @@ from irl_opt import examples
 from irl_opt.algorithms.recover import recover
 from irl_opt.bench.baselines import LIBRARIES, dense_arrays, in_piqp, in_scipy, sparse_arrays
 from irl_opt.bench.targets.target import Target
-from irl_opt.bench.timing import alternately, timed
+from irl_opt.bench.timing import alternately
 from irl_opt.comparison.trial import run_trial
 from irl_opt.compiler.compilation import Compilation
 from irl_opt.compiler.forms import SparseForm
@@ -24,7 +24,7 @@ from irl_opt.progress import Progress, Step
 def targets(quick: bool, progress: Progress) -> list[Target]:
     shrink = 100 if quick else 1
     parts: dict[str, Callable[[], Iterator[Target]]] = {
-        "the dense LP": lambda: _against_dense(examples.noisy_grid(64 if quick else 1024)),
+        "the dense LP": lambda: _against_dense(examples.noisy_grid(64 if quick else 625)),
         "a large grid": lambda: _against_engine(examples.noisy_grid(10_000 // shrink), "grid", 1),
         "handing over": lambda: _hand_over(examples.noisy_grid(10_000 // shrink)),
         "few features": lambda: _few_features(10_000 // shrink),
@@ -48,8 +48,7 @@ def _solve(example: Example) -> float:
 
 
 def _against_dense(example: Example) -> Iterator[Target]:
-    ours, _ = timed(partial(_solve, example), 3)
-    theirs, _ = timed(lambda: in_scipy(dense_arrays(example))())
+    ours, theirs = alternately(partial(_solve, example), lambda: in_scipy(dense_arrays(example))())
     what = f"Speed-up over the paper's dense LP on SciPy, grid of {example.mdp.n_states:,} states"
     yield Target(what, theirs / ours, ">=", 150, f"{ours:.3f} s against {theirs:.1f} s.")
 
@@ -87,8 +86,11 @@ def _hand_over(example: Example) -> Iterator[Target]:
 
 def _few_features(n_states: int) -> Iterator[Target]:
     small, large = examples.region_grid(n_states), examples.region_grid(10 * n_states)
-    ours, larger = alternately(partial(_solve, small), partial(_solve, large))
-    whole, _ = timed(lambda: small.problem().solve("highs", form="dense"))
+    ours, larger, whole = alternately(
+        partial(_solve, small),
+        partial(_solve, large),
+        lambda: small.problem().solve("highs", form="dense"),
+    )
     what = f"Speed-up over the whole dense form on HiGHS, 64 features, {n_states:,} states"
     yield Target(what, whole / ours, ">=", 15, f"{ours:.2f} s against {whole:.1f} s.")
     what = f"Time for {large.mdp.n_states:,} states over that time"
