@@ -172,12 +172,12 @@ def index_of(columns: Mapping[str, Any]) -> pd.Index[Any]:
     levels = [pd.Index(x, name=name, tupleize_cols=False) for name, x in columns.items()]
     if len(levels) == 1:
         return levels[0]
-    try:
+    if not any(x.dtype == object and tuple in map(type, x.unique()) for x in levels):
         return pd.MultiIndex.from_arrays(levels)
-    except TypeError:  # It sorts each level, and labels such as tuples and text have no order.
-        coded: list[Any] = [level.factorize() for level in levels]
-        codes, labels = zip(*coded, strict=True)
-        return pd.MultiIndex(labels, codes, names=list(columns))
+    # That would sort each level, and tuples beside other labels have no order.
+    coded: list[Any] = [level.factorize() for level in levels]
+    codes, labels = zip(*coded, strict=True)
+    return pd.MultiIndex(labels, codes, names=list(columns))
 
 
 def is_labelled(values: Any) -> bool:

@@ -42,7 +42,7 @@ def assert_same(one, other, units=(1, 1)):
     assert tables[1]["identified"].tolist() == known.tolist()
     for i in np.flatnonzero(known):
         first, second = (table.iloc[i][["weight", "low", "high"]].astype(float) for table in tables)
-        width = first["high"] - first["low"]
+        width = 4 * tables[0]["standard_error"].iloc[i]
         assert (second * units[i]).tolist() == pytest.approx(first.tolist(), abs=1e-3 * width)
 
 
@@ -84,14 +84,19 @@ def with_pit(world, terminal):
 def an_avoidable_catastrophe(world, rng):
     size, (terminal, in_the_weight) = rng.choice([1e6, 1e8, 1e12]), rng.random(2) < 0.5
     phi, episodes = case(world, rng)
-    value, weight = (1, -size) if in_the_weight else (size, -1)
-    more = np.pad(phi, (0, 1))
-    more[-1] = *phi[0], value
-    side = irl.Weight(2) == weight
-    assert_same(
-        fit(world, episodes, phi, l1=0),
-        fit(with_pit(world, terminal), episodes, more, l1=0, subject_to=side),
-    )
+
+    def with_catastrophe(size, **options):
+        value, weight = (1, -size) if in_the_weight else (size, -1)
+        more = np.pad(phi, (0, 1))
+        more[-1] = *phi[0], value
+        side = irl.Weight(2) == weight
+        return fit(with_pit(world, terminal), episodes, more, l1=0, subject_to=side, **options)
+
+    if rng.random() < 0.5:
+        assert_same(with_catastrophe(1e4), with_catastrophe(size))
+    else:  # A mistake could be the fatal action, so only the plain logit ignores that action.
+        plain = fit(world, episodes, phi, l1=0, mistakes=False)
+        assert_same(plain, with_catastrophe(size, mistakes=False))
 
 
 CHANGES = [
