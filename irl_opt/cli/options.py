@@ -56,7 +56,7 @@ L1Weight = Annotated[
 ]
 RMax = Annotated[float, Option("--r-max", help="The most reward that any one feature gives.")]
 Solver = Annotated[
-    str, Option("--solver", help="auto, cvxpy, pulp, glop, highs, piqp or interface:engine.")
+    str, Option("--solver", help="auto, cvxpy, pulp, glop, highs, piqp, cholesky or name:engine.")
 ]
 Form = Annotated[str, Option("--form", help="sparse, dense or auto.")]
 TimeLimit = Annotated[float | None, Option("--time-limit", help="In seconds.")]

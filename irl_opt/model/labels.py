@@ -6,7 +6,7 @@ import re
 from collections.abc import Hashable, Iterable, Mapping
 from difflib import get_close_matches
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -171,7 +171,7 @@ def index_of(columns: Mapping[str, Any]) -> pd.Index[Any]:
     """An index with a level for each of these columns."""
     levels = [pd.Index(x, name=name, tupleize_cols=False) for name, x in columns.items()]
     if len(levels) == 1:
-        return levels[0]
+        return cast("pd.Index[Any]", levels[0])
     if not any(x.dtype == object and tuple in map(type, x.unique()) for x in levels):
         return pd.MultiIndex.from_arrays(levels)
     # That would sort each level, and tuples beside other labels have no order.

@@ -3,7 +3,7 @@ import numpy as np
 import pulp
 import pyomo.environ as pyo
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from ortools.linear_solver import pywraplp
 from ortools.math_opt.python import mathopt
@@ -86,6 +86,7 @@ HOSTS = [Pulp, Pywraplp, MathOpt, Cvxpy, Pyomo]
 MDP = switch(states=["home", "work"])
 
 
+@settings(max_examples=settings().max_examples // 2)  # Each example is solved in five hosts.
 @given(experts(discounts=(0.5, 0.9, 0.99)), st.sampled_from([0, 0.5]), st.sampled_from([1, 100]))
 def test_embedding_gives_what_solve_gives(expert, l1, r_max):
     world, policy = expert
