@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.optimize import minimize
 from scipy.sparse.linalg import splu
 
 FEATURES = ["time", "delay", "link"]
@@ -20,6 +19,8 @@ NO_VALUES = 1e10
 
 def in_scipy(links: Path, trips: Path) -> NDArray[np.float64]:
     """The weights, by BFGS with one factorisation for each trial. Nodes are numbered from 1."""
+    from scipy.optimize import minimize  # It is slow to import.
+
     network, rows = pd.read_csv(links), pd.read_csv(trips)
     tails, heads = network["state"].to_numpy() - 1, network["next_state"].to_numpy() - 1
     features, n = network[FEATURES].to_numpy(float), max(tails.max(), heads.max()) + 1
