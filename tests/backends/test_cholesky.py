@@ -153,7 +153,10 @@ def test_iterations_are_reported_from_a_worker_too(monkeypatch):
         (lambda: 1 / 0, ZeroDivisionError),
     ],
 )
-def test_ctrl_c_or_an_error_in_progress_ends_the_solve(stop, error):
+def test_ctrl_c_or_an_error_in_progress_ends_the_solve(stop, error, request):
+    # A test run started in the background inherits a SIGINT that is ignored.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     steps = []
     with pytest.raises(error):
         GRID.problem().solve("cholesky", progress=lambda step: (steps.append(step), stop()))
