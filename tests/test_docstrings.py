@@ -17,8 +17,8 @@ ENTRY = re.compile(r"^::: (\S+)(?:\n +options: \{members: \[(.*?)\])?", re.MULTI
 
 
 def has_docstring_of_ours(item):
-    """Type aliases, constants and modules have none that could list parameters."""
-    defined = inspect.isclass(item) or inspect.isroutine(item)
+    """Type aliases, constants, properties and modules have none that could list parameters."""
+    defined = inspect.isclass(item) or (inspect.isroutine(item) and callable(item))
     return defined and (getattr(item, "__module__", None) or "").startswith("irl_opt")
 
 
