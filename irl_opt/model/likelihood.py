@@ -275,7 +275,8 @@ class GeneralLogit(Logit):
         by_state = exposure - shares.sum(axis=1)
         by_pair = exposure @ self.chain.mixer - shares.ravel()
         weights = (by_pair if features.per_action else by_state) @ features.matrix
-        return weights, by_state @ ~mdp.terminal, by_pair @ (mdp.matrix @ self.values)
+        following = mdp.matrix @ self.values
+        return weights, float(by_state @ ~mdp.terminal), float(by_pair @ following)
 
     def _curvature(self, columns: Ints, advantages: Floats, shares: Floats) -> Floats:
         return gram(advantages, self._exposure(shares)[:, None] * self.policy)

@@ -355,7 +355,8 @@ class _Scale:
     @classmethod
     def of(cls, features: Features, *chains: Chain) -> _Scale:
         amounts = replace(features, matrix=abs(features.matrix))
-        collected = np.max([expectations(amounts, chain) for chain in chains], axis=0)
+        by_chain = np.array([expectations(amounts, chain) for chain in chains], dtype=np.float64)
+        collected = by_chain.max(axis=0)
         finer = np.clip(1000 * collected, TOLERANCE * features.sizes, features.sizes)
         return cls(collected, np.where(collected > 0, finer, features.sizes))
 
