@@ -11,15 +11,15 @@ from irl_opt.algorithms.apprenticeship.bounds import (
 from irl_opt.algorithms.apprenticeship.result import Apprentice
 from irl_opt.algorithms.decisions.improve import Improvement, improve
 from irl_opt.algorithms.decisions.predict import Prediction, predict
-from irl_opt.algorithms.fitting.assessment import Assessment
-from irl_opt.algorithms.fitting.draws import Draws
-from irl_opt.algorithms.fitting.fit import Fit, fit
-from irl_opt.algorithms.fitting.result import Chooser
-from irl_opt.algorithms.paper import critical_l1
-from irl_opt.algorithms.recover import Recovery, recover
+from irl_opt.algorithms.fit.assessment import Assessment
+from irl_opt.algorithms.fit.draws import Draws
+from irl_opt.algorithms.fit.fit import Fit, fit
+from irl_opt.algorithms.fit.result import Chooser
+from irl_opt.algorithms.recover.paper import critical_l1
+from irl_opt.algorithms.recover.recover import Recovery, recover
+from irl_opt.algorithms.recover.sweep import Sweep, sweep
 from irl_opt.algorithms.sampled.simulator import recover_from_simulator
 from irl_opt.algorithms.sampled.trajectories import recover_from_trajectories
-from irl_opt.algorithms.sweep import Sweep, sweep
 from irl_opt.comparison.compare import Comparison, compare
 from irl_opt.errors import (
     InfeasibleError,
@@ -36,18 +36,18 @@ from irl_opt.language.samples import Samples
 from irl_opt.language.terms import L1, Box, LeastMargin, Margin, Optimal, SoftMargin
 from irl_opt.language.variables import Variable, Weight, Weights
 from irl_opt.lp.program import LinearProgram
-from irl_opt.model.episodes import Episodes
-from irl_opt.model.estimation import coverage, estimate_mdp
 from irl_opt.model.expectations import feature_expectations
-from irl_opt.model.log import Log, as_log
+from irl_opt.model.logs.episodes import Episodes
+from irl_opt.model.logs.estimation import coverage, estimate_mdp
+from irl_opt.model.logs.log import Log, as_log
+from irl_opt.model.logs.sampling import sample_log
 from irl_opt.model.mdp import MDP
-from irl_opt.model.planning import Plan, plan
-from irl_opt.model.sampling import sample_log
+from irl_opt.model.planning.plan import Plan, plan
 from irl_opt.model.toy_text import from_gymnasium, gymnasium_reward
 from irl_opt.model.transformations import combine, unroll
 from irl_opt.problem import Problem
-from irl_opt.progress import Step
 from irl_opt.reports.progress import progress_bar
+from irl_opt.runtime.progress import Step
 from irl_opt.simulation.bases import GaussianBasis, OneHotBasis, TileBasis
 from irl_opt.simulation.classic_control import GymnasiumSimulator
 from irl_opt.simulation.episodes import simulate

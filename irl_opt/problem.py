@@ -8,16 +8,16 @@ from typing import Any, Literal
 
 from irl_opt.compiler.compilation import Compilation
 from irl_opt.compiler.forms import choose_form
-from irl_opt.deadline import Deadline, TimeLimit
 from irl_opt.language.declaration import Declaration
 from irl_opt.language.expert import Expert
 from irl_opt.lp.program import LinearProgram
 from irl_opt.lp.registry import SolverLike
-from irl_opt.lp.series import as_series, solve_series
 from irl_opt.model.features import Features, as_features
-from irl_opt.model.labels import Labels
+from irl_opt.model.labels.names import Labels
 from irl_opt.model.mdp import MDP, as_mdp
-from irl_opt.progress import Progress, as_progress
+from irl_opt.runtime.call import as_series, solve_series
+from irl_opt.runtime.deadline import Deadline, TimeLimit
+from irl_opt.runtime.progress import Progress, as_progress
 from irl_opt.solving.attempt import Attempt
 from irl_opt.solving.embedding import Embedding, HostLike, HostWeights, embed
 from irl_opt.solving.ranges import Ranges, RangesOf, ranges

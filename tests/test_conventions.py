@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import irl_opt as irl
-from irl_opt.results import Result
+from irl_opt.runtime.results import Result
 
 GRID = irl.examples.gridworld()
 FEATURES = {"goal": GRID.reward, "top": np.arange(25) < 5}

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from irl_opt.arrays import Floats, Sparse, csr, selector
 from irl_opt.errors import InputError, SolverError
 from irl_opt.examples import Example
 from irl_opt.model.features import as_features
 from irl_opt.model.policy import as_policy
+from irl_opt.numerics.arrays import Floats, Sparse, csr, selector
 
 Solve = Callable[[], Floats]
 MOST_DENSE_ENTRIES = 20_000_000

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from irl_opt import examples
 from irl_opt.examples import Example
-from irl_opt.model.planning import plan
+from irl_opt.model.planning.plan import plan
 from irl_opt.model.toy_text import from_gymnasium, gymnasium_reward
 
 Family: TypeAlias = dict[str, Callable[[], Example]]

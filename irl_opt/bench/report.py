@@ -11,7 +11,7 @@ from irl_opt.bench.suite import BASELINE, SHIFT, Benchmark, shifted_geometric_me
 from irl_opt.reports.document import Report, Section, Verdict
 from irl_opt.reports.machine import machine_facts
 from irl_opt.reports.outputs import Outputs
-from irl_opt.results import outputs_of
+from irl_opt.runtime.results import outputs_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from irl_opt.arrays import number
 from irl_opt.bench.baselines import LIBRARIES, dense_arrays
 from irl_opt.bench.families import Family, built_in
 from irl_opt.bench.timing import timed
@@ -21,8 +20,9 @@ from irl_opt.comparison.trial import Outcome, Trial, isolated_trial, peak_megaby
 from irl_opt.errors import InputError
 from irl_opt.examples import Example, gridworld
 from irl_opt.language.sources import TOLERANCE
-from irl_opt.progress import Progress, as_progress, spread
-from irl_opt.results import Result
+from irl_opt.runtime.arguments import number
+from irl_opt.runtime.progress import Progress, as_progress, spread
+from irl_opt.runtime.results import Result
 from irl_opt.verify.claims import objective_at, violations
 
 BASELINE = "by-hand:"

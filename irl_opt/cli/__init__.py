@@ -25,8 +25,8 @@ from irl_opt.cli.solvers import solvers_command
 from irl_opt.cli.sweep import sweep_command
 from irl_opt.cli.verify import verify_command
 from irl_opt.errors import InputError, IrlError, WriteError
-from irl_opt.interrupts import dying_on_interrupt
 from irl_opt.reports.document import cell
+from irl_opt.runtime.interrupts import dying_on_interrupt
 
 app = typer.Typer(
     help="Find a reward that explains an expert, by linear programming. Every answer is checked.",

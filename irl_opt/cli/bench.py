@@ -26,8 +26,8 @@ from irl_opt.cli.destination import Destination
 from irl_opt.cli.inputs import Tables, choose, load
 from irl_opt.errors import InputError
 from irl_opt.examples import icu_sepsis
-from irl_opt.progress import Progress
 from irl_opt.reports.progress import progress_bar
+from irl_opt.runtime.progress import Progress
 
 TOPICS: dict[str, Callable[[bool, Progress], list[Target]]] = {
     "finite": finite.targets,

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from irl_opt.errors import InputError, IrlError, WriteError
-from irl_opt.files import check_writable, suffix_of
 from irl_opt.reports.outputs import PLOTS, SUFFIXES, Outputs
 from irl_opt.reports.terminal import show
+from irl_opt.runtime.files import check_writable, suffix_of
 from irl_opt.tables import originals
 
 

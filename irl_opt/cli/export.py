@@ -9,11 +9,11 @@ from typer import Option
 from irl_opt.cli import options
 from irl_opt.cli.destination import check_paths
 from irl_opt.cli.inputs import Tables, declare, load
-from irl_opt.files import suffix_of
 from irl_opt.lp.export import ENDINGS, names_path
 from irl_opt.reports.document import Report, Section
 from irl_opt.reports.outputs import as_json
 from irl_opt.reports.terminal import show
+from irl_opt.runtime.files import suffix_of
 
 
 @options.grouped

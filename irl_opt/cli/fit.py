@@ -10,27 +10,27 @@ from typing import Annotated, Any, Literal, cast
 import numpy as np
 from typer import Option
 
-from irl_opt.algorithms.fitting.assessment import check_method
-from irl_opt.algorithms.fitting.covariance import Errors
-from irl_opt.algorithms.fitting.fit import fit
-from irl_opt.arrays import count
+from irl_opt.algorithms.fit.assessment import check_method
+from irl_opt.algorithms.fit.covariance import Errors
+from irl_opt.algorithms.fit.fit import fit
 from irl_opt.cli import options
 from irl_opt.cli.destination import Destination, check_paths
 from irl_opt.cli.inputs import LogTables, parse_l1
-from irl_opt.deadline import Deadline
 from irl_opt.errors import InputError
-from irl_opt.files import suffix_of
-from irl_opt.interrupts import end_with_parent
 from irl_opt.language.constraint import Constraint
 from irl_opt.language.expressions import Bound, Expression, as_expression
 from irl_opt.language.variables import Weight, Weights
-from irl_opt.model.estimation import estimate_mdp
 from irl_opt.model.features import as_features
-from irl_opt.model.labels import Labels
+from irl_opt.model.labels.names import Labels
+from irl_opt.model.logs.estimation import estimate_mdp
 from irl_opt.model.mdp import MDP
 from irl_opt.model.policy import USE_FIT
 from irl_opt.reports.fit import fit_outputs
 from irl_opt.reports.progress import progress_bar
+from irl_opt.runtime.arguments import count
+from irl_opt.runtime.deadline import Deadline
+from irl_opt.runtime.files import suffix_of
+from irl_opt.runtime.interrupts import end_with_parent
 from irl_opt.tables.writer import TABLES
 from irl_opt.types import Discount
 

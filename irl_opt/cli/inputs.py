@@ -11,11 +11,11 @@ from typing import Any, Literal, TypeVar, cast
 import numpy as np
 
 from irl_opt import examples
-from irl_opt.algorithms.paper import L1_SHARE, critical_l1, paper_problem
+from irl_opt.algorithms.recover.paper import L1_SHARE, critical_l1, paper_problem
 from irl_opt.cli import options
 from irl_opt.errors import InputError
 from irl_opt.examples import Example
-from irl_opt.model.log import Log
+from irl_opt.model.logs.log import Log
 from irl_opt.model.mdp import MDP
 from irl_opt.model.route_choice import DESTINATION
 from irl_opt.problem import Problem

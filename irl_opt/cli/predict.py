@@ -10,10 +10,10 @@ from irl_opt.cli import options
 from irl_opt.cli.destination import Destination
 from irl_opt.cli.inputs import LogTables
 from irl_opt.cli.scenario import Scenario
-from irl_opt.deadline import Deadline
 from irl_opt.errors import InputError
 from irl_opt.model.mdp import MDP
 from irl_opt.reports.progress import progress_bar
+from irl_opt.runtime.deadline import Deadline
 
 
 @options.grouped

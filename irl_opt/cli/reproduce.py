@@ -11,9 +11,9 @@ from irl_opt.bench.experiments.mountain_car import mountain_car_outputs
 from irl_opt.cli import options
 from irl_opt.cli.destination import Destination
 from irl_opt.errors import InputError
-from irl_opt.progress import Progress
 from irl_opt.reports.outputs import Outputs
 from irl_opt.reports.progress import progress_bar
+from irl_opt.runtime.progress import Progress
 
 EXPERIMENTS: dict[str, Callable[[int, bool, Progress], Outputs]] = {
     "mountain-car": mountain_car_outputs,

@@ -12,19 +12,19 @@ import numpy as np
 from typer import Option
 
 from irl_opt.algorithms.decisions.change import Estimated, changed_features
-from irl_opt.algorithms.fitting.fit import fit
-from irl_opt.algorithms.recover import recover
-from irl_opt.arrays import csr
+from irl_opt.algorithms.fit.fit import fit
+from irl_opt.algorithms.recover.recover import recover
 from irl_opt.cli import options
 from irl_opt.cli.fit import Pool, Require, Unseen, parse_number, parse_pool, parse_requirement
 from irl_opt.cli.inputs import LogTables, load, parse_l1
 from irl_opt.cli.recover import Choose, parse_choice
-from irl_opt.deadline import Deadline
 from irl_opt.errors import InputError
-from irl_opt.model.estimation import estimate_mdp
 from irl_opt.model.features import Features, as_features
+from irl_opt.model.logs.estimation import estimate_mdp
 from irl_opt.model.mdp import MDP
-from irl_opt.progress import Progress
+from irl_opt.numerics.arrays import csr
+from irl_opt.runtime.deadline import Deadline
+from irl_opt.runtime.progress import Progress
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
-from irl_opt.algorithms.sweep import POINTS, sweep
+from irl_opt.algorithms.recover.sweep import POINTS, sweep
 from irl_opt.cli import options
 from irl_opt.cli.destination import Destination
 from irl_opt.cli.inputs import Tables, load

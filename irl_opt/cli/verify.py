@@ -6,11 +6,11 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-from irl_opt.arrays import number
 from irl_opt.cli import options
 from irl_opt.cli.destination import Destination
 from irl_opt.cli.inputs import Tables, load
 from irl_opt.reports.verification import verification_outputs
+from irl_opt.runtime.arguments import number
 from irl_opt.tables.rewards import read_reward
 from irl_opt.verify.certificate import certify
 

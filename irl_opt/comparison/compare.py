@@ -9,16 +9,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from irl_opt.arrays import largest, number
 from irl_opt.comparison.trial import Outcome, Trial, run_trial
 from irl_opt.compiler.forms import choose_form
 from irl_opt.errors import InputError
 from irl_opt.language.scope import Point
 from irl_opt.language.sources import TOLERANCE
 from irl_opt.lp.registry import SolverLike
+from irl_opt.numerics.arrays import largest
 from irl_opt.problem import Problem
-from irl_opt.progress import Progress, Step, as_progress
-from irl_opt.results import Result
+from irl_opt.runtime.arguments import number
+from irl_opt.runtime.progress import Progress, Step, as_progress
+from irl_opt.runtime.results import Result
 from irl_opt.verify.claims import objective_at
 
 DEFAULT_SOLVERS = ("cvxpy", "pulp", "glop", "auto")

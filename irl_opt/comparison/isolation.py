@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from irl_opt.errors import SolverError
-from irl_opt.worker import LostWorkerError, OverrunError, Worker, tell_parent
+from irl_opt.runtime.worker import LostWorkerError, OverrunError, Worker, tell_parent
 
 T = TypeVar("T")
 StartClock = Callable[[Any], None]

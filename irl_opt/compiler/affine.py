@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from irl_opt.arrays import Floats, Ints, Sparse, csr, entry_rows, selector
+from irl_opt.numerics.arrays import Floats, Ints, Sparse, csr, entry_rows, selector
 
 
 @dataclass(frozen=True, eq=False)

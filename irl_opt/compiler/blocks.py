@@ -6,7 +6,6 @@ from collections.abc import Callable, Hashable
 
 import numpy as np
 
-from irl_opt.arrays import Floats, Ints
 from irl_opt.compiler.layout import INFER, Layout
 from irl_opt.compiler.margins import Form, MarginBlock
 from irl_opt.compiler.weights import WeightColumns
@@ -17,6 +16,7 @@ from irl_opt.language.scope import Point
 from irl_opt.language.sources import Source
 from irl_opt.language.terms import L1
 from irl_opt.lp.program import Block
+from irl_opt.numerics.arrays import Floats, Ints
 
 
 class Blocks:

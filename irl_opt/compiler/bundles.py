@@ -9,11 +9,11 @@ answer is the next cut.
 import numpy as np
 from scipy import sparse
 
-from irl_opt.arrays import Floats, Ints, Sparse
 from irl_opt.compiler.affine import Affine
 from irl_opt.compiler.layout import Layout
 from irl_opt.language.least import Least
 from irl_opt.lp.program import Block
+from irl_opt.numerics.arrays import Floats, Ints, Sparse
 
 BUNDLES = 100
 

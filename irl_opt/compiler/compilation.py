@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 
-from irl_opt.arrays import Floats, largest
 from irl_opt.compiler.affine import Affine
 from irl_opt.compiler.blocks import Blocks
 from irl_opt.compiler.margins import Form
@@ -19,6 +18,7 @@ from irl_opt.language.sources import TOLERANCE
 from irl_opt.language.terms import Optimal
 from irl_opt.language.units import NOISE, Units
 from irl_opt.lp.program import LinearProgram
+from irl_opt.numerics.arrays import Floats, largest
 
 
 class Compilation(Blocks):

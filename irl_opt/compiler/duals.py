@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from irl_opt.arrays import Floats
 from irl_opt.compiler.compilation import Compilation
 from irl_opt.language.constraint import Constraint
 from irl_opt.language.expressions import Bound
 from irl_opt.language.sources import Axes
 from irl_opt.language.terms import Box, Optimal
-from irl_opt.model.labels import index_of
+from irl_opt.model.labels.names import index_of
+from irl_opt.numerics.arrays import Floats
 
 
 @dataclass(frozen=True, eq=False, repr=False)

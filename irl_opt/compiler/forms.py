@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from irl_opt.arrays import Floats, Ints, Sparse, csr
 from irl_opt.compiler.affine import Affine
 from irl_opt.compiler.bundles import BUNDLES, Bundles, worth_bundling
 from irl_opt.compiler.margins import Form, MarginBlock, MarginRows
@@ -17,6 +16,7 @@ from irl_opt.errors import InputError
 from irl_opt.language.least import Least
 from irl_opt.language.sources import Source
 from irl_opt.lp.program import Block
+from irl_opt.numerics.arrays import Floats, Ints, Sparse, csr
 
 VIOLATED = 1e-9
 """At unit scale. A row is built on demand when an answer misses it by more."""

@@ -12,9 +12,19 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from irl_opt.arrays import Floats, Ints, Mask, Sparse, compact, csr, entry_rows, largest, row_scales
 from irl_opt.compiler.affine import Affine
 from irl_opt.lp.program import Block, LinearProgram
+from irl_opt.numerics.arrays import (
+    Floats,
+    Ints,
+    Mask,
+    Sparse,
+    compact,
+    csr,
+    entry_rows,
+    largest,
+    row_scales,
+)
 
 INFER = 0.0
 """In place of a unit: take it from the entries."""

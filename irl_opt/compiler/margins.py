@@ -9,12 +9,12 @@ from typing import ClassVar, TypeAlias
 
 import numpy as np
 
-from irl_opt.arrays import Floats, Ints, Sparse, selector
 from irl_opt.compiler.affine import Affine
 from irl_opt.compiler.layout import Layout
 from irl_opt.language.least import Least
 from irl_opt.language.sources import Sizes, Source
 from irl_opt.lp.program import Block
+from irl_opt.numerics.arrays import Floats, Ints, Sparse, selector
 
 
 @dataclass(eq=False)

@@ -12,7 +12,6 @@ from functools import partial, singledispatch
 import numpy as np
 from scipy import sparse
 
-from irl_opt.arrays import Floats, Ints, csr, entry_rows, selector
 from irl_opt.compiler.affine import Affine
 from irl_opt.compiler.blocks import Blocks
 from irl_opt.compiler.layout import Layout
@@ -27,7 +26,8 @@ from irl_opt.lp.program import Block
 from irl_opt.model.criterion import Average
 from irl_opt.model.features import OUTLYING
 from irl_opt.model.mdp import MDP
-from irl_opt.model.planning import plan, within_reach
+from irl_opt.model.planning.plan import plan, within_reach
+from irl_opt.numerics.arrays import Floats, Ints, csr, entry_rows, selector
 
 
 @singledispatch

@@ -8,11 +8,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from irl_opt.arrays import Floats, Ints
 from irl_opt.compiler.affine import Affine
 from irl_opt.compiler.layout import Layout
 from irl_opt.lp.program import Block
-from irl_opt.model.labels import Labels
+from irl_opt.model.labels.names import Labels
+from irl_opt.numerics.arrays import Floats, Ints
 
 
 class WeightColumns:

@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 from numpy.random import Generator
 
-from irl_opt.arrays import Floats, Ints, Mask
 from irl_opt.errors import InputError
+from irl_opt.numerics.arrays import Floats, Ints, Mask
 from irl_opt.simulation.bases import GaussianBasis
 from irl_opt.simulation.classic_control import MountainCar
 from irl_opt.simulation.grid_planner import GridPlanner

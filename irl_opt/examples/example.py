@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from irl_opt.algorithms.paper import paper_problem
-from irl_opt.arrays import Floats
+from irl_opt.algorithms.recover.paper import paper_problem
 from irl_opt.model.features import as_features
 from irl_opt.model.mdp import MDP
-from irl_opt.model.planning import plan
+from irl_opt.model.planning.plan import plan
+from irl_opt.numerics.arrays import Floats
 from irl_opt.problem import Problem
 from irl_opt.types import FeaturesLike, PolicyLike
 

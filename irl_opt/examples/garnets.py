@@ -3,9 +3,9 @@
 import numpy as np
 from scipy import sparse
 
-from irl_opt.arrays import count, generator
 from irl_opt.examples.example import Example, planned
 from irl_opt.model.mdp import MDP
+from irl_opt.runtime.arguments import count, generator
 
 
 def garnet(

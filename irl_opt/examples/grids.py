@@ -4,10 +4,11 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from irl_opt.arrays import Sparse, count, generator, selector
 from irl_opt.examples.example import Example, planned
 from irl_opt.model.mdp import MDP
-from irl_opt.model.planning import plan
+from irl_opt.model.planning.plan import plan
+from irl_opt.numerics.arrays import Sparse, selector
+from irl_opt.runtime.arguments import count, generator
 
 MOVES = {"up": (-1, 0), "down": (1, 0), "left": (0, -1), "right": (0, 1)}
 REGIONS_PER_SIDE = 8

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from irl_opt.arrays import count, selector
 from irl_opt.examples.example import Example
 from irl_opt.model.features import as_features
 from irl_opt.model.mdp import MDP
-from irl_opt.model.planning import plan
+from irl_opt.model.planning.plan import plan
+from irl_opt.numerics.arrays import selector
+from irl_opt.runtime.arguments import count
 
 COSTS = {"wear": -1.0, "repair": -1.2, "replace": -4.0}
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from irl_opt.errors import InputError
 from irl_opt.examples.example import Example
-from irl_opt.files import PathLike
 from irl_opt.model.mdp import MDP
-from irl_opt.model.planning import plan
+from irl_opt.model.planning.plan import plan
+from irl_opt.runtime.files import PathLike
 
 DEATH, SURVIVAL, END = 713, 714, 715
 

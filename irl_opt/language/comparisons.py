@@ -19,12 +19,21 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 
-from irl_opt.arrays import Floats, Mask, Sparse, compact, csr, entry_rows, largest, row_scales
 from irl_opt.errors import SolverError
 from irl_opt.language.sources import RESIDUE, TOLERANCE
-from irl_opt.model.chain import Chain, changes
 from irl_opt.model.criterion import Total
-from irl_opt.model.undiscounted import endless_states, paying_cycle
+from irl_opt.model.planning.chain import Chain, changes
+from irl_opt.model.planning.undiscounted import endless_states, paying_cycle
+from irl_opt.numerics.arrays import (
+    Floats,
+    Mask,
+    Sparse,
+    compact,
+    csr,
+    entry_rows,
+    largest,
+    row_scales,
+)
 
 RARE = 0.01
 """Two choices whose next-state distributions differ by less than this get a smaller tolerance."""

@@ -15,7 +15,7 @@ from irl_opt.language.occupancy import Occupancy
 from irl_opt.language.scope import Scope
 from irl_opt.language.terms import OnDeviations
 from irl_opt.model.features import Features, as_features
-from irl_opt.model.labels import Labels
+from irl_opt.model.labels.names import Labels
 from irl_opt.model.mdp import MDP
 
 

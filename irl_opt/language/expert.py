@@ -17,7 +17,6 @@ from functools import cached_property
 
 import numpy as np
 
-from irl_opt.arrays import Floats, Ints, Mask, Sparse, compact, csr, row_scales, selector
 from irl_opt.language.comparisons import CANCELLING, FAINTEST, Comparisons
 from irl_opt.language.sources import (
     RESIDUE,
@@ -29,11 +28,12 @@ from irl_opt.language.sources import (
     ValueEquations,
     describe,
 )
-from irl_opt.model.chain import Chain, changes
 from irl_opt.model.criterion import Total
 from irl_opt.model.features import Features, as_features
 from irl_opt.model.mdp import MDP, as_mdp
+from irl_opt.model.planning.chain import Chain, changes
 from irl_opt.model.policy import as_policy
+from irl_opt.numerics.arrays import Floats, Ints, Mask, Sparse, compact, csr, row_scales, selector
 from irl_opt.types import FeaturesLike, MaskLike, PolicyLike
 
 PROBES = 3

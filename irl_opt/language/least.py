@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from irl_opt.arrays import Floats, Ints
+from irl_opt.numerics.arrays import Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)

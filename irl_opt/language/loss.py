@@ -13,9 +13,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from irl_opt.arrays import Floats, Sparse, largest
 from irl_opt.language.expressions import Expression
 from irl_opt.language.scope import Point
+from irl_opt.numerics.arrays import Floats, Sparse, largest
 
 KNOTS = np.r_[0.0, 1.5 ** np.arange(-15, 1)]
 """Where the chords meet, as shares of the reach."""

@@ -7,10 +7,10 @@ from collections.abc import Hashable, Iterable
 import numpy as np
 import pandas as pd
 
-from irl_opt.arrays import Floats, Ints, Sparse, floats
 from irl_opt.errors import InputError
 from irl_opt.language.sources import RESIDUE, TOLERANCE, Axes, Sizes, Source, describe
-from irl_opt.model.labels import Labels
+from irl_opt.model.labels.names import Labels
+from irl_opt.numerics.arrays import Floats, Ints, Sparse, floats
 from irl_opt.types import MaskLike, MatrixLike
 
 

@@ -10,10 +10,10 @@ from typing import TypeAlias
 
 import numpy as np
 
-from irl_opt.arrays import Floats, Ints, Mask, Sparse
-from irl_opt.model.chain import Chain
 from irl_opt.model.features import Features
-from irl_opt.model.labels import Labels
+from irl_opt.model.labels.names import Labels
+from irl_opt.model.planning.chain import Chain
+from irl_opt.numerics.arrays import Floats, Ints, Mask, Sparse
 from irl_opt.types import MaskLike
 
 Axes: TypeAlias = tuple[tuple[Labels, Ints], ...]

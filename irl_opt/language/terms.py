@@ -15,7 +15,6 @@ from typing import Self
 
 import numpy as np
 
-from irl_opt.arrays import Floats, Ints, largest, number
 from irl_opt.errors import InputError
 from irl_opt.language.constraint import Constraint
 from irl_opt.language.expert import Expert
@@ -23,7 +22,9 @@ from irl_opt.language.expressions import Constant, Expression
 from irl_opt.language.least import Least
 from irl_opt.language.scope import Point, Scope
 from irl_opt.language.sources import TOLERANCE, Source, describe
-from irl_opt.model.undiscounted import pays_for_ever
+from irl_opt.model.planning.undiscounted import pays_for_ever
+from irl_opt.numerics.arrays import Floats, Ints, largest
+from irl_opt.runtime.arguments import number
 from irl_opt.types import MaskLike, VectorLike
 
 

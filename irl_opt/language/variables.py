@@ -8,9 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from irl_opt.arrays import Floats, Ints, count
 from irl_opt.language.expressions import Expression
 from irl_opt.language.scope import Point, Scope
+from irl_opt.numerics.arrays import Floats, Ints
+from irl_opt.runtime.arguments import count
 
 
 class SomeWeights(Expression):

@@ -3,10 +3,7 @@
 A backend imports this module and nothing else of irl-opt.
 """
 
-from irl_opt.arrays import Floats, Ints, Sparse
-from irl_opt.deadline import Deadline
 from irl_opt.errors import InputError, SolverError
-from irl_opt.fill import factor_size
 from irl_opt.lp.adapting import diagnose, split_rows
 from irl_opt.lp.backend import Backend, Handle, Settings, WarmHandle
 from irl_opt.lp.capture import native_output
@@ -21,8 +18,11 @@ from irl_opt.lp.embedding import (
 from irl_opt.lp.footprint import Footprint, factorising
 from irl_opt.lp.program import Block, LinearProgram
 from irl_opt.lp.result import RawResult, Status
-from irl_opt.lp.series import current_series
-from irl_opt.memory import require_memory
+from irl_opt.numerics.arrays import Floats, Ints, Sparse
+from irl_opt.numerics.fill import factor_size
+from irl_opt.runtime.call import current_series
+from irl_opt.runtime.deadline import Deadline
+from irl_opt.runtime.memory import require_memory
 
 __all__ = [
     "UNSOLVED",

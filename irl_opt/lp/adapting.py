@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from irl_opt.arrays import Floats, Ints, largest
-from irl_opt.deadline import Deadline
 from irl_opt.lp.program import LinearProgram
 from irl_opt.lp.result import RawResult, Status
+from irl_opt.numerics.arrays import Floats, Ints, largest
+from irl_opt.runtime.deadline import Deadline
 
 DESCENT = 1e-6
 """The least slope, relative to the largest cost, that counts as a direction of descent."""

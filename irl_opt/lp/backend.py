@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
-from irl_opt.arrays import Floats, Sparse
 from irl_opt.lp.program import LinearProgram
 from irl_opt.lp.result import RawResult
+from irl_opt.numerics.arrays import Floats, Sparse
 
 
 @dataclass(frozen=True)

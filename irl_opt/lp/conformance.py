@@ -15,7 +15,6 @@ from typing import Any
 
 import numpy as np
 
-from irl_opt.arrays import csr
 from irl_opt.errors import InputError, IrlError
 from irl_opt.lp.backend import Settings, WarmHandle
 from irl_opt.lp.capture import native_output
@@ -23,6 +22,7 @@ from irl_opt.lp.known_programs import INF, KNOWN, SENSES, Known, planted
 from irl_opt.lp.registry import Solver, SolverLike, find_solver
 from irl_opt.lp.residuals import residuals
 from irl_opt.lp.result import RawResult, Status
+from irl_opt.numerics.arrays import csr
 
 TOLERANCE = 1e-6
 

@@ -19,8 +19,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse.linalg import lsqr
 
-from irl_opt.arrays import EPSILON, Floats, Mask, csr, entry_rows, largest
 from irl_opt.lp.program import LinearProgram
+from irl_opt.numerics.arrays import EPSILON, Floats, Mask, csr, entry_rows, largest
 
 ROUNDING = 1e-12
 """The share of its parts below which a reduced cost is rounding, and the error of a row."""

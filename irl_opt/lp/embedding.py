@@ -14,10 +14,10 @@ from itertools import chain, count
 from numbers import Integral
 from typing import Any, Protocol, runtime_checkable
 
-from irl_opt.arrays import Floats, Ints
 from irl_opt.errors import InputError
 from irl_opt.lp.program import LinearProgram
 from irl_opt.lp.registry import find_solver, interfaces
+from irl_opt.numerics.arrays import Floats, Ints
 from irl_opt.types import HostObject
 
 HOSTS = "irl_opt.hosts"

@@ -11,9 +11,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from irl_opt.arrays import Floats, Sparse, entry_rows
 from irl_opt.errors import InputError, WriteError
-from irl_opt.files import PathLike, check_writable, replacing, suffix_of
+from irl_opt.numerics.arrays import Floats, Sparse, entry_rows
+from irl_opt.runtime.files import PathLike, check_writable, replacing, suffix_of
 
 ENDINGS = {".mps": b"ENDATA", ".lp": b"end"}
 SMALLEST = 1e-12

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from irl_opt.fill import FactorSize, factor_size
 from irl_opt.lp.program import LinearProgram
+from irl_opt.numerics.fill import FactorSize, factor_size
 
 TOLERATED_OVERRUN = 1.0
 """Seconds. Starting a worker takes about as long."""

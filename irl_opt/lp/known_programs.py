@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from irl_opt.arrays import csr
 from irl_opt.lp.program import LinearProgram
 from irl_opt.lp.result import Status
+from irl_opt.numerics.arrays import csr
 
 INF = np.inf
 FREE = (-INF, INF)

@@ -13,10 +13,10 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
-from irl_opt.arrays import Floats, Ints, Sparse, csr, entry_rows, selector
 from irl_opt.errors import InputError
-from irl_opt.files import PathLike
 from irl_opt.lp.export import write_program
+from irl_opt.numerics.arrays import Floats, Ints, Sparse, csr, entry_rows, selector
+from irl_opt.runtime.files import PathLike
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,14 +11,14 @@ from contextlib import suppress
 import numpy as np
 from scipy import sparse
 
-from irl_opt.arrays import Floats, Mask, csr, entry_rows
-from irl_opt.deadline import Deadline
 from irl_opt.errors import SolverError
 from irl_opt.lp.duality import lower_bound
 from irl_opt.lp.program import LinearProgram
 from irl_opt.lp.registry import find_solver, is_installed
 from irl_opt.lp.residuals import Residuals, residuals
 from irl_opt.lp.session import Session
+from irl_opt.numerics.arrays import Floats, Mask, csr, entry_rows
+from irl_opt.runtime.deadline import Deadline
 
 LARGE = 3000
 """Rows. With more, an interior-point method goes first."""

@@ -6,13 +6,13 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from irl_opt.deadline import Deadline
 from irl_opt.lp.backend import Backend, Handle, Settings, WarmHandle
 from irl_opt.lp.program import LinearProgram
 from irl_opt.lp.result import RawResult, Status
-from irl_opt.lp.series import current_series, solve_series
-from irl_opt.progress import Step
-from irl_opt.worker import Worker, tell_parent
+from irl_opt.runtime.call import current_series, solve_series
+from irl_opt.runtime.deadline import Deadline
+from irl_opt.runtime.progress import Step
+from irl_opt.runtime.worker import Worker, tell_parent
 
 GRACE = 0.25
 """Seconds past the limit, for an answer that is on its way."""

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from irl_opt.arrays import Floats, largest
 from irl_opt.lp.program import LinearProgram
+from irl_opt.numerics.arrays import Floats, largest
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from irl_opt.arrays import Floats
+from irl_opt.numerics.arrays import Floats
 
 
 class Status(StrEnum):

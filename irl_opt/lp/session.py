@@ -15,8 +15,6 @@ from typing import Any
 
 import numpy as np
 
-from irl_opt.arrays import Floats, Sparse
-from irl_opt.deadline import Deadline
 from irl_opt.errors import IrlError, SolverError, TooLargeError
 from irl_opt.lp.backend import Handle, Settings, WarmHandle
 from irl_opt.lp.footprint import TOLERATED_OVERRUN, Footprint, factorising
@@ -24,8 +22,10 @@ from irl_opt.lp.program import LinearProgram
 from irl_opt.lp.registry import Solver
 from irl_opt.lp.remote import RemoteHandle
 from irl_opt.lp.result import RawResult, Status
-from irl_opt.memory import NEGLIGIBLE, has_room, require_memory
-from irl_opt.worker import LostWorkerError, OverrunError, UnsendableError, in_worker
+from irl_opt.numerics.arrays import Floats, Sparse
+from irl_opt.runtime.deadline import Deadline
+from irl_opt.runtime.memory import NEGLIGIBLE, has_room, require_memory
+from irl_opt.runtime.worker import LostWorkerError, OverrunError, UnsendableError, in_worker
 
 SMALL = 3000
 """Non-zeros, below which no footprint is estimated."""

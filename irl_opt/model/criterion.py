@@ -22,11 +22,11 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import LinAlgWarning
 
-from irl_opt.arrays import Floats, Ints, Mask, Sparse, csr, selector
 from irl_opt.errors import InputError, SolverError
-from irl_opt.model.linear import Solve, factorise
-from irl_opt.model.pairs import Pairs
+from irl_opt.model.labels.pairs import Pairs
 from irl_opt.model.reachability import closed_classes, hops_from, possible_moves
+from irl_opt.numerics.arrays import Floats, Ints, Mask, Sparse, csr, selector
+from irl_opt.numerics.linear import Solve, factorise
 from irl_opt.types import Discount
 
 LONGEST = 1e13

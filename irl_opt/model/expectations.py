@@ -12,16 +12,16 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
-from irl_opt.arrays import Floats, Mask, csr
 from irl_opt.errors import InputError, SolverError
-from irl_opt.model.behaviour import BehaviourLike, as_behaviour
-from irl_opt.model.chain import Chain
 from irl_opt.model.criterion import Average
 from irl_opt.model.features import Features, as_features
-from irl_opt.model.log import ABSENT, Log, last_rows
+from irl_opt.model.logs.behaviour import BehaviourLike, as_behaviour
+from irl_opt.model.logs.log import ABSENT, Log, last_rows
 from irl_opt.model.mdp import MDP, as_mdp
+from irl_opt.model.planning.chain import Chain
 from irl_opt.model.policy import policy_of, uniform_policy
 from irl_opt.model.reachability import way_to
+from irl_opt.numerics.arrays import Floats, Mask, csr
 from irl_opt.types import FeaturesLike
 
 NEGLIGIBLE = 1e-13

@@ -18,13 +18,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from irl_opt.arrays import EPSILON, Floats, Mask, Sparse, csr, entry_rows, floats, selector
 from irl_opt.errors import InputError
-from irl_opt.model.labels import ABSENT, Labels
+from irl_opt.model.labels.names import ABSENT, Labels
+from irl_opt.model.labels.spreading import by_position, member_part
 from irl_opt.model.mdp import MDP
 from irl_opt.model.moves import averaged, by_next_state
 from irl_opt.model.rewards import reward_array
-from irl_opt.model.spreading import by_position, member_part
+from irl_opt.numerics.arrays import EPSILON, Floats, Mask, Sparse, csr, entry_rows, floats, selector
 from irl_opt.types import FeaturesLike, RewardLike
 
 OUTLYING = 1000

@@ -10,17 +10,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from irl_opt.arrays import Floats, Mask, Sparse, csr, floats
 from irl_opt.errors import InputError
 from irl_opt.model.criterion import Criterion, as_criterion
-from irl_opt.model.labels import Labels, is_labelled
-from irl_opt.model.linear import fills_in
+from irl_opt.model.labels.names import Labels, is_labelled
+from irl_opt.model.labels.pairs import Pairs
+from irl_opt.model.labels.spreading import spread
 from irl_opt.model.network import Network
-from irl_opt.model.pairs import Pairs
 from irl_opt.model.probability import normalised
 from irl_opt.model.reachability import possible_moves
-from irl_opt.model.spreading import spread
 from irl_opt.model.transitions import stack, unstack
+from irl_opt.numerics.arrays import Floats, Mask, Sparse, csr, floats
+from irl_opt.numerics.linear import fills_in
 from irl_opt.types import CoordinatesLike, Discount, MaskLike, StatesLike, TransitionsLike
 
 

@@ -12,12 +12,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from irl_opt.arrays import Ints, Sparse, csr, entry_rows, floats
 from irl_opt.errors import InputError
-from irl_opt.model.labels import ABSENT, Labels
+from irl_opt.model.labels.names import ABSENT, Labels
+from irl_opt.model.labels.pairs import Pairs
+from irl_opt.model.labels.parts import NEXT, lookup, numbered, part_called, parts_meant
 from irl_opt.model.mdp import MDP
-from irl_opt.model.pairs import Pairs
-from irl_opt.model.parts import NEXT, lookup, numbered, part_called, parts_meant
+from irl_opt.numerics.arrays import Ints, Sparse, csr, entry_rows, floats
 
 
 def by_next_state(mdp: Pairs, values: Any) -> pd.DataFrame | None:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from irl_opt.arrays import Ints
-from irl_opt.model.labels import Labels
+from irl_opt.model.labels.names import Labels
+from irl_opt.numerics.arrays import Ints
 
 
 @dataclass(frozen=True, eq=False)

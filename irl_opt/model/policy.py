@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from irl_opt.arrays import Floats, Ints, csr
 from irl_opt.errors import InputError
-from irl_opt.model.labels import is_labelled, listing, split
+from irl_opt.model.labels.names import is_labelled, listing, split
+from irl_opt.model.labels.pairs import Pairs
+from irl_opt.model.labels.spreading import spread
 from irl_opt.model.mdp import MDP
-from irl_opt.model.pairs import Pairs
 from irl_opt.model.probability import normalised
-from irl_opt.model.spreading import spread
+from irl_opt.numerics.arrays import Floats, Ints, csr
 
 USE_FIT = "for a log of decisions or a partial policy, use fit"
 

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from irl_opt.arrays import Floats, Ints, Mask, Sparse, compact, entry_rows
 from irl_opt.errors import InputError
+from irl_opt.numerics.arrays import Floats, Ints, Mask, Sparse, compact, entry_rows
 
 ROUNDING = 0.005
 """The furthest from 1 that a sum may be, however few digits its probabilities have."""

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components, dijkstra
 
-from irl_opt.arrays import Floats, Ints, Mask, Sparse, csr, entry_rows
+from irl_opt.numerics.arrays import Floats, Ints, Mask, Sparse, csr, entry_rows
 
 
 def possible_moves(matrix: Sparse) -> Sparse:

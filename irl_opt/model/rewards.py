@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from irl_opt.arrays import Floats, floats
 from irl_opt.errors import InputError
-from irl_opt.model.labels import is_labelled
+from irl_opt.model.labels.names import is_labelled
+from irl_opt.model.labels.pairs import Pairs
+from irl_opt.model.labels.spreading import spread
 from irl_opt.model.mdp import MDP
 from irl_opt.model.moves import averaged, by_next_state
-from irl_opt.model.pairs import Pairs
-from irl_opt.model.spreading import spread
+from irl_opt.numerics.arrays import Floats, floats
 
 
 def reward_array(mdp: MDP, reward: Any, what: str) -> Floats:

@@ -7,14 +7,14 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import breadth_first_order
 
-from irl_opt.arrays import Ints, Mask, csr
 from irl_opt.errors import InputError
-from irl_opt.model.labels import ABSENT, Labels
+from irl_opt.model.labels.names import ABSENT, Labels
+from irl_opt.model.labels.pairs import Links, Pairs, Stacking
+from irl_opt.model.labels.parts import joined
 from irl_opt.model.mdp import MDP
 from irl_opt.model.network import Network
-from irl_opt.model.pairs import Links, Pairs, Stacking
-from irl_opt.model.parts import joined
 from irl_opt.model.transformations import require_room
+from irl_opt.numerics.arrays import Ints, Mask, csr
 from irl_opt.types import Discount
 
 DESTINATION = "destination"

@@ -16,10 +16,10 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 
-from irl_opt.arrays import Floats, Ints, Mask, floats
 from irl_opt.errors import InputError
 from irl_opt.model.mdp import MDP
 from irl_opt.model.transitions import unstack
+from irl_opt.numerics.arrays import Floats, Ints, Mask, floats
 from irl_opt.types import Discount
 
 if TYPE_CHECKING:

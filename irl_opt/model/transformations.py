@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from irl_opt.arrays import Floats, Ints, count, csr, entry_rows
 from irl_opt.errors import InputError
-from irl_opt.memory import require_memory
 from irl_opt.model.criterion import as_discount
-from irl_opt.model.labels import ABSENT, Labels
+from irl_opt.model.labels.names import ABSENT, Labels
+from irl_opt.model.labels.pairs import Links, Pairs, Stacking
+from irl_opt.model.labels.parts import STEP, prefixed, union
 from irl_opt.model.mdp import MDP, as_mdp
-from irl_opt.model.pairs import Links, Pairs, Stacking
-from irl_opt.model.parts import STEP, prefixed, union
+from irl_opt.numerics.arrays import Floats, Ints, csr, entry_rows
+from irl_opt.runtime.arguments import count
+from irl_opt.runtime.memory import require_memory
 from irl_opt.types import Discount
 
 STATE_BYTES, PAIR_BYTES, TRANSITION_BYTES = 200, 30, 80

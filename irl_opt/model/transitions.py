@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from irl_opt.arrays import Sparse, csr, floats
 from irl_opt.errors import InputError
-from irl_opt.model.labels import Labels
-from irl_opt.model.parts import as_states
+from irl_opt.model.labels.names import Labels
+from irl_opt.model.labels.parts import as_states
+from irl_opt.numerics.arrays import Sparse, csr, floats
 
 # For each layout, the axes of the state, the action and the next state.
 LAYOUTS = {

@@ -15,7 +15,7 @@ from irl_opt.reports.findings import (
     model_facts,
 )
 from irl_opt.reports.outputs import Outputs
-from irl_opt.results import outputs_of
+from irl_opt.runtime.results import outputs_of
 from irl_opt.tables.policies import policy_frame
 
 if TYPE_CHECKING:

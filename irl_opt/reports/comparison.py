@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from irl_opt.arrays import largest
 from irl_opt.comparison.compare import STAGES, Comparison, trial_row
 from irl_opt.comparison.trial import Outcome, Trial
 from irl_opt.language.sources import TOLERANCE
+from irl_opt.numerics.arrays import largest
 from irl_opt.reports.document import Report, Section, Verdict, counted, seconds
 from irl_opt.reports.findings import model_facts
 from irl_opt.reports.machine import machine_facts
 from irl_opt.reports.outputs import Outputs
-from irl_opt.results import outputs_of
+from irl_opt.runtime.results import outputs_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-from irl_opt.arrays import Floats
+from irl_opt.numerics.arrays import Floats
 from irl_opt.reports.document import cell
 
 BLUE, ORANGE, GREEN, RED, GREY = "#2166ac", "#e08214", "#1b9e77", "#b2182b", "#8a93a5"

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from irl_opt.algorithms.fitting.assessment import Assessment
-from irl_opt.algorithms.fitting.fit import Fit
-from irl_opt.algorithms.fitting.result import Fitted
-from irl_opt.model.estimation import EstimatedMDP
+from irl_opt.algorithms.fit.assessment import Assessment
+from irl_opt.algorithms.fit.fit import Fit
+from irl_opt.algorithms.fit.result import Fitted
+from irl_opt.model.logs.estimation import EstimatedMDP
 from irl_opt.reports.document import Report, Section, counted
 from irl_opt.reports.findings import (
     model_facts,
@@ -22,7 +22,7 @@ from irl_opt.reports.findings import (
 )
 from irl_opt.reports.fit_verdicts import verdicts
 from irl_opt.reports.outputs import Outputs
-from irl_opt.results import outputs_of
+from irl_opt.runtime.results import outputs_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

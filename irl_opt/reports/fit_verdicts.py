@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from irl_opt.algorithms.fitting.assessment import Assessment
-from irl_opt.algorithms.fitting.validation import MODELS
-from irl_opt.model.decisions import Decisions
-from irl_opt.model.estimation import EstimatedMDP
-from irl_opt.model.likelihood import EXTRAS
-from irl_opt.model.log import ABSENT
+from irl_opt.algorithms.fit.assessment import Assessment
+from irl_opt.algorithms.fit.validation import MODELS
+from irl_opt.logit.likelihood import EXTRAS
+from irl_opt.model.logs.decisions import Decisions
+from irl_opt.model.logs.estimation import EstimatedMDP
+from irl_opt.model.logs.log import ABSENT
 from irl_opt.reports.document import Verdict, counted, some
 
 LITTLE = 0.05

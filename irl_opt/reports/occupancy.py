@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from irl_opt.language.expressions import Bound
-from irl_opt.model.chain import Chain
+from irl_opt.model.planning.chain import Chain
 from irl_opt.reports.document import Report, Section, Verdict
 from irl_opt.reports.findings import (
     SHOWN,

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from irl_opt.files import PathLike, replacing, suffix_of
 from irl_opt.reports.document import Report
 from irl_opt.reports.terminal import markdown
+from irl_opt.runtime.files import PathLike, replacing, suffix_of
 from irl_opt.tables import originals
 from irl_opt.tables.writer import TABLES, write_table
 

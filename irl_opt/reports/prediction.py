@@ -11,7 +11,7 @@ from irl_opt.algorithms.decisions.predict import Prediction
 from irl_opt.reports.document import Report, Section, Verdict, counted
 from irl_opt.reports.findings import model_facts
 from irl_opt.reports.outputs import Outputs
-from irl_opt.results import outputs_of
+from irl_opt.runtime.results import outputs_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

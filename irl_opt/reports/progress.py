@@ -9,8 +9,8 @@ from rich import progress
 from rich.console import Console
 from rich.text import Text
 
-from irl_opt.progress import Progress, Step
 from irl_opt.reports.document import cell
+from irl_opt.runtime.progress import Progress, Step
 
 SECONDS_BETWEEN_LINES = 2.0
 """Seconds between lines of progress where standard error is no terminal."""

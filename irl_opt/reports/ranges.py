@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from irl_opt.arrays import largest
+from irl_opt.numerics.arrays import largest
 from irl_opt.reports.document import Report, Section, Verdict
 from irl_opt.reports.outputs import Outputs
-from irl_opt.results import outputs_of
+from irl_opt.runtime.results import outputs_of
 from irl_opt.solving.ranges import Ranges
 
 if TYPE_CHECKING:

@@ -4,10 +4,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from irl_opt.arrays import Floats, Ints, largest
 from irl_opt.language.scope import Point
-from irl_opt.model.chain import Chain
 from irl_opt.model.mdp import MDP
+from irl_opt.model.planning.chain import Chain
+from irl_opt.numerics.arrays import Floats, Ints, largest
 from irl_opt.reports.figures import BLUE, draw_bars, new_figure
 
 MOST_BARS = 15

@@ -19,7 +19,7 @@ from irl_opt.reports.findings import (
     verdicts,
 )
 from irl_opt.reports.outputs import Outputs
-from irl_opt.results import outputs_of
+from irl_opt.runtime.results import outputs_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -11,7 +11,7 @@ from irl_opt.algorithms.sampled.demonstrations import SimulatedDemonstrations
 from irl_opt.algorithms.sampled.result import SampledRecovery
 from irl_opt.algorithms.sampled.simulator import SimulatorRecovery
 from irl_opt.algorithms.sampled.trajectories import TrajectoryRecovery
-from irl_opt.arrays import Floats, largest
+from irl_opt.numerics.arrays import Floats, largest
 from irl_opt.reports.figures import ORANGE, new_figure
 from irl_opt.reports.reward import draw_heat_map, draw_weights, grid_cells, largest_weights
 from irl_opt.simulation.simulator import States

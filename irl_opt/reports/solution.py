@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from irl_opt.algorithms.recover import Recovery, has_few_features
+from irl_opt.algorithms.recover.recover import Recovery, has_few_features
 from irl_opt.errors import SolverError
 from irl_opt.reports.document import Report, Section, Verdict, some
 from irl_opt.reports.findings import (
@@ -21,7 +21,7 @@ from irl_opt.reports.findings import (
 )
 from irl_opt.reports.occupancy import plan_outputs
 from irl_opt.reports.outputs import Outputs
-from irl_opt.results import outputs_of
+from irl_opt.runtime.results import outputs_of
 from irl_opt.solving.ranges import Ranges
 from irl_opt.solving.solution import Solution
 

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from irl_opt.algorithms.sweep import Sweep
+from irl_opt.algorithms.recover.sweep import Sweep
 from irl_opt.reports.document import Report, Section, Verdict, counted
 from irl_opt.reports.outputs import Outputs
-from irl_opt.results import outputs_of
+from irl_opt.runtime.results import outputs_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from irl_opt.arrays import Floats, Ints, count, floats
 from irl_opt.errors import InputError
-from irl_opt.model.labels import Labels
+from irl_opt.model.labels.names import Labels
+from irl_opt.numerics.arrays import Floats, Ints, floats
+from irl_opt.runtime.arguments import count
 from irl_opt.simulation.simulator import States
 
 MOST_FEATURES = 100_000

@@ -11,12 +11,13 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from irl_opt.arrays import Floats, Ints, Mask, count
 from irl_opt.errors import InputError
 from irl_opt.model.criterion import strict_discount
 from irl_opt.model.mdp import MDP
 from irl_opt.model.policy import as_policy
 from irl_opt.model.probability import ROUNDING
+from irl_opt.numerics.arrays import Floats, Ints, Mask
+from irl_opt.runtime.arguments import count
 from irl_opt.simulation.simulator import MDPSimulator, Policy, States
 
 TAIL = 1e-3

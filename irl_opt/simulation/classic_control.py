@@ -11,8 +11,8 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
-from irl_opt.arrays import Floats, Ints, Mask, floats
 from irl_opt.errors import InputError
+from irl_opt.numerics.arrays import Floats, Ints, Mask, floats
 from irl_opt.types import GymnasiumEnv
 
 SUPPORTED = "MountainCar, MountainCarContinuous, CartPole, Acrobot and Pendulum"

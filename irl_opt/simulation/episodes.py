@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from irl_opt.arrays import Ints, Mask, count, floats, generator
 from irl_opt.errors import InputError
-from irl_opt.model.episodes import Episodes
+from irl_opt.model.logs.episodes import Episodes
+from irl_opt.numerics.arrays import Ints, Mask, floats
+from irl_opt.runtime.arguments import count, generator
 from irl_opt.simulation.checked import CheckedSimulator, as_checked
 from irl_opt.simulation.rollouts import MOST_ENTRIES, walk
 from irl_opt.simulation.simulator import SimulatorLike, SimulatorPolicyLike, States

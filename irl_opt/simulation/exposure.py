@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy import sparse
 
-from irl_opt.arrays import Floats, Ints, Mask
+from irl_opt.numerics.arrays import Floats, Ints, Mask
 from irl_opt.simulation.checked import as_horizon
 
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from irl_opt.arrays import Floats, floats
 from irl_opt.errors import InputError
 from irl_opt.model.features import as_features
-from irl_opt.model.labels import Labels
+from irl_opt.model.labels.names import Labels
+from irl_opt.numerics.arrays import Floats, floats
 from irl_opt.simulation.checked import CheckedSimulator, on_batch
 from irl_opt.simulation.simulator import States
 

@@ -14,10 +14,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from irl_opt.arrays import Floats, Ints, Sparse, csr, generator, selector
 from irl_opt.errors import InputError
 from irl_opt.model.mdp import MDP
-from irl_opt.model.planning import relative_q_values
+from irl_opt.model.planning.plan import relative_q_values
+from irl_opt.numerics.arrays import Floats, Ints, Sparse, csr, selector
+from irl_opt.runtime.arguments import generator
 from irl_opt.simulation.bases import as_box
 from irl_opt.simulation.checked import CheckedSimulator, as_checked
 from irl_opt.simulation.simulator import SimulatorLike, States

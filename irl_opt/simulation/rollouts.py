@@ -18,9 +18,10 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
-from irl_opt.arrays import Floats, Ints, Mask, count, generator
 from irl_opt.errors import InputError
-from irl_opt.progress import Progress, Step, as_progress
+from irl_opt.numerics.arrays import Floats, Ints, Mask
+from irl_opt.runtime.arguments import count, generator
+from irl_opt.runtime.progress import Progress, Step, as_progress
 from irl_opt.simulation.checked import CheckedSimulator, as_checked, as_horizon
 from irl_opt.simulation.features import Basis
 from irl_opt.simulation.simulator import (

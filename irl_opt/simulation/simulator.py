@@ -9,10 +9,10 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike, NDArray
 
-from irl_opt.arrays import Ints, Mask
 from irl_opt.errors import InputError
+from irl_opt.model.logs.sampling import Lottery
 from irl_opt.model.mdp import MDP, as_mdp
-from irl_opt.model.sampling import Lottery
+from irl_opt.numerics.arrays import Ints, Mask
 from irl_opt.types import FeaturesLike, PolicyLike
 
 States: TypeAlias = NDArray[Any]

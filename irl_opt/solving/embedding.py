@@ -9,14 +9,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from irl_opt.arrays import largest
 from irl_opt.compiler.compilation import Compilation
 from irl_opt.compiler.margins import Form
 from irl_opt.errors import InputError, SolverError
 from irl_opt.language.declaration import Declaration
 from irl_opt.language.expressions import Expression
 from irl_opt.lp.embedding import Embedded, embed_program
-from irl_opt.model.labels import Labels, is_labelled, split
+from irl_opt.model.labels.names import Labels, is_labelled, split
+from irl_opt.numerics.arrays import largest
 from irl_opt.solving.solution import Solution
 from irl_opt.types import HostObject
 from irl_opt.verify.certificate import certify_point

@@ -10,8 +10,6 @@ import numpy as np
 import pandas as pd
 from scipy.sparse.linalg import lsqr
 
-from irl_opt.arrays import Floats, largest, number
-from irl_opt.deadline import Deadline
 from irl_opt.errors import InputError, SolverError, UnboundedError
 from irl_opt.language.declaration import Declaration
 from irl_opt.language.expressions import Bound, Expression
@@ -20,9 +18,12 @@ from irl_opt.language.sources import TOLERANCE
 from irl_opt.language.variables import Weight
 from irl_opt.lp.registry import SolverLike, find_solver, is_auto
 from irl_opt.model.features import paying
-from irl_opt.model.labels import Labels
-from irl_opt.progress import Progress, Step
-from irl_opt.results import Result
+from irl_opt.model.labels.names import Labels
+from irl_opt.numerics.arrays import Floats, largest
+from irl_opt.runtime.arguments import number
+from irl_opt.runtime.deadline import Deadline
+from irl_opt.runtime.progress import Progress, Step
+from irl_opt.runtime.results import Result
 from irl_opt.solving.routes import WARM, Route, routes
 from irl_opt.solving.run import Run
 from irl_opt.solving.solution import Solution

@@ -21,14 +21,14 @@ from typing import Any
 
 import numpy as np
 
-from irl_opt.arrays import csr, selector
 from irl_opt.compiler.forms import DenseForm, OnDemandForm, SparseForm, choose_form, has_few_weights
 from irl_opt.compiler.margins import Form
 from irl_opt.errors import InputError
 from irl_opt.language.declaration import Declaration
 from irl_opt.lp.registry import Solver, SolverLike, find_solver, is_auto, is_installed
-from irl_opt.model.linear import band_width
 from irl_opt.model.mdp import MDP
+from irl_opt.numerics.arrays import csr, selector
+from irl_opt.numerics.linear import band_width
 
 FEW_STATES = 50
 MEDIUM = 600

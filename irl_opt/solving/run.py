@@ -7,10 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from irl_opt.arrays import Floats, largest
 from irl_opt.compiler.compilation import Compilation
 from irl_opt.compiler.duals import decode_duals
-from irl_opt.deadline import Deadline
 from irl_opt.errors import SolverError
 from irl_opt.language.declaration import Declaration
 from irl_opt.language.expressions import Expression
@@ -29,6 +27,8 @@ from irl_opt.lp.program import LinearProgram
 from irl_opt.lp.residuals import residuals
 from irl_opt.lp.result import RawResult, Status
 from irl_opt.lp.session import CrashError, Session
+from irl_opt.numerics.arrays import Floats, largest
+from irl_opt.runtime.deadline import Deadline
 from irl_opt.solving.attempt import Attempt, summed
 from irl_opt.solving.routes import Route
 from irl_opt.solving.solution import Solution

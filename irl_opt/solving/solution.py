@@ -9,14 +9,14 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from irl_opt.arrays import Floats
 from irl_opt.compiler.duals import Duals
 from irl_opt.errors import InputError
 from irl_opt.language.expressions import Expression
 from irl_opt.language.occupancy import Occupancy
 from irl_opt.language.scope import Point
 from irl_opt.model.features import Features
-from irl_opt.results import Result
+from irl_opt.numerics.arrays import Floats
+from irl_opt.runtime.results import Result
 from irl_opt.verify.certificate import Certificate
 
 SolvedProblem: TypeAlias = Any

@@ -6,10 +6,10 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from irl_opt.deadline import Deadline
 from irl_opt.errors import SolverError
 from irl_opt.language.declaration import Declaration
 from irl_opt.lp.result import Status
+from irl_opt.runtime.deadline import Deadline
 from irl_opt.solving.attempt import Attempt, summed
 from irl_opt.solving.diagnosis import raise_if_unsolvable
 from irl_opt.solving.routes import Route

@@ -10,10 +10,10 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from irl_opt.arrays import Ints, Mask
 from irl_opt.errors import InputError
-from irl_opt.model.labels import Labels
-from irl_opt.model.log import ABSENT
+from irl_opt.model.labels.names import Labels
+from irl_opt.model.logs.log import ABSENT
+from irl_opt.numerics.arrays import Ints, Mask
 from irl_opt.tables.text import tidy, unguarded
 
 Row: TypeAlias = int | np.integer[Any]

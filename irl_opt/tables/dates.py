@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
-from irl_opt.arrays import Floats
+from irl_opt.numerics.arrays import Floats
 from irl_opt.tables.column import Column
 from irl_opt.tables.numbers import numbers, readings
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from irl_opt.arrays import Ints
 from irl_opt.errors import InputError
+from irl_opt.numerics.arrays import Ints
 from irl_opt.tables.column import Column
 from irl_opt.tables.header import SEARCHED, Schema
 from irl_opt.tables.text import tidy, unguarded

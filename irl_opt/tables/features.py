@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from irl_opt.errors import InputError
-from irl_opt.model.labels import Labels
+from irl_opt.model.labels.names import Labels
 from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.tables.column import Column
 from irl_opt.tables.header import NOTES, UNNAMED, ColumnNames, Schema

@@ -7,8 +7,8 @@ from itertools import count
 from typing import Any, TypeAlias
 
 from irl_opt.errors import InputError
-from irl_opt.model.labels import listing
-from irl_opt.model.parts import NEXT
+from irl_opt.model.labels.names import listing
+from irl_opt.model.labels.parts import NEXT
 from irl_opt.tables.text import heading
 
 ColumnNames: TypeAlias = Hashable | list[Hashable]

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from irl_opt.arrays import Ints
 from irl_opt.errors import InputError
-from irl_opt.model.labels import ABSENT, Labels, listing
-from irl_opt.model.pairs import Pairs
-from irl_opt.model.parts import lookup, parts_meant
+from irl_opt.model.labels.names import ABSENT, Labels, listing
+from irl_opt.model.labels.pairs import Pairs
+from irl_opt.model.labels.parts import lookup, parts_meant
+from irl_opt.numerics.arrays import Ints
 from irl_opt.tables.column import Column
 from irl_opt.tables.reader import Table
 

@@ -7,9 +7,9 @@ from decimal import Decimal
 
 import numpy as np
 
-from irl_opt.arrays import Ints, Mask
-from irl_opt.model.labels import ABSENT, Labels, without_decimals
-from irl_opt.model.parts import joined, numbered
+from irl_opt.model.labels.names import ABSENT, Labels, without_decimals
+from irl_opt.model.labels.parts import joined, numbered
+from irl_opt.numerics.arrays import Ints, Mask
 from irl_opt.tables.column import Column, recode
 from irl_opt.tables.text import likeness
 

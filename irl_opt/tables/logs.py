@@ -4,10 +4,11 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from irl_opt.arrays import Ints, Mask, number
 from irl_opt.errors import InputError
-from irl_opt.model.labels import Labels
-from irl_opt.model.log import ABSENT, Log, elapsed, last_rows, successors
+from irl_opt.model.labels.names import Labels
+from irl_opt.model.logs.log import ABSENT, Log, elapsed, last_rows, successors
+from irl_opt.numerics.arrays import Ints, Mask
+from irl_opt.runtime.arguments import number
 from irl_opt.tables import lookalikes
 from irl_opt.tables.column import recode
 from irl_opt.tables.header import ColumnNames, Schema

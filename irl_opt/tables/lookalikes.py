@@ -5,9 +5,9 @@ from contextlib import suppress
 
 import numpy as np
 
-from irl_opt.arrays import Ints, Mask
 from irl_opt.errors import InputError
-from irl_opt.model.labels import listing
+from irl_opt.model.labels.names import listing
+from irl_opt.numerics.arrays import Ints, Mask
 from irl_opt.tables.column import Column
 from irl_opt.tables.dates import step_values
 from irl_opt.tables.header import NAMES, NOTES, UNNAMED

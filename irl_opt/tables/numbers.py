@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from irl_opt.arrays import Floats, Mask
 from irl_opt.errors import InputError
+from irl_opt.numerics.arrays import Floats, Mask
 from irl_opt.tables.column import Column
 
 TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}

@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from irl_opt.errors import InputError
-from irl_opt.files import PathLike
+from irl_opt.runtime.files import PathLike
 
 _ROLES: dict[tuple[int, int, int], str | None] = {}
 

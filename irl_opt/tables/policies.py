@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from irl_opt.arrays import csr, entry_rows
 from irl_opt.errors import InputError
-from irl_opt.model.labels import ABSENT, index_of, listing
+from irl_opt.model.labels.names import ABSENT, index_of, listing
 from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.model.policy import USE_FIT, as_policy
 from irl_opt.model.probability import normalised
+from irl_opt.numerics.arrays import csr, entry_rows
 from irl_opt.tables.column import first_repeat
 from irl_opt.tables.header import ColumnNames, Schema
 from irl_opt.tables.keys import lacking, links_in, states_in

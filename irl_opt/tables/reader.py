@@ -10,9 +10,9 @@ from typing import BinaryIO, TypeAlias
 import numpy as np
 import pandas as pd
 
-from irl_opt.arrays import Ints
 from irl_opt.errors import InputError
-from irl_opt.files import PathLike
+from irl_opt.numerics.arrays import Ints
+from irl_opt.runtime.files import PathLike
 from irl_opt.tables import originals
 from irl_opt.tables.column import Column
 from irl_opt.tables.delimited import text_columns

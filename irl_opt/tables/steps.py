@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from irl_opt.arrays import Floats, Ints, Mask
+from irl_opt.numerics.arrays import Floats, Ints, Mask
 from irl_opt.tables.column import Column
 from irl_opt.tables.dates import DAY, step_values
 

@@ -10,15 +10,16 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from irl_opt.arrays import Floats, Ints, Mask, count, entry_rows
 from irl_opt.errors import InputError
 from irl_opt.model.criterion import as_discount
-from irl_opt.model.labels import Labels, is_labelled
+from irl_opt.model.labels.names import Labels, is_labelled
+from irl_opt.model.labels.parts import NEXT, STEP, joined
 from irl_opt.model.mdp import MDP
-from irl_opt.model.parts import NEXT, STEP, joined
 from irl_opt.model.probability import ROUNDING, normalised
 from irl_opt.model.transformations import combine, unroll
 from irl_opt.model.transitions import unstack
+from irl_opt.numerics.arrays import Floats, Ints, Mask, entry_rows
+from irl_opt.runtime.arguments import count
 from irl_opt.tables.column import Column, first_repeat
 from irl_opt.tables.header import ColumnNames, Schema, SharedNames
 from irl_opt.tables.labels import check_actions, check_typos, labels_of, states_of

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from irl_opt.arrays import Floats, Ints, Mask
 from irl_opt.errors import InputError
-from irl_opt.model.estimation import EstimatedMDP
-from irl_opt.model.labels import ABSENT, Labels, index_of
+from irl_opt.model.labels.names import ABSENT, Labels, index_of
+from irl_opt.model.labels.pairs import Pairs
+from irl_opt.model.labels.parts import NEXT, numbered
+from irl_opt.model.logs.estimation import EstimatedMDP
 from irl_opt.model.mdp import MDP
 from irl_opt.model.moves import averaged
-from irl_opt.model.pairs import Pairs
-from irl_opt.model.parts import NEXT, numbered
+from irl_opt.numerics.arrays import Floats, Ints, Mask
 from irl_opt.tables.column import Column, first_repeat
 from irl_opt.tables.keys import lacking, parts_of, states_in
 from irl_opt.tables.labels import labels_of, states_of

@@ -11,7 +11,7 @@ from zipfile import ZipFile
 import numpy as np
 
 from irl_opt.errors import InputError
-from irl_opt.model.labels import listing
+from irl_opt.model.labels.names import listing
 from irl_opt.tables.column import Column
 from irl_opt.tables.header import SEARCHED, Schema
 from irl_opt.tables.text import heading, tidy

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from irl_opt.errors import InputError
-from irl_opt.files import PathLike, replacing, suffix_of
+from irl_opt.runtime.files import PathLike, replacing, suffix_of
 from irl_opt.tables.text import guarded
 
 TABLES = (".csv", ".tsv", ".xlsx")

@@ -10,13 +10,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from irl_opt.arrays import Floats, Mask, number
 from irl_opt.language.expert import Expert
 from irl_opt.language.scope import Point
 from irl_opt.language.sources import TOLERANCE
 from irl_opt.model.features import as_reward
-from irl_opt.model.labels import listing
+from irl_opt.model.labels.names import listing
 from irl_opt.model.mdp import MDP, as_mdp
+from irl_opt.numerics.arrays import Floats, Mask
+from irl_opt.runtime.arguments import number
 from irl_opt.types import PolicyLike, RewardLike
 from irl_opt.verify.exact import prove
 from irl_opt.verify.tolerances import offset_of, reward_tolerances

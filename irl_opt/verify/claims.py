@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from irl_opt.arrays import largest
 from irl_opt.language.declaration import Declaration
 from irl_opt.language.expressions import Expression
 from irl_opt.language.scope import Point
 from irl_opt.language.variables import SomeWeights
+from irl_opt.numerics.arrays import largest
 
 
 def violations(problem: Declaration, point: Point) -> list[str]:

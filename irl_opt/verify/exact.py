@@ -30,11 +30,11 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from irl_opt.arrays import Floats, Ints, Mask, Sparse, csr
 from irl_opt.errors import SolverError
-from irl_opt.model.chain import Chain
 from irl_opt.model.criterion import Undiscounted
 from irl_opt.model.mdp import MDP
+from irl_opt.model.planning.chain import Chain
+from irl_opt.numerics.arrays import Floats, Ints, Mask, Sparse, csr
 
 Integers: TypeAlias = NDArray[np.object_]
 """Python's integers, which have any size."""

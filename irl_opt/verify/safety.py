@@ -15,7 +15,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from irl_opt.arrays import Floats, largest
 from irl_opt.language.constraint import Constraint
 from irl_opt.language.declaration import Declaration
 from irl_opt.language.expressions import Bound, Constant
@@ -23,6 +22,7 @@ from irl_opt.language.scope import Point, Scope
 from irl_opt.language.sources import RESIDUE
 from irl_opt.language.terms import Box, Optimal
 from irl_opt.language.variables import SomeWeights
+from irl_opt.numerics.arrays import Floats, largest
 
 FARTHEST = 1e5
 """A bound beyond this many times the reward's size is loosened, which only adds rewards."""

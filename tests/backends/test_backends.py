@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from irl_opt.arrays import csr
 from irl_opt.lp import InputError, Settings, Status, WarmHandle, conformance
 from irl_opt.lp.known_programs import KNOWN, SENSES, planted
 from irl_opt.lp.registry import find_solver
 from irl_opt.lp.residuals import residuals
+from irl_opt.numerics.arrays import csr
 from irl_opt_backends.cvxpy_options import CLOCKS, engine_options
 
 SOLVERS = [

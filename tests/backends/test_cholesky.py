@@ -10,13 +10,13 @@ from cvxopt import cholmod
 from scipy import sparse
 
 import irl_opt as irl
-from irl_opt.arrays import csr, selector
 from irl_opt.bench.targets import large
 from irl_opt.examples.example import planned
 from irl_opt.examples.grids import grid_mdp
 from irl_opt.lp import Footprint, Settings, Status, registry
 from irl_opt.lp.residuals import residuals
-from irl_opt.progress import silent
+from irl_opt.numerics.arrays import csr, selector
+from irl_opt.runtime.progress import silent
 from irl_opt.solving import routes
 from irl_opt_backends.cholesky import CholeskyBackend, factor
 from irl_opt_backends.cholesky.form import StandardForm
@@ -164,9 +164,9 @@ def test_ctrl_c_or_an_error_in_progress_ends_the_solve(stop, error, request):
 
 
 def test_a_factor_that_would_not_fit_is_refused_before_it_is_computed(monkeypatch):
-    monkeypatch.setattr("irl_opt.memory.NEGLIGIBLE", 0)
+    monkeypatch.setattr("irl_opt.runtime.memory.NEGLIGIBLE", 0)
     problem = irl.examples.garnet(3000, branching=2).problem()
-    monkeypatch.setattr("irl_opt.memory.available_memory", lambda: 2e7)
+    monkeypatch.setattr("irl_opt.runtime.memory.available_memory", lambda: 2e7)
     monkeypatch.setattr(cholmod, "numeric", None)
     with pytest.raises(irl.TooLargeError, match=r"cholesky: the (dense )?Cholesky factor needs"):
         problem.solve("cholesky")

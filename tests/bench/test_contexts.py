@@ -1,5 +1,5 @@
 from irl_opt.bench.targets import contexts
-from irl_opt.progress import silent
+from irl_opt.runtime.progress import silent
 
 
 def test_both_sides_of_the_ratio_are_solved():

@@ -3,7 +3,7 @@ import numpy as np
 import irl_opt as irl
 from irl_opt.bench.targets import logs
 from irl_opt.bench.targets.coverage import DESIGNS, coverage_targets
-from irl_opt.progress import silent
+from irl_opt.runtime.progress import silent
 
 
 def test_the_targets_that_are_not_timed():

@@ -5,7 +5,7 @@ import pytest
 
 import irl_opt as irl
 from irl_opt.bench.targets import simulation
-from irl_opt.progress import silent
+from irl_opt.runtime.progress import silent
 
 
 def test_small_versions_of_the_experiments_meet_the_targets():

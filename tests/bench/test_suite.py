@@ -10,7 +10,7 @@ import irl_opt as irl
 from irl_opt.bench import Benchmark, benchmark, built_in
 from irl_opt.bench.baselines import LIBRARIES, dense_arrays, in_piqp, sparse_arrays
 from irl_opt.bench.targets import finite
-from irl_opt.progress import silent
+from irl_opt.runtime.progress import silent
 from irl_opt.tables import policy_frame, transitions_frame, write_table
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 import irl_opt as irl
-from irl_opt.files import replacing
+from irl_opt.runtime.files import replacing
 from irl_opt.tables.policies import policy_frame
 from tests.comparison.test_compare import gone, wait_until
 
@@ -100,7 +100,7 @@ def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
 
 
 def test_a_folder_that_may_not_be_written_is_refused_before_the_work(cli, monkeypatch):
-    monkeypatch.setattr("irl_opt.files.os.access", lambda *_: False)
+    monkeypatch.setattr("irl_opt.runtime.files.os.access", lambda *_: False)
     code, out, err = cli(*RECOVER, "--out", "reward.csv")
     assert (code, out) == (2, "") and "its folder is read-only" in err
 
@@ -121,7 +121,7 @@ def test_ctrl_c_stops_a_native_solve(tmp_path, in_a_worker):
     script = f"""
 import signal; signal.signal(signal.SIGINT, signal.default_int_handler)
 from irl_opt.cli import main
-from irl_opt.worker import Worker
+from irl_opt.runtime.worker import Worker
 from irl_opt_backends.highs import HighsHandle
 from tests.lp.stubborn import hang
 HighsHandle.solve = lambda *_: Worker().call(hang, None) if {in_a_worker} else hang()

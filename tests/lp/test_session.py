@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 
 import irl_opt as irl
-from irl_opt.arrays import csr
-from irl_opt.deadline import Deadline
 from irl_opt.lp import Footprint, Settings, Status
 from irl_opt.lp.known_programs import SENSES, planted
 from irl_opt.lp.registry import find_solver
 from irl_opt.lp.session import CrashError, Session
+from irl_opt.numerics.arrays import csr
+from irl_opt.runtime.deadline import Deadline
 from irl_opt_backends.cvxpy_options import CLOCKS
 from tests.lp.stubborn import Declared
 
@@ -66,7 +66,7 @@ def test_an_engine_with_no_clock_is_stopped():
 
 
 def test_running_out_of_memory_is_a_refusal_and_no_abort(monkeypatch):
-    monkeypatch.setattr("irl_opt.memory.available_memory", lambda: 2e9)
+    monkeypatch.setattr("irl_opt.runtime.memory.available_memory", lambda: 2e9)
     with pytest.raises(irl.TooLargeError, match=r"about 3\.0 GB .* 2\.0 GB more.*features"):
         session(Footprint(memory=3e9)).solve(Deadline())
     for footprint, does in ((Footprint(), "run out"), (Footprint(memory=1e9), "abort")):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import irl_opt as irl
-from irl_opt.arrays import selector
+from irl_opt.numerics.arrays import selector
 from tests.worlds import STAY, SWITCH, four_by_three, inventory, loop_or_leave
 
 

@@ -7,8 +7,8 @@ import pytest
 from scipy import sparse
 
 import irl_opt as irl
-from irl_opt.model.chain import Chain
 from irl_opt.model.features import as_features
+from irl_opt.model.planning.chain import Chain
 from irl_opt.model.policy import as_policy
 from tests.worlds import STAY, SWITCH, switch
 

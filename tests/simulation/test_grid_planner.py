@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 
 import irl_opt as irl
-from irl_opt.model.planning import relative_q_values
+from irl_opt.model.planning.plan import relative_q_values
 from tests.simulators import Line, random_world
 from tests.worlds import experts, mdp_of, seeds
 

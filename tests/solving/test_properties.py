@@ -11,7 +11,7 @@ from scipy.optimize import linprog
 import irl_opt as irl
 from irl_opt.lp import Settings
 from irl_opt.lp.registry import find_solver
-from irl_opt.model.chain import Chain
+from irl_opt.model.planning.chain import Chain
 from tests.worlds import FORMS, SOLVERS, experts, mdp_of, paper_lp, seeds
 
 l1s = st.sampled_from([0.0, 0.1, 0.5, 1.0, 3.0])

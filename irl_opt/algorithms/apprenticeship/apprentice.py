@@ -17,22 +17,23 @@ from irl_opt.algorithms.apprenticeship.goal import Goal
 from irl_opt.algorithms.apprenticeship.program import solve_program
 from irl_opt.algorithms.apprenticeship.result import Apprentice
 from irl_opt.algorithms.apprenticeship.rounds import quadratic_mixer, rounds
-from irl_opt.arrays import Floats, count, number
-from irl_opt.deadline import Deadline, TimeLimit
 from irl_opt.errors import InputError, SolverError
 from irl_opt.language.constraint import Constraint, ConstraintsLike, as_constraints
 from irl_opt.language.occupancy import Occupancy
 from irl_opt.language.sources import TOLERANCE
 from irl_opt.lp.registry import SolverLike, find_solver, is_auto
-from irl_opt.model.behaviour import BehaviourLike
-from irl_opt.model.chain import Chain
 from irl_opt.model.criterion import Total
 from irl_opt.model.expectations import by_name, chain_with, expectations
+from irl_opt.model.logs.behaviour import BehaviourLike
 from irl_opt.model.mdp import MDP, as_mdp
-from irl_opt.model.planning import SLOW
+from irl_opt.model.planning.chain import Chain
+from irl_opt.model.planning.plan import SLOW
 from irl_opt.model.policy import uniform_policy
+from irl_opt.numerics.arrays import Floats
 from irl_opt.problem import Problem
-from irl_opt.progress import Progress, Step, as_progress
+from irl_opt.runtime.arguments import count, number
+from irl_opt.runtime.deadline import Deadline, TimeLimit
+from irl_opt.runtime.progress import Progress, Step, as_progress
 from irl_opt.types import FeaturesLike
 
 METHODS = ("max-margin", "projection", "lp")

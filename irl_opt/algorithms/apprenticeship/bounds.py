@@ -2,9 +2,9 @@
 
 import math
 
-from irl_opt.arrays import count, number
 from irl_opt.errors import InputError
 from irl_opt.model.criterion import strict_discount
+from irl_opt.runtime.arguments import count, number
 
 
 def rounds_needed(n_features: int, discount: float, epsilon: float) -> int:

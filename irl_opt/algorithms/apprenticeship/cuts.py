@@ -7,15 +7,15 @@ steps that were still to come. A mean per step, as under the average, lacks noth
 
 import numpy as np
 
-from irl_opt.arrays import Floats
-from irl_opt.model.chain import Chain
 from irl_opt.model.criterion import Average, Total
 from irl_opt.model.expectations import stated_rows
 from irl_opt.model.features import Features
-from irl_opt.model.log import ABSENT, Log, last_rows
+from irl_opt.model.logs.log import ABSENT, Log, last_rows
 from irl_opt.model.mdp import MDP
+from irl_opt.model.planning.chain import Chain
 from irl_opt.model.policy import policy_of, uniform_policy
 from irl_opt.model.reachability import hops_to, way_to
+from irl_opt.numerics.arrays import Floats
 
 GUESSES = 30
 """Steps of expectation-maximisation toward the likeliest policy."""

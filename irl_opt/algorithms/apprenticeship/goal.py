@@ -12,15 +12,15 @@ from scipy.sparse.csgraph import dijkstra
 from scipy.special import rel_entr
 
 from irl_opt.algorithms.apprenticeship.cuts import later_visits, unseen_share
-from irl_opt.arrays import Floats, csr, entry_rows, row_scales
 from irl_opt.language.comparisons import RARE
-from irl_opt.model.behaviour import as_behaviour
-from irl_opt.model.chain import Chain
 from irl_opt.model.criterion import Average
 from irl_opt.model.expectations import expectations, seen_visits
 from irl_opt.model.features import Features, as_features
-from irl_opt.model.log import Log, last_rows
+from irl_opt.model.logs.behaviour import as_behaviour
+from irl_opt.model.logs.log import Log, last_rows
 from irl_opt.model.mdp import MDP
+from irl_opt.model.planning.chain import Chain
+from irl_opt.numerics.arrays import Floats, csr, entry_rows, row_scales
 
 
 @dataclass(frozen=True, eq=False)

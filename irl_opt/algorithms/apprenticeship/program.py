@@ -8,14 +8,14 @@ The paper has only the sign +, which assumes that no weight is negative.
 import numpy as np
 
 from irl_opt.algorithms.apprenticeship.goal import Goal
-from irl_opt.arrays import Floats
-from irl_opt.deadline import Deadline
 from irl_opt.language.constraint import Constraint
 from irl_opt.language.occupancy import Occupancy
 from irl_opt.language.sources import TOLERANCE
 from irl_opt.language.variables import Variable
 from irl_opt.lp.registry import SolverLike
+from irl_opt.numerics.arrays import Floats
 from irl_opt.problem import Problem
+from irl_opt.runtime.deadline import Deadline
 from irl_opt.solving.solution import Solution
 
 

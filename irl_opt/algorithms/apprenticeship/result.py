@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import pandas as pd
 
 from irl_opt.algorithms.apprenticeship.goal import Goal
-from irl_opt.arrays import Floats
 from irl_opt.model.expectations import by_name
+from irl_opt.numerics.arrays import Floats
 from irl_opt.problem import Problem
-from irl_opt.results import Result
+from irl_opt.runtime.results import Result
 from irl_opt.tables.policies import policy_frame
 
 

@@ -24,13 +24,13 @@ from typing import Any
 import numpy as np
 
 from irl_opt.algorithms.apprenticeship.goal import Goal
-from irl_opt.arrays import Floats, Sparse, csr
 from irl_opt.errors import InputError
-from irl_opt.model.chain import Chain
 from irl_opt.model.expectations import expectations, occupancy_of
-from irl_opt.model.planning import better_policies, within_reach
+from irl_opt.model.planning.chain import Chain
+from irl_opt.model.planning.plan import better_policies, within_reach
+from irl_opt.model.planning.undiscounted import PayingCycleError
 from irl_opt.model.policy import policy_of, uniform_policy
-from irl_opt.model.undiscounted import PayingCycleError
+from irl_opt.numerics.arrays import Floats, Sparse, csr
 
 Mixer = Callable[[Floats], Floats]
 """From points, one in each row, to the shares of their mixture that is nearest to the origin."""

@@ -10,14 +10,14 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from irl_opt.algorithms.fitting.fit import Fit
-from irl_opt.algorithms.recover import Recovery
-from irl_opt.arrays import Floats, Ints, Mask, Sparse, csr, selector
+from irl_opt.algorithms.fit.fit import Fit
+from irl_opt.algorithms.recover.recover import Recovery
 from irl_opt.errors import InputError
 from irl_opt.model.features import Features, as_features, paying
-from irl_opt.model.labels import ABSENT, Labels, listing
+from irl_opt.model.labels.names import ABSENT, Labels, listing
 from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.model.policy import as_policy
+from irl_opt.numerics.arrays import Floats, Ints, Mask, Sparse, csr, selector
 from irl_opt.types import FeaturesLike, PolicyLike
 
 Estimated: TypeAlias = Recovery | Fit

@@ -9,23 +9,23 @@ from itertools import islice
 
 import numpy as np
 
-from irl_opt.algorithms.centre.sample import sample
 from irl_opt.algorithms.decisions.change import carried_policy, todays_policy
-from irl_opt.algorithms.fitting.fit import Fit
-from irl_opt.algorithms.fitting.result import Chooser
-from irl_opt.algorithms.recover import Recovery
-from irl_opt.arrays import Floats, Ints
-from irl_opt.deadline import Deadline
+from irl_opt.algorithms.fit.fit import Fit
+from irl_opt.algorithms.fit.result import Chooser
+from irl_opt.algorithms.recover.centre import sample
+from irl_opt.algorithms.recover.recover import Recovery
 from irl_opt.errors import InfeasibleError, InputError, SolverError
 from irl_opt.language.expert import Expert
 from irl_opt.language.sources import TOLERANCE
+from irl_opt.logit.likelihood import Logit, NoValuesError
+from irl_opt.logit.route_logit import RouteLogit
 from irl_opt.model.features import Features
-from irl_opt.model.labels import is_labelled
-from irl_opt.model.likelihood import Logit, NoValuesError
+from irl_opt.model.labels.names import is_labelled
 from irl_opt.model.mdp import MDP
-from irl_opt.model.planning import plan
-from irl_opt.model.route_logit import RouteLogit
-from irl_opt.progress import Progress
+from irl_opt.model.planning.plan import plan
+from irl_opt.numerics.arrays import Floats, Ints
+from irl_opt.runtime.deadline import Deadline
+from irl_opt.runtime.progress import Progress
 
 TRIES = 10
 """For each draw that is wanted, how many are tried against the expert's answers."""

@@ -18,17 +18,15 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from irl_opt.algorithms.centre.consistent import Polytope
 from irl_opt.algorithms.decisions.change import (
     Estimated,
     baseline_policy,
     changed_features,
     todays_features,
 )
-from irl_opt.algorithms.fitting.fit import Fit
-from irl_opt.algorithms.recover import Recovery
-from irl_opt.arrays import Floats, Mask, count, csr, largest, row_scales
-from irl_opt.deadline import Deadline, TimeLimit
+from irl_opt.algorithms.fit.fit import Fit
+from irl_opt.algorithms.recover.consistent import Polytope
+from irl_opt.algorithms.recover.recover import Recovery
 from irl_opt.errors import InfeasibleError, InputError, SolverError
 from irl_opt.language.constraint import Constraint, ConstraintsLike, as_constraints
 from irl_opt.language.expressions import Expression
@@ -37,17 +35,20 @@ from irl_opt.language.sources import TOLERANCE
 from irl_opt.language.terms import Box, OnDeviations
 from irl_opt.language.variables import Variable, Weights
 from irl_opt.lp.registry import SolverLike
-from irl_opt.lp.series import as_series
-from irl_opt.model.chain import Chain
 from irl_opt.model.expectations import by_name, expectations, occupancy_of
 from irl_opt.model.features import Features
 from irl_opt.model.mdp import MDP
-from irl_opt.model.planning import plan
+from irl_opt.model.planning.chain import Chain
+from irl_opt.model.planning.plan import plan
 from irl_opt.model.policy import as_policy
 from irl_opt.model.reachability import hops_from, hops_to
+from irl_opt.numerics.arrays import Floats, Mask, csr, largest, row_scales
 from irl_opt.problem import Problem
-from irl_opt.progress import Progress, Step, as_progress
-from irl_opt.results import Result
+from irl_opt.runtime.arguments import count
+from irl_opt.runtime.call import as_series
+from irl_opt.runtime.deadline import Deadline, TimeLimit
+from irl_opt.runtime.progress import Progress, Step, as_progress
+from irl_opt.runtime.results import Result
 from irl_opt.solving.solution import Solution
 from irl_opt.types import FeaturesLike, PolicyLike
 from irl_opt.verify.safety import FARTHEST, unexplained_change, worst_mean

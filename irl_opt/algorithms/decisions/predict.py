@@ -17,16 +17,17 @@ from irl_opt.algorithms.decisions.change import (
 )
 from irl_opt.algorithms.decisions.experts import Experts, of_fit, of_recovery
 from irl_opt.algorithms.decisions.rates import Rates
-from irl_opt.algorithms.fitting.fit import Fit
-from irl_opt.arrays import Floats, count
-from irl_opt.deadline import Deadline, TimeLimit
+from irl_opt.algorithms.fit.fit import Fit
 from irl_opt.errors import InputError, SolverError
 from irl_opt.model.expectations import by_name
 from irl_opt.model.features import Features
-from irl_opt.model.labels import index_of
+from irl_opt.model.labels.names import index_of
 from irl_opt.model.mdp import MDP
-from irl_opt.progress import Progress, Step, as_progress
-from irl_opt.results import Result
+from irl_opt.numerics.arrays import Floats
+from irl_opt.runtime.arguments import count
+from irl_opt.runtime.deadline import Deadline, TimeLimit
+from irl_opt.runtime.progress import Progress, Step, as_progress
+from irl_opt.runtime.results import Result
 from irl_opt.types import FeaturesLike
 
 LEVEL = 0.95

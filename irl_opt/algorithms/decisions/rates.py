@@ -14,13 +14,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from irl_opt.arrays import Floats, Mask, Sparse, csr, selector
 from irl_opt.errors import SolverError
-from irl_opt.model.chain import Chain
 from irl_opt.model.features import Features
-from irl_opt.model.labels import index_of
-from irl_opt.model.linear import factorise
+from irl_opt.model.labels.names import index_of
+from irl_opt.model.planning.chain import Chain
 from irl_opt.model.reachability import closed_classes, hops_from
+from irl_opt.numerics.arrays import Floats, Mask, Sparse, csr, selector
+from irl_opt.numerics.linear import factorise
 
 LEAK = 1e-11
 """The chance of stopping at each step that makes I − P regular. Iteration removes its effect."""

@@ -12,14 +12,15 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from irl_opt.arrays import Floats, Ints, number
-from irl_opt.deadline import Deadline
 from irl_opt.language.constraint import ConstraintsLike
 from irl_opt.language.expressions import Expression
 from irl_opt.language.samples import Samples
 from irl_opt.language.terms import L1, Box, SoftMargin
 from irl_opt.lp.registry import SolverLike
+from irl_opt.numerics.arrays import Floats, Ints
 from irl_opt.problem import Problem
+from irl_opt.runtime.arguments import number
+from irl_opt.runtime.deadline import Deadline
 from irl_opt.solving.solution import Solution
 
 UNDETERMINED_PENALTY = 1e-3

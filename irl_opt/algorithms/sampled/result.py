@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from irl_opt.algorithms.estimate import Estimate
-from irl_opt.arrays import Floats
+from irl_opt.algorithms.inference.estimate import Estimate
 from irl_opt.model.mdp import MDP
+from irl_opt.numerics.arrays import Floats
 
 
 @dataclass(frozen=True)

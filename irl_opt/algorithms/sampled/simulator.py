@@ -17,14 +17,14 @@ from numpy.typing import ArrayLike
 
 from irl_opt.algorithms.sampled.program import SoftProgram
 from irl_opt.algorithms.sampled.result import Agreement, SampledRecovery
-from irl_opt.arrays import count, generator
-from irl_opt.deadline import Deadline, TimeLimit
 from irl_opt.errors import InfeasibleError, SolverError
 from irl_opt.language.constraint import ConstraintsLike
 from irl_opt.lp.registry import SolverLike
 from irl_opt.model.mdp import MDP
 from irl_opt.problem import Problem
-from irl_opt.progress import Progress, Step, as_progress
+from irl_opt.runtime.arguments import count, generator
+from irl_opt.runtime.deadline import Deadline, TimeLimit
+from irl_opt.runtime.progress import Progress, Step, as_progress
 from irl_opt.simulation.checked import as_checked
 from irl_opt.simulation.features import Basis
 from irl_opt.simulation.rollouts import Rollouts, SampledMargins

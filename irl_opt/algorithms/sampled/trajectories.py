@@ -23,15 +23,16 @@ from numpy.typing import ArrayLike
 from irl_opt.algorithms.sampled.demonstrations import FiniteDemonstrations, SimulatedDemonstrations
 from irl_opt.algorithms.sampled.program import SoftProgram
 from irl_opt.algorithms.sampled.result import SampledRecovery
-from irl_opt.arrays import Floats, count, number
-from irl_opt.deadline import Deadline, TimeLimit
 from irl_opt.errors import InfeasibleError, InputError, SolverError
 from irl_opt.language.constraint import ConstraintsLike
 from irl_opt.lp.registry import SolverLike
-from irl_opt.model.episodes import Episodes
-from irl_opt.model.log import Log
+from irl_opt.model.logs.episodes import Episodes
+from irl_opt.model.logs.log import Log
 from irl_opt.model.mdp import MDP
-from irl_opt.progress import Progress, Step, as_progress
+from irl_opt.numerics.arrays import Floats
+from irl_opt.runtime.arguments import count, number
+from irl_opt.runtime.deadline import Deadline, TimeLimit
+from irl_opt.runtime.progress import Progress, Step, as_progress
 from irl_opt.simulation.checked import as_checked
 from irl_opt.simulation.features import Basis
 from irl_opt.simulation.rollouts import ROUNDING

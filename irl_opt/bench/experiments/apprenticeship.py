@@ -13,10 +13,10 @@ from irl_opt.algorithms.apprenticeship.goal import Goal
 from irl_opt.algorithms.apprenticeship.rounds import Round, quadratic_mixer, rounds
 from irl_opt.examples import Example, apprenticeship_grid
 from irl_opt.model.features import as_features
-from irl_opt.model.sampling import sample_log
-from irl_opt.progress import Progress, Step
+from irl_opt.model.logs.sampling import sample_log
 from irl_opt.reports.document import Report, Section
 from irl_opt.reports.outputs import Outputs
+from irl_opt.runtime.progress import Progress, Step
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -9,9 +9,9 @@ import pandas as pd
 
 from irl_opt.algorithms.sampled.trajectories import TrajectoryRecovery, recover_from_trajectories
 from irl_opt.examples.continuous import continuous_grid
-from irl_opt.progress import Progress, Step
 from irl_opt.reports.document import Report, Section, Verdict
 from irl_opt.reports.outputs import Outputs
+from irl_opt.runtime.progress import Progress, Step
 from irl_opt.simulation.episodes import simulate
 from irl_opt.simulation.grid_planner import Grid
 from irl_opt.simulation.simulator import Policy

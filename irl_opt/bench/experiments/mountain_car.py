@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from irl_opt.algorithms.sampled.simulator import SimulatorRecovery, recover_from_simulator
-from irl_opt.arrays import Floats, generator
 from irl_opt.examples.continuous import PARKING, mountain_car
-from irl_opt.progress import Progress, Step
+from irl_opt.numerics.arrays import Floats
 from irl_opt.reports.document import Report, Section, Verdict
 from irl_opt.reports.outputs import Outputs
 from irl_opt.reports.sampled import agreement_text
+from irl_opt.runtime.arguments import generator
+from irl_opt.runtime.progress import Progress, Step
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -12,9 +12,9 @@ from irl_opt.bench.targets.target import Target
 from irl_opt.bench.timing import timed
 from irl_opt.examples import Example
 from irl_opt.model.features import as_features
-from irl_opt.model.planning import plan
-from irl_opt.progress import Progress, Step
+from irl_opt.model.planning.plan import plan
 from irl_opt.reports.document import seconds
+from irl_opt.runtime.progress import Progress, Step
 
 
 def targets(quick: bool, progress: Progress) -> list[Target]:

@@ -3,17 +3,17 @@
 import numpy as np
 from scipy import sparse
 
-from irl_opt.algorithms.paper import paper_problem
-from irl_opt.arrays import generator
+from irl_opt.algorithms.recover.paper import paper_problem
 from irl_opt.bench.targets.target import Target
 from irl_opt.bench.timing import alternately
 from irl_opt.examples import garnet
 from irl_opt.model.mdp import MDP
-from irl_opt.model.planning import plan
+from irl_opt.model.planning.plan import plan
 from irl_opt.model.transformations import combine
 from irl_opt.problem import Problem
-from irl_opt.progress import Progress, Step
 from irl_opt.reports.document import seconds
+from irl_opt.runtime.arguments import generator
+from irl_opt.runtime.progress import Progress, Step
 from irl_opt.types import FeaturesLike, PolicyLike
 
 STATES, FEATURES = 20, 5

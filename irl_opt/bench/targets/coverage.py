@@ -7,14 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from irl_opt.algorithms.fitting.fit import fit
+from irl_opt.algorithms.fit.fit import fit
 from irl_opt.bench.targets.target import Target
 from irl_opt.language.variables import Weight
+from irl_opt.logit.likelihood import GeneralLogit, parameters_of
 from irl_opt.model.features import as_features
-from irl_opt.model.likelihood import GeneralLogit, parameters_of
+from irl_opt.model.logs.sampling import sample_log
 from irl_opt.model.mdp import MDP
-from irl_opt.model.sampling import sample_log
-from irl_opt.progress import Progress, Step
+from irl_opt.runtime.progress import Progress, Step
 
 STATES, ACTIONS = 12, 3
 LEAST, MOST = 0.92, 0.98

@@ -14,18 +14,18 @@ import numpy as np
 
 from irl_opt.algorithms.decisions.improve import improve
 from irl_opt.algorithms.decisions.predict import Prediction, predict
-from irl_opt.algorithms.recover import Choice, Recovery, recover
-from irl_opt.arrays import Floats
+from irl_opt.algorithms.recover.recover import Choice, Recovery, recover
 from irl_opt.bench.targets.target import Target
 from irl_opt.bench.timing import alternately
 from irl_opt.errors import InfeasibleError
 from irl_opt.examples import garnet, noisy_grid
 from irl_opt.model.expectations import feature_expectations
 from irl_opt.model.mdp import MDP
-from irl_opt.model.planning import plan
+from irl_opt.model.planning.plan import plan
 from irl_opt.model.policy import uniform_policy
-from irl_opt.progress import Progress, Step
+from irl_opt.numerics.arrays import Floats
 from irl_opt.reports.document import seconds
+from irl_opt.runtime.progress import Progress, Step
 from irl_opt.types import PolicyLike
 
 STATES = 30

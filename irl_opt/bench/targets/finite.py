@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from irl_opt import examples
-from irl_opt.algorithms.recover import recover
+from irl_opt.algorithms.recover.recover import recover
 from irl_opt.bench.baselines import LIBRARIES, dense_arrays, in_piqp, in_scipy, sparse_arrays
 from irl_opt.bench.targets.target import Target
 from irl_opt.bench.timing import alternately
@@ -13,12 +13,12 @@ from irl_opt.compiler.compilation import Compilation
 from irl_opt.compiler.forms import SparseForm
 from irl_opt.errors import SolverError
 from irl_opt.examples import Example
-from irl_opt.files import PathLike
 from irl_opt.language.terms import Box, Optimal
 from irl_opt.language.variables import Weight
 from irl_opt.lp import Settings
 from irl_opt.lp.registry import find_solver
-from irl_opt.progress import Progress, Step
+from irl_opt.runtime.files import PathLike
+from irl_opt.runtime.progress import Progress, Step
 
 
 def targets(quick: bool, progress: Progress) -> list[Target]:

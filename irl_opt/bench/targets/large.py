@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from irl_opt import examples
-from irl_opt.algorithms.recover import recover
+from irl_opt.algorithms.recover.recover import recover
 from irl_opt.bench.baselines import Arrays, Solve, in_cvxpy, in_piqp, sparse_arrays
 from irl_opt.bench.targets.target import Target
 from irl_opt.bench.timing import alternately
@@ -12,7 +12,7 @@ from irl_opt.comparison.trial import Trial, run_trial
 from irl_opt.errors import SolverError
 from irl_opt.examples import Example
 from irl_opt.lp.registry import find_solver
-from irl_opt.progress import Progress, Step
+from irl_opt.runtime.progress import Progress, Step
 
 
 def grid_10k(quick: bool, progress: Progress) -> list[Target]:

@@ -5,22 +5,22 @@ from functools import partial
 
 import numpy as np
 
-from irl_opt.algorithms.fitting.fit import fit
-from irl_opt.arrays import Floats
+from irl_opt.algorithms.fit.fit import fit
 from irl_opt.bench.targets.coverage import coverage_targets
 from irl_opt.bench.targets.target import Target
 from irl_opt.bench.timing import alternately, timed
 from irl_opt.examples.example import Example, planned
 from irl_opt.examples.grids import grid_mdp, region_features
-from irl_opt.model.chain import Chain
+from irl_opt.logit.likelihood import GeneralLogit, parameters_of
 from irl_opt.model.features import Features, as_features
-from irl_opt.model.likelihood import GeneralLogit, parameters_of
-from irl_opt.model.log import Log
+from irl_opt.model.logs.log import Log
+from irl_opt.model.logs.sampling import sample_log
 from irl_opt.model.mdp import MDP
-from irl_opt.model.planning import plan
+from irl_opt.model.planning.chain import Chain
+from irl_opt.model.planning.plan import plan
 from irl_opt.model.policy import as_policy, uniform_policy
-from irl_opt.model.sampling import sample_log
-from irl_opt.progress import Progress, Step
+from irl_opt.numerics.arrays import Floats
+from irl_opt.runtime.progress import Progress, Step
 
 GAINS = {10: 0.95, 100: 0.98}
 """By the number of episodes."""

@@ -4,12 +4,12 @@ from functools import partial
 from importlib.util import find_spec
 
 from irl_opt import examples
-from irl_opt.algorithms.recover import recover
+from irl_opt.algorithms.recover.recover import recover
 from irl_opt.bench.families import Family, built_in
 from irl_opt.bench.targets.target import Target
 from irl_opt.bench.timing import timed
-from irl_opt.progress import Progress, Step
 from irl_opt.reports.document import seconds
+from irl_opt.runtime.progress import Progress, Step
 from irl_opt.verify.certificate import certify
 
 

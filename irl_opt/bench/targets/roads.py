@@ -9,15 +9,15 @@ from pathlib import Path
 
 import numpy as np
 
-from irl_opt.algorithms.fitting.fit import fit
-from irl_opt.arrays import Floats
+from irl_opt.algorithms.fit.fit import fit
 from irl_opt.bench import recursive_logit
 from irl_opt.bench.recursive_logit import FEATURES, in_scipy
 from irl_opt.bench.targets.target import Target
 from irl_opt.bench.timing import alternately
 from irl_opt.comparison.isolation import StartClock, isolated
 from irl_opt.comparison.trial import peak_megabytes
-from irl_opt.model.log import Log
+from irl_opt.model.logs.log import Log
+from irl_opt.numerics.arrays import Floats
 from irl_opt.reports.document import seconds
 from irl_opt.tables import read_features, read_log, read_network
 

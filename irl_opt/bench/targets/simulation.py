@@ -5,12 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from irl_opt.arrays import Floats
 from irl_opt.bench.experiments import continuous_grid, mountain_car
 from irl_opt.bench.targets.target import Target
 from irl_opt.bench.timing import timed
 from irl_opt.examples import continuous
-from irl_opt.progress import Progress, Step
+from irl_opt.numerics.arrays import Floats
+from irl_opt.runtime.progress import Progress, Step
 from irl_opt.simulation.rollouts import sample_margins
 
 

@@ -50,7 +50,7 @@ def test_each_way_of_stopping_is_stated():
 
 def test_a_time_limit_keeps_the_rounds_that_were_finished(monkeypatch):
     def planner(reward):
-        monkeypatch.setattr("irl_opt.deadline.Deadline.remaining", lambda _: 0.0)
+        monkeypatch.setattr("irl_opt.runtime.deadline.Deadline.remaining", lambda _: 0.0)
         return irl.plan(GRID.mdp, reward)
 
     result = irl.recover_from_trajectories(GRID.mdp, LOG, planner=planner, time_limit=100)

@@ -1,1 +1,0 @@
-"""The rewards that explain a policy: their polytope, draws from it, and its centre."""

@@ -1,0 +1,341 @@
+"""What an analyst asks of a fit: how sure the weights are, and how much they explain."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from functools import cached_property
+from typing import get_args
+
+import numpy as np
+import pandas as pd
+
+from irl_opt.algorithms.fit.bootstrap import bootstrap
+from irl_opt.algorithms.fit.covariance import Covariance, Errors, Scores
+from irl_opt.algorithms.fit.diagnostics import (
+    DiscountTest,
+    SpreadTest,
+    constraints_are_rejected,
+    discount_test,
+    spread_test,
+)
+from irl_opt.algorithms.fit.identification import directions
+from irl_opt.algorithms.fit.result import Fitted
+from irl_opt.algorithms.fit.strays import Strays
+from irl_opt.algorithms.fit.uncertainty import (
+    NOT_CURVED,
+    SEPARATED,
+    Analytic,
+    Resampled,
+    natural,
+    unpenalised,
+)
+from irl_opt.algorithms.fit.validation import held_out_scores, new_folds, refit
+from irl_opt.errors import InputError
+from irl_opt.logit.likelihood import DISCOUNT, EXTRAS, INTERCEPT, MISTAKES
+from irl_opt.numerics.arrays import Floats, Ints, Mask
+from irl_opt.runtime.arguments import count
+from irl_opt.runtime.deadline import Deadline
+from irl_opt.runtime.progress import Progress, Step
+from irl_opt.runtime.results import Result
+
+RESAMPLES = {20: 200, 100: 50, np.inf: 20}
+"""The bootstrap's default, by the most weights for which it holds."""
+SAMPLES = 1000
+WORST = 10
+NO_RESAMPLES = "no interval: the bootstrap has fewer than two resamples"
+FIXED = "fixed by the side constraints"
+WIDENED = "widened: a few of the decisions may be mistakes"
+ANY_DISCOUNT = "every discount fits"
+OPEN_ENDED = "it reaches the end of the range that was searched"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Assessment(Result):
+    """How far to trust a fit. `Fit.assess` makes it.
+
+    Attributes
+    ----------
+    fit
+        What was assessed.
+    errors
+        How the intervals were found: "clustered", "hessian", "bhhh" or "bootstrap".
+    resamples
+        How many the bootstrap drew, or 0.
+    no_intervals
+        Why no weight has an interval, or "".
+    held_out
+        Per decision, by model: `log_likelihood`, the fit's `gain` over it with its
+        `standard_error`, and `agreement`, the share of decisions that were its likeliest action.
+        Empty for a policy.
+    discount_test, spread_test
+        Whether the data reject the given discount, and one reward for all episodes. None where
+        there is nothing to test.
+    constraints_rejected
+        Whether the likelihood clearly rises beyond an inequality among the side constraints.
+    """
+
+    fit: Fitted
+    errors: Errors
+    resamples: int
+    no_intervals: str
+    held_out: pd.DataFrame
+    discount_test: DiscountTest | None
+    spread_test: SpreadTest | None
+    constraints_rejected: bool
+    _uncertainty: Analytic | Resampled | None
+    _unpenalised: Floats | None
+    _confounded: list[Ints]
+    _strays: Strays | None
+
+    @property
+    def intervals(self) -> pd.DataFrame:
+        """By name: `weight`, `low` and `high` (95%), `standard_error`, `identified` and a `note`.
+
+        Where no honest interval exists, the three figures are NaN and the note says why.
+        """
+        return self._table.iloc[:INTERCEPT].set_axis(self.fit.weights.index)
+
+    @property
+    def other_parameters(self) -> pd.DataFrame:
+        """The same for the intercept, the mistake rate and the discount, where estimated."""
+        found = self.fit.found
+        estimated = [found.fitter.intercept, found.fitter.mistakes, found.profile is not None]
+        table = self._table.iloc[INTERCEPT:].set_axis(pd.Index(EXTRAS, name="name"))
+        return table[estimated].rename(columns={"weight": "value"})
+
+    def ratio(self, numerator: Hashable, denominator: Hashable) -> pd.Series[float]:
+        """One weight in units of another, such as a cost in money.
+
+        Parameters
+        ----------
+        numerator, denominator
+            Names of features.
+
+        Returns
+        -------
+        pandas.Series
+            `value`, `low` and `high` (95%), and `standard_error`. The ends are infinite where the
+            denominator may be 0, and NaN where either weight has no honest interval.
+
+        Raises
+        ------
+        InputError
+            If a name is unknown.
+        """
+        names, weights = self.fit.logit.features.names, self.fit.logit.weights
+        top, bottom = (names.position(name, "the ratio") for name in (numerator, denominator))
+        figures, rows = np.full(3, np.nan), self._table.iloc[[top, bottom]]
+        known = (rows["low"].notna() | (rows["note"] == FIXED)).all()
+        if self._uncertainty and known and not self.no_intervals:
+            figures = self._uncertainty.ratio(top, bottom)
+            if self._strays:
+                figures = self._strays.widened_ratio(figures, top, bottom)
+        value = weights[top] / weights[bottom] if weights[bottom] else np.nan
+        index = ["value", "low", "high", "standard_error"]
+        return pd.Series([value, *figures], index, name=f"{numerator} / {denominator}")
+
+    @cached_property
+    def samples(self) -> pd.DataFrame:
+        """Draws of the weights: the bootstrap's, or else 1,000 that match the standard errors."""
+        rows = np.zeros((0, len(self.fit.logit.parameters)))
+        if isinstance(self._uncertainty, Resampled):
+            rows = self._uncertainty.rows
+        elif self._uncertainty:
+            rows = self._uncertainty.draws(SAMPLES, np.random.default_rng([self.fit.seed, 2]))
+        return pd.DataFrame(rows[:, :INTERCEPT], columns=self.fit.weights.index)
+
+    @property
+    def confounded(self) -> tuple[tuple[Hashable, ...], ...]:
+        """Sets of weights that can change together without changing an observed choice.
+
+        A weight that stands alone has no effect. With over 1,000 weights this is not examined.
+        """
+        names = self.fit.logit.features.names
+        sets = (group[group < len(names)] for group in self._confounded)
+        return tuple(names.pick(group) for group in sets if len(group))
+
+    @property
+    def episodes(self) -> pd.DataFrame:
+        """By episode: its number of `decisions`, its `log_likelihood`, and that `per_decision`."""
+        log, columns = self.fit.decisions.log, ["decisions", "log_likelihood", "per_decision"]
+        if log is None:
+            return pd.DataFrame(columns=columns, index=pd.Index([], name="episode"), dtype=float)
+        episode, n = log.episode[log.acted], len(log.episodes)
+        entries = self.fit.decisions.entries(log.pairs[log.acted])
+        sums = np.bincount(episode, self.fit.logit.log_choices.ravel()[entries], n)
+        sizes = np.bincount(episode, minlength=n)
+        figures = dict(zip(columns, (sizes, sums, sums / sizes.clip(1)), strict=True))
+        return pd.DataFrame(figures, log.episodes.pandas.rename("episode"))[sizes > 0]
+
+    @property
+    def rates(self) -> pd.DataFrame:
+        """For each allowed action of each observed state: the `observed` and the `fitted` rate."""
+        decisions, counts = self.fit.decisions, self.fit.decisions.counts()
+        visits = counts.sum(axis=1)
+        s, a = np.nonzero(shown := self._observed)
+        return decisions.mdp.pair_frame(decisions.pairs(np.flatnonzero(shown))).assign(
+            visits=visits[s].round().astype(int),
+            observed=counts[s, a] / visits[s],
+            fitted=self.fit.logit.choices[s, a],
+        )
+
+    @property
+    def worst(self) -> pd.DataFrame:
+        """The decisions that the fit finds least likely, and where each first stands in the log.
+
+        For a policy, they are the actions whose probability it misses by most.
+        """
+        rates, log = self.rates, self.fit.decisions.log
+        if log is None:
+            missed = (rates["observed"] - rates["fitted"]).abs().nlargest(WORST).index
+            return rates.loc[missed].drop(columns="visits").reset_index(drop=True)
+        worst = rates[rates["observed"] > 0].nsmallest(WORST, "fitted")
+        pairs = self.fit.decisions.pairs(np.flatnonzero(self._observed)[worst.index])
+        rows = [np.argmax(log.acted & (log.pairs == pair)) for pair in pairs]
+        times = (worst["observed"] * worst["visits"]).round().astype(int)
+        first = list(map(self.fit.decisions.where, rows))
+        figures = {"fitted": worst["fitted"], "times": times, "visits": worst["visits"]}
+        labels = worst.drop(columns=["visits", "observed", "fitted"])
+        return labels.assign(**figures, first=first).reset_index(drop=True)
+
+    @property
+    def _observed(self) -> Mask:
+        """Among the counts: the allowed actions of the states in which some decision was seen."""
+        decisions = self.fit.decisions
+        return np.asarray(decisions.allowed & decisions.counts().any(axis=1, keepdims=True))
+
+    def to_frame(self) -> pd.DataFrame:
+        """Give the intervals as one table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With the names as a column. The parameters that are no weights follow, in brackets.
+        """
+        table, others = self.intervals.reset_index(), self.other_parameters.reset_index()
+        others = others.assign(name=[f"({name})" for name in others["name"]])
+        others = others.rename(columns={"value": "weight"})
+        return pd.concat([table, others], ignore_index=True) if len(others) else table
+
+    @cached_property
+    def _table(self) -> pd.DataFrame:
+        """A row for every parameter."""
+        values = natural(self.fit.logit.parameters)
+        figures = np.full((len(values), 3), np.nan)
+        if self._uncertainty and not self.no_intervals:
+            figures = self._uncertainty.table()
+            if self._strays:
+                figures = self._strays.widened(figures)
+        notes, identified = self._notes(figures), np.ones(len(values), bool)
+        if self.no_intervals == SEPARATED or not self.fit.found.fitter.hessian_fits:
+            identified[:] = False
+        for group in self._confounded:
+            identified[group] = False
+        identified[[note == FIXED for note in notes]] = True
+        identified[DISCOUNT] &= notes[DISCOUNT] != ANY_DISCOUNT
+        figures[[note == FIXED or note.startswith("no interval") for note in notes]] = np.nan
+        low, high, error = figures.T
+        columns = {"weight": values, "low": low, "high": high, "standard_error": error}
+        return pd.DataFrame(columns | {"identified": identified, "note": notes})
+
+    def _notes(self, figures: Floats) -> list[str]:
+        fit, (low, high, _) = self.fit, figures.T
+        names = [*map(str, fit.logit.features.names), *(f"the {name}" for name in EXTRAS)]
+        notes = np.full(len(names), self.no_intervals, object)
+        if not self.no_intervals and fit.l1 and self._unpenalised is not None:
+            notes[:] = [f"around the unpenalised {x:.4g}" for x in natural(self._unpenalised)]
+        if isinstance(self._uncertainty, Analytic):
+            covariance = self._uncertainty.covariance
+            if self.errors == "clustered":
+                alike = covariance.scores.columns[~covariance.clustered]
+                notes[alike] = "from the Hessian: the episodes are too few or alike to cluster"
+            notes[low >= high] = FIXED
+            if fit.found.profile is not None:
+                tried = fit.found.profile.discounts[[0, -1]]
+                if (ends := np.isclose([low[DISCOUNT], high[DISCOUNT]], tried, rtol=1e-9)).any():
+                    notes[DISCOUNT] = ANY_DISCOUNT if ends.all() else OPEN_ENDED
+            if fit.mistake_rate * fit.decisions.counts().sum() < 0.01:
+                notes[MISTAKES] = "no interval: the rate is 0, at the end of its range"
+        else:
+            notes[low >= high] = "no interval: every resample gives this value"
+        if self._strays and not self.no_intervals:
+            notes[list(self._strays.ends)] = WIDENED
+        for group in self._confounded:
+            for i, position in enumerate(group):
+                others = [names[j] for j in np.delete(group, i)[:3]]
+                why = f"confounded with {', '.join(others)}{' and more' * (len(group) > 4)}"
+                why = why if others else "no observed choice depends on it"
+                notes[position] = self.no_intervals or f"no interval: {why}"
+        notes[np.flatnonzero(fit.found.fitter.region.fixed)] = FIXED
+        return list(notes)
+
+    def __repr__(self) -> str:
+        return f"Assessment(errors={self.errors!r})\n{self.to_frame().to_string(max_rows=60)}"
+
+
+def assess(
+    fit: Fitted,
+    errors: Errors,
+    resamples: int | None,
+    executor: Executor | None,
+    deadline: Deadline,
+    progress: Progress,
+) -> Assessment:
+    """See `Fit.assess`."""
+    errors, resamples = check_method(errors, resamples)
+    decisions, fitter = fit.decisions, fit.found.fitter
+    progress(Step("scoring on held-out episodes"))
+    folds = fit.found.folds or refit(fitter, decisions, new_folds(decisions, fit.logit), fit.l1)
+    plain = unpenalised(fit.found, decisions, deadline)
+    reason, basis = (plain, fit.found) if isinstance(plain, str) else ("", plain)
+    logit = basis.descent.logit
+    scores, confounded = None, []
+    if not reason:
+        scores = Scores.of(fitter, logit, decisions)
+        confounded = scores.directions.confounded
+    elif fitter.hessian_fits:
+        confounded = directions(fitter, logit, decisions.counts(), every_action=True).confounded
+
+    uncertainty: Analytic | Resampled | None = None
+    covariance = (
+        Covariance.of(scores, "clustered" if errors == "bootstrap" else errors) if scores else None
+    )
+    if errors == "bootstrap" and decisions.n_groups > 1:
+        if resamples is None:
+            resamples = next(n for most, n in RESAMPLES.items() if len(logit.weights) <= most)
+        rows = bootstrap(basis, decisions, resamples, fit.seed, executor, deadline, progress)
+        uncertainty, reason = Resampled(rows), reason or NO_RESAMPLES * (len(rows) < 2)
+    elif covariance:
+        uncertainty = Analytic(basis, covariance, errors)
+    else:
+        resamples, reason = 0, reason or NOT_CURVED
+    return Assessment(
+        fit,
+        errors,
+        resamples or 0,
+        reason,
+        held_out_scores(decisions, folds),
+        discount_test(scores) if scores and basis.profile is None else None,
+        spread_test(scores) if scores else None,
+        bool(scores and fitter.constraints and constraints_are_rejected(scores)),
+        uncertainty,
+        logit.parameters if scores else None,
+        confounded,
+        Strays.of(basis, covariance) if covariance else None,
+    )
+
+
+def check_method(errors: Errors, resamples: int | None) -> tuple[Errors, int | None]:
+    """The way to find standard errors. A number of resamples means the bootstrap."""
+    if errors not in get_args(Errors):
+        known = ", ".join(map(repr, get_args(Errors)))
+        raise InputError(f"errors must be one of {known}, not {errors!r}")
+    if resamples is None:
+        return errors, None
+    if count(resamples, "the number of resamples", least=0) == 1:
+        raise InputError("one resample gives no interval; ask for more, or for 0")
+    if errors in ("hessian", "bhhh"):
+        raise InputError(f"resamples are for the bootstrap, and not for errors={errors!r}")
+    return "bootstrap", resamples

@@ -1,0 +1,137 @@
+"""Standard errors from the slope and the curvature of the likelihood at its maximum.
+
+With H the Hessian of the whole loss, sₜ the score of a decision and gₑ that of an episode, the
+estimate's covariance is
+
+    hessian      H⁻¹
+    bhhh         (Σ sₜsₜᵀ)⁻¹
+    clustered    H⁻¹(Σ gₑgₑᵀ)H⁻¹ · n/(n − 1), for n episodes
+
+Clustered intervals use Student's t on G − 1 degrees of freedom. G is the effective number of
+episodes, 1 / Σ hₑ², where hₑ is the share of the information about the quantity that episode e
+holds. So a few long episodes among many short ones count as few.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from irl_opt.algorithms.fit.descent import Fitter
+from irl_opt.algorithms.fit.identification import Directions, directions
+from irl_opt.logit.likelihood import Logit, gram
+from irl_opt.model.logs.decisions import Decisions
+from irl_opt.numerics.arrays import Floats, Ints, Mask
+
+Errors: TypeAlias = Literal["clustered", "hessian", "bhhh", "bootstrap"]
+"""How standard errors are found."""
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """The slopes of the log-likelihood in the parameters that are estimated, at one fit."""
+
+    logit: Logit
+    decisions: Decisions
+    directions: Directions
+    by_pair: Floats
+    """S×A×parameters."""
+    hessian: Floats
+
+    @classmethod
+    def of(cls, fitter: Fitter, logit: Logit, decisions: Decisions) -> Scores:
+        counts = decisions.counts()
+        found = directions(fitter, logit, counts)
+        advantages = logit.advantages(found.columns)
+        by_pair = logit.scores(found.columns, advantages)
+        return cls(
+            logit, decisions, found, by_pair, logit.hessian(found.columns, advantages, counts)
+        )
+
+    @property
+    def columns(self) -> Ints:
+        return self.directions.columns
+
+    @cached_property
+    def information(self) -> Floats:
+        return self.logit.information(self.by_pair, self.decisions.counts())
+
+    def inverse(self, matrix: Floats) -> Floats | None:
+        """Within the directions that are allowed and felt. None if it is singular there."""
+        basis = self.directions.felt / self.directions.units[:, None]
+        within = basis.T @ matrix @ basis
+        values, vectors = np.linalg.eigh(within)
+        if len(values) and values[0] <= 1e-15 * values[-1]:
+            return None
+        root = basis @ vectors / np.sqrt(values)
+        return np.asarray(root @ root.T)
+
+    def by_cluster(self, by_pair: Floats) -> Floats:
+        """Sums over each cluster's decisions, less its share of the total.
+
+        The total of the scores is 0 at a maximum, unless a constraint or a penalty binds.
+        """
+        clusters = self.decisions.clusters
+        sums = np.asarray(clusters @ by_pair.reshape(clusters.shape[1], -1))
+        sizes: Floats = np.asarray(clusters.sum(axis=1))
+        return np.asarray(sums - np.outer(sizes / sizes.sum(), sums.sum(axis=0)))
+
+    def effective_clusters(self, by_pair: Floats) -> Floats:
+        """G, for each of some combinations of the scores."""
+        by_state = np.einsum("sa,sak->sk", self.logit.choices, by_pair**2)
+        held = self.decisions.clusters @ np.repeat(by_state, by_pair.shape[1], axis=0)
+        shares = held / held.sum(axis=0).clip(1e-300)
+        return np.asarray(1 / (shares**2).sum(axis=0).clip(1 / len(shares)))
+
+
+@dataclass(frozen=True, eq=False)
+class Covariance:
+    """Of the estimated parameters, in the order of `scores.columns`."""
+
+    scores: Scores
+    bread: Floats
+    """The inverse curvature, which is the covariance if the model is right."""
+    matrix: Floats
+    clustered: Mask
+    """False too where the episodes are too few or too alike to show a parameter's spread."""
+
+    @classmethod
+    def of(cls, scores: Scores, errors: Errors) -> Covariance | None:
+        """None where the likelihood is not curved in every direction."""
+        if errors == "bhhh":
+            bread = scores.inverse(gram(scores.by_pair, scores.decisions.counts()))
+        elif (bread := scores.inverse(scores.hessian)) is None:
+            # Against a bound, the loss need not curve upwards.
+            bread = scores.inverse(scores.information)
+        if bread is None:
+            return None
+        if errors != "clustered":
+            return cls(scores, bread, bread, np.zeros(len(bread), bool))
+        influence = scores.by_pair @ bread
+        n = scores.effective_clusters(influence)
+        pulls = scores.by_cluster(influence)
+        sandwich = pulls.T @ pulls * len(pulls) / (len(pulls) - 1)
+        shown = (n >= 2) & (sandwich.diagonal() >= 1e-4 * bread.diagonal())
+        matrix = sandwich * np.outer(shown, shown) + bread * np.outer(~shown, ~shown)
+        return cls(scores, bread, matrix, shown)
+
+    def degrees_of_freedom(self, combinations: Floats) -> Floats:
+        """For each column of coefficients on the parameters."""
+        n = self.scores.effective_clusters(self.scores.by_pair @ (self.bread @ combinations))
+        return np.where(self.clustered @ np.abs(combinations) > 0, np.maximum(n - 1, 1), np.inf)
+
+    @cached_property
+    def root(self) -> Floats:
+        """A matrix L with LLᵀ the covariance, and a row for every parameter."""
+        scale = np.sqrt(self.matrix.diagonal())
+        safe = np.where(scale > 0, scale, 1.0)
+        values, vectors = np.linalg.eigh(self.matrix / np.outer(safe, safe))
+        root = np.zeros((len(self.scores.logit.parameters), len(scale)))
+        # The symmetric root, since eigenvectors have no definite sign.
+        root[self.scores.columns] = (
+            scale[:, None] * vectors * np.sqrt(values * (values > 1e-13)) @ vectors.T
+        )
+        return root

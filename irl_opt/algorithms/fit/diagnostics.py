@@ -1,0 +1,122 @@
+"""Tests of what a fit assumes: its discount, its side constraints, and one reward for all."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import chdtrc, stdtr
+
+from irl_opt.algorithms.fit.covariance import Scores
+from irl_opt.logit.likelihood import DISCOUNT, MISTAKES
+from irl_opt.numerics.arrays import Floats
+
+REJECT = 0.005
+"""The p-value under which the data clearly reject an assumption."""
+WIDE = 1.5
+"""Scores whose variance is less than this many times the model's show no second reward."""
+
+
+@dataclass(frozen=True)
+class DiscountTest:
+    """The score test of the discount, with the other parameters refitted.
+
+    Attributes
+    ----------
+    p_value
+        The larger of the model's own and that clustered by episode.
+    larger
+        Whether the likelihood rises with the discount.
+    inflation
+        The variance of the score across episodes, over what the model expects.
+    degrees_of_freedom
+        Of that variance.
+    """
+
+    p_value: float
+    larger: bool
+    inflation: float
+    degrees_of_freedom: float
+
+    @property
+    def rejects(self) -> bool:
+        """Whether the data clearly reject the discount."""
+        return self.p_value < REJECT
+
+
+@dataclass(frozen=True)
+class SpreadTest:
+    """The test that all episodes share one reward, by the spread of their scores.
+
+    Attributes
+    ----------
+    p_value
+        Corrected for the number of parameters.
+    ratio
+        The variance of the episodes' scores, over that of as many independent decisions.
+    position
+        Of the parameter for which that ratio stands out most.
+    """
+
+    p_value: float
+    ratio: float
+    position: int
+
+    @property
+    def rejects(self) -> bool:
+        """Whether the episodes clearly do not share one reward."""
+        return self.p_value < REJECT and self.ratio > WIDE
+
+
+def discount_test(scores: Scores) -> DiscountTest | None:
+    """None where the weights can mimic any other discount, or the discount changes no choice."""
+    logit, counts = scores.logit, scores.decisions.counts()
+    if (inverse := scores.inverse(scores.information)) is None:
+        return None
+    column = np.array([len(logit.parameters) + DISCOUNT])
+    own = logit.scores(column, logit.advantages(column))
+    expected = counts.sum(axis=1, keepdims=True) * logit.choices
+    shared = np.einsum("sa,sak->k", expected * own[:, :, 0], scores.by_pair)
+    rest = own - (scores.by_pair @ (inverse @ shared))[:, :, None]
+    variance = float(np.vdot(expected, rest**2))
+    if variance <= 1e-14 * np.vdot(expected, own**2):
+        return None
+    slope, n = float(np.vdot(counts, rest)), max(float(scores.effective_clusters(rest)[0]), 2.0)
+    if logit.parameters[DISCOUNT] == (1 if slope > 0 else 0):
+        slope = 0.0  # No discount lies on that side.
+    clustered = max(float((scores.by_cluster(rest) ** 2).sum()) * n / (n - 1), 1e-4 * variance)
+    p_value = max(
+        chdtrc(1, slope**2 / variance), 2 * stdtr(n - 1, -abs(slope) / np.sqrt(clustered))
+    )
+    return DiscountTest(float(p_value), slope > 0, clustered / variance, n - 1)
+
+
+def spread_test(scores: Scores) -> SpreadTest | None:
+    """If one reward holds, an episode's scores are uncorrelated, so their variances add up.
+
+    An episode with a reward of its own pulls the same way decision after decision.
+    """
+    inverse = scores.inverse(scores.information)
+    if inverse is None or not inverse.size or scores.decisions.clusters.shape[0] < 2:
+        return None
+    # Both the scores and their effects on the estimates, since correlated features hide either.
+    pulls = np.concatenate([scores.by_pair @ inverse, scores.by_pair], axis=-1)
+    positions = np.tile(scores.columns, 2)
+    clusters = scores.decisions.clusters
+    alone = np.asarray(clusters @ (pulls**2).reshape(clusters.shape[1], -1))
+    total = alone.sum(axis=0).clip(1e-300)
+    freedom = np.maximum(1 / ((alone / total) ** 2).sum(axis=0).clip(1e-300) - 1, 1)
+    ratios = (scores.by_cluster(pulls) ** 2).sum(axis=0) / total
+    p_values = np.where(ratios > WIDE, chdtrc(freedom, ratios * freedom), 1.0)
+    worst = int(p_values.argmin())
+    p_value = min(float(p_values[worst]) * len(p_values), 1.0)
+    return SpreadTest(p_value, float(ratios[worst]), int(positions[worst]))
+
+
+def constraints_are_rejected(scores: Scores) -> bool:
+    """Whether the likelihood clearly rises beyond an inequality that binds: the score test."""
+    if (inverse := scores.inverse(scores.information)) is None:
+        return False
+    slope: Floats = np.einsum("sa,sak->k", scores.decisions.counts(), scores.by_pair)
+    slope[scores.columns == len(scores.logit.parameters) + MISTAKES] = 0.0
+    return bool(chdtrc(max(len(slope), 1), slope @ inverse @ slope) < REJECT)

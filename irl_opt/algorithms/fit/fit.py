@@ -1,0 +1,274 @@
+"""The reward under which noisy decisions are likeliest."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+from irl_opt.algorithms.fit.assessment import Assessment, assess
+from irl_opt.algorithms.fit.covariance import Errors
+from irl_opt.algorithms.fit.descent import MOST_ROUNDS, Fitter
+from irl_opt.algorithms.fit.draws import Draws, draw
+from irl_opt.algorithms.fit.result import Fitted
+from irl_opt.algorithms.fit.selection import Choices, select
+from irl_opt.algorithms.inference.region import Region
+from irl_opt.errors import InputError, SolverError
+from irl_opt.language.constraint import Constraint
+from irl_opt.logit.route_logit import Routes
+from irl_opt.lp.registry import SolverLike
+from irl_opt.model.features import Features, as_features
+from irl_opt.model.logs.decisions import as_decisions
+from irl_opt.model.logs.log import Log
+from irl_opt.model.mdp import MDP, as_mdp
+from irl_opt.problem import Problem
+from irl_opt.runtime.arguments import count, generator, number
+from irl_opt.runtime.deadline import Deadline, TimeLimit
+from irl_opt.runtime.progress import Progress, as_progress
+from irl_opt.types import Discount, FeaturesLike, PolicyLike
+
+MOST_WEIGHTS = 10_000
+FIRST_RATE = 0.05
+"""Where an estimate of the mistake rate starts."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit(Fitted):
+    """The estimates of `fit`. `assess` says how far to trust them.
+
+    Attributes
+    ----------
+    weights, reward
+        For the user's features alone.
+    intercept, mistake_rate, discount
+        The other parameters of the model.
+    policy
+        S×A: the fitted probability of each action.
+    log_likelihood, objective, l1, l1_search, discount_profile
+        What was maximised, and how λ and the discount were chosen.
+    separated, converged, stop_reason, history
+        How the descent ended.
+    problem, solver, certificate
+        The last linear program, which shows that no step gains anything.
+    """
+
+    def assess(
+        self,
+        resamples: int | None = None,
+        *,
+        errors: Errors = "clustered",
+        executor: Executor | None = None,
+        time_limit: TimeLimit = None,
+        progress: Progress | None = None,
+    ) -> Assessment:
+        """Intervals, held-out scores, tests of the model, and what is left unexplained.
+
+        Parameters
+        ----------
+        resamples
+            How many resamples of the episodes to fit. Giving it means the bootstrap.
+        errors
+            "clustered" allows for any dependence within an episode. "hessian" and "bhhh" take the
+            decisions as independent. "bootstrap" fits 200 resamples, or fewer with many weights.
+        executor
+            For the bootstrap, such as a process pool. It does not change the result.
+        time_limit
+            Seconds, after which resampling stops.
+        progress
+            A function of one `Step`.
+
+        Returns
+        -------
+        Assessment
+
+        Raises
+        ------
+        InputError
+            If `errors` is unknown, or takes no `resamples`.
+        """
+        progress = as_progress(progress)
+        return assess(self, errors, resamples, executor, Deadline.after(time_limit), progress)
+
+    @cached_property
+    def assessment(self) -> Assessment:
+        """`assess()`, run when a plot or a report first needs it."""
+        return self.assess()
+
+    def draws(
+        self,
+        n: int = 200,
+        *,
+        seed: int = 0,
+        time_limit: TimeLimit = None,
+        progress: Progress | None = None,
+    ) -> Draws:
+        """Noisy experts that the data leave open, with all their parameters drawn together.
+
+        They match the clustered intervals. Where there are none, they are fits of resamples, and
+        `.caveat` says so.
+
+        Parameters
+        ----------
+        n
+            How many. Resamples that do not settle in time are left out.
+        seed
+            The same seed gives the same draws.
+        time_limit
+            Seconds, after which resampling stops.
+        progress
+            A function of one `Step`.
+
+        Returns
+        -------
+        Draws
+
+        Raises
+        ------
+        SolverError
+            If resamples are needed and none has a fit.
+        """
+        n, seed = count(n, "the number of draws"), count(seed, "seed", least=0)
+        return draw(self, n, seed, Deadline.after(time_limit), as_progress(progress))
+
+    def __repr__(self) -> str:
+        shown = {"log_likelihood": self.log_likelihood, "l1": self.l1}
+        shown |= {name: x for name in ("intercept", "mistake_rate") if (x := getattr(self, name))}
+        texts = [f"{name}={x:.6g}" for name, x in shown.items()]
+        if self.own_discount:
+            average = isinstance(self.discount, str)
+            texts.append(
+                f"discount={self.discount!r}" if average else f"discount={self.discount:.6g}"
+            )
+        return f"Fit({', '.join([*texts, self.stop_reason])})"
+
+
+def fit(
+    mdp: MDP,
+    log: Log | PolicyLike,
+    *,
+    features: FeaturesLike | Features | None = None,
+    l1: float | Literal["auto"] = "auto",
+    intercept: float | Literal["auto"] = "auto",
+    mistakes: float | Literal["auto"] = "auto",
+    discount: Discount | Literal["estimate"] | None = None,
+    subject_to: Constraint | Iterable[Constraint] = (),
+    solver: SolverLike = "auto",
+    seed: int = 0,
+    max_rounds: int | None = None,
+    time_limit: TimeLimit = None,
+    progress: Progress | None = None,
+) -> Fit:
+    """Fit a reward by maximum likelihood, for an expert who chooses by a logit of action values.
+
+    Parameters
+    ----------
+    mdp
+        The dynamics, which are taken as known.
+    log
+        A `Log`, a list of episodes of (state, action) index pairs, or a policy, which may be noisy
+        and may leave states out.
+    features
+        As for `recover`. Without them each state has a weight.
+    l1
+        λ, for features scaled to a size of 1. "auto" is 0, unless a penalty is clearly better on
+        held-out episodes or the likelihood has no maximum.
+    intercept
+        A constant that each step pays. "auto" or True estimates one where episodes can end and no
+        feature can have its effect. False gives none, and a number fixes it.
+    mistakes
+        The share of decisions that are drawn at random. "auto" estimates it where the data clearly
+        show one, and True in any case. False gives none, and a number fixes it.
+    discount
+        "estimate", or a number or "average" to use in place of the MDP's.
+    subject_to
+        Side constraints on the weights, such as `Weight("wear") <= 0`.
+    solver
+        Any backend, for the linear programs.
+    seed
+        Decides the folds, the resamples and the samples.
+    max_rounds
+        Stop the final descent early, with `.converged` false.
+    time_limit
+        In seconds.
+    progress
+        A function of one `Step`.
+
+    Returns
+    -------
+    Fit
+
+    Raises
+    ------
+    InputError
+        If the log does not match the MDP, or there are too many weights.
+    InfeasibleError
+        If the side constraints conflict.
+    SolverError
+        At the time limit, or if the fit does not settle and `max_rounds` was not given.
+    """
+    progress = as_progress(progress)
+    mdp = as_mdp(mdp, "fit")
+    given = _choices(mdp, l1, intercept, mistakes, discount)
+    rounds = MOST_ROUNDS if max_rounds is None else count(max_rounds, "max_rounds")
+    checked = as_features(mdp, features)
+    _check_size(len(checked.names), MOST_WEIGHTS, "")
+    constraints = Problem(mdp, features=checked).subject_to(subject_to).constraints
+    region, deadline = Region.of(checked, constraints), Deadline.after(time_limit)
+    fitter = Fitter(checked, constraints, region, solver, deadline, mistakes=mistakes is True)
+    decisions = as_decisions(mdp, log, generator(seed))
+    if given.discount == 1 and (routes := Routes.of(checked)):
+        decisions = decisions.only_seen()
+        fitter = replace(fitter, routes=replace(routes, states=decisions.states))
+    if not region.is_box:
+        where = f" on {mdp!r} under side constraints that are more than bounds"
+        _check_size(len(checked.names), fitter.most_dense_weights, where)
+    found = select(fitter, decisions, given, rounds, progress)
+    descent = found.fitter.check(decisions.counts(), found.descent, rounds, progress)
+    if not descent.converged and max_rounds is None:
+        raise SolverError(
+            f"the likelihood did not settle in {rounds} rounds; try a larger l1 or fewer features"
+        )
+    last = descent.solution
+    assert last is not None
+    solution = replace(last, point=replace(last.point, weights=descent.logit.weights))
+    found = replace(found, fitter=replace(found.fitter, deadline=Deadline()), descent=descent)
+    return Fit(solution, found, decisions, seed)
+
+
+def _choices(
+    mdp: MDP,
+    l1: float | str,
+    intercept: float | str,
+    mistakes: float | str,
+    discount: Discount | Literal["estimate"] | None,
+) -> Choices:
+    def given(value: float | str, what: str, least: float = 0.0) -> float | None:
+        if not isinstance(value, str):
+            return number(value, what, least=least)
+        if value != "auto":
+            raise InputError(f"{what} must be 'auto' or a number, not {value!r}")
+        return None
+
+    rate = FIRST_RATE if mistakes is True else given(mistakes, "mistakes")
+    if rate is not None and rate >= 1:
+        raise InputError(f"mistakes is a share of the decisions, so it is below 1, not {rate:g}")
+    if isinstance(discount, str) and discount not in ("estimate", "average"):
+        raise InputError(f"discount must be 'estimate' or a number, or 'average', not {discount!r}")
+    if discount is not None and discount != "estimate":
+        mdp = mdp.with_discount(discount)
+    return Choices(
+        given(l1, "l1"),
+        None if intercept is True else given(intercept, "intercept", -float("inf")),
+        rate,
+        None if discount == "estimate" else mdp.gamma,
+    )
+
+
+def _check_size(n_weights: int, most: int, where: str) -> None:
+    if n_weights > most:
+        raise InputError(
+            f"fit takes at most {most:,} weights{where}, not {n_weights:,}; give it fewer features "
+            "(without any, each state has a weight)"
+        )

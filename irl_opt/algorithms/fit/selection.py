@@ -1,0 +1,154 @@
+"""What `fit` decides for itself: an intercept, a penalty and a rate of mistakes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+from scipy.special import logit as log_odds
+
+from irl_opt.algorithms.fit.descent import MOST_ROUNDS, ROUGH, Descent, Fitter
+from irl_opt.algorithms.fit.discount import FIRST, Profile, profile_discount
+from irl_opt.algorithms.fit.identification import intercept_matters, smallest
+from irl_opt.algorithms.fit.start import costly_start, valid_start
+from irl_opt.algorithms.fit.validation import CLEAR, Fold, choose_l1
+from irl_opt.logit.likelihood import INTERCEPT, MISTAKES, Logit, parameters_of
+from irl_opt.model.logs.decisions import Decisions
+from irl_opt.numerics.arrays import Floats
+from irl_opt.runtime.progress import Progress, Step, silent
+
+FEW_WEIGHTS = 10
+DECISIONS_EACH = 10
+"""Overfitting costs about half a unit of log-likelihood for each weight. So with few weights, and
+this many decisions for each, no penalty can gain what is `CLEAR`."""
+HIGH_RATE = 0.1
+FIRST_RATES = (0.003, 0.03, HIGH_RATE, 0.3)
+"""Of mistakes."""
+
+
+@dataclass(frozen=True, eq=False)
+class Choices:
+    """The arguments of `fit` that choose its model. None leaves the choice to the data."""
+
+    l1: float | None
+    intercept: float | None
+    mistake_rate: float | None
+    """Where the fit starts, if the fitter estimates it in any case."""
+    discount: float | None
+    """γ, which is 1 for the average too."""
+
+
+@dataclass(frozen=True, eq=False)
+class Maximum:
+    """The best fit of one model."""
+
+    fitter: Fitter
+    descent: Descent
+    profile: Profile | None = None
+    """If the discount was estimated."""
+    l1_search: pd.DataFrame | None = None
+    folds: list[Fold] = field(default_factory=list)
+    mistakes_in_doubt: bool = False
+    """Whether a rate of mistakes was left to the data, and they did not clearly show one."""
+
+
+def maximise(
+    fitter: Fitter,
+    counts: Floats,
+    l1: float,
+    start: Logit,
+    *,
+    discount: bool,
+    max_rounds: int = MOST_ROUNDS,
+    progress: Progress = silent,
+) -> Maximum:
+    """Over the fitter's free parameters, and over the discount if that is asked for."""
+    profile = None
+    if discount:
+        profile = profile_discount(fitter, counts, l1, start, progress, fine=True)
+        descent = profile.best
+    else:
+        descent = fitter.fit(counts, l1, start, max_rounds=max_rounds, progress=progress)
+    return Maximum(fitter, smallest(fitter, descent, counts), profile)
+
+
+def select(
+    fitter: Fitter, decisions: Decisions, given: Choices, max_rounds: int, progress: Progress
+) -> Maximum:
+    """The fit with what is given, and with whatever else the data clearly call for."""
+    counts, mdp = decisions.counts(), decisions.mdp
+    parameters = parameters_of(
+        fitter.smallest_weights(),
+        given.intercept or 0.0,
+        given.mistake_rate or 0.0,
+        FIRST if given.discount is None else given.discount,
+    )
+    may_have_intercept = given.intercept is None and mdp.terminal.any()
+    if may_have_intercept and intercept_matters(fitter, costly_start(fitter, parameters), counts):
+        # This cancels what the logit model pays for having a choice.
+        entropy = np.log(mdp.allowed.sum(axis=1)[~mdp.terminal]).mean()
+        paying = parameters.copy()
+        paying[INTERCEPT] = -entropy
+        start = costly_start(fitter, paying)
+        found = _select(
+            replace(fitter, intercept=True), start, decisions, given, max_rounds, progress
+        )
+        # It may have mattered only on the way to an end that the fitted expert never comes near.
+        if found.descent.separated or intercept_matters(fitter, found.descent.logit, counts):
+            return found
+    start = valid_start(fitter, parameters, counts)
+    return _select(fitter, start, decisions, given, max_rounds, progress)
+
+
+def _select(
+    fitter: Fitter,
+    start: Logit,
+    decisions: Decisions,
+    given: Choices,
+    max_rounds: int,
+    progress: Progress,
+) -> Maximum:
+    counts = decisions.counts()
+
+    def best(fitter: Fitter, l1: float, start: Logit) -> Maximum:
+        estimate = given.discount is None
+        return maximise(
+            fitter, counts, l1, start, discount=estimate, max_rounds=max_rounds, progress=progress
+        )
+
+    l1, search, folds = given.l1 or 0.0, None, list[Fold]()
+    n_weights = int(np.count_nonzero(~fitter.region.fixed))
+    automatic = given.l1 is None and decisions.n_groups > 1
+    few = n_weights <= min(FEW_WEIGHTS, counts.sum() / DECISIONS_EACH)
+    found = best(fitter, l1, start) if few or not automatic else None
+    # Where mistakes explain a rare action, a penalty would only hand it back to its weight.
+    if found is None or (automatic and found.descent.separated and not fitter.mistakes):
+        l1, folds, search = choose_l1(fitter, decisions, start, progress)
+        found = best(fitter, l1, folds[0].logit)
+    if given.mistake_rate is None and found.descent.converged:
+        progress(Step("looking for mistakes"))
+        erring = replace(fitter, mistakes=True)
+        if near := _with_clear_mistakes(erring, found.descent, counts, l1):
+            found, folds = best(erring, l1, near), []
+    in_doubt = given.mistake_rate is None and not found.fitter.mistakes
+    return replace(found, l1_search=search, folds=folds, mistakes_in_doubt=in_doubt)
+
+
+def _with_clear_mistakes(fitter: Fitter, plain: Descent, counts: Floats, l1: float) -> Logit | None:
+    """An expert who makes mistakes and explains the decisions clearly better, if one is found."""
+    if plain.separated and (fitter.has_many_weights or fitter.is_perfect(plain.logit, counts)):
+        return None
+    starts = [plain.logit.changed(MISTAKES, log_odds(rate)) for rate in FIRST_RATES]
+    start = min(starts, key=lambda start: start.loss(counts))
+    if plain.logit.loss(counts) - start.loss(counts) > CLEAR:
+        return start
+    # Many weights can fit noise by making some choices sure and calling the rest mistakes.
+    if fitter.has_many_weights:
+        return None
+    # Mistakes flatten the plain fit, so its own best rate may be 0. A higher start gets past that.
+    # It only has to show whether the gain is clear, so it need not follow a rate all the way to 0.
+    slack = max(ROUGH, CLEAR / 10 / len(plain.logit.weights))
+    trial = fitter.fit(counts, l1, starts[2], rough=True, slack=slack, max_rounds=30)
+    gain = (plain.objective - trial.objective) * counts.sum()
+    return trial.logit if gain > CLEAR else None

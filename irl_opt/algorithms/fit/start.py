@@ -1,0 +1,111 @@
+"""A first expert for a fit, where the smallest weights give none.
+
+At γ = 1 the logit model has no values unless every cycle costs more than the entropy of its
+choices, so it has none at w = 0. A high enough cost for each step always gives values. That cost is
+the intercept if there is one, and otherwise must come from the features.
+"""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+from scipy.sparse.linalg import lsqr
+
+from irl_opt.algorithms.fit.descent import Fitter
+from irl_opt.errors import InputError
+from irl_opt.logit.likelihood import DISCOUNT, INTERCEPT, Logit, NoValuesError
+from irl_opt.numerics.arrays import Floats, Sparse
+
+STAGES = 15
+"""Fits, each with less of a cost that the model does not have."""
+RISING = (0.9, 0.99, 0.999, 0.9999)
+"""Discounts on the way to the average."""
+
+
+def costly_start(fitter: Fitter, parameters: Floats) -> Logit:
+    """The expert of these parameters or, if that has no values, one whose steps cost enough."""
+    try:
+        return fitter.logit(parameters)
+    except NoValuesError:
+        if not fitter.features.mdp.terminal.any():
+            raise
+    best = np.asarray(_steps(fitter) @ parameters[:INTERCEPT]).max()
+    costly = parameters.copy()
+    costly[INTERCEPT] = -best - _step_cost(fitter)
+    return fitter.logit(costly)
+
+
+def valid_start(fitter: Fitter, parameters: Floats, counts: Floats) -> Logit:
+    """An expert with values whose parameters differ from these in the weights alone.
+
+    Raises
+    ------
+    InputError
+        If none is found.
+    """
+    mdp = fitter.features.mdp
+    try:
+        return fitter.logit(parameters)
+    except NoValuesError as error:
+        reason = error
+    search = _by_cost if mdp.terminal.any() else _by_discount
+    if found := search(replace(fitter, intercept=False, mistakes=False), parameters, counts):
+        return found
+    raise InputError(
+        f"no weights were found to start the fit from, since {reason}. Leave the intercept to the "
+        "fit, add a feature that every step has, loosen the side constraints, or use a discount "
+        "below 1"
+    )
+
+
+def _by_cost(fitter: Fitter, parameters: Floats, counts: Floats) -> Logit | None:
+    region, steps = fitter.region, _steps(fitter)
+    # The weights that come nearest to paying 1 at every step nearly always serve, turned round.
+    scale = ~region.fixed / fitter.features.sizes
+    constant = scale * lsqr(steps * scale, np.ones(steps.shape[0]))[0]
+    for times in (1, 4, 16):
+        trial = parameters.copy()
+        trial[:INTERCEPT] = region.clip(trial[:INTERCEPT] - times * _step_cost(fitter) * constant)
+        if region.contains(trial[:INTERCEPT]):
+            with suppress(NoValuesError):
+                return fitter.logit(trial)
+    # Otherwise fit with an extra cost, which the weights take over as it is withdrawn.
+    logit, wanted = costly_start(fitter, parameters), parameters[INTERCEPT]
+    for _ in range(STAGES):
+        logit = fitter.fit(counts, 0.0, logit, rough=True, max_rounds=10).logit
+        extra = logit.parameters[INTERCEPT] - wanted
+        for kept in 1 - 0.5 ** np.arange(8):
+            with suppress(NoValuesError):
+                logit = logit.changed(INTERCEPT, wanted + kept * extra)
+                break
+        else:
+            return None
+        if not kept:
+            return logit
+    return None
+
+
+def _by_discount(fitter: Fitter, parameters: Floats, counts: Floats) -> Logit | None:
+    trial = parameters.copy()
+    for discount in RISING:
+        trial[DISCOUNT] = discount
+        logit = fitter.fit(counts, 0.0, fitter.logit(trial), rough=True).logit
+        with suppress(NoValuesError):
+            return logit.changed(DISCOUNT, 1.0)
+        trial = logit.parameters.copy()
+    return None
+
+
+def _steps(fitter: Fitter) -> Sparse:
+    """The features of each step that can be taken."""
+    features, mdp = fitter.features, fitter.features.mdp
+    if fitter.routes:
+        return fitter.routes.by_link[np.flatnonzero(fitter.routes.used)]
+    return features.matrix[np.flatnonzero(mdp.allowed if features.per_action else ~mdp.terminal)]
+
+
+def _step_cost(fitter: Fitter) -> float:
+    """More than any choice is worth."""
+    return float(np.log(fitter.features.mdp.allowed.sum(axis=1).max()) + 1)

@@ -1,0 +1,1 @@
+"""What the data leave open about the weights, whichever method estimated them."""

@@ -1,0 +1,1 @@
+"""A reward under which the expert's decisions are optimal."""

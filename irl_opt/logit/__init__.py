@@ -1,0 +1,1 @@
+"""The logit chooser and its likelihood, in any model and on networks."""

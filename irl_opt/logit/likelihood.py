@@ -1,0 +1,395 @@
+"""The logit (maximum causal entropy) model of a noisy expert, and how well it explains counts.
+
+    Q = R + γPV        V(s) = log Σₐ exp Q(s, a)        π(a | s) = exp(Q(s, a) − V(s))
+
+The reward is R = Φw, plus an intercept c in every state that is not terminal. The expert follows π,
+but with the mistake rate ε draws lots instead, so choices follow p = (1 − ε)π + ε·uniform. With nₛₐ
+the share of the decisions that took a in s, the loss is −Σ nₛₐ log p(a | s).
+
+With Ψ = (I − γP_π)⁻¹Φ_π, the slope of log π(a | s) is the advantage Aₛₐ = Φₛₐ + γPₐ(s)Ψ − Ψ(s). The
+intercept acts as a feature of ones, and the discount as the feature PV. Without mistakes,
+
+    gradient = Σ (uₛπₛₐ − nₛₐ) Φₛₐ        Hessian = Σ uₛπₛₐ AₛₐAₛₐᵀ
+
+where u = (I − γP_π)⁻ᵀ(nₛ − γPᵀn). With mistakes, n counts only the share r = (1 − ε)π / p of each
+decision that was deliberate, and doubt about which those were takes away from the Hessian.
+
+Under the average, V(s) + g stands for V(s), and the linear system is that of `criterion.py`. There
+and at γ = 1, some parameters give no values.
+
+The parameters are numbered: first the weights, then the three of `EXTRAS`.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections import deque
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.special import expit
+
+from irl_opt.errors import InputError, SolverError
+from irl_opt.model.criterion import Undiscounted
+from irl_opt.model.features import Features
+from irl_opt.model.mdp import MDP
+from irl_opt.model.planning.chain import Chain, q_values
+from irl_opt.model.planning.plan import better_policies
+from irl_opt.model.policy import uniform_policy
+from irl_opt.numerics.arrays import Floats, Ints, Mask
+
+MOST_SWEEPS = 200
+EXTRAS = ("intercept", "mistake rate", "discount")
+INTERCEPT, MISTAKES, DISCOUNT = -3, -2, -1
+"""Positions from the end of a vector of parameters. The mistake rate stands there as its log odds,
+which are −∞ for none."""
+
+
+class NoValuesError(SolverError):
+    """Without discounting, the noisy expert of this reward stays among some states for ever."""
+
+    def __init__(self, mdp: MDP, reward: Floats) -> None:
+        super().__init__()
+        self.args = self._cause = mdp, reward
+
+    def __str__(self) -> str:
+        # Finding the state takes a solve, which a search that merely steps back can spare.
+        mdp, reward = self._cause
+        state = mdp.states[_lingering_state(mdp, reward)]
+        return (
+            f"with discount={'1' if mdp.terminal.any() else repr(mdp.discount)} the noisy expert "
+            f"has no values: it would stay around state {state!r} for ever, where choosing freely "
+            "is worth more than it costs"
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Logit(ABC):
+    """The noisy expert of some parameters.
+
+    Its tables, and the shares that it takes, have a column for each action and a row for each
+    state. A model that can do so cheaply may keep rows only for the states in which decisions
+    were seen.
+    """
+
+    features: Features
+    parameters: Floats
+
+    @abstractmethod
+    def at(self, parameters: Floats) -> Logit:
+        """The expert of other parameters, or a `NoValuesError`."""
+
+    @property
+    @abstractmethod
+    def everywhere(self) -> Logit:
+        """The same expert, with a row for every state."""
+
+    @property
+    @abstractmethod
+    def allowed(self) -> Mask:
+        """The actions of each row."""
+
+    @property
+    @abstractmethod
+    def policy(self) -> Floats:
+        """π."""
+
+    @property
+    @abstractmethod
+    def log_policy(self) -> Floats:
+        """log π, with 0 for actions that are not allowed."""
+
+    @abstractmethod
+    def advantages(self, columns: Ints) -> Floats:
+        """A, of shape rows×A×columns. It is exactly 0 where only rounding sets actions apart."""
+
+    @abstractmethod
+    def _reward_slopes(self, shares: Floats) -> tuple[Floats, float, float]:
+        """The gradient without mistakes: in the weights, the intercept and the discount."""
+
+    @abstractmethod
+    def _curvature(self, columns: Ints, advantages: Floats, shares: Floats) -> Floats:
+        """The Hessian without mistakes."""
+
+    def changed(self, position: int, value: float) -> Logit:
+        """The expert that differs in one parameter."""
+        parameters = self.parameters.copy()
+        parameters[position] = value
+        return replace(self, parameters=parameters) if position == MISTAKES else self.at(parameters)
+
+    @property
+    def weights(self) -> Floats:
+        """The weights of the features."""
+        return self.parameters[:INTERCEPT]
+
+    @property
+    def mistake_rate(self) -> float:
+        """The share of decisions that are mistakes."""
+        return float(expit(self.parameters[MISTAKES]))
+
+    @cached_property
+    def log_choices(self) -> Floats:
+        """log p, with 0 for actions that are not allowed."""
+        if not (rate := self.mistake_rate):
+            return self.log_policy
+        allowed = self.allowed
+        lots = np.log(rate / allowed.sum(axis=1, keepdims=True).clip(1))
+        logs = np.zeros(allowed.shape)
+        return np.asarray(np.logaddexp(self._log_deliberate, lots, out=logs, where=allowed))
+
+    @cached_property
+    def choices(self) -> Floats:
+        """p."""
+        if not self.mistake_rate:
+            return self.policy
+        return np.asarray(np.exp(self.log_choices) * self.allowed)
+
+    @cached_property
+    def deliberate(self) -> Floats:
+        """r, the chance that a decision was no mistake."""
+        if not self.mistake_rate:
+            return np.ones(self.allowed.shape)
+        return np.asarray(np.exp(self._log_deliberate - self.log_choices))
+
+    @property
+    def _log_deliberate(self) -> Floats:
+        return np.asarray(self.log_policy - np.logaddexp(0.0, self.parameters[MISTAKES]))
+
+    def loss(self, shares: Floats) -> float:
+        """The negative log-likelihood of decisions with these shares."""
+        return -float(np.vdot(shares, self.log_choices))
+
+    def gradient(self, shares: Floats) -> Floats:
+        """The slope of the loss in every parameter, at the cost of one solve."""
+        meant = shares * self.deliberate
+        weights, intercept, discount = self._reward_slopes(meant)
+        mistakes = meant.sum() - (1 - self.mistake_rate) * shares.sum()
+        return np.append(weights, [intercept, mistakes, discount])
+
+    def scores(self, columns: Ints, advantages: Floats) -> Floats:
+        """Rows×A×columns: the slope of log p."""
+        if not self.mistake_rate:
+            return advantages
+        r = self.deliberate[:, :, None]
+        return np.where(self._is_mistakes(columns), 1 - self.mistake_rate - r, r * advantages)
+
+    def information(self, scores: Floats, shares: Floats) -> Floats:
+        """Fisher's information: the scores' covariance, summed over the decisions' states."""
+        return gram(scores, shares.sum(axis=1, keepdims=True) * self.choices)
+
+    def hessian(self, columns: Ints, advantages: Floats, shares: Floats) -> Floats:
+        """The curvature of the loss, in any parameters but the discount."""
+        r, rate = self.deliberate, self.mistake_rate
+        hessian = self._curvature(columns, advantages, shares * r)
+        if rate:
+            mistakes = self._is_mistakes(columns)
+            hessian += np.diag(mistakes * rate * (1 - rate) * shares.sum())
+            hessian -= gram(advantages - mistakes, shares * r * (1 - r))
+        return hessian
+
+    def _is_mistakes(self, columns: Ints) -> Floats:
+        return np.asarray(columns == len(self.parameters) + MISTAKES, float)
+
+
+@dataclass(frozen=True, eq=False)
+class GeneralLogit(Logit):
+    """The noisy expert in any MDP, with a row for every state."""
+
+    values: Floats
+    """V, for the features less their offsets."""
+    logs: Floats
+    """S×A: log π."""
+    chain: Chain
+    """Of π."""
+
+    @classmethod
+    def of(
+        cls, features: Features, parameters: Floats, near: GeneralLogit | None = None
+    ) -> GeneralLogit:
+        """By soft policy iteration, from the policy of `near`.
+
+        Raises
+        ------
+        NoValuesError
+            If there is no discounting, and these parameters give the model no values.
+        """
+        if parameters[DISCOUNT] != features.mdp.gamma:
+            features = with_discount(features, parameters[DISCOUNT])
+        mdp = features.mdp
+        reward = features.centred.reward(parameters[:INTERCEPT]).reshape(mdp.n_states, -1)
+        reward = np.broadcast_to(reward + parameters[INTERCEPT] * ~mdp.terminal[:, None], mdp.shape)
+        chain = near.chain if near else Chain(mdp, uniform_policy(mdp))
+        if chain.mdp is not mdp:
+            chain = Chain(mdp, chain.policy)
+        logs = near.log_policy if near else np.log(np.where(mdp.allowed, chain.policy, 1.0))
+        settle = _settle if mdp.gamma < 1 else _settle_undiscounted
+        return cls(features, parameters, *settle(reward, chain, logs))
+
+    def at(self, parameters: Floats) -> Logit:
+        """The expert of other parameters."""
+        return GeneralLogit.of(self.features, parameters, self)
+
+    @property
+    def everywhere(self) -> Logit:
+        """This expert."""
+        return self
+
+    @property
+    def allowed(self) -> Mask:
+        """The actions of each state."""
+        return self.features.mdp.allowed
+
+    @property
+    def policy(self) -> Floats:
+        """π."""
+        return self.chain.policy
+
+    @property
+    def log_policy(self) -> Floats:
+        """log π, with 0 for actions that are not allowed."""
+        return self.logs
+
+    def advantages(self, columns: Ints) -> Floats:
+        """A, of shape S×A×columns. It is exactly 0 where only rounding sets actions apart."""
+        mdp, chain = self.features.mdp, self.chain
+        own = self._own(columns)
+        collected = np.asarray(chain.mixer @ own.reshape(mdp.allowed.size, -1))
+        values = chain.solve(collected)
+        # Pivoting carries the rounding of huge values into states that never meet them.
+        values = np.ascontiguousarray(values + chain.solve(collected - chain.bellman @ values))
+        q = own + mdp.gamma * (mdp.matrix @ values).reshape(own.shape)
+        noise = 1e-12 * (np.abs(own) + (mdp.matrix @ np.abs(values)).reshape(own.shape))
+        if mdp.gamma == 1:
+            noise *= max(1.0, chain.horizon / 100)
+        noise += 1e-24 * np.abs(values).max(axis=0)
+        best = np.arange(mdp.n_states), chain.policy.argmax(axis=1)
+        q -= q[best][:, None]
+        q[(np.abs(q) <= noise + noise[best][:, None]) | ~mdp.allowed[:, :, None]] = 0.0
+        return np.asarray(q - np.einsum("sa,sak->sk", chain.policy, q)[:, None])
+
+    def _reward_slopes(self, shares: Floats) -> tuple[Floats, float, float]:
+        features, mdp = self.features.centred, self.features.mdp
+        exposure = self._exposure(shares)
+        by_state = exposure - shares.sum(axis=1)
+        by_pair = exposure @ self.chain.mixer - shares.ravel()
+        weights = (by_pair if features.per_action else by_state) @ features.matrix
+        following = mdp.matrix @ self.values
+        return weights, float(by_state @ ~mdp.terminal), float(by_pair @ following)
+
+    def _curvature(self, columns: Ints, advantages: Floats, shares: Floats) -> Floats:
+        return gram(advantages, self._exposure(shares)[:, None] * self.policy)
+
+    def _exposure(self, shares: Floats) -> Floats:
+        """u: how much each state's value counts in the loss."""
+        mdp = self.features.mdp
+        arrivals = shares.ravel() @ mdp.matrix
+        direct = shares.sum(axis=1) - mdp.gamma * arrivals
+        if (reference := self.chain.system.reference) is not None:
+            direct[reference] += shares.sum()  # Under the average every decision pays the gain.
+        return np.asarray(self.chain.solve(direct, transposed=True))
+
+    def _own(self, columns: Ints) -> Floats:
+        """S×A×columns: what a unit of each parameter adds to Q while V stays as it is."""
+        features, mdp = self.features.centred, self.features.mdp
+        own = np.zeros((*mdp.shape, len(columns)))
+        position = columns - len(self.parameters)
+        if (weight := position < INTERCEPT).any():
+            table = features.matrix[:, columns[weight]].toarray()
+            own[:, :, weight] = table.reshape(mdp.n_states, -1, table.shape[1])
+        own[:, :, position == INTERCEPT] = ~mdp.terminal[:, None, None]
+        if (discount := position == DISCOUNT).any():
+            own[:, :, discount] = np.asarray(mdp.matrix @ self.values).reshape(*mdp.shape, 1)
+        return own
+
+
+def parameters_of(
+    weights: Floats, intercept: float, mistake_rate: float, discount: float
+) -> Floats:
+    """The vector that `Logit` takes."""
+    odds = np.log(mistake_rate / (1 - mistake_rate)) if mistake_rate else -np.inf
+    return np.append(weights, [intercept, odds, discount])
+
+
+def with_discount(features: Features, gamma: float) -> Features:
+    """The same features, in an MDP that differs only in its discount.
+
+    A γ of 1 stands for the total where episodes end, and otherwise for the average.
+    """
+    endless = gamma == 1 and not features.mdp.terminal.any()
+    return replace(features, mdp=features.mdp.with_discount("average" if endless else gamma))
+
+
+def _settle(reward: Floats, chain: Chain, logs: Floats) -> tuple[Floats, Floats, Chain]:
+    """V, log π and the chain of π, from a policy's chain and the logarithms of its choices."""
+    mdp, values = chain.mdp, chain.values(reward - logs)
+    for _ in range(MOST_SWEEPS):
+        gain = chain.system.gain(values)
+        excess = q_values(mdp, reward, values) - values[:, None]
+        excess[mdp.terminal, 0] = (reward[:, 0] - values)[mdp.terminal]
+        top = excess.max(axis=1)
+        excess -= top[:, None]
+        rest = np.log(np.exp(excess).sum(axis=1))
+        logs = np.where(mdp.allowed, excess - rest[:, None], 0.0)
+        chain, residual = Chain(mdp, np.exp(logs) * mdp.allowed), top + rest - gain
+        if (reference := chain.system.reference) is not None:
+            values = values + (gain - values[reference])
+        # Each state is judged by the values that enter it, so an avoided pit excuses nothing.
+        ahead = chain.policy * (mdp.matrix @ np.abs(values)).reshape(mdp.shape)
+        if (np.abs(residual) <= _tolerance(np.abs(values) + ahead.sum(axis=1))).all():
+            return values, logs, chain
+        values = values + chain.solve(residual)
+    raise SolverError("the noisy expert's values did not settle; try a smaller discount")
+
+
+def _settle_undiscounted(
+    reward: Floats, chain: Chain, logs: Floats
+) -> tuple[Floats, Floats, Chain]:
+    """As `_settle`, where a policy on the way may have no values although the last one has.
+
+    From the optimal policy of the reward, the values rise to the answer if there is one.
+    """
+    mdp = chain.mdp
+    with suppress(InputError, SolverError):
+        if _is_at_rest(found := _settle(reward, chain, logs)):
+            return found
+    with suppress(InputError, SolverError):
+        ((best, _),) = deque(better_policies(mdp, reward, []), maxlen=1)
+        if _is_at_rest(found := _settle(reward, best, np.zeros(mdp.shape))):
+            return found
+    raise NoValuesError(mdp, reward)
+
+
+def _tolerance(sizes: Floats) -> Floats:
+    """The residual that counts as none, beside values of these sizes."""
+    return np.asarray(1e-11 + 1e-14 * sizes)
+
+
+def _is_at_rest(found: tuple[Floats, Floats, Chain]) -> bool:
+    """Values that grow without limit look settled once the chance to leave is below tolerance."""
+    values, _, chain = found
+    assert isinstance(chain.system, Undiscounted)
+    steps = chain.system.steps
+    return bool(((steps < 100) | (steps * _tolerance(2 * np.abs(values)) < 0.1)).all())
+
+
+def _lingering_state(mdp: MDP, reward: Floats) -> int:
+    """Where a noisy expert with a slight discount spends most time, if it could leave for good."""
+    patient = mdp.with_discount(1 - 1e-4)
+    chain = Chain(patient, uniform_policy(mdp))
+    chain = _settle(reward, chain, np.log(np.where(mdp.allowed, chain.policy, 1.0)))[2]
+    return int((chain.solve(np.ones(mdp.n_states), transposed=True) * ~mdp.terminal).argmax())
+
+
+def gram(rows: Floats, mass: Floats) -> Floats:
+    """Σ massₛₐ·rowsₛₐrowsₛₐᵀ."""
+    used = np.flatnonzero(mass != 0)
+    flat = rows.reshape(mass.size, rows.shape[-1]).take(used, 0)
+    return np.asarray((flat.T * mass.take(used)) @ flat)
+
+
+def favourite(policy: Floats) -> Floats:
+    """The policy that takes the likeliest action, and draws lots among ties."""
+    best = policy >= policy.max(axis=1, keepdims=True) * (1 - 1e-6)
+    return np.asarray(best / best.sum(axis=1, keepdims=True))

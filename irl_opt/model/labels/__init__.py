@@ -1,0 +1,1 @@
+"""The user's names for states, actions and their parts, and alignment by them."""

@@ -1,0 +1,1 @@
+"""Observed episodes: holding, counting and simulating them, and estimating a model from them."""

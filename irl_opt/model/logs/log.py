@@ -1,0 +1,342 @@
+"""Observed episodes, as coded arrays that need no MDP."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from irl_opt.errors import InputError
+from irl_opt.model.labels.names import ABSENT as ABSENT
+from irl_opt.model.labels.names import Labels, listing
+from irl_opt.model.labels.parts import STEP
+from irl_opt.model.logs.placing import placed, steps_from_zero
+from irl_opt.model.mdp import MDP, as_mdp
+from irl_opt.numerics.arrays import Floats, Ints, Mask
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Log:
+    """Rows of observed states and actions, sorted by episode and step.
+
+    Make one with `read_log`, `sample_log` or `as_log`. Each array has an entry for each row.
+
+    Attributes
+    ----------
+    episodes, states, actions : Labels
+        The labels, in the order that the arrays refer to.
+    episode, state : array of int
+        Positions among those labels.
+    action : array of int
+        A position, or -1 in a final state and throughout a log of states only.
+    time : array of int
+        Steps since the episode's first row, gaps included: a row is discounted by γ^time.
+    next_state : array of int
+        A position, or -1 before a gap and in an episode's last row, unless the source states it.
+        A state that is stated there has no row of its own.
+    terminated : array of bool
+        True in the last row of an episode that ended of itself and was not cut off. It ended in
+        `next_state` if that is known, else in `state` if the row has no action.
+    line : array of int
+        Where the row stood in its table.
+    source : str
+        What `line` counts, such as "log.csv, line". Empty for episodes that came from no table.
+    step : array of int or None
+        The numbers in the table's column of steps, if they count steps.
+    """
+
+    episodes: Labels
+    states: Labels
+    actions: Labels
+    episode: Ints
+    state: Ints
+    action: Ints
+    time: Ints
+    next_state: Ints
+    terminated: Mask
+    line: Ints
+    source: str
+    step: Ints | None = None
+
+    def __len__(self) -> int:
+        return len(self.state)
+
+    def __repr__(self) -> str:
+        return (
+            f"Log({len(self)} rows, {len(self.episodes)} episodes, {len(self.states)} states, "
+            f"{len(self.actions)} actions)"
+        )
+
+    def where(self, row: int | np.integer[Any]) -> str:
+        """The origin of a row, for a message."""
+        if self.source:
+            return f"{self.source} {self.line[row]}"
+        return f"episode {self.episodes[self.episode[row]]!r}, step {self.time[row]}"
+
+    @property
+    def acted(self) -> Mask:
+        """Which rows have an action."""
+        return np.asarray(self.action != ABSENT)
+
+    @property
+    def pairs(self) -> Ints:
+        """s·A + a, which means nothing in a row with no action."""
+        return self.state * len(self.actions) + self.action
+
+    @property
+    def first_states(self) -> Ints:
+        """One for each episode that has rows."""
+        return self.state[np.roll(last_rows(self.episode), 1)]
+
+    def start(self) -> Floats:
+        """The share of the episodes that begin in each state."""
+        counts = np.bincount(self.first_states, minlength=len(self.states))
+        return np.asarray(counts / counts.sum())
+
+    def counts(self) -> Ints:
+        """Count how often each action was taken in each state.
+
+        Returns
+        -------
+        numpy.ndarray of int
+            S×A.
+        """
+        shape = len(self.states), len(self.actions)
+        return np.bincount(self.pairs[self.acted], minlength=shape[0] * shape[1]).reshape(shape)
+
+    def select(self, rows: Mask) -> Log:
+        """Some of the rows, with the same label tables."""
+        arrays: dict[str, Any] = {
+            name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)
+        }
+        return replace(self, **arrays)
+
+    def align(self, mdp: MDP) -> Log:
+        """This log in the MDP's own states and actions, matched by label.
+
+        As in a policy, an action in a terminal state is ignored. So are the rows with which a
+        simulator pads an episode that has reached one. If the model's states have a step and the
+        log's do not, the log's steps give it. In a network, the nodes passed give the actions.
+
+        Parameters
+        ----------
+        mdp : MDP
+            The model whose labels the log names.
+
+        Returns
+        -------
+        Log
+            With the labels of `mdp`.
+
+        Raises
+        ------
+        InputError
+            If a row names an unknown label, uses a pair that is not allowed, or goes on after a
+            terminal state.
+        """
+        if self.states is mdp.states or len(mdp.states.parts) == 1:
+            state, next_state = self._recode(self.states, mdp.states, self.state, self.next_state)
+        else:
+            columns = [self.state, self.next_state]
+            state, next_state = placed(mdp, self.states, columns, self._steps, self.where)
+        ended = mdp.terminal[state]
+        (action,) = self._recode(self.actions, mdp.actions, np.where(ended, ABSENT, self.action))
+        if (forbidden := (action != ABSENT) & ~mdp.allowed[state, action]).any():
+            i = forbidden.argmax()
+            pair = mdp.pair(int(state[i] * mdp.n_actions + action[i]))
+            raise InputError(f"{self.where(i)} uses {pair}, which is not allowed")
+        padding = np.r_[False, ended[:-1] & (np.diff(self.episode) == 0)]
+        if (moved := padding & (state != np.roll(state, 1))).any():
+            i = moved.argmax()
+            raise InputError(
+                f"{self.where(i)} goes on after the terminal state {mdp.states[state[i - 1]]!r}; "
+                "start a new episode there"
+            )
+        arrived = (next_state != ABSENT) & mdp.terminal[next_state] & last_rows(self.episode)
+        log = replace(
+            self,
+            states=mdp.states,
+            actions=mdp.actions,
+            state=state,
+            action=action,
+            next_state=np.where(ended, ABSENT, next_state),
+            terminated=self.terminated | ended | arrived,
+        )
+        log = log.select(~padding) if padding.any() else log
+        return log if mdp.links is None else log._filled(mdp)
+
+    def with_actions(self, mdp: MDP) -> Log:
+        """Like `align`, but a log of states only gets the action that each of its moves shows.
+
+        Parameters
+        ----------
+        mdp : MDP
+            The model whose labels the log names.
+
+        Returns
+        -------
+        Log
+            With an action in each row whose next state is known. A log that has actions keeps them.
+
+        Raises
+        ------
+        InputError
+            As `align` does, and if no action or more than one can make one of the moves.
+        """
+        return self.align(mdp)._filled(mdp)
+
+    def _filled(self, mdp: MDP) -> Log:
+        rows = np.flatnonzero(self.next_state != ABSENT)
+        if self.acted.any() or not rows.size:
+            return self
+        keys = self.state[rows].astype(np.int64) * mdp.n_states + self.next_state[rows]
+        moves, move = np.unique(keys, return_inverse=True)
+        here, there = np.divmod(moves, mdp.n_states)
+        pairs = (here[:, None] * mdp.n_actions + np.arange(mdp.n_actions)).ravel()
+        chances = mdp.matrix[pairs, there.repeat(mdp.n_actions)]
+        possible = np.asarray(chances).reshape(len(moves), -1) > 0
+        # Leaving out the unclear moves would bias a fit towards the actions that always show.
+        if (unclear := (possible.sum(axis=1) != 1)[move]).any():
+            i = unclear.argmax()
+            actions = listing(mdp.actions.pick(np.flatnonzero(possible[move[i]])))
+            problem = f"which each of {actions} can do; name the log's column of actions"
+            raise InputError(
+                f"{self.where(rows[i])} moves from {mdp.states[here[move[i]]]!r} to "
+                f"{mdp.states[there[move[i]]]!r}, "
+                + (problem if actions else f"which no {'link' if mdp.links else 'action'} does")
+            )
+        action = np.full(len(self), ABSENT)
+        action[rows] = possible.argmax(axis=1)[move]
+        return replace(self, action=action)
+
+    def _steps(self, known: Labels) -> Ints:
+        deciding = self.acted | (self.next_state != ABSENT)
+        return steps_from_zero(self.step, self.time, deciding, horizon=len(known) - 1)
+
+    def _recode(self, own: Labels, known: Labels, *columns: Ints) -> list[Ints]:
+        if own is known:
+            return list(columns)
+        unknown = ABSENT - 1
+        found = [unknown if at is None else at for at in map(known.find, own)]
+        recoded = [np.array([*found, ABSENT])[codes] for codes in columns]
+        for codes, result in zip(columns, recoded, strict=True):
+            if (rows := np.flatnonzero(result == unknown)).size:
+                raise known.unknown(own[codes[rows[0]]], self.where(rows[0]))
+        return recoded
+
+
+def last_rows(episode: Ints) -> Mask:
+    """Which of the sorted rows end their episode."""
+    return np.append(episode[1:] != episode[:-1], True)
+
+
+def elapsed(episode: Ints, clock: Ints) -> Ints:
+    """The clock of each sorted row, counted from its episode's first row."""
+    ends = np.flatnonzero(last_rows(episode)) + 1
+    lengths = np.diff(ends, prepend=0)
+    return clock - np.repeat(clock[ends - lengths], lengths)
+
+
+def successors(time: Ints, state: Ints) -> Ints:
+    """The state of the following row where that is one step later, else ABSENT."""
+    # Time starts again at 0 with each episode, so no transition joins two of them.
+    return np.append(np.where(np.diff(time) == 1, state[1:], ABSENT), ABSENT)
+
+
+def as_log(mdp: MDP, episodes: Log | Iterable[ArrayLike | Sequence[Any]]) -> Log:
+    """Check a user's demonstrations, and align them with the MDP.
+
+    Parameters
+    ----------
+    mdp : MDP
+        The model.
+    episodes : Log, list or array
+        A `Log`; a list of episodes of any lengths, each a sequence of state indices or of
+        (state, action) index pairs; or an integer array of shape episodes×steps or
+        episodes×steps×2. An action of None or -1 is absent. For an unrolled model, the indices may
+        be those of the original states.
+
+    Returns
+    -------
+    Log
+        With the labels of `mdp`.
+
+    Raises
+    ------
+    InputError
+        If there are no steps, or one does not fit the model.
+    """
+    mdp = as_mdp(mdp, "as_log")
+    if isinstance(episodes, Log):
+        if not len(episodes):
+            raise InputError("the demonstrations are empty: the log has no rows")
+        return episodes.align(mdp)
+    rows, lengths = _stacked(episodes)
+    episode = np.repeat(np.arange(len(lengths)), lengths)
+    time = elapsed(episode, np.arange(len(episode)))
+    states = mdp.states
+    if states.parts[0] == STEP and mdp.stacking.repeated:
+        # No episode stays at step 0, so these can only be the original states.
+        original = mdp.over(states.parts[1:])[0].states
+        states = original if rows[:, 0].max() < len(original) else states
+    for column, labels, least in ((rows[:, 0], states, 0), (rows[:, 1], mdp.actions, ABSENT)):
+        valid = (column >= least) & (column < len(labels)) & (column == np.floor(column))
+        if not valid.all():
+            i = valid.argmin()
+            raise InputError(
+                f"episode {episode[i]}, step {time[i]} names the unknown {labels.kind} "
+                f"{column[i]:g}; a list holds indices from 0 to {len(labels) - 1}"
+            )
+    state, action = rows.T.astype(np.intp, order="C")
+    return Log(
+        Labels.of("episode", None, len(lengths)),
+        states,
+        mdp.actions,
+        episode,
+        state,
+        action,
+        time,
+        next_state=successors(time, state),
+        terminated=np.zeros(len(state), bool),
+        line=np.arange(len(state)),
+        source="",
+    ).align(mdp)
+
+
+def _stacked(episodes: Any) -> tuple[Floats, list[int]]:
+    """All (state, action) rows, and the length of each episode."""
+    table = isinstance(episodes, str | os.PathLike | pd.DataFrame | Mapping)
+    if table or not isinstance(episodes, Iterable):
+        raise InputError(
+            f"demonstrations are a Log or a list of episodes, not a {type(episodes).__name__}; "
+            "read_log makes a Log from a file or a DataFrame"
+        )
+    parts = [_episode(steps, number) for number, steps in enumerate(episodes)]
+    if not parts:
+        raise InputError("the demonstrations are empty: there is no episode")
+    return np.concatenate(parts), [len(steps) for steps in parts]
+
+
+def _episode(steps: Any, number: int) -> Floats:
+    try:
+        given = np.asarray(steps)
+        # Text would convert too, and the label "3" need not be the state at index 3.
+        rows = given.astype(float) if given.dtype.kind in "iufO" else None
+    except (TypeError, ValueError):
+        rows = None
+    if rows is None or rows.ndim == 0 or rows.shape[1:] not in ((), (2,)):
+        raise InputError(
+            f"episode {number} must be a sequence of state indices or of (state, action) index "
+            "pairs; put a single episode in a list of its own, and use read_log for labels"
+        )
+    if not len(rows):
+        raise InputError(f"episode {number} of the demonstrations is empty")
+    if rows.ndim == 1:
+        return np.column_stack([rows, np.full(len(rows), ABSENT)])
+    rows[np.isnan(rows[:, 1]), 1] = ABSENT
+    return rows

@@ -1,0 +1,1 @@
+"""Evaluating a policy, and finding the best one for a known reward."""

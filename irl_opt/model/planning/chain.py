@@ -1,0 +1,164 @@
+"""Policy evaluation: the Markov chain of a policy π, and solves with B = I − γP_π.
+
+    V = B⁻¹ R_π          Q(s, a) = R(s, a) + γ P_a(s) V
+
+A terminal state has an empty row in P_π, so V there is its own reward. For B and V under the
+average, see `criterion.py`.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from irl_opt.errors import SolverError
+from irl_opt.model.criterion import Bellman
+from irl_opt.model.features import Features
+from irl_opt.model.mdp import MDP
+from irl_opt.numerics.arrays import EPSILON, Floats, Ints, Sparse, csr, entry_rows
+
+REFINEMENTS = 6
+CHUNK = 4_000_000
+"""Differences that `changes` holds at once."""
+
+
+@dataclass(frozen=True, eq=False)
+class Chain:
+    """An MDP under fixed S×A action probabilities. The factorisation is made once."""
+
+    mdp: MDP
+    policy: Floats
+
+    @cached_property
+    def mixer(self) -> Sparse:
+        """The S×(S·A) matrix that averages over the policy's actions.
+
+        For a terminal state it picks the first entry, which holds that state's own reward.
+        """
+        n_states, n_actions = self.mdp.shape
+        shares = self.policy.copy()
+        shares[self.mdp.terminal, 0] = 1.0
+        pairs = np.flatnonzero(shares)
+        starts = np.searchsorted(pairs, np.arange(n_states + 1) * n_actions)
+        return sparse.csr_array(
+            (shares.ravel()[pairs], pairs, starts), (n_states, n_states * n_actions)
+        )
+
+    @cached_property
+    def matrix(self) -> Sparse:
+        """P_π."""
+        return csr(self.mixer @ self.mdp.matrix)
+
+    @cached_property
+    def system(self) -> Bellman:
+        """The equations of the values. A policy that has none under the criterion is refused."""
+        return self.mdp.criterion.bellman(self.mdp, self.matrix)
+
+    @property
+    def bellman(self) -> Sparse:
+        """B."""
+        return self.system.matrix
+
+    def solve(self, rhs: Floats, *, transposed: bool = False) -> Floats:
+        """B⁻¹ rhs, for a vector or a matrix."""
+        return self.system.solve(rhs, transposed)
+
+    @property
+    def horizon(self) -> float:
+        """The most by which a reward at every step adds up."""
+        return self.system.horizon
+
+    @property
+    def nearly_singular(self) -> bool:
+        """Whether V is so large that its differences, which decide, are easily lost in it."""
+        return self.horizon > 1000
+
+    def earned(self, reward: Floats) -> Floats:
+        """R_π: what the policy collects in each state, of a reward of shape S or S×A."""
+        return reward if reward.ndim == 1 else np.asarray(self.mixer @ reward.ravel())
+
+    def values(self, reward: Floats) -> Floats:
+        """V under a reward of shape S or S×A. A huge value does not blur the others."""
+        collected = self.earned(reward)
+        values = self.solve(collected)
+        floor = finest_size(collected)
+        for _ in range(REFINEMENTS):
+            residual = collected - np.asarray(self.bellman @ values)
+            size = np.abs(values) + self.matrix @ np.abs(values) + floor
+            if (np.abs(residual) <= 50 * EPSILON * size).all():
+                break
+            values = values + self.solve(residual)
+        return values
+
+    def precise_values(self, collected: Floats) -> tuple[Floats, Floats]:
+        """V, for a vector or a matrix of what the policy collects, as a coarse and a fine part.
+
+        Their sum has its differences right to rounding, even for a discount next to 1.
+        """
+        coarse, floor = self.solve(collected), finest_size(collected)
+        error, fine = self._residual(collected, coarse), np.zeros(collected.shape)
+        for _ in range(REFINEMENTS):
+            fine += (step := self.solve(self._residual(error, fine)))
+            # V is trusted only because it meets the policy's own Bellman equation.
+            size = np.abs(coarse) / self.horizon + np.abs(collected) + floor
+            if (np.abs(step) <= 1e-10 * size).all():
+                return coarse, fine
+            residual = np.abs(self._residual(error, fine))
+            if (residual <= 8 * EPSILON * size).all():
+                return coarse, fine
+        if (residual <= 1e-11 * (size + self.matrix @ np.abs(coarse) / self.horizon)).all():
+            return coarse, fine
+        raise SolverError("the policy's values could not be computed accurately enough to check")
+
+    def _residual(self, collected: Floats, values: Floats) -> Floats:
+        """R − BV, written so that what V has in common across states never enters."""
+        ahead = changes(self.matrix, np.arange(self.mdp.n_states), values)
+        return np.asarray(collected - self.system.level(values) + self.mdp.gamma * ahead)
+
+    def collected(self, features: Features) -> Sparse:
+        """Φ_π: the S×k features that the policy collects in each state."""
+        return csr(self.mixer @ features.matrix) if features.per_action else features.matrix
+
+    def visits(self) -> Floats:
+        """The expected discounted number of visits to each state, from the MDP's start.
+
+        Under the average it is each state's share of all steps in the long run.
+        """
+        return self.system.visits(self.mdp.start)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A factorisation cannot be sent to another process.
+        return Chain, (self.mdp, self.policy)
+
+
+def changes(matrix: Sparse, origins: Ints, values: Floats) -> Floats:
+    """Σₜ matrix[i, t]·(values[t] − values[origins[i]]) for each row i, for a vector or a matrix."""
+    rows = entry_rows(matrix)
+    if values.ndim == 1:
+        terms = matrix.data * (values[matrix.indices] - values[origins[rows]])
+        return np.bincount(rows, terms, len(origins)).astype(float)
+    entries = matrix.data, np.arange(matrix.nnz), matrix.indptr
+    summing = sparse.csr_array(entries, (len(origins), matrix.nnz))
+    parts = np.array_split(
+        values, min(values.shape[1], 1 + values.shape[1] * matrix.nnz // CHUNK), 1
+    )
+    return np.hstack(
+        [np.asarray(summing @ (part[matrix.indices] - part[origins[rows]])) for part in parts]
+    )
+
+
+def finest_size(reward: Floats) -> float:
+    """The smallest absolute value that is not zero; 0 if there is none."""
+    sizes = np.abs(reward[reward != 0])
+    return float(sizes.min()) if len(sizes) else 0.0
+
+
+def q_values(mdp: MDP, reward: Floats, values: Floats) -> Floats:
+    """S×A: the value of one action and `values` after it; −∞ where it is not allowed."""
+    ahead = (mdp.matrix @ values).reshape(mdp.shape)
+    now = reward.reshape(mdp.n_states, -1)
+    return np.where(mdp.allowed, now + mdp.gamma * ahead, -np.inf)

@@ -1,0 +1,1 @@
+"""Arrays, linear solves, fill, scale and tolerances. Nothing here knows of MDPs or programs."""
