@@ -16,7 +16,8 @@ from irl_opt.algorithms.fit.draws import Draws
 from irl_opt.algorithms.fit.fit import Fit, fit
 from irl_opt.algorithms.fit.result import Chooser
 from irl_opt.algorithms.recover.paper import critical_l1
-from irl_opt.algorithms.recover.recover import Recovery, recover
+from irl_opt.algorithms.recover.recover import recover
+from irl_opt.algorithms.recover.result import Recovery
 from irl_opt.algorithms.recover.sweep import Sweep, sweep
 from irl_opt.algorithms.sampled.simulator import recover_from_simulator
 from irl_opt.algorithms.sampled.trajectories import recover_from_trajectories

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from irl_opt.algorithms.fit.fit import Fit
-from irl_opt.algorithms.recover.recover import Recovery
+from irl_opt.algorithms.recover.result import Recovery
 from irl_opt.errors import InputError
 from irl_opt.model.features import Features, as_features, paying
 from irl_opt.model.labels.names import ABSENT, Labels, listing

@@ -13,7 +13,7 @@ from irl_opt.algorithms.decisions.change import carried_policy, todays_policy
 from irl_opt.algorithms.fit.fit import Fit
 from irl_opt.algorithms.fit.result import Chooser
 from irl_opt.algorithms.recover.centre import sample
-from irl_opt.algorithms.recover.recover import Recovery
+from irl_opt.algorithms.recover.result import Recovery
 from irl_opt.errors import InfeasibleError, InputError, SolverError
 from irl_opt.language.expert import Expert
 from irl_opt.language.sources import TOLERANCE

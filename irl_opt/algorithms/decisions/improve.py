@@ -26,7 +26,7 @@ from irl_opt.algorithms.decisions.change import (
 )
 from irl_opt.algorithms.fit.fit import Fit
 from irl_opt.algorithms.recover.consistent import Polytope
-from irl_opt.algorithms.recover.recover import Recovery
+from irl_opt.algorithms.recover.result import Recovery
 from irl_opt.errors import InfeasibleError, InputError, SolverError
 from irl_opt.language.constraint import Constraint, ConstraintsLike, as_constraints
 from irl_opt.language.expressions import Expression

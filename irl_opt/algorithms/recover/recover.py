@@ -15,7 +15,7 @@ gives the nearest reward that meets every constraint, and so certifies it like a
 from __future__ import annotations
 
 import time
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, TypeAlias, get_args
@@ -25,13 +25,13 @@ import numpy as np
 from irl_opt.algorithms.recover.centre import sample
 from irl_opt.algorithms.recover.consistent import fits
 from irl_opt.algorithms.recover.paper import L1_SHARE, find_critical_l1
+from irl_opt.algorithms.recover.result import Recovery
 from irl_opt.errors import InfeasibleError, InputError
 from irl_opt.language.constraint import ConstraintsLike
 from irl_opt.language.expert import Expert
 from irl_opt.language.sources import RESIDUE, TOLERANCE
 from irl_opt.language.terms import L1, Box, CappedMargin, LeastMargin, Margin, Optimal
 from irl_opt.language.units import bound_sizes
-from irl_opt.language.variables import Weight
 from irl_opt.lp.registry import SolverLike
 from irl_opt.model.features import Features, as_features
 from irl_opt.model.mdp import MDP, as_mdp
@@ -42,7 +42,6 @@ from irl_opt.runtime.call import as_series
 from irl_opt.runtime.deadline import Deadline, TimeLimit
 from irl_opt.runtime.progress import Progress, Step, as_progress
 from irl_opt.solving.attempt import summed
-from irl_opt.solving.ranges import Ranges
 from irl_opt.solving.solution import Solution
 from irl_opt.types import FeaturesLike, PolicyLike
 
@@ -56,77 +55,6 @@ BROKEN = 10 * TOLERANCE
 CAP = 1e-3
 FINE = 0.01
 """A comparison that only smaller rewards than this enter has those shares taken of its own size."""
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Recovery(Solution):
-    """A `Solution`, with the choices that `recover` made. Its timings cover all its work.
-
-    Attributes
-    ----------
-    choose : {"center", "sparse"}
-        Which of the rewards that explain the policy this is.
-    l1 : float or None
-        λ of the sparse answer, and None for the centre.
-    critical_l1 : float
-        λ₀, from which the sparse answer is zero.
-    floor : float
-        The least margin that was required of every deviation that can have one.
-    r_max : float
-        As given.
-    consistent : Problem
-        `Optimal()` and the side constraints alone: all the rewards that explain the policy.
-    """
-
-    choose: Literal["center", "sparse"]
-    l1: float | None
-    critical_l1: float
-    floor: float
-    r_max: float
-    consistent: Problem
-
-    @cached_property
-    def held(self) -> Hashable | None:
-        """The weight that `ranges` holds at its value, or None if side constraints set the scale.
-
-        It is the one that contributes most.
-        """
-        if bound_sizes(self.consistent) and _sets_scale(self.consistent):
-            return None
-        point = self.point
-        return point.scope.names[np.abs(point.weights * point.scope.sizes).round(9).argmax()]
-
-    @property
-    def at_scale(self) -> Problem:
-        """The rewards that explain the policy and have the scale of this one."""
-        if self.held is None:
-            return self.consistent
-        value = self.point.weights[self.point.scope.names.position(self.held, "held")]
-        return self.consistent.subject_to(Weight(self.held) == value)
-
-    def ranges(self, *, time_limit: TimeLimit = None, progress: Progress | None = None) -> Ranges:
-        """Find how far each weight could lie, among all the rewards that explain the policy.
-
-        Every multiple of a reward explains it too, so the weight `held` keeps its value.
-
-        Parameters
-        ----------
-        time_limit : float, optional
-            Seconds for the whole call.
-        progress : callable, optional
-            Is called with a `Step` before each end.
-
-        Returns
-        -------
-        Ranges
-            `r_max` does not limit them, so an end may be infinite.
-
-        Raises
-        ------
-        SolverError
-            If an end could not be verified in time.
-        """
-        return self.at_scale.ranges(time_limit=time_limit, progress=progress)
 
 
 @as_series
@@ -248,12 +176,6 @@ def _one_for_each_state(features: Features) -> bool:
     (rows, columns), (states, own) = features.matrix.nonzero(), plain.nonzero()
     matched = len(set(columns)), len(set(zip(columns, own, strict=False)))
     return np.array_equal(rows, states) and matched == (plain.shape[1],) * 2
-
-
-def _sets_scale(problem: Problem) -> bool:
-    """Whether the side constraints keep some weight away from both zero and infinity."""
-    low, high = problem.ranges().to_frame().to_numpy().T
-    return bool((np.isfinite(low) & np.isfinite(high) & (np.sign(low) * np.sign(high) > 0)).any())
 
 
 def _sparse(

@@ -14,7 +14,8 @@ import numpy as np
 
 from irl_opt.algorithms.decisions.improve import improve
 from irl_opt.algorithms.decisions.predict import Prediction, predict
-from irl_opt.algorithms.recover.recover import Choice, Recovery, recover
+from irl_opt.algorithms.recover.recover import Choice, recover
+from irl_opt.algorithms.recover.result import Recovery
 from irl_opt.bench.targets.target import Target
 from irl_opt.bench.timing import alternately
 from irl_opt.errors import InfeasibleError
