@@ -14,11 +14,11 @@ from irl_opt.errors import InputError
 from irl_opt.language.declaration import Declaration
 from irl_opt.language.expressions import Expression
 from irl_opt.language.scope import Point
-from irl_opt.language.sources import TOLERANCE
 from irl_opt.language.terms import Optimal
 from irl_opt.language.units import NOISE, Units
 from irl_opt.lp.program import LinearProgram
 from irl_opt.numerics.arrays import Floats, largest
+from irl_opt.numerics.tolerances import TOLERANCE
 
 
 class Compilation(Blocks):

@@ -20,7 +20,6 @@ from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 
 from irl_opt.errors import SolverError
-from irl_opt.language.sources import RESIDUE, TOLERANCE
 from irl_opt.model.criterion import Total
 from irl_opt.model.planning.chain import Chain, changes
 from irl_opt.model.planning.undiscounted import endless_states, paying_cycle
@@ -34,6 +33,7 @@ from irl_opt.numerics.arrays import (
     largest,
     row_scales,
 )
+from irl_opt.numerics.tolerances import ROUNDING, TOLERANCE
 
 RARE = 0.01
 """Two choices whose next-state distributions differ by less than this get a smaller tolerance."""
@@ -57,7 +57,7 @@ class Comparisons:
     def _moves(self) -> Sparse:
         """P_a − P_π."""
         moves = csr(self.mdp.matrix[self.pairs] - (self.chain.mixer @ self.mdp.matrix)[self.states])
-        moves.data[np.abs(moves.data) < RESIDUE] = 0.0
+        moves.data[np.abs(moves.data) < ROUNDING] = 0.0
         moves.eliminate_zeros()
         return compact(moves)
 
@@ -143,7 +143,7 @@ class Comparisons:
         if not isinstance(self.mdp.criterion, Total):
             return None
         # A cycle pays the mean of its advantages, which may have been lost in rounding.
-        noise = RESIDUE * self.chain.horizon * largest(reward)
+        noise = ROUNDING * self.chain.horizon * largest(reward)
         if not (advantages.flat[self.pairs] > -noise).any():
             return None
         return paying_cycle(self.mdp, reward - TOLERANCE * amounts)

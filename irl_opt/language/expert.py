@@ -18,22 +18,14 @@ from functools import cached_property
 import numpy as np
 
 from irl_opt.language.comparisons import CANCELLING, FAINTEST, Comparisons
-from irl_opt.language.sources import (
-    RESIDUE,
-    TOLERANCE,
-    Axes,
-    Contrast,
-    Sizes,
-    Source,
-    ValueEquations,
-    describe,
-)
+from irl_opt.language.sources import Axes, Contrast, Sizes, Source, ValueEquations, describe
 from irl_opt.model.criterion import Total
 from irl_opt.model.features import Features, as_features
 from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.model.planning.chain import Chain, changes
 from irl_opt.model.policy import as_policy
 from irl_opt.numerics.arrays import Floats, Ints, Mask, Sparse, compact, csr, row_scales, selector
+from irl_opt.numerics.tolerances import ROUNDING, TOLERANCE
 from irl_opt.types import FeaturesLike, MaskLike, PolicyLike
 
 PROBES = 3
@@ -160,7 +152,7 @@ class Expert(Source):
             result = np.asarray((moves.toarray() if crowded else moves) @ values)
         if contrast.features.nnz:
             result += (mix @ contrast.features).toarray()
-        result[np.abs(result) < RESIDUE * self.sizes] = 0.0
+        result[np.abs(result) < ROUNDING * self.sizes] = 0.0
         return result
 
     def compiled_margins(self, weights: Floats) -> Floats:
@@ -255,7 +247,7 @@ class Expert(Source):
         # With few weights, what enters a comparison may cancel whatever the weights are.
         probes = np.random.default_rng(0).normal(size=(PROBES, len(units))) * units
         felt = np.max([np.abs(self.evaluate(weights)) for weights in probes], axis=0)
-        noise = coarse * RESIDUE * max(1.0, self.chain.horizon / 100)
+        noise = coarse * ROUNDING * max(1.0, self.chain.horizon / 100)
         noise.flat[comparisons.pairs] /= comparisons.rarity
         unfelt = felt <= noise
         floor = np.minimum(
@@ -276,7 +268,7 @@ class Expert(Source):
 
 
 def _without_residue(matrix: Sparse, sizes: Floats | float) -> Sparse:
-    limit = RESIDUE * (sizes[matrix.indices] if isinstance(sizes, np.ndarray) else sizes)
+    limit = ROUNDING * (sizes[matrix.indices] if isinstance(sizes, np.ndarray) else sizes)
     matrix.data[np.abs(matrix.data) < limit] = 0.0
     matrix.eliminate_zeros()
     return compact(matrix)

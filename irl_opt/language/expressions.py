@@ -19,9 +19,9 @@ from scipy import sparse
 from irl_opt.errors import InputError
 from irl_opt.language.constraint import Constraint, Term
 from irl_opt.language.scope import Point, Scope
-from irl_opt.language.sources import CONSTANT_SHARE, TOLERANCE
 from irl_opt.model.labels.names import is_labelled
 from irl_opt.numerics.arrays import Floats, Sparse, csr, floats, largest, row_scales, selector
+from irl_opt.numerics.tolerances import CONSTANT_SHARE, TOLERANCE
 from irl_opt.runtime.arguments import number
 
 

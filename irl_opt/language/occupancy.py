@@ -21,12 +21,12 @@ from irl_opt.errors import InputError
 from irl_opt.language.constraint import Term
 from irl_opt.language.expressions import Expression
 from irl_opt.language.scope import Answer, Point
-from irl_opt.language.sources import CONSTANT_SHARE, TOLERANCE
 from irl_opt.model.expectations import chain_with, occupancy_of
 from irl_opt.model.features import Features, as_features, reward_as_feature
 from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.model.reachability import hops_to, possible_moves
 from irl_opt.numerics.arrays import Floats, Sparse, csr, row_scales, selector
+from irl_opt.numerics.tolerances import CONSTANT_SHARE, TOLERANCE
 from irl_opt.types import FeaturesLike, RewardLike
 
 _EVALUATED: WeakKeyDictionary[Point, dict[MDP, tuple[Floats, Floats]]] = WeakKeyDictionary()

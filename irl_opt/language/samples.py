@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from irl_opt.errors import InputError
-from irl_opt.language.sources import RESIDUE, TOLERANCE, Axes, Sizes, Source, describe
+from irl_opt.language.sources import Axes, Sizes, Source, describe
 from irl_opt.model.labels.names import Labels
 from irl_opt.numerics.arrays import Floats, Ints, Sparse, floats
+from irl_opt.numerics.tolerances import ROUNDING, TOLERANCE
 from irl_opt.types import MaskLike, MatrixLike
 
 
@@ -67,7 +68,7 @@ class Samples(Source):
         self._groups: Ints = codes[self._rows]
         sizes = np.abs(matrix).max(axis=0)
         self.sizes: Floats = np.where(sizes > 0, sizes, sizes.max() or 1.0)
-        self._matrix = np.where(np.abs(matrix) < RESIDUE * self.sizes, 0.0, matrix)[self._rows]
+        self._matrix = np.where(np.abs(matrix) < ROUNDING * self.sizes, 0.0, matrix)[self._rows]
 
     @property
     def groups(self) -> Ints:

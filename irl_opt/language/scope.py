@@ -11,10 +11,11 @@ import numpy as np
 
 from irl_opt.errors import InputError
 from irl_opt.language.expert import Expert
-from irl_opt.language.sources import CONSTANT_SHARE, TOLERANCE, Sizes, Source
+from irl_opt.language.sources import Sizes, Source
 from irl_opt.model.features import Features
 from irl_opt.model.labels.names import Labels, listing
 from irl_opt.numerics.arrays import Floats, Ints, Mask
+from irl_opt.numerics.tolerances import CONSTANT_SHARE, TOLERANCE
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,17 +14,12 @@ from irl_opt.model.features import Features
 from irl_opt.model.labels.names import Labels
 from irl_opt.model.planning.chain import Chain
 from irl_opt.numerics.arrays import Floats, Ints, Mask, Sparse
+from irl_opt.numerics.tolerances import CONSTANT_SHARE, TOLERANCE  # noqa: F401
+from irl_opt.numerics.tolerances import ROUNDING as RESIDUE  # noqa: F401
 from irl_opt.types import MaskLike
 
 Axes: TypeAlias = tuple[tuple[Labels, Ints], ...]
 """Pairs (labels, index): entry i of a vector is about labels[index[i]] on each axis."""
-
-TOLERANCE = 1e-6
-"""A share of the sizes that enter a comparison. It decides optimality, ties and agreement."""
-RESIDUE = 1e-12
-"""Smaller differences are rounding. Left in, they make solvers call tiny programs infeasible."""
-CONSTANT_SHARE = 1e-8
-"""A constant counts as a size at this share, so it widens a tolerance only by its own rounding."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,9 +21,10 @@ from irl_opt.language.expert import Expert
 from irl_opt.language.expressions import Constant, Expression
 from irl_opt.language.least import Least
 from irl_opt.language.scope import Point, Scope
-from irl_opt.language.sources import TOLERANCE, Source, describe
+from irl_opt.language.sources import Source, describe
 from irl_opt.model.planning.undiscounted import pays_for_ever
 from irl_opt.numerics.arrays import Floats, Ints, largest
+from irl_opt.numerics.tolerances import TOLERANCE
 from irl_opt.runtime.arguments import number
 from irl_opt.types import MaskLike, VectorLike
 

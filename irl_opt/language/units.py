@@ -19,10 +19,10 @@ import numpy as np
 from irl_opt.language.declaration import Declaration
 from irl_opt.language.expressions import Bound, Constant
 from irl_opt.language.scope import Point
-from irl_opt.language.sources import CONSTANT_SHARE, TOLERANCE
 from irl_opt.language.terms import L1, Box, Optimal
 from irl_opt.language.variables import Weight, Weights
 from irl_opt.numerics.arrays import Floats, largest
+from irl_opt.numerics.tolerances import CONSTANT_SHARE, TOLERANCE
 
 SMALL = 1e-3
 """An answer this much smaller than its unit has too few digits left."""

@@ -19,10 +19,10 @@ from irl_opt.language.constraint import Constraint
 from irl_opt.language.declaration import Declaration
 from irl_opt.language.expressions import Bound, Constant
 from irl_opt.language.scope import Point, Scope
-from irl_opt.language.sources import RESIDUE
 from irl_opt.language.terms import Box, Optimal
 from irl_opt.language.variables import SomeWeights
 from irl_opt.numerics.arrays import Floats, largest
+from irl_opt.numerics.tolerances import ROUNDING
 
 FARTHEST = 1e5
 """A bound beyond this many times the reward's size is loosened, which only adds rewards."""
@@ -63,7 +63,7 @@ def _inequalities(constraint: Constraint, scope: Scope) -> Iterator[tuple[Floats
 
         def slopes(picked: list[Floats]) -> Floats:
             matrix = np.column_stack(picked)
-            return np.asarray(np.where(np.abs(matrix) < RESIDUE, 0.0, matrix) * scope.sizes)
+            return np.asarray(np.where(np.abs(matrix) < ROUNDING, 0.0, matrix) * scope.sizes)
 
         felt = [source.at_deviations(np.where(unfelt, 0.0, table)) for table in tables]
         yield slopes(felt)[deviations], -floors

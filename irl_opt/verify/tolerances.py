@@ -11,11 +11,11 @@ import numpy as np
 
 from irl_opt.errors import SolverError
 from irl_opt.language.comparisons import CANCELLING, Comparisons
-from irl_opt.language.sources import CONSTANT_SHARE, TOLERANCE
 from irl_opt.model.features import paying
 from irl_opt.model.mdp import MDP
 from irl_opt.model.planning.chain import finest_size
 from irl_opt.numerics.arrays import Floats, largest
+from irl_opt.numerics.tolerances import CONSTANT_SHARE, TOLERANCE
 
 PROBES = 4
 """Random errors in the reward, whose effects stand for those of all errors."""

@@ -1,0 +1,30 @@
+"""Every tolerance, named for its purpose. Each is relative to the size of what is compared."""
+
+from irl_opt.numerics.arrays import EPSILON
+
+# Floating point.
+
+SUM_ROUNDING = 8 * EPSILON
+"""The error of one computed sum, as a share of the sum of its terms' absolute values."""
+ROUNDING = 1e-12
+"""The error of a longer computation, such as a linear solve. A smaller difference counts as 0."""
+
+# Checking an answer.
+
+TOLERANCE = 1e-6
+"""The error that a verified answer may have. It decides optimality, ties and agreement."""
+CONSTANT_SHARE = 1e-8
+"""The share of a known constant that counts in a size. Times `TOLERANCE`, it is its rounding."""
+
+# What solvers return.
+
+INTERIOR_POINT_TOL = 1e-7
+"""How far an interior-point method leaves a variable from the bound that it belongs on."""
+FEASIBILITY_TOL = 1e-9
+"""By how much an accurate solver may miss a row of a program at unit scale."""
+
+# Planning.
+
+# Fitting.
+
+# Sampling and deciding.
