@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from contextlib import nullcontext
 from typing import Any, Literal
 
 from irl_opt.compiler.compilation import Compilation
@@ -15,9 +14,9 @@ from irl_opt.lp.registry import SolverLike
 from irl_opt.model.features import Features, as_features
 from irl_opt.model.labels.names import Labels
 from irl_opt.model.mdp import MDP, as_mdp
-from irl_opt.runtime.call import as_series, solve_series
-from irl_opt.runtime.deadline import Deadline, TimeLimit
-from irl_opt.runtime.progress import Progress, as_progress
+from irl_opt.runtime.call import as_call
+from irl_opt.runtime.deadline import TimeLimit
+from irl_opt.runtime.progress import Progress
 from irl_opt.solving.attempt import Attempt
 from irl_opt.solving.embedding import Embedding, HostLike, HostWeights, embed
 from irl_opt.solving.ranges import Ranges, RangesOf, ranges
@@ -95,6 +94,7 @@ class Problem(Declaration):
         """
         return Compilation(self, choose_form(form, self.scope.sources)).program
 
+    @as_call
     def solve(
         self,
         solver: SolverLike = "auto",
@@ -138,10 +138,9 @@ class Problem(Declaration):
         InputError
             If the declaration is incomplete, or the solver or an option is unknown.
         """
-        ways = routes(self, solver, form, options)
-        with nullcontext() if progress is None else solve_series(as_progress(progress)):
-            return solve(self, ways, Deadline.after(time_limit), on_attempt)
+        return solve(self, routes(self, form, options), on_attempt)
 
+    @as_call
     def first_choice(self, solver: SolverLike = "auto", *, form: str = "auto") -> Route:
         """Say which solver and form `solve` would try first, without solving.
 
@@ -164,8 +163,9 @@ class Problem(Declaration):
         SolverError
             If the solver is not installed.
         """
-        return next(routes(self, solver, form))
+        return next(routes(self, form))
 
+    @as_call
     def try_solve(
         self,
         solver: SolverLike = "auto",
@@ -192,8 +192,7 @@ class Problem(Declaration):
         Solution or None
             A checked answer, or None if the solver found none.
         """
-        ways, deadline = routes(self, solver, "auto"), Deadline.after(time_limit)
-        return try_once(self, ways, deadline, on_attempt, brief=effort == "brief")
+        return try_once(self, routes(self), on_attempt, brief=effort == "brief")
 
     def embed(
         self,
@@ -229,7 +228,7 @@ class Problem(Declaration):
         """
         return embed(self, into, prefix, weights, choose_form(form, self.scope.sources))
 
-    @as_series
+    @as_call
     def ranges(
         self,
         of: RangesOf = None,
@@ -268,5 +267,4 @@ class Problem(Declaration):
         InputError
             If an expression is not linear, or `within` is given without an objective.
         """
-        progress = as_progress(progress)
-        return ranges(self, of, within, solver, Deadline.after(time_limit), progress)
+        return ranges(self, of, within)

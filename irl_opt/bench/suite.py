@@ -21,7 +21,8 @@ from irl_opt.errors import InputError
 from irl_opt.examples import Example, gridworld
 from irl_opt.language.sources import TOLERANCE
 from irl_opt.runtime.arguments import number
-from irl_opt.runtime.progress import Progress, as_progress, spread
+from irl_opt.runtime.call import call_context, spread
+from irl_opt.runtime.progress import Progress
 from irl_opt.runtime.results import Result
 from irl_opt.verify.claims import objective_at, violations
 
@@ -79,13 +80,13 @@ def benchmark(
 
     Runs go one at a time unless there is an `executor`, which should have one worker a machine.
     """
-    progress = as_progress(progress)
     time_limit = number(time_limit, "time_limit", above=0)
     families = built_in() if families is None else families
     jobs = [(name, families[name], s) for name in families for s in dict.fromkeys(solvers)]
     if not jobs:
         raise InputError("the benchmark needs at least one family and one solver")
-    done = spread(partial(_run_family, time_limit), jobs, executor, progress, "benchmarking")
+    with call_context(progress=progress):  # The time limit is for each run.
+        done = spread(partial(_run_family, time_limit), jobs, executor, "benchmarking")
     runs = pd.DataFrame([row for rows in done for row in rows])
     # A baseline gives no duals, so it is held to the best objective that anyone reached.
     best = runs["objective"].where(runs["verified"]).groupby([runs["family"], runs["case"]])

@@ -18,7 +18,8 @@ from irl_opt.lp.registry import SolverLike
 from irl_opt.numerics.arrays import largest
 from irl_opt.problem import Problem
 from irl_opt.runtime.arguments import number
-from irl_opt.runtime.progress import Progress, Step, as_progress
+from irl_opt.runtime.call import announce, call_context
+from irl_opt.runtime.progress import Progress
 from irl_opt.runtime.results import Result
 from irl_opt.verify.claims import objective_at
 
@@ -157,7 +158,6 @@ def compare(
     InputError
         If the problem is declared wrongly, or no solver is named.
     """
-    progress = as_progress(progress)
     if not isinstance(problem, Problem):
         raise InputError(f"compare takes a Problem, not a {type(problem).__name__}")
     if isinstance(solvers, str):
@@ -173,9 +173,10 @@ def compare(
     # An error in the declaration is raised here, and not reported as each solver's failure.
     size = problem.compile(whole).size
     trials: list[Trial] = []
-    for solver in chosen:
-        progress(Step(f"solving with {solver}", len(trials), len(chosen)))
-        trials.append(run_trial(problem, solver, form, time_limit, repeat=True))
+    with call_context(progress=progress):  # The time limit is for each run.
+        for solver in chosen:
+            announce(f"solving with {solver}", len(trials), len(chosen))
+            trials.append(run_trial(problem, solver, form, time_limit, repeat=True))
     return Comparison(problem, tuple(trials), whole, size, time_limit)
 
 

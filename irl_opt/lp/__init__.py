@@ -20,7 +20,7 @@ from irl_opt.lp.program import Block, LinearProgram
 from irl_opt.lp.result import RawResult, Status
 from irl_opt.numerics.arrays import Floats, Ints, Sparse
 from irl_opt.numerics.fill import factor_size
-from irl_opt.runtime.call import current_series
+from irl_opt.runtime.call import current_call as current_series
 from irl_opt.runtime.deadline import Deadline
 from irl_opt.runtime.memory import require_memory
 

@@ -4,6 +4,8 @@ Infeasible: loosen every claimed row by one slack s, and minimise s. A positive 
 the proof. At a vertex, the rows with a price form a set that no row can be left out of.
 
 Unbounded: find a direction that no row or bound stops, along which the cost falls.
+
+These programs go to the call's solver like any other. The choices here are those of "auto".
 """
 
 from contextlib import suppress
@@ -18,7 +20,7 @@ from irl_opt.lp.registry import find_solver, is_installed
 from irl_opt.lp.residuals import Residuals, residuals
 from irl_opt.lp.session import Session
 from irl_opt.numerics.arrays import Floats, Mask, csr, entry_rows
-from irl_opt.runtime.deadline import Deadline
+from irl_opt.runtime.call import current_call, is_auto
 
 LARGE = 3000
 """Rows. With more, an interior-point method goes first."""
@@ -27,9 +29,7 @@ CLEAR = 1e-8
 """At unit scale. A smaller slack proves nothing."""
 
 
-def conflict(
-    program: LinearProgram, claims: Mask, deadline: Deadline, *, local: bool
-) -> Floats | None:
+def conflict(program: LinearProgram, claims: Mask, *, local: bool) -> Floats | None:
     """Row prices that prove the program infeasible, on few of the `claims`; None without a proof.
 
     `local` says that the program's factorisations stay sparse.
@@ -37,18 +37,18 @@ def conflict(
     prices = None
     kept = np.ones(program.n_rows, bool)
     if program.n_rows > LARGE:
-        prices = _prices(program, claims, kept, _interior_point(local), deadline)
+        prices = _prices(program, claims, kept, _interior_point(local))
         if prices is None:
             return None
         kept = ~claims | (prices != 0)
-    fewer = _prices(program, claims, kept, SIMPLEX, deadline)
+    fewer = _prices(program, claims, kept, SIMPLEX)
     return prices if fewer is None else fewer
 
 
-def improving_ray(program: LinearProgram, deadline: Deadline, *, local: bool) -> Floats | None:
+def improving_ray(program: LinearProgram, *, local: bool) -> Floats | None:
     """A direction that proves a feasible program unbounded, or None."""
     rays = program.rays()
-    found = _optimum(rays, _interior_point(local) if program.n_rows > LARGE else SIMPLEX, deadline)
+    found = _optimum(rays, _interior_point(local) if program.n_rows > LARGE else SIMPLEX)
     if found is None:
         return None
     ray, _, measured = found
@@ -67,7 +67,7 @@ def _interior_point(local: bool) -> tuple[str, ...]:
 
 
 def _prices(
-    program: LinearProgram, claims: Mask, kept: Mask, solvers: tuple[str, ...], deadline: Deadline
+    program: LinearProgram, claims: Mask, kept: Mask, solvers: tuple[str, ...]
 ) -> Floats | None:
     # A row with two bounds needs the slack on both sides, so each side becomes a row.
     fixed = np.flatnonzero(kept & ~claims)
@@ -83,7 +83,7 @@ def _prices(
         lower=np.append(program.lower, 0.0),
         upper=np.append(program.upper, np.inf),
     )
-    found = _optimum(loosened, solvers, deadline)
+    found = _optimum(loosened, solvers)
     if found is None or found[2].objective <= CLEAR:
         return None
     x, duals, _ = found
@@ -94,11 +94,12 @@ def _prices(
 
 
 def _optimum(
-    program: LinearProgram, solvers: tuple[str, ...], deadline: Deadline
+    program: LinearProgram, solvers: tuple[str, ...]
 ) -> tuple[Floats, Floats, Residuals] | None:
-    for solver in solvers:
+    named = current_call().solver
+    for solver in solvers if is_auto(named) else [named]:
         with suppress(SolverError):
-            raw = Session(program, find_solver(solver), tight=solvers == SIMPLEX).solve(deadline)
+            raw = Session(program, find_solver(solver), tight=solvers == SIMPLEX).solve()
             if raw.x is not None and raw.duals is not None:
                 return raw.x, raw.duals, residuals(program, raw.x, raw.duals)
     return None

@@ -45,11 +45,6 @@ def is_installed(name: str) -> bool:
     return True
 
 
-def is_auto(solver: SolverLike) -> bool:
-    """Whether the choice of solver is left to irl-opt."""
-    return isinstance(solver, str) and solver.strip().lower() == "auto"
-
-
 def find_solver(solver: SolverLike) -> Solver:
     """The solver called "interface" or "interface:engine", or a backend's default engine.
 

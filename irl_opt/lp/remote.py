@@ -9,7 +9,7 @@ from typing import Any
 from irl_opt.lp.backend import Backend, Handle, Settings, WarmHandle
 from irl_opt.lp.program import LinearProgram
 from irl_opt.lp.result import RawResult, Status
-from irl_opt.runtime.call import current_series, solve_series
+from irl_opt.runtime.call import call_context, current_call
 from irl_opt.runtime.deadline import Deadline
 from irl_opt.runtime.progress import Step
 from irl_opt.runtime.worker import Worker, tell_parent
@@ -24,16 +24,14 @@ _loaded: list[Handle] = []
 
 
 class RemoteHandle:
-    """Loads a program in a worker. Each call raises `OverrunError` once its deadline has passed."""
+    """Loads a program in a worker. It raises `OverrunError` once the call's deadline has passed."""
 
-    def __init__(
-        self, backend: Backend, program: LinearProgram, settings: Settings, deadline: Deadline
-    ) -> None:
+    def __init__(self, backend: Backend, program: LinearProgram, settings: Settings) -> None:
         self._worker = _idle_worker() or Worker()
         weakref.finalize(self, _release, self._worker).atexit = False
         # The labels may be large or impossible to pickle, and no library reads them.
         unlabelled = replace(program, columns=(), rows=())
-        self._warm = self._call(partial(_load, backend, unlabelled, settings), deadline)
+        self._warm = self._call(partial(_load, backend, unlabelled, settings))
         self._changes: list[tuple[str, tuple[Any, ...]]] = []
 
     def change(self, method: str, *arguments: Any) -> bool:
@@ -41,20 +39,22 @@ class RemoteHandle:
         self._changes.append((method, arguments))
         return bool(self._warm)
 
-    def solve(self, deadline: Deadline) -> RawResult:
+    def solve(self) -> RawResult:
         """Make the changes that were noted, and solve."""
         changes, self._changes = self._changes, []
-        work = partial(_solve, changes, deadline, current_series().step)
-        result: RawResult = self._call(work, deadline)
+        call = current_call()
+        result: RawResult = self._call(partial(_solve, changes, call.deadline, call.step))
         return result
 
-    def _call(self, work: "partial[Any]", deadline: Deadline) -> Any:
+    def _call(self, work: "partial[Any]") -> Any:
+        call = current_call()
+
         def seconds_to_wait() -> float | None:
-            remaining = deadline.remaining()
+            remaining = call.deadline.remaining()
             return None if remaining is None else remaining + GRACE
 
         def relay(step: Step) -> float | None:
-            current_series().relay(step)
+            call.progress(step)
             return seconds_to_wait()
 
         return self._worker.call(work, seconds_to_wait(), relay)
@@ -84,7 +84,8 @@ def _solve(changes: list[tuple[str, tuple[Any, ...]]], deadline: Deadline, step:
     remaining = deadline.remaining()
     if remaining == 0:
         return RawResult(Status.TIME_LIMIT, "no time left")
-    with solve_series(tell_parent, step):
+    with call_context(time_limit=deadline, progress=tell_parent) as call:
+        call.step = step
         return _loaded[0].solve(remaining)
 
 

@@ -23,7 +23,7 @@ from irl_opt.lp.registry import Solver
 from irl_opt.lp.remote import RemoteHandle
 from irl_opt.lp.result import RawResult, Status
 from irl_opt.numerics.arrays import Floats, Sparse
-from irl_opt.runtime.deadline import Deadline
+from irl_opt.runtime.call import current_call
 from irl_opt.runtime.memory import NEGLIGIBLE, has_room, require_memory
 from irl_opt.runtime.worker import LostWorkerError, OverrunError, UnsendableError, in_worker
 
@@ -73,7 +73,7 @@ class Session:
         self.program = self.program.with_rows(matrix, lower, upper)
         self._change("add_rows", matrix, lower, upper)
 
-    def solve(self, deadline: Deadline) -> RawResult:
+    def solve(self) -> RawResult:
         """The solver's claim. An optimum comes with finite `x` and `duals` of the right size.
 
         Raises
@@ -84,7 +84,7 @@ class Session:
             If the library raises an exception of its own, or ends its worker.
         """
         try:
-            result = self._solve(deadline)
+            result = self._solve()
         except OverrunError as error:
             return RawResult(Status.TIME_LIMIT, str(error))
         sizes = ((result.x, self.program.n_columns), (result.duals, self.program.n_rows))
@@ -94,22 +94,23 @@ class Session:
             return RawResult(Status.FAILED, f"{result.raw_status}, but values or duals are missing")
         return result
 
-    def _solve(self, deadline: Deadline) -> RawResult:
+    def _solve(self) -> RawResult:
+        deadline = current_call().deadline
         if self._handle is None and not deadline.passed:
             with self._stage("transfer"):
-                self._handle = self._load(deadline)
+                self._handle = self._load(timed=deadline.end is not None)
         remaining = deadline.remaining()
         if self._handle is None or remaining == 0:
             return RawResult(Status.TIME_LIMIT, "no time left")
         with self._stage("solve"):
             if isinstance(self._handle, RemoteHandle):
-                return self._handle.solve(deadline)
+                return self._handle.solve()
             return self._handle.solve(remaining)
 
-    def _load(self, deadline: Deadline) -> Handle | RemoteHandle:
-        backend, footprint = self.solver.backend, self._footprint(deadline)
+    def _load(self, *, timed: bool) -> Handle | RemoteHandle:
+        backend, footprint = self.solver.backend, self._footprint(timed)
         require_memory(footprint.memory, "the factorisation")
-        must_stop = deadline.end is not None or footprint.takes_ctrl_c
+        must_stop = timed or footprint.takes_ctrl_c
         may_overrun = must_stop and footprint.overrun > TOLERATED_OVERRUN
         may_abort = footprint.memory > NEGLIGIBLE and not has_room(
             MEMORY_MARGIN * footprint.memory + THREADS
@@ -117,13 +118,13 @@ class Session:
         if (may_overrun or may_abort) and not in_worker():
             # A backend whose class is defined in a script or a notebook can run only here.
             with suppress(UnsendableError):
-                return RemoteHandle(backend, self.program, self._settings, deadline)
+                return RemoteHandle(backend, self.program, self._settings)
         return backend.load(self.program, self._settings)
 
-    def _footprint(self, deadline: Deadline) -> Footprint:
+    def _footprint(self, timed: bool) -> Footprint:
         if self.program.matrix.nnz < SMALL:
             return Footprint()
-        settings = replace(self._settings, timed=deadline.end is not None)
+        settings = replace(self._settings, timed=timed)
         if estimate := getattr(self.solver.backend, "footprint", None):
             footprint: Footprint = estimate(self.program, settings)
             return footprint

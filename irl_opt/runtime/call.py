@@ -1,118 +1,162 @@
-"""What the solves of one call share: the progress callback, and the backends' caches.
+"""The context of one call: its solver, its deadline and where its progress goes.
 
-Both reach a backend through a context variable, so the layers between need not pass them on.
+A public function opens it with `as_call`, and the code below reads it with `current_call`. So no
+function in between passes these on, and none can forget to.
 """
 
-from collections.abc import Callable, Iterator
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
-from functools import wraps
-from typing import Any, ParamSpec, TypeVar, cast
+from functools import partial, wraps
+from typing import Any, ParamSpec, TypeVar
 
+from irl_opt.errors import InputError
+from irl_opt.runtime.deadline import Deadline, TimeLimit
 from irl_opt.runtime.progress import Progress, Step, as_progress, silent
 
-SOLVING = Step("solving")
 P = ParamSpec("P")
 R = TypeVar("R")
+T = TypeVar("T")
 
 
 class _ProgressError(BaseException):
-    """Carries an error of the user's `progress` past the code that would blame the solver."""
+    """Carries an error of the user's `progress` past the code that would blame a solver for it."""
 
     def __init__(self, error: Exception) -> None:
         self.error = error
 
 
 @dataclass(eq=False)
-class Series:
-    """The solves of one call.
+class Call:
+    """What all the work of one call shares.
 
     Attributes
     ----------
-    progress : Progress
-        The caller's function.
+    solver : str or Backend
+        As the user gave it. Every linear program of the call goes to it.
+    deadline : Deadline
+        When the call must end.
+    progress : callable
+        Is given each `Step`.
     step : Step
         What the call is doing now.
     kept : dict
         What backends keep from one solve to the next, each under its own name.
     """
 
+    solver: Any = "auto"
+    deadline: Deadline = field(default_factory=Deadline)
     progress: Progress = silent
-    step: Step = SOLVING
+    step: Step = field(default=Step("solving"))
     kept: dict[str, Any] = field(default_factory=dict)
 
-    def announce(self, step: Step) -> None:
-        """Report a step of the call."""
-        self.step = step
-        self.progress(step)
-
     def report(self, detail: str) -> None:
-        """Report how far a solver has come within that step, such as "iteration 3"."""
-        self.relay(replace(self.step, message=f"{self.step.message}: {detail}"))
-
-    def relay(self, step: Step) -> None:
-        """Pass on a step from inside a solve."""
-        try:
-            self.progress(step)
-        except Exception as error:
-            raise _ProgressError(error) from None
+        """Report how far the work has come within the current step, such as "iteration 3"."""
+        message = f"{self.step.message}: {detail}" if self.step.message else detail
+        self.progress(replace(self.step, message=message))
 
 
-_CURRENT: ContextVar[Series | None] = ContextVar("series", default=None)
+_CURRENT: ContextVar[Call | None] = ContextVar("call", default=None)
 
 
-def current_series() -> Series:
-    """The series that a solve belongs to.
+def current_call() -> Call:
+    """Give the context of the call that is being served.
 
     Returns
     -------
-    Series
-        Outside `solve_series`, a new one that reports to nobody.
+    Call
+        Outside any call, a new one with no time limit that reports to nobody.
     """
-    return _CURRENT.get() or Series()
+    return _CURRENT.get() or Call()
+
+
+def announce(message: str, done: int = 0, total: int | None = None) -> None:
+    """Report the next step of the current call."""
+    call = current_call()
+    call.step = Step(message, done, total)
+    call.progress(call.step)
+
+
+def is_auto(solver: object) -> bool:
+    """Whether the choice of solver is left to irl-opt."""
+    return isinstance(solver, str) and solver.strip().lower() == "auto"
 
 
 @contextmanager
-def solve_series(progress: Progress, step: Step = SOLVING) -> Iterator[Progress]:
-    """Make the solves in this block, on this thread, one series.
+def call_context(
+    solver: Any = "auto", time_limit: TimeLimit = None, progress: Progress | None = None
+) -> Iterator[Call]:
+    """Make the work in this block, on this thread, one call.
 
-    Parameters
-    ----------
-    progress : Progress
-        Is called at each iteration of a solver that reports its iterations.
-    step : Step, optional
-        What the call is doing at first.
-
-    Yields
-    ------
-    Progress
-        To use in place of `progress`, so that an iteration names the step that it belongs to.
+    Inside another call it keeps the earlier of the two deadlines, and takes that call's solver in
+    place of "auto". With no `progress` of its own, its steps are details of that call's step.
     """
-    series = Series(progress, step)
-    token = _CURRENT.set(series)
+    outer = _CURRENT.get()
+    call = Call(solver, Deadline.after(time_limit))
+    if outer is not None:
+        call.solver = outer.solver if is_auto(solver) else solver
+        call.deadline, call.kept = call.deadline.earlier(outer.deadline), outer.kept
+    if progress is not None:
+        call.progress = partial(_show, as_progress(progress))
+    elif outer is not None:
+        call.progress, call.step = lambda step: outer.report(step.message), Step("")
+    token = _CURRENT.set(call)
     try:
-        yield series.announce
+        yield call
     except _ProgressError as carried:
+        if progress is None:
+            raise
         raise carried.error from None
     finally:
-        series.kept.clear()
+        _CURRENT.reset(token)
+        if outer is None:
+            call.kept.clear()
+
+
+def _show(progress: Progress, step: Step) -> None:
+    """Call the user's function outside the call, so that it may use irl-opt itself."""
+    token = _CURRENT.set(None)
+    try:
+        progress(step)
+    except Exception as error:
+        raise _ProgressError(error) from None
+    finally:
         _CURRENT.reset(token)
 
 
-def as_series(function: Callable[P, R]) -> Callable[P, R]:
-    """Decorate a function that takes `progress=`, so that its solves are one series.
-
-    A call with no `progress` of its own joins the series that it is made in.
-    """
+def as_call(function: Callable[P, R]) -> Callable[P, R]:
+    """Decorate a function, so that its `solver`, `time_limit` and `progress` open a call."""
+    names = list(inspect.signature(function).parameters)
 
     @wraps(function)
-    def in_series(*arguments: P.args, **keywords: P.kwargs) -> R:
-        given = cast("Progress | None", keywords.get("progress"))
-        if given is None and _CURRENT.get() is not None:
-            return function(*arguments, **keywords)
-        with solve_series(as_progress(given)) as progress:
-            keywords["progress"] = progress
+    def in_call(*arguments: P.args, **keywords: P.kwargs) -> R:
+        given: dict[str, Any] = dict(zip(names, arguments, strict=False)) | keywords
+        shared = {key: given[key] for key in ("solver", "time_limit", "progress") if key in given}
+        with call_context(**shared):
             return function(*arguments, **keywords)
 
-    return in_series
+    return in_call
+
+
+def spread(
+    work: Callable[[T], R], items: Sequence[T], executor: Executor | None, message: str
+) -> list[R]:
+    """Map `work` over the items in order, here or on the executor, within the current call."""
+    if executor is not None and not hasattr(executor, "submit"):
+        raise InputError(f"executor must be a concurrent.futures.Executor, not {executor!r}")
+    call = current_call()
+    in_call = partial(_run_in_call, work, call.solver, call.deadline)
+    results: list[R] = []
+    announce(message, 0, len(items))
+    for result in executor.map(in_call, items) if executor else map(in_call, items):
+        results.append(result)
+        announce(message, len(results), len(items))
+    return results
+
+
+def _run_in_call(work: Callable[[T], R], solver: Any, deadline: Deadline, item: T) -> R:
+    with call_context(solver, deadline):
+        return work(item)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -64,6 +65,21 @@ class Deadline:
     def passed(self) -> bool:
         """Whether no time is left."""
         return self.remaining() == 0
+
+    def earlier(self, other: Deadline) -> Deadline:
+        """Choose between two deadlines.
+
+        Parameters
+        ----------
+        other : Deadline
+            The other one.
+
+        Returns
+        -------
+        Deadline
+            The one that passes first.
+        """
+        return min(self, other, key=lambda d: math.inf if d.end is None else d.end)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Only the wall clock is shared with a worker on another machine.

@@ -18,10 +18,11 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
-from irl_opt.errors import InputError
+from irl_opt.errors import InputError, SolverError
 from irl_opt.numerics.arrays import Floats, Ints, Mask
 from irl_opt.runtime.arguments import count, generator
-from irl_opt.runtime.progress import Progress, Step, as_progress
+from irl_opt.runtime.call import announce, as_call, current_call
+from irl_opt.runtime.progress import Progress
 from irl_opt.simulation.checked import CheckedSimulator, as_checked, as_horizon
 from irl_opt.simulation.features import Basis
 from irl_opt.simulation.simulator import (
@@ -70,6 +71,7 @@ class SampledMargins:
     horizon: int
 
 
+@as_call
 def sample_margins(
     simulator: SimulatorLike,
     policy: SimulatorPolicyLike,
@@ -116,10 +118,9 @@ def sample_margins(
         If the simulator, the policy or the features give an invalid answer, or states × actions ×
         features is more than 20 million.
     """
-    progress = as_progress(progress)
     world = as_checked(simulator)
     runs = Rollouts.of(world, policy, Basis(world, features), discount, horizon)
-    return runs.margins(world.states(states, "states"), rollouts, generator(seed), progress)
+    return runs.margins(world.states(states, "states"), rollouts, generator(seed))
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,27 +169,27 @@ class Rollouts:
             states[moving[rows[taken]]] = reached[taken]
         return states
 
-    def margins(
-        self, states: States, rollouts: int | None, rng: Generator, progress: Progress
-    ) -> SampledMargins:
+    def margins(self, states: States, rollouts: int | None, rng: Generator) -> SampledMargins:
         """Estimate the margins. Without `rollouts`, one is enough if nothing proves random."""
         self.check_size(len(states))
         if rollouts is None and self._deterministic(states[:: max(len(states) // 32, 1)], rng):
-            once, used_rng = self._estimate(states, 1, rng, progress)
+            once, used_rng = self._estimate(states, 1, rng)
             if not used_rng:
                 return replace(once, standard_error=np.zeros(once.mean.shape))
         repeats = ROLLOUTS if rollouts is None else count(rollouts, "rollouts")
-        return self._estimate(states, repeats, rng, progress)[0]
+        return self._estimate(states, repeats, rng)[0]
 
     def _estimate(
-        self, states: States, repeats: int, rng: Generator, progress: Progress
+        self, states: States, repeats: int, rng: Generator
     ) -> tuple[SampledMargins, bool]:
         n, k = len(states), len(self.basis.names)
         probabilities, random = self.world.probabilities(self.policy, states), False
         total, squares = np.zeros((2, n, self.world.n_actions, k))
         size = max(BATCH // k, 256)
         for first in range(0, n * repeats, size):
-            progress(Step("rolling out", first, n * repeats))
+            if current_call().deadline.passed:
+                raise SolverError("the time limit passed during the rollouts; use fewer samples")
+            announce("rolling out", first, n * repeats)
             owner = np.arange(first, min(first + size, n * repeats)) // repeats
             values, used_rng = self._action_values(states[owner], rng)
             random |= used_rng

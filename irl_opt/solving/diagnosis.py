@@ -15,7 +15,6 @@ from irl_opt.language.units import Units
 from irl_opt.lp.proofs import conflict, improving_ray
 from irl_opt.model.mdp import MDP
 from irl_opt.numerics.arrays import Floats, largest
-from irl_opt.runtime.deadline import Deadline
 
 SHOWN = 8
 SEARCH_UP_TO = 1000
@@ -24,11 +23,11 @@ MOST_CONSTRAINTS_TRIED = 20
 """That search leaves out each of this many constraints in turn."""
 
 
-def raise_if_unsolvable(problem: Declaration, deadline: Deadline) -> None:
+def raise_if_unsolvable(problem: Declaration) -> None:
     """Raise InfeasibleError or UnboundedError where there is a proof, and return otherwise."""
     form = choose_form("auto", problem.scope.sources)
     local = form is SparseForm and not any(mdp.fills_in for mdp in problem.models)
-    if items := _small_conflict(problem, form, local, deadline):
+    if items := _small_conflict(problem, form, local):
         more = [f"and {len(items) - SHOWN:,} more"] if len(items) > SHOWN else []
         lines = "".join(f"\n  - {item}" for item in [*items[:SHOWN], *more])
         raise InfeasibleError(f"these constraints cannot hold together:{lines}", tuple(items))
@@ -36,7 +35,7 @@ def raise_if_unsolvable(problem: Declaration, deadline: Deadline) -> None:
     compilation = Compilation(problem, form)
     if np.isfinite(compilation.weights.box).all() and not compilation.variables:
         return
-    ray = improving_ray(compilation.scaled(), deadline, local=local)
+    ray = improving_ray(compilation.scaled(), local=local)
     if ray is not None:
         weights = compilation.weights.affine
         moving = largest(weights.at(ray) - weights.constant) > TOLERANCE
@@ -54,28 +53,28 @@ def _state_on_cycle(compilation: Compilation, ray: Floats) -> str | None:
     return None
 
 
-def _small_conflict(problem: Declaration, form: Form, local: bool, deadline: Deadline) -> list[str]:
+def _small_conflict(problem: Declaration, form: Form, local: bool) -> list[str]:
     # Without the objective each decision has a row of its own, and so a price of its own.
     problem = problem.with_objective(None)
-    best = _conflict(problem, form, local, deadline)
+    best = _conflict(problem, form, local)
     if len(best) > 2 and sum(mdp.n_states for mdp in problem.models) <= SEARCH_UP_TO:
         # That is the conflict of the largest violation. Another may be far shorter.
         for constraint in problem.constraints[:MOST_CONSTRAINTS_TRIED]:
             fewer = problem.without(constraint)
-            items = _conflict(fewer, form, local, deadline)
+            items = _conflict(fewer, form, local)
             if 0 < len(items) <= len(best):
                 problem, best = fewer, items
     return best
 
 
-def _conflict(problem: Declaration, form: Form, local: bool, deadline: Deadline) -> list[str]:
+def _conflict(problem: Declaration, form: Form, local: bool) -> list[str]:
     if not problem.constraints:
         return []
     units = Units(problem)
     for unit in dict.fromkeys([units.natural[0], units.natural[-1]]):
         compilation = Compilation(problem, form, units.uniform(unit))
         program = compilation.scaled()
-        prices = conflict(program, compilation.layout.claims(), deadline, local=local)
+        prices = conflict(program, compilation.layout.claims(), local=local)
         if prices is not None:
             return _describe(compilation, prices, program.reduced_costs(prices))
     return []

@@ -16,13 +16,12 @@ from irl_opt.language.expressions import Bound, Expression
 from irl_opt.language.scope import Point
 from irl_opt.language.sources import TOLERANCE
 from irl_opt.language.variables import Weight
-from irl_opt.lp.registry import SolverLike, find_solver, is_auto
+from irl_opt.lp.registry import find_solver
 from irl_opt.model.features import paying
 from irl_opt.model.labels.names import Labels
 from irl_opt.numerics.arrays import Floats, largest
 from irl_opt.runtime.arguments import number
-from irl_opt.runtime.deadline import Deadline
-from irl_opt.runtime.progress import Progress, Step
+from irl_opt.runtime.call import announce, current_call, is_auto
 from irl_opt.runtime.results import Result
 from irl_opt.solving.routes import WARM, Route, routes
 from irl_opt.solving.run import Run
@@ -106,27 +105,20 @@ class Ranges(Result):
         return "\n".join([repr(self.to_frame()), *(f"Note: {note}" for note in self.notes)])
 
 
-def ranges(
-    problem: Declaration,
-    of: Any,
-    within: float | None,
-    solver: SolverLike,
-    deadline: Deadline,
-    progress: Progress,
-) -> Ranges:
+def ranges(problem: Declaration, of: Any, within: float | None) -> Ranges:
     """Find both ends of each range, as `Problem.ranges` describes."""
     names, expressions = _expressions(problem, of)
     if within is not None:
-        problem = problem.subject_to(_near_optimal(problem, within, solver, deadline))
+        problem = problem.subject_to(_near_optimal(problem, within))
     problem = problem.with_objective(None)
-    run = Run(problem, _warm_route(problem, solver))
+    run = Run(problem, _warm_route(problem))
     witnesses: dict[tuple[int, str], Solution | None] = {}
     # One end of all, then the other: neighbouring LPs then have close answers.
     for end in ENDS:
         for i, expression in enumerate(expressions):
-            progress(Step(f"the {end} end of {names[i]}", len(witnesses), 2 * len(names)))
+            announce(f"the {end} end of {names[i]}", len(witnesses), 2 * len(names))
             try:
-                witnesses[i, end] = _end(run, expression, end, solver, deadline)
+                witnesses[i, end] = _end(run, expression, end)
             except SolverError as error:
                 done = f"{len(witnesses):,} of {2 * len(names):,} ends were finished"
                 partial = Ranges(names, witnesses, (f"Only {done}: {error}.",))
@@ -134,16 +126,14 @@ def ranges(
     return Ranges(names, witnesses, _notes(problem, expressions))
 
 
-def _end(
-    run: Run, expression: Expression, end: str, solver: SolverLike, deadline: Deadline
-) -> Solution | None:
+def _end(run: Run, expression: Expression, end: str) -> Solution | None:
     """A verified solution at this end of the expression, or None if there is no such end."""
     run.set_objective(expression, maximize=end == "high")
-    found = run.solve(deadline).solution
+    found = run.solve().solution
     if found is not None:
         return found
     try:
-        return solve(run.problem, routes(run.problem, solver, "auto"), deadline)
+        return solve(run.problem, routes(run.problem))
     except UnboundedError:
         return None
 
@@ -173,13 +163,11 @@ def _expressions(problem: Declaration, of: Any) -> tuple[Labels, list[Expression
     return Labels.of("name", found), list(found.values())
 
 
-def _near_optimal(
-    problem: Declaration, within: float, solver: SolverLike, deadline: Deadline
-) -> Bound:
+def _near_optimal(problem: Declaration, within: float) -> Bound:
     objective, within = problem.objective, number(within, "within", least=0)
     if objective is None:
         raise InputError("within= is a distance from the optimum, and the problem has no objective")
-    best = solve(problem, routes(problem, solver, "auto"), deadline)
+    best = solve(problem, routes(problem))
     # The optimum is known only so well, and a bound beyond it would be infeasible.
     error = max(2 * (best.certificate.gap or 0.0), TOLERANCE / 1000)
     within = max(within, error * objective_at(objective, best.point)[1])
@@ -188,9 +176,9 @@ def _near_optimal(
     return objective <= best.objective + within
 
 
-def _warm_route(problem: Declaration, solver: SolverLike) -> Route:
-    route = next(routes(problem, solver, "auto"))
-    if not is_auto(solver):
+def _warm_route(problem: Declaration) -> Route:
+    route = next(routes(problem))
+    if not is_auto(current_call().solver):
         return route
     # After a change of objective the basis is still feasible, which suits the primal simplex.
     options = {**WARM, "simplex_strategy": 0}

@@ -25,10 +25,11 @@ from irl_opt.compiler.forms import DenseForm, OnDemandForm, SparseForm, choose_f
 from irl_opt.compiler.margins import Form
 from irl_opt.errors import InputError
 from irl_opt.language.declaration import Declaration
-from irl_opt.lp.registry import Solver, SolverLike, find_solver, is_auto, is_installed
+from irl_opt.lp.registry import Solver, find_solver, is_installed
 from irl_opt.model.mdp import MDP
 from irl_opt.numerics.arrays import csr, selector
 from irl_opt.numerics.linear import band_width
+from irl_opt.runtime.call import current_call, is_auto
 
 FEW_STATES = 50
 MEDIUM = 600
@@ -61,10 +62,10 @@ class Route:
 
 
 def routes(
-    problem: Declaration, solver: SolverLike, form: str, options: Mapping[str, Any] | None = None
+    problem: Declaration, form: str = "auto", options: Mapping[str, Any] | None = None
 ) -> Iterator[Route]:
     """The routes to try, in order. A named solver is only retried, with tighter settings."""
-    whole = choose_form(form, problem.scope.sources)
+    solver, whole = current_call().solver, choose_form(form, problem.scope.sources)
     if not isinstance(options, Mapping | None):
         raise InputError(f"options must be a mapping of names to values, not {options!r}")
     if is_auto(solver) and options:

@@ -28,7 +28,6 @@ from irl_opt.lp.residuals import residuals
 from irl_opt.lp.result import RawResult, Status
 from irl_opt.lp.session import CrashError, Session
 from irl_opt.numerics.arrays import Floats, largest
-from irl_opt.runtime.deadline import Deadline
 from irl_opt.solving.attempt import Attempt, summed
 from irl_opt.solving.routes import Route
 from irl_opt.solving.solution import Solution
@@ -40,14 +39,14 @@ MOST_ROUNDS = 500
 MOST_CORRECTIONS = 5
 
 
-def attempt(problem: Declaration, route: Route, deadline: Deadline) -> Attempt:
+def attempt(problem: Declaration, route: Route) -> Attempt:
     """Compile, solve and check. An answer that is too rough is solved again in its own units."""
     spent: dict[str, float] = {}
     for scale in Units(problem).starts():
         run: Run | None = Run(problem, route, scale)
         for _ in range(MOST_CORRECTIONS):
             assert run is not None
-            result = run.solve(deadline)
+            result = run.solve()
             result.timings.update(summed(spent, result.timings))
             spent = result.timings
             if result.solution or (run := run.corrected(result)) is None:
@@ -128,11 +127,11 @@ class Run:
         self._seconds = {"compile": 0.0}
         self._session.seconds = dict.fromkeys(self._session.seconds, 0.0)
 
-    def solve(self, deadline: Deadline) -> Attempt:
+    def solve(self) -> Attempt:
         """Solve the program, and check the answer."""
         crashed = False
         try:
-            raw = self._solve_adding_rows(deadline)
+            raw = self._solve_adding_rows()
         except SolverError as error:
             raw, crashed = RawResult(Status.FAILED, str(error)), isinstance(error, CrashError)
         timings = {**self._seconds, **self._session.seconds, "check": 0.0}
@@ -146,9 +145,9 @@ class Run:
         timings["total"] = sum(timings.values())
         return result
 
-    def _solve_adding_rows(self, deadline: Deadline) -> RawResult:
+    def _solve_adding_rows(self) -> RawResult:
         for _ in range(MOST_ROUNDS):
-            raw = self._session.solve(deadline)
+            raw = self._session.solve()
             if raw.status is not Status.OPTIMAL or raw.x is None:
                 return raw
             start = time.perf_counter()

@@ -9,7 +9,6 @@ from dataclasses import replace
 from irl_opt.errors import SolverError
 from irl_opt.language.declaration import Declaration
 from irl_opt.lp.result import Status
-from irl_opt.runtime.deadline import Deadline
 from irl_opt.solving.attempt import Attempt, summed
 from irl_opt.solving.diagnosis import raise_if_unsolvable
 from irl_opt.solving.routes import Route
@@ -19,15 +18,13 @@ from irl_opt.solving.solution import Solution
 Observer = Callable[[Attempt], None] | None
 
 
-def solve(
-    problem: Declaration, routes: Iterable[Route], deadline: Deadline, observe: Observer = None
-) -> Solution:
+def solve(problem: Declaration, routes: Iterable[Route], observe: Observer = None) -> Solution:
     """The first verified answer. `observe` sees every attempt."""
     failures: dict[str, str] = {}
     timings: dict[str, float] = {}
     diagnosed = False
     for route in routes:
-        result = attempt(problem, route, deadline)
+        result = attempt(problem, route)
         if observe:
             observe(result)
         timings = summed(timings, result.timings)
@@ -41,7 +38,7 @@ def solve(
         # Solvers both miss and invent infeasibility, so look for a proof of our own.
         if not diagnosed and (route.tight or result.status is not Status.OPTIMAL):
             start = time.perf_counter()
-            raise_if_unsolvable(problem, deadline)
+            raise_if_unsolvable(problem)
             diagnosed = True
             for stage in ("check", "total"):
                 timings[stage] += time.perf_counter() - start
@@ -52,7 +49,6 @@ def solve(
 def try_once(
     problem: Declaration,
     routes: Iterable[Route],
-    deadline: Deadline,
     observe: Observer,
     *,
     brief: bool,
@@ -61,7 +57,7 @@ def try_once(
     for route in routes:
         if brief and not route.tentative:
             break
-        result = attempt(problem, route, deadline)
+        result = attempt(problem, route)
         if observe:
             observe(result)
         if result.solution or not route.tentative:

@@ -8,6 +8,7 @@ import pytest
 import irl_opt as irl
 from irl_opt import L1, Box, LeastMargin, Margin, Optimal, SoftMargin, Weight, Weights
 from irl_opt.language.terms import CappedMargin
+from irl_opt.runtime.call import call_context
 from irl_opt.solving.routes import routes
 from tests import liars
 from tests.worlds import SOLVERS, paper_lp, switch
@@ -35,7 +36,9 @@ def test_a_wrong_answer_is_refused(liar, message, form):
 
 def test_a_failed_check_gets_one_tighter_try():
     assert GRID.problem().solve(liars.RightWhenTight()).objective == pytest.approx(7.369210)
-    assert [(r.solver.name, r.tight) for r in routes(GRID.problem(), "glop", "auto")] == [
+    with call_context("glop"):
+        ways = list(routes(GRID.problem()))
+    assert [(r.solver.name, r.tight) for r in ways] == [
         ("glop", False),
         ("glop", True),
     ]
@@ -63,7 +66,7 @@ def test_on_a_large_model_another_interior_point_method_follows_the_first(monkey
     ],
 )
 def test_auto_follows_the_structure(example, solver, form):
-    route = next(routes(example().problem(), "auto", "auto"))
+    route = next(routes(example().problem()))
     assert (route.solver.name, route.form.name) == (solver, form)
 
 
@@ -84,7 +87,7 @@ def test_lazy_rows_reach_the_whole_programs_answer(objective, constraints, side)
     policy = irl.plan(mdp, features @ np.random.default_rng(1).normal(size=9)).policy
     problem = irl.Problem(mdp, policy, features=features).maximize(objective)
     problem = problem.subject_to(Box(1), constraints)
-    assert next(routes(problem, "auto", "auto")).form.name == "lazy"
+    assert next(routes(problem)).form.name == "lazy"
     lazy, whole = problem.solve(), problem.solve("highs:ipm")
     assert lazy.objective == pytest.approx(whole.objective, rel=1e-6, abs=1e-7)
 

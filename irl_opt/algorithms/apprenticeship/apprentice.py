@@ -21,7 +21,7 @@ from irl_opt.errors import InputError, SolverError
 from irl_opt.language.constraint import Constraint, ConstraintsLike, as_constraints
 from irl_opt.language.occupancy import Occupancy
 from irl_opt.language.sources import TOLERANCE
-from irl_opt.lp.registry import SolverLike, find_solver, is_auto
+from irl_opt.lp.registry import SolverLike, find_solver
 from irl_opt.model.criterion import Total
 from irl_opt.model.expectations import by_name, chain_with, expectations
 from irl_opt.model.logs.behaviour import BehaviourLike
@@ -32,8 +32,9 @@ from irl_opt.model.policy import uniform_policy
 from irl_opt.numerics.arrays import Floats
 from irl_opt.problem import Problem
 from irl_opt.runtime.arguments import count, number
-from irl_opt.runtime.deadline import Deadline, TimeLimit
-from irl_opt.runtime.progress import Progress, Step, as_progress
+from irl_opt.runtime.call import announce, as_call, current_call, is_auto
+from irl_opt.runtime.deadline import TimeLimit
+from irl_opt.runtime.progress import Progress
 from irl_opt.types import FeaturesLike
 
 METHODS = ("max-margin", "projection", "lp")
@@ -49,6 +50,7 @@ MANY_RANDOM_STATES = 300
 MANY_STATES = 10_000
 
 
+@as_call
 def apprentice(
     mdp: MDP,
     expert: BehaviourLike,
@@ -111,7 +113,7 @@ def apprentice(
     SolverError
         If the linear program has no verified answer in time.
     """
-    progress = as_progress(progress)
+    solver = current_call().solver
     mdp = as_mdp(mdp, "apprentice")
     mdp.criterion.require_future("apprentice")
     if method not in ("auto", *METHODS):
@@ -122,16 +124,16 @@ def apprentice(
     if not is_auto(solver) and method == "projection":
         find_solver(solver)  # It needs none, but a misspelt name should not pass.
     epsilon = None if epsilon is None else number(epsilon, "epsilon", above=0)
-    max_rounds, deadline = count(max_rounds, "max_rounds"), Deadline.after(time_limit)
+    max_rounds = count(max_rounds, "max_rounds")
     goal = Goal.of(mdp, expert, features, continue_episodes=continue_episodes)
     if method == "auto":
         method = (
             "lp" if constraints or nonnegative or not is_auto(solver) else _fastest(goal, epsilon)
         )
-    work = _Work(goal, method, epsilon, progress)
+    work = _Work(goal, method, epsilon)
     if method == "lp":
-        return work.program(nonnegative, constraints, solver, deadline)
-    return work.loop(solver, max_rounds, deadline)
+        return work.program(nonnegative, constraints)
+    return work.loop(max_rounds)
 
 
 def _fastest(goal: Goal, epsilon: float | None) -> str:
@@ -166,20 +168,19 @@ class _Work:
     goal: Goal
     method: str
     epsilon: float | None
-    progress: Progress
     history: list[dict[str, float]] = field(default_factory=list)
     start: float = field(default_factory=time.perf_counter)
 
-    def loop(self, solver: SolverLike, max_rounds: int, deadline: Deadline) -> Apprentice:
-        goal, wanted = self.goal, SCALED_GAP
+    def loop(self, max_rounds: int) -> Apprentice:
+        goal, wanted, call = self.goal, SCALED_GAP, current_call()
         if self.epsilon:
             # The loop measures from the aim, and epsilon from what the episodes show.
             wanted = max(self.epsilon - goal.added, self.epsilon / 2)
-        mixer, name = quadratic_mixer(solver) if self.method == "max-margin" else (None, None)
+        mixer, name = quadratic_mixer(call.solver) if self.method == "max-margin" else (None, None)
         units = goal.units if self.epsilon is None else np.ones(len(goal.units))
         for i, state in enumerate(rounds(goal, units, mixer)):
             self._record(i, state.mixture)
-            self.progress(Step(f"round {i}: gap {self.history[-1]['gap']:.4g}", i))
+            announce(f"round {i}: gap {self.history[-1]['gap']:.4g}", i)
             reasons = {
                 "rounding keeps the policy from the mixture's gap": state.distance
                 <= 0.999 * wanted,
@@ -187,23 +188,17 @@ class _Work:
                     0 < state.floor >= state.distance - wanted
                 ),
                 f"it reached max_rounds = {max_rounds:,}": i >= max_rounds,
-                "it reached the time limit": deadline.passed,
+                "it reached the time limit": call.deadline.passed,
             }
             if reason := next((text for text, holds in reasons.items() if holds), ""):
                 break
         policy = chain_with(goal.features.mdp, state.occupancy(), TOLERANCE).policy
         return self._result(policy, state.weights, reason or "rounding allows no progress", name)
 
-    def program(
-        self,
-        nonnegative: bool,
-        constraints: list[Constraint],
-        solver: SolverLike,
-        deadline: Deadline,
-    ) -> Apprentice:
-        self.progress(Step("solving for the occupancy"))
+    def program(self, nonnegative: bool, constraints: list[Constraint]) -> Apprentice:
+        announce("solving for the occupancy")
         goal, occupancy = self.goal, Occupancy(self.goal.features.mdp)
-        solution, weights = solve_program(goal, nonnegative, constraints, solver, deadline)
+        solution, weights = solve_program(goal, nonnegative, constraints)
         self._record(1, solution.value(occupancy.expectations(goal.features)))
         within = " within the constraints" if constraints else ""
         reason = f"no policy{within} has a smaller largest difference from the expert"

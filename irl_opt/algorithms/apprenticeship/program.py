@@ -12,26 +12,20 @@ from irl_opt.language.constraint import Constraint
 from irl_opt.language.occupancy import Occupancy
 from irl_opt.language.sources import TOLERANCE
 from irl_opt.language.variables import Variable
-from irl_opt.lp.registry import SolverLike
 from irl_opt.numerics.arrays import Floats
 from irl_opt.problem import Problem
-from irl_opt.runtime.deadline import Deadline
 from irl_opt.solving.solution import Solution
 
 
 def solve_program(
-    goal: Goal,
-    nonnegative: bool,
-    constraints: list[Constraint],
-    solver: SolverLike,
-    deadline: Deadline,
+    goal: Goal, nonnegative: bool, constraints: list[Constraint]
 ) -> tuple[Solution, Floats]:
     """The answer, and from its duals the weights under which the apprentice does worst."""
     totals = Occupancy(goal.features.mdp).expectations(goal.features)
     gain, least = (totals - goal.expectations) * (1 / goal.spreads), Variable("least gain")
     sides = [least <= gain] if nonnegative else [least <= gain, least <= -gain]
     problem = Problem(goal.features.mdp).maximize(least).subject_to(sides, constraints)
-    solution = problem.solve(solver, time_limit=deadline)
+    solution = problem.solve()
     assert solution.duals is not None
     prices = [np.atleast_1d(solution.duals[side]) for side in sides]
     weights = prices[0] - sum(prices[1:])

@@ -45,7 +45,7 @@ from irl_opt.model.reachability import hops_from, hops_to
 from irl_opt.numerics.arrays import Floats, Mask, csr, largest, row_scales
 from irl_opt.problem import Problem
 from irl_opt.runtime.arguments import count
-from irl_opt.runtime.call import as_series
+from irl_opt.runtime.call import as_call
 from irl_opt.runtime.deadline import Deadline, TimeLimit
 from irl_opt.runtime.progress import Progress, Step, as_progress
 from irl_opt.runtime.results import Result
@@ -128,7 +128,7 @@ class Improvement(Result):
         return f"Improvement(gain={self.gain:.6g}, worst_gain={self.worst_gain:.6g})"
 
 
-@as_series
+@as_call
 def improve(
     result: Estimated,
     mdp: MDP | None = None,

@@ -14,8 +14,9 @@ from irl_opt.errors import SolverError
 from irl_opt.logit.likelihood import Logit
 from irl_opt.model.logs.decisions import Decisions
 from irl_opt.numerics.arrays import Floats
+from irl_opt.runtime.call import spread
 from irl_opt.runtime.deadline import Deadline
-from irl_opt.runtime.progress import Progress, silent, spread
+from irl_opt.runtime.progress import Progress, silent
 
 BATCH = 5
 """Resamples to a task, each of which carries the model to its worker."""
@@ -40,7 +41,7 @@ def bootstrap(
     counts = replace(decisions, clusters=decisions.groups, log=None)
     fitter, start = replace(best.fitter, deadline=deadline), best.descent.logit
     work = partial(_refit, fitter, counts, start, best.descent.l1, best.profile is not None)
-    found = spread(work, batches, executor, progress, "resampling episodes")
+    found = spread(work, batches, executor, "resampling episodes")
     return np.reshape([row for rows in found for row in rows], (-1, len(start.parameters)))
 
 

@@ -38,7 +38,7 @@ from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.numerics.arrays import Floats, Mask, largest
 from irl_opt.problem import Problem
 from irl_opt.runtime.arguments import number
-from irl_opt.runtime.call import as_series
+from irl_opt.runtime.call import as_call
 from irl_opt.runtime.deadline import Deadline, TimeLimit
 from irl_opt.runtime.progress import Progress, Step, as_progress
 from irl_opt.solving.attempt import summed
@@ -57,7 +57,7 @@ FINE = 0.01
 """A comparison that only smaller rewards than this enter has those shares taken of its own size."""
 
 
-@as_series
+@as_call
 def recover(
     mdp: MDP,
     policy: PolicyLike,

@@ -20,9 +20,9 @@ from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.numerics.arrays import Floats
 from irl_opt.problem import Problem
 from irl_opt.runtime.arguments import count, number
-from irl_opt.runtime.call import as_series
-from irl_opt.runtime.deadline import Deadline, TimeLimit
-from irl_opt.runtime.progress import Progress, Step, as_progress, spread
+from irl_opt.runtime.call import announce, as_call, spread
+from irl_opt.runtime.deadline import TimeLimit
+from irl_opt.runtime.progress import Progress
 from irl_opt.runtime.results import Result
 from irl_opt.types import FeaturesLike, PolicyLike
 
@@ -61,7 +61,7 @@ class Sweep(Result):
         return f"Sweep(critical_l1={self.critical_l1:.7g})\n{self._table.to_string(index=False)}"
 
 
-@as_series
+@as_call
 def sweep(
     mdp: MDP,
     policy: PolicyLike,
@@ -119,34 +119,31 @@ def sweep(
     SolverError
         If an answer did not pass the check in time.
     """
-    progress = as_progress(progress)
     given = list(l1) if isinstance(l1, Iterable) and not isinstance(l1, str) else [l1]
     values = None if given == ["auto"] else [number(x, "l1", least=0) for x in given]
     if values == []:
         raise InputError("l1 holds no value to solve at")
     mdp, points = as_mdp(mdp, "sweep"), count(points, "points", least=2)
     problem = Problem(mdp, policy, features=features).subject_to(subject_to)
-    r_max, deadline = number(r_max, "r_max", above=0), Deadline.after(time_limit)
-    progress(Step("finding λ₀"))
-    critical = critical_l1(problem, scale=problem.scope.sizes, solver=solver, time_limit=deadline)
+    r_max = number(r_max, "r_max", above=0)
+    announce("finding λ₀")
+    critical = critical_l1(problem, scale=problem.scope.sizes)
     if values is None:
         if not critical:
             raise InfeasibleError(
                 "no reward gives this policy a margin, so every λ gives zero; recover says more"
             )
         values = np.linspace(0, PAST_CRITICAL * critical, points).tolist()
-    work = partial(_solve_at, problem, r_max, solver, deadline)
-    rows, weights = zip(*spread(work, values, executor, progress, "solving along λ"), strict=True)
+    work = partial(_solve_at, problem, r_max)
+    rows, weights = zip(*spread(work, values, executor, "solving along λ"), strict=True)
     names = problem.scope.names.pandas.rename("name")
     frame = pd.DataFrame(np.array(weights), pd.Index(values, name="l1"), names)
     return Sweep(critical, frame, pd.DataFrame(rows))
 
 
-def _solve_at(
-    problem: Problem, r_max: float, solver: SolverLike, deadline: Deadline, l1: float
-) -> tuple[dict[str, Any], Floats]:
+def _solve_at(problem: Problem, r_max: float, l1: float) -> tuple[dict[str, Any], Floats]:
     sizes = problem.scope.sizes
-    solution = paper_problem(problem, l1, r_max, sizes).solve(solver, time_limit=deadline)
+    solution = paper_problem(problem, l1, r_max, sizes).solve()
     point, certificate = solution.point, solution.certificate
     row = {
         "l1": l1,

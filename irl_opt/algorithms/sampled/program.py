@@ -3,7 +3,7 @@
     maximise  Σ_groups p(least margin in the group),    p(x) = min(x, penalty · x)
 
 There is no constraint that the expert be optimal, since the true reward may lie outside the
-features' span. The duals certify the LP's optimum; negligible certifies the expert's optimality.
+features' span. The duals certify the LP's optimum; nothing certifies the expert's optimality.
 """
 
 from __future__ import annotations
@@ -16,11 +16,9 @@ from irl_opt.language.constraint import ConstraintsLike
 from irl_opt.language.expressions import Expression
 from irl_opt.language.samples import Samples
 from irl_opt.language.terms import L1, Box, SoftMargin
-from irl_opt.lp.registry import SolverLike
 from irl_opt.numerics.arrays import Floats, Ints
 from irl_opt.problem import Problem
 from irl_opt.runtime.arguments import number
-from irl_opt.runtime.deadline import Deadline
 from irl_opt.solving.solution import Solution
 
 UNDETERMINED_PENALTY = 1e-3
@@ -31,21 +29,16 @@ class SoftProgram:
     """The LP, as far as it can be declared and checked before any margin has been sampled."""
 
     def __init__(
-        self,
-        problem: Problem,
-        penalty: float,
-        r_max: float,
-        subject_to: ConstraintsLike,
-        solver: SolverLike,
+        self, problem: Problem, penalty: float, r_max: float, subject_to: ConstraintsLike
     ) -> None:
-        self._names, self._solver = problem.scope.names, solver
+        self._names = problem.scope.names
         self._penalty = SoftMargin(penalty).penalty
         self._r_max = number(r_max, "r_max", above=0)
         self._problem = problem.subject_to(subject_to)
-        self._problem.first_choice(solver)
+        self._problem.first_choice()  # A misspelt solver is refused before the rollouts.
 
     def solve(
-        self, margins: Floats, groups: Ints, sizes: Floats, deadline: Deadline
+        self, margins: Floats, groups: Ints, sizes: Floats
     ) -> tuple[Solution | None, tuple[Hashable, ...]]:
         """The answer, or None if it is no better than zero, and the weights in no margin."""
         samples = Samples(margins, groups, names=self._names)
@@ -55,7 +48,7 @@ class SoftProgram:
             # A solver would leave these at a corner of the box, where they look like a finding.
             objective -= L1(scale=UNDETERMINED_PENALTY * undetermined * sizes)
         problem = self._problem.maximize(objective).subject_to(Box(self._r_max / sizes))
-        solution = problem.solve(self._solver, time_limit=deadline)
+        solution = problem.solve()
         negligible = solution.certificate.tolerance * (samples.groups[-1] + 1)
         # Side constraints that exclude zero can make the objective negative, and that is an answer.
         empty = solution.certificate.trivial or abs(solution.objective) <= negligible

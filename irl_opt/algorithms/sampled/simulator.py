@@ -17,14 +17,15 @@ from numpy.typing import ArrayLike
 
 from irl_opt.algorithms.sampled.program import SoftProgram
 from irl_opt.algorithms.sampled.result import Agreement, SampledRecovery
-from irl_opt.errors import InfeasibleError, SolverError
+from irl_opt.errors import InfeasibleError
 from irl_opt.language.constraint import ConstraintsLike
 from irl_opt.lp.registry import SolverLike
 from irl_opt.model.mdp import MDP
 from irl_opt.problem import Problem
 from irl_opt.runtime.arguments import count, generator
-from irl_opt.runtime.deadline import Deadline, TimeLimit
-from irl_opt.runtime.progress import Progress, Step, as_progress
+from irl_opt.runtime.call import announce, as_call
+from irl_opt.runtime.deadline import TimeLimit
+from irl_opt.runtime.progress import Progress
 from irl_opt.simulation.checked import as_checked
 from irl_opt.simulation.features import Basis
 from irl_opt.simulation.rollouts import Rollouts, SampledMargins
@@ -51,6 +52,7 @@ class SimulatorRecovery(SampledRecovery):
     margins: SampledMargins
 
 
+@as_call
 def recover_from_simulator(
     simulator: SimulatorLike,
     policy: SimulatorPolicyLike,
@@ -123,30 +125,23 @@ def recover_from_simulator(
     SolverError
         If the time limit passes, or no answer passed the check.
     """
-    progress = as_progress(progress)
-    deadline, world = Deadline.after(time_limit), as_checked(simulator)
+    world = as_checked(simulator)
     basis = Basis(world, features, scale)
     runs = Rollouts.of(world, policy, basis, discount, horizon)
-    program = SoftProgram(Problem(features=basis.names), penalty, r_max, subject_to, solver)
+    program = SoftProgram(Problem(features=basis.names), penalty, r_max, subject_to)
     fitting, testing = generator(seed).spawn(2)
     states = _states(runs, samples, "samples", 1, fitting)
     unseen = _states(runs, held_out, "held_out", 0, testing)
-
-    def report_or_stop(step: Step) -> None:
-        if deadline.passed:
-            raise SolverError("the time limit passed during the rollouts; use fewer samples")
-        progress(step)
-
-    margins = runs.margins(states, rollouts, fitting, report_or_stop)
+    margins = runs.margins(states, rollouts, fitting)
     if not margins.deviations.any():
         raise InfeasibleError(
             "in no sampled state does an action that the expert leaves unused change the features "
             "that are collected, so every reward explains the policy; try other features or "
             "samples, or recover_from_trajectories for an expert who uses every action"
         )
-    progress(Step("solving for the reward"))
+    announce("solving for the reward")
     sizes, (rows, actions) = basis.sizes, np.nonzero(margins.deviations)
-    solution, undetermined = program.solve(margins.mean[rows, actions], rows, sizes, deadline)
+    solution, undetermined = program.solve(margins.mean[rows, actions], rows, sizes)
     if solution is None:
         noise = "more rollouts, " if margins.standard_error.any() else ""
         raise InfeasibleError(
@@ -155,9 +150,7 @@ def recover_from_simulator(
         )
     agreement = None
     if len(unseen):
-        agreement = _agreement(
-            runs.margins(unseen, margins.rollouts, testing, report_or_stop), solution
-        )
+        agreement = _agreement(runs.margins(unseen, margins.rollouts, testing), solution)
     mdp = simulator if isinstance(simulator, MDP) else None
     return SimulatorRecovery(solution, agreement, undetermined, sizes, mdp, basis.reward, margins)
 

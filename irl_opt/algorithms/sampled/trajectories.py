@@ -31,8 +31,9 @@ from irl_opt.model.logs.log import Log
 from irl_opt.model.mdp import MDP
 from irl_opt.numerics.arrays import Floats
 from irl_opt.runtime.arguments import count, number
-from irl_opt.runtime.deadline import Deadline, TimeLimit
-from irl_opt.runtime.progress import Progress, Step, as_progress
+from irl_opt.runtime.call import announce, as_call, current_call
+from irl_opt.runtime.deadline import TimeLimit
+from irl_opt.runtime.progress import Progress
 from irl_opt.simulation.checked import as_checked
 from irl_opt.simulation.features import Basis
 from irl_opt.simulation.rollouts import ROUNDING
@@ -73,6 +74,7 @@ class TrajectoryRecovery(SampledRecovery):
     demonstrations: Demonstrations
 
 
+@as_call
 def recover_from_trajectories(
     world: SimulatorLike,
     trajectories: Episodes | Log | Iterable[ArrayLike],
@@ -159,8 +161,7 @@ def recover_from_trajectories(
     SolverError
         If an answer fails its check, or the time limit passes before the first round ends.
     """
-    progress = as_progress(progress)
-    deadline, checked = Deadline.after(time_limit), as_checked(world)
+    checked = as_checked(world)
     discount = checked.discount(discount)
     max_rounds, epsilon = count(max_rounds, "max_rounds"), number(epsilon, "epsilon", least=0)
     if planner is not None and not callable(planner):
@@ -175,7 +176,7 @@ def recover_from_trajectories(
         observed = SimulatedDemonstrations(
             checked, trajectories, basis, discount, rollouts, held_out, horizon, seed
         )
-    program = SoftProgram(observed.problem, penalty, r_max, subject_to, solver)
+    program = SoftProgram(observed.problem, penalty, r_max, subject_to)
     planner = observed.planner() if planner is None else planner
 
     def gap(policy: Any) -> Floats:
@@ -188,14 +189,12 @@ def recover_from_trajectories(
     rounds: list[tuple[Solution, tuple[Hashable, ...], Floats, Any]] = []
     stop_reason = f"it reached max_rounds = {max_rounds}"
     for done in range(max_rounds):
-        progress(Step(f"round {done + 1}", done, max_rounds))
+        announce(f"round {done + 1}", done, max_rounds)
         sizes = observed.sizes
         try:
-            solution, undetermined = program.solve(
-                np.array(gaps), np.arange(len(gaps)), sizes, deadline
-            )
+            solution, undetermined = program.solve(np.array(gaps), np.arange(len(gaps)), sizes)
         except SolverError:
-            if not rounds or not deadline.passed:
+            if not rounds or not current_call().deadline.passed:
                 raise
             stop_reason = "it reached the time limit"
             break
