@@ -1,7 +1,9 @@
 """Proofs that a program is infeasible or unbounded. Each is the checked optimum of another program.
 
 Infeasible: loosen every claimed row by one slack s, and minimise s. A positive lower bound on s is
-the proof. At a vertex, the rows with a price form a set that no row can be left out of.
+the proof. At a vertex of the dual, the rows with a price form a set that no row can be left out of.
+Each row gets a different multiple of s, so that one vertex alone is optimal, and an interior-point
+method ends there too.
 
 Unbounded: find a direction that no row or bound stops, along which the cost falls.
 
@@ -20,6 +22,7 @@ from irl_opt.lp.registry import find_solver, is_installed
 from irl_opt.lp.residuals import Residuals, residuals
 from irl_opt.lp.session import Session
 from irl_opt.numerics.arrays import Floats, Mask, csr, entry_rows
+from irl_opt.numerics.tolerances import FEASIBILITY_TOL
 from irl_opt.runtime.call import current_call, is_auto
 
 LARGE = 3000
@@ -75,6 +78,7 @@ def _prices(
     high = np.flatnonzero(kept & claims & np.isfinite(program.row_upper))
     rows = np.concatenate([fixed, low, high])
     side = np.repeat([0.0, 1.0, -1.0], [len(fixed), len(low), len(high)])
+    side *= np.random.default_rng(0).uniform(1.0, 1.25, len(side))
     loosened = LinearProgram(
         cost=np.append(np.zeros(program.n_columns), 1.0),
         matrix=csr(sparse.hstack([program.matrix[rows], csr(side[:, None])], format="csr")),
@@ -89,7 +93,10 @@ def _prices(
     x, duals, _ = found
     if lower_bound(loosened, x, duals, 2 * CLEAR) <= CLEAR:
         return None
-    significant = (side == 0) | (np.abs(duals) > 1e-9)
+    # Of a row's price and its slack, one is zero. An interior-point method leaves it tiny instead.
+    activity = loosened.matrix @ x
+    slack = np.minimum(activity - loosened.row_lower, loosened.row_upper - activity)
+    significant = (side == 0) | (np.abs(duals) > np.maximum(slack, FEASIBILITY_TOL))
     return np.bincount(rows, duals * significant, program.n_rows).astype(float)
 
 
