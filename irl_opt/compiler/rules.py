@@ -19,11 +19,10 @@ from irl_opt.errors import InputError, SolverError
 from irl_opt.language.constraint import Constraint
 from irl_opt.language.expressions import Bound, Constant, Expression, Mapped, Scaled, Sum
 from irl_opt.language.loss import KNOTS, LocalLoss
-from irl_opt.language.occupancy import Occupancy, Total, origins
+from irl_opt.language.occupancy import Occupancy, Total
 from irl_opt.language.terms import L1, Box, MarginTerm, Optimal
 from irl_opt.language.variables import SomeWeights, Variable
 from irl_opt.lp.program import Block
-from irl_opt.model.criterion import Average
 from irl_opt.model.features import OUTLYING
 from irl_opt.model.mdp import MDP
 from irl_opt.model.planning.plan import plan, within_reach
@@ -131,26 +130,20 @@ def _occupancy(occupancy: Occupancy, blocks: Blocks) -> Affine:
     # What the columns add up to at unit scale: interior-point solvers take much more for
     # unbounded, and with much less each column of a large MDP is lost in their tolerance.
     total = min(max(mdp.n_states / 100, 1), 100)
-    average = isinstance(mdp.criterion, Average)
-    unit = 1 / total if average else max(1.0, occupancy.expected_steps / total)
+    unit = max(mdp.criterion.one_visit, occupancy.expected_steps / total)
     visitable = mdp.criterion.visitable(mdp.matrix, mdp.start)
     upper = np.where(visitable[pairs // mdp.n_actions], np.inf, 0.0)
     columns = blocks.variable(mdp, Block("occupancy", len(pairs), axes), 0.0, unit, upper)
     x = Affine.of(columns).mapped(csr(selector(pairs, mdp.allowed.size).T))
     if known:
         return x
-    # Under the average nothing starts, so one flow row follows from the others. The sum takes its
-    # place, and the gain is its dual.
-    acting = np.flatnonzero(~mdp.terminal)[average:]
-    flow = x.mapped(csr((origins(mdp) - mdp.gamma * mdp.matrix).T))[acting]
-    start = mdp.start[acting] * (not average)
     # The errors of all these rows add up in the objective, so each gets a finer unit.
     row_unit = np.sum(~mdp.terminal) ** -0.5 * min(unit, 1.0)
-    block = Block("flow", len(acting), ((mdp.states, acting),))
-    rows = blocks.layout.add_rows(block, flow, start, start, row_unit)
-    if average:
-        block = Block("sum of the shares of steps", 1)
-        rows = np.append(blocks.layout.add_rows(block, x.dot(1.0), 1.0, 1.0, row_unit), rows)
+    rows = np.zeros(0, int)
+    for name, states, matrix, right in mdp.criterion.flow(mdp, mdp.matrix, mdp.start):
+        block = Block(name, len(right), () if states is None else ((mdp.states, states),))
+        added = blocks.layout.add_rows(block, x.mapped(matrix), right, right, row_unit)
+        rows = np.append(rows, added)
     blocks.repairs.append(partial(_repair_flow_duals, mdp, blocks.layout, rows, columns, row_unit))
     return x
 
@@ -172,10 +165,7 @@ def _repair_flow_duals(
         found = plan(mdp, within_reach(mdp, reward), initial=best)
     except (InputError, SolverError):
         return  # Rough duals can make a cycle pay. They are then judged as they are.
-    values = found.values[~mdp.terminal]
-    duals[rows] -= row_unit * (
-        values if found.gain is None else np.r_[found.gain, values[1:] - values[0]]
-    )
+    duals[rows] -= row_unit * mdp.criterion.flow_duals(mdp, found.values, found.gain)
 
 
 @lower.register

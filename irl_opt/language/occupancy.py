@@ -24,7 +24,6 @@ from irl_opt.language.scope import Answer, Point
 from irl_opt.model.expectations import chain_with, occupancy_of
 from irl_opt.model.features import Features, as_features, reward_as_feature
 from irl_opt.model.mdp import MDP, as_mdp
-from irl_opt.model.reachability import hops_to, possible_moves
 from irl_opt.numerics.arrays import Floats, Sparse, csr, row_scales, selector
 from irl_opt.numerics.tolerances import CONSTANT_SHARE, TOLERANCE
 from irl_opt.types import FeaturesLike, RewardLike
@@ -60,10 +59,7 @@ class Occupancy(Expression):
     @property
     def expected_steps(self) -> float:
         """A guess at the sum of x. At γ = 1 it is the steps of the shortest way to an end."""
-        mdp = self.mdp
-        if mdp.criterion.constant_worth:
-            return mdp.criterion.constant_worth
-        return float(mdp.start @ hops_to(possible_moves(mdp.matrix), mdp.terminal))
+        return self.mdp.criterion.expected_steps(self.mdp, self.mdp.matrix, self.mdp.start)
 
     def of(self, reward: RewardLike, name: str = "reward") -> Expression:
         """Express the expected discounted total of a reward or a cost.

@@ -13,10 +13,11 @@ alone, so a margin is the same expression under every criterion.
 from __future__ import annotations
 
 import warnings
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -24,7 +25,13 @@ from scipy.linalg import LinAlgWarning
 
 from irl_opt.errors import InputError, SolverError
 from irl_opt.model.labels.pairs import Pairs
-from irl_opt.model.reachability import closed_classes, hops_from, possible_moves
+from irl_opt.model.reachability import (
+    closed_classes,
+    hops_from,
+    hops_to,
+    possible_moves,
+    repeatable,
+)
 from irl_opt.numerics.arrays import Floats, Ints, Mask, Sparse, csr, selector
 from irl_opt.numerics.linear import Solve, factorise
 from irl_opt.types import Discount
@@ -82,6 +89,20 @@ class Bellman:
     def gain(self, values: Floats) -> float:
         """The g of the average, and otherwise 0."""
         return 0.0
+
+    @property
+    def gain_gradient(self) -> Floats:
+        """The slope of `gain` in each state's value."""
+        return np.zeros(self.model.n_states)
+
+    def with_gain(self, values: Floats, gain: float) -> Floats:
+        """The values with the same differences and this gain. Only the average shifts them."""
+        return values
+
+    @property
+    def steps(self) -> Floats:
+        """From each state, the expected number of steps whose rewards count. Here it is a bound."""
+        return np.full(self.model.n_states, self.horizon)
 
 
 class Undiscounted(Bellman):
@@ -179,6 +200,25 @@ class Recurrent(Undiscounted):
         """The reward per step in the long run."""
         return float(values[self.reference])
 
+    @property
+    def gain_gradient(self) -> Floats:
+        """1 in the reference state."""
+        return self.anchors.astype(np.float64)
+
+    def with_gain(self, values: Floats, gain: float) -> Floats:
+        """The values, shifted so that the reference state has this one."""
+        return np.asarray(values + (gain - values[self.reference]))
+
+
+class Flow(NamedTuple):
+    """Equations `matrix @ x = right` on an occupancy x, which has an entry for each s·A + a."""
+
+    name: str
+    states: Ints | None
+    """The state of each equation, if they are by state."""
+    matrix: Sparse
+    right: Floats
+
 
 @dataclass(frozen=True)
 class Criterion:
@@ -188,6 +228,16 @@ class Criterion:
     """What a reward is worth one step earlier: 1 for the total and for the average."""
     counted: ClassVar[str] = "expected discounted visits"
     """What an occupancy counts, in words."""
+    span: ClassVar[str] = "from the start"
+    """Over what time a policy's worth is taken, in words."""
+    one_visit: ClassVar[float] = 1.0
+    """What a single visit at the start adds to an occupancy."""
+    depends_on_start: ClassVar[bool] = True
+    """Whether it matters where episodes start, and where they are cut off."""
+    always_has_values: ClassVar[bool] = True
+    """Whether every policy has values, so that `bellman` refuses none."""
+    must_end: ClassVar[bool] = False
+    """Whether only policies that end count. A cycle that pays then leaves no policy best."""
 
     @property
     def discount(self) -> Discount:
@@ -210,6 +260,49 @@ class Criterion:
         """Leaves out the states in which flow could circle although no policy brings it there."""
         return np.ones(len(start), bool)
 
+    def trapped(self, model: Pairs, moves: Sparse) -> Mask:
+        """The states from which a policy that moves so never ends, although it must."""
+        return np.zeros(model.n_states, bool)
+
+    def endless(self, model: Pairs, matrix: Sparse, pairs: Mask) -> tuple[Hashable, ...] | None:
+        """The states among which these S×A pairs can go on for ever. None if that is allowed."""
+        return None
+
+    def replaceable(self, moves: Sparse, other: Sparse, start: Floats) -> Mask:
+        """The states in which a policy can move as `other` does, and keep its occupancy."""
+        return np.isinf(hops_from(moves, start > 0))
+
+    def expected_steps(self, model: Pairs, matrix: Sparse, start: Floats) -> float:
+        """A guess at the sum of an occupancy."""
+        return self.constant_worth
+
+    def mean_visits(self, counts: Floats, episodes: int) -> Floats:
+        """The occupancy that is estimated by the discounted counts of so many episodes."""
+        return counts / episodes
+
+    def flow(self, model: Pairs, matrix: Sparse, start: Floats) -> list[Flow]:
+        """The equations of an occupancy: what leaves a state is what starts or arrives there."""
+        states = np.flatnonzero(~model.terminal)
+        return [Flow("flow", states, self._net_outflow(model, matrix)[states], start[states])]
+
+    def flow_duals(self, model: Pairs, values: Floats, gain: float | None) -> Floats:
+        """The optimal multipliers of the equations of `flow`, from a plan's values and gain."""
+        return values[~model.terminal]
+
+    def _net_outflow(self, model: Pairs, matrix: Sparse) -> Sparse:
+        origins = selector(np.arange(model.n_states).repeat(model.n_actions), model.n_states)
+        return csr((origins - self.gamma * matrix).T)
+
+    def reported_gain(self, gain: float) -> float | None:
+        """The gain as a result shows it: None, except under the average."""
+        return None
+
+    def require_total(self, what: str) -> None:
+        """Refuse the average for something that ends, such as "a trip"."""
+
+    def require_separable(self, part: str) -> None:
+        """Refuse the average for a model of parts, such as "region", that never meet."""
+
     def require_future(self, what: str) -> None:
         """Refuse a discount of 0 for something that needs later steps to count."""
         if not self.gamma:
@@ -228,6 +321,8 @@ class Total(Criterion):
 
     gamma: float = 1.0
     counted = "expected visits"
+    always_has_values = False
+    must_end = True
 
     @property
     def constant_worth(self) -> float:
@@ -257,6 +352,18 @@ class Total(Criterion):
         """The states that can be reached from the start."""
         return np.isfinite(hops_from(possible_moves(matrix), start > 0))
 
+    def trapped(self, model: Pairs, moves: Sparse) -> Mask:
+        """The states from which these moves reach no terminal state."""
+        return np.isinf(hops_to(moves, model.terminal))
+
+    def endless(self, model: Pairs, matrix: Sparse, pairs: Mask) -> tuple[Hashable, ...]:
+        """The states among which these S×A pairs can go on for ever."""
+        return model.states.pick(np.flatnonzero(repeatable(matrix, pairs).any(axis=1)))
+
+    def expected_steps(self, model: Pairs, matrix: Sparse, start: Floats) -> float:
+        """The steps of the shortest way to an end."""
+        return float(start @ hops_to(possible_moves(matrix), model.terminal))
+
 
 @dataclass(frozen=True)
 class Average(Criterion):
@@ -264,6 +371,10 @@ class Average(Criterion):
 
     gamma: float = 1.0
     counted = "share of steps in the long run"
+    span = "per step in the long run"
+    one_visit = 0.0
+    depends_on_start = False
+    always_has_values = False
 
     @property
     def discount(self) -> Discount:
@@ -303,6 +414,42 @@ class Average(Criterion):
         """The states that can be reached from everywhere, as a sole recurrent class can."""
         return np.asarray(closed_classes(possible_moves(matrix)) >= 0)
 
+    def replaceable(self, moves: Sparse, other: Sparse, start: Floats) -> Mask:
+        """The transient states from which `other` makes no second recurrent class."""
+        recurrent = closed_classes(moves) >= 0
+        return np.asarray(~recurrent & np.isfinite(hops_to(other, recurrent)))
+
+    def mean_visits(self, counts: Floats, episodes: int) -> Floats:
+        """The shares of all the steps that were counted."""
+        return np.asarray(counts / max(counts.sum(), 1.0))
+
+    def flow(self, model: Pairs, matrix: Sparse, start: Floats) -> list[Flow]:
+        """Nothing starts, so the first state's equation is redundant. The sum takes its place."""
+        states, ones = np.arange(1, model.n_states), np.ones((1, model.allowed.size))
+        return [
+            Flow("flow", states, self._net_outflow(model, matrix)[states], np.zeros(len(states))),
+            Flow("sum of the shares of steps", None, csr(ones), np.ones(1)),
+        ]
+
+    def flow_duals(self, model: Pairs, values: Floats, gain: float | None) -> Floats:
+        """The values relative to the first state, and then the gain."""
+        return np.append(values[1:] - values[0], gain or 0.0)
+
+    def reported_gain(self, gain: float) -> float:
+        """The gain."""
+        return gain
+
+    def require_total(self, what: str) -> None:
+        """Refuse."""
+        raise InputError(f"{what} has no long-run average; use discount=1 for its total")
+
+    def require_separable(self, part: str) -> None:
+        """Refuse."""
+        raise InputError(
+            f"each {part} has a long-run average of its own, so they make no single model; declare "
+            "an Expert for each and pass it as on=, or use a discount below 1"
+        )
+
     def __str__(self) -> str:
         return "long-run average"
 
@@ -322,6 +469,11 @@ def as_criterion(discount: object) -> Criterion:
 def as_discount(discount: object) -> Discount:
     """A number from 0 to 1, or "average"."""
     return as_criterion(discount).discount
+
+
+def discount_with(gamma: float, model: Pairs) -> Discount:
+    """The discount that has this γ. A γ of 1 is the total if episodes end, and else the average."""
+    return "average" if gamma == 1 and not model.terminal.any() else gamma
 
 
 def strict_discount(discount: object, what: str) -> float:

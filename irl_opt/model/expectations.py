@@ -13,7 +13,6 @@ import numpy as np
 import pandas as pd
 
 from irl_opt.errors import InputError, SolverError
-from irl_opt.model.criterion import Average
 from irl_opt.model.features import Features, as_features
 from irl_opt.model.logs.behaviour import BehaviourLike, as_behaviour
 from irl_opt.model.logs.log import ABSENT, Log, last_rows
@@ -76,9 +75,7 @@ def seen_visits(features: Features, log: Log) -> Floats:
     Under the average they are shares of all the steps that were seen.
     """
     counts = (_pair_counts if features.per_action else _state_counts)(features.mdp, log)
-    if isinstance(features.mdp.criterion, Average):
-        return np.asarray(counts / max(counts.sum(), 1.0))
-    return np.asarray(counts / last_rows(log.episode).sum())
+    return features.mdp.criterion.mean_visits(counts, int(last_rows(log.episode).sum()))
 
 
 def occupancy_of(chain: Chain) -> Floats:
@@ -92,7 +89,7 @@ def chain_with(mdp: MDP, occupancy: Floats, tolerance: float) -> Chain:
     Without discounting, an occupancy can hold a cycle that nothing leads into. No policy has it
     exactly, but one that takes a random action very rarely comes as near as is asked.
     """
-    if mdp.gamma < 1:
+    if mdp.criterion.always_has_values:
         return Chain(mdp, policy_of(mdp, occupancy))
     total = occupancy.sum()
     kept = np.where(occupancy > NEGLIGIBLE * total, occupancy, 0.0)

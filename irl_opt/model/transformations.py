@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from irl_opt.errors import InputError
-from irl_opt.model.criterion import as_discount
+from irl_opt.model.criterion import as_criterion
 from irl_opt.model.labels.names import ABSENT, Labels
 from irl_opt.model.labels.pairs import Links, Pairs, Stacking
 from irl_opt.model.labels.parts import STEP, prefixed, union
@@ -54,8 +54,7 @@ def unroll(mdp: MDP | Sequence[MDP], horizon: int, *, discount: Discount = 1) ->
         If the result needs more memory than the process may have.
     """
     horizon = count(horizon, "horizon")
-    if as_discount(discount) == "average":
-        raise InputError("a finite horizon has no long-run average; use discount=1 for its total")
+    as_criterion(discount).require_total("a finite horizon")
     listed = isinstance(mdp, list | tuple)
     models = [as_mdp(x, "unroll") for x in (mdp if isinstance(mdp, list | tuple) else [mdp])]
     if listed and len(models) != horizon:
@@ -116,11 +115,8 @@ def combine(mdps: Mapping[Any, MDP], *, part: str = "context") -> MDP:
                 f"the {part} {name!r} has the discount {member.discount}, and {names[0]!r} has "
                 f"{members[0].discount}; give them the same, or declare an Expert for each"
             )
-    if members[0].discount == "average" and len(members) > 1:
-        raise InputError(
-            f"each {part} has a long-run average of its own, so they make no single model; declare "
-            "an Expert for each and pass it as on=, or use a discount below 1"
-        )
+    if len(members) > 1:
+        members[0].criterion.require_separable(part)
     offsets = np.cumsum([0, *(x.n_states for x in members)])
     reached = [offsets[i] + np.arange(x.n_states) for i, x in enumerate(members)]
     start = np.concatenate([x.start for x in members]) / len(members)

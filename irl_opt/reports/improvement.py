@@ -29,7 +29,7 @@ def improvement_outputs(found: Improvement) -> Outputs:
 
     def report() -> Report:
         facts = model_facts(found.mdp) | solve_facts(found.solution)
-        span = "per step in the long run" if found.mdp.discount == "average" else "from the start"
+        span = found.mdp.criterion.span
         sections = [
             Section("Gain over the baseline", f"In the reward's units, {span}.", _gains(found)),
             *([_changes(found), _features(found)] if found.improved else []),

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from irl_opt.errors import InputError
-from irl_opt.model.criterion import as_discount
+from irl_opt.model.criterion import as_criterion
 from irl_opt.model.mdp import MDP
 from irl_opt.model.route_choice import network_mdp
 from irl_opt.tables.column import first_repeat
@@ -55,8 +55,7 @@ def read_network(
     TooLargeError
         If the model needs more memory than the process may have.
     """
-    if as_discount(discount) == "average":
-        raise InputError("a trip has no long-run average; use discount=1 for its total")
+    as_criterion(discount).require_total("a trip")
     given = {"state": state, "next_state": next_state}
     table = read_table(source, Schema("links", tuple(given), (), given))
     if len(table.states) > 1:

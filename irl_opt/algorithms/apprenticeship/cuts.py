@@ -7,14 +7,13 @@ steps that were still to come. A mean per step, as under the average, lacks noth
 
 import numpy as np
 
-from irl_opt.model.criterion import Average, Total
 from irl_opt.model.expectations import stated_rows
 from irl_opt.model.features import Features
 from irl_opt.model.logs.log import ABSENT, Log, last_rows
 from irl_opt.model.mdp import MDP
 from irl_opt.model.planning.chain import Chain
 from irl_opt.model.policy import policy_of, uniform_policy
-from irl_opt.model.reachability import hops_to, way_to
+from irl_opt.model.reachability import way_to
 from irl_opt.numerics.arrays import Floats
 
 GUESSES = 30
@@ -23,11 +22,11 @@ GUESSES = 30
 
 def unseen_share(mdp: MDP, log: Log, *, continued: bool = False) -> float:
     """The share of discounted time that cuts and gaps hide. An episode that ended hides none."""
-    if isinstance(mdp.criterion, Average):
+    if not mdp.criterion.depends_on_start:
         return 0.0
     discount, last = mdp.gamma, last_rows(log.episode)
     weight, stated = discount**log.time, stated_rows(log)
-    if isinstance(mdp.criterion, Total):
+    if mdp.criterion.must_end:
         visits, resumed = _continued(mdp, log)[1:]
         seen, later = len(weight) + stated.sum(), (visits - resumed).sum()
         gaps = (log.time + 1 + stated)[last].sum() - seen
@@ -39,7 +38,7 @@ def unseen_share(mdp: MDP, log: Log, *, continued: bool = False) -> float:
 
 def later_visits(features: Features, log: Log) -> Floats:
     """What the cut-off episodes would add to `seen_visits`, had they gone on as the log behaves."""
-    if isinstance(features.mdp.criterion, Average):
+    if not features.mdp.criterion.depends_on_start:
         return np.zeros(features.matrix.shape[0])
     chain, visits, resumed = _continued(features.mdp, log)
     added = visits @ chain.mixer if features.per_action else visits - resumed
@@ -59,9 +58,8 @@ def _continued(mdp: MDP, log: Log) -> tuple[Chain, Floats, Floats]:
     )
     moved = weight[blind] @ mdp.matrix[log.pairs[blind]]
     chain = Chain(mdp, _likeliest_policy(mdp, log))
-    if isinstance(mdp.criterion, Total):
+    if (trapped := mdp.criterion.trapped(mdp, chain.matrix)).any():
         # Where the few decisions seen would never end, half of them head for an end instead.
-        trapped = np.isinf(hops_to(chain.matrix, mdp.terminal))
         policy = chain.policy * np.where(trapped, 0.5, 1.0)[:, None]
         policy[trapped, way_to(mdp.matrix, mdp.terminal)[trapped]] += 0.5
         chain = Chain(mdp, policy)

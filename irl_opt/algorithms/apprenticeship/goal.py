@@ -13,7 +13,6 @@ from scipy.special import rel_entr
 
 from irl_opt.algorithms.apprenticeship.cuts import later_visits, unseen_share
 from irl_opt.language.comparisons import RARE
-from irl_opt.model.criterion import Average
 from irl_opt.model.expectations import expectations, seen_visits
 from irl_opt.model.features import Features, as_features
 from irl_opt.model.logs.behaviour import as_behaviour
@@ -79,7 +78,7 @@ class Goal:
             episodes=int(last_rows(behaviour.episode).sum()),
             unseen=unseen_share(mdp, behaviour),
             lacking=lacking,
-            misplaced=not isinstance(mdp.criterion, Average) and _misplaced(mdp, behaviour),
+            misplaced=mdp.criterion.depends_on_start and _misplaced(mdp, behaviour),
         )
 
     @property
