@@ -16,8 +16,6 @@ decision that was deliberate, and doubt about which those were takes away from t
 
 Under the average, V(s) + g stands for V(s), and the linear system is that of `criterion.py`. There
 and at γ = 1, some parameters give no values.
-
-The parameters are numbered: first the weights, then the three of `EXTRAS`.
 """
 
 from __future__ import annotations
@@ -27,11 +25,13 @@ from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import logit as log_odds
 
 from irl_opt.errors import InputError, SolverError
+from irl_opt.logit.parameters import Layout, Parameters
 from irl_opt.model.criterion import Undiscounted
 from irl_opt.model.features import Features
 from irl_opt.model.mdp import MDP
@@ -41,10 +41,6 @@ from irl_opt.model.policy import uniform_policy
 from irl_opt.numerics.arrays import Floats, Ints, Mask
 
 MOST_SWEEPS = 200
-EXTRAS = ("intercept", "mistake rate", "discount")
-INTERCEPT, MISTAKES, DISCOUNT = -3, -2, -1
-"""Positions from the end of a vector of parameters. The mistake rate stands there as its log odds,
-which are −∞ for none."""
 
 
 class NoValuesError(SolverError):
@@ -75,10 +71,10 @@ class Logit(ABC):
     """
 
     features: Features
-    parameters: Floats
+    parameters: Parameters
 
     @abstractmethod
-    def at(self, parameters: Floats) -> Logit:
+    def at(self, parameters: Parameters) -> Logit:
         """The expert of other parameters, or a `NoValuesError`."""
 
     @property
@@ -113,21 +109,33 @@ class Logit(ABC):
     def _curvature(self, columns: Ints, advantages: Floats, shares: Floats) -> Floats:
         """The Hessian without mistakes."""
 
-    def changed(self, position: int, value: float) -> Logit:
-        """The expert that differs in one parameter."""
-        parameters = self.parameters.copy()
-        parameters[position] = value
-        return replace(self, parameters=parameters) if position == MISTAKES else self.at(parameters)
+    def with_mistake_rate(self, rate: float) -> Logit:
+        """The same deliberate choices with another rate of mistakes, which needs no solve."""
+        parameters = replace(self.parameters, mistake_log_odds=float(log_odds(rate)))
+        return replace(self, parameters=parameters)
+
+    def changed(self, **values: Any) -> Logit:
+        """The expert that differs in the named fields of `Parameters`, or a `NoValuesError`."""
+        return self.at(replace(self.parameters, **values))
+
+    def at_vector(self, vector: Floats) -> Logit:
+        """The expert of a flat vector of parameters, or a `NoValuesError`."""
+        return self.at(self.layout.parameters(vector))
+
+    @property
+    def layout(self) -> Layout:
+        """Where each parameter stands in a gradient, and what `columns` refer to."""
+        return self.parameters.layout
 
     @property
     def weights(self) -> Floats:
         """The weights of the features."""
-        return self.parameters[:INTERCEPT]
+        return self.parameters.weights
 
     @property
     def mistake_rate(self) -> float:
         """The share of decisions that are mistakes."""
-        return float(expit(self.parameters[MISTAKES]))
+        return self.parameters.mistake_rate
 
     @cached_property
     def log_choices(self) -> Floats:
@@ -155,7 +163,7 @@ class Logit(ABC):
 
     @property
     def _log_deliberate(self) -> Floats:
-        return np.asarray(self.log_policy - np.logaddexp(0.0, self.parameters[MISTAKES]))
+        return np.asarray(self.log_policy - np.logaddexp(0.0, self.parameters.mistake_log_odds))
 
     def loss(self, shares: Floats) -> float:
         """The negative log-likelihood of decisions with these shares."""
@@ -166,7 +174,9 @@ class Logit(ABC):
         meant = shares * self.deliberate
         weights, intercept, discount = self._reward_slopes(meant)
         mistakes = meant.sum() - (1 - self.mistake_rate) * shares.sum()
-        return np.append(weights, [intercept, mistakes, discount])
+        return self.layout.vector(
+            weights=weights, intercept=intercept, mistakes=mistakes, discount=discount
+        )
 
     def scores(self, columns: Ints, advantages: Floats) -> Floats:
         """Rows×A×columns: the slope of log p."""
@@ -190,7 +200,7 @@ class Logit(ABC):
         return hessian
 
     def _is_mistakes(self, columns: Ints) -> Floats:
-        return np.asarray(columns == len(self.parameters) + MISTAKES, float)
+        return np.asarray(columns == self.layout.mistakes, float)
 
 
 @dataclass(frozen=True, eq=False)
@@ -206,7 +216,7 @@ class GeneralLogit(Logit):
 
     @classmethod
     def of(
-        cls, features: Features, parameters: Floats, near: GeneralLogit | None = None
+        cls, features: Features, parameters: Parameters, near: GeneralLogit | None = None
     ) -> GeneralLogit:
         """By soft policy iteration, from the policy of `near`.
 
@@ -215,11 +225,11 @@ class GeneralLogit(Logit):
         NoValuesError
             If there is no discounting, and these parameters give the model no values.
         """
-        if parameters[DISCOUNT] != features.mdp.gamma:
-            features = with_discount(features, parameters[DISCOUNT])
+        if parameters.discount != features.mdp.gamma:
+            features = with_discount(features, parameters.discount)
         mdp = features.mdp
-        reward = features.centred.reward(parameters[:INTERCEPT]).reshape(mdp.n_states, -1)
-        reward = np.broadcast_to(reward + parameters[INTERCEPT] * ~mdp.terminal[:, None], mdp.shape)
+        reward = features.centred.reward(parameters.weights).reshape(mdp.n_states, -1)
+        reward = np.broadcast_to(reward + parameters.intercept * ~mdp.terminal[:, None], mdp.shape)
         chain = near.chain if near else Chain(mdp, uniform_policy(mdp))
         if chain.mdp is not mdp:
             chain = Chain(mdp, chain.policy)
@@ -227,7 +237,7 @@ class GeneralLogit(Logit):
         settle = _settle if mdp.gamma < 1 else _settle_undiscounted
         return cls(features, parameters, *settle(reward, chain, logs))
 
-    def at(self, parameters: Floats) -> Logit:
+    def at(self, parameters: Parameters) -> Logit:
         """The expert of other parameters."""
         return GeneralLogit.of(self.features, parameters, self)
 
@@ -294,22 +304,13 @@ class GeneralLogit(Logit):
         """S×A×columns: what a unit of each parameter adds to Q while V stays as it is."""
         features, mdp = self.features.centred, self.features.mdp
         own = np.zeros((*mdp.shape, len(columns)))
-        position = columns - len(self.parameters)
-        if (weight := position < INTERCEPT).any():
+        if (weight := self.layout.is_weight(columns)).any():
             table = features.matrix[:, columns[weight]].toarray()
             own[:, :, weight] = table.reshape(mdp.n_states, -1, table.shape[1])
-        own[:, :, position == INTERCEPT] = ~mdp.terminal[:, None, None]
-        if (discount := position == DISCOUNT).any():
+        own[:, :, columns == self.layout.intercept] = ~mdp.terminal[:, None, None]
+        if (discount := columns == self.layout.discount).any():
             own[:, :, discount] = np.asarray(mdp.matrix @ self.values).reshape(*mdp.shape, 1)
         return own
-
-
-def parameters_of(
-    weights: Floats, intercept: float, mistake_rate: float, discount: float
-) -> Floats:
-    """The vector that `Logit` takes."""
-    odds = np.log(mistake_rate / (1 - mistake_rate)) if mistake_rate else -np.inf
-    return np.append(weights, [intercept, odds, discount])
 
 
 def with_discount(features: Features, gamma: float) -> Features:

@@ -14,14 +14,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from irl_opt.logit.likelihood import (
-    DISCOUNT,
-    INTERCEPT,
-    GeneralLogit,
-    Logit,
-    NoValuesError,
-    with_discount,
-)
+from irl_opt.logit.likelihood import GeneralLogit, Logit, NoValuesError, with_discount
+from irl_opt.logit.parameters import Parameters
 from irl_opt.logit.route_values import Block, EndlessTripsError, solve_network
 from irl_opt.model.features import Features
 from irl_opt.model.labels.names import ABSENT
@@ -108,7 +102,7 @@ class Routes:
         frame = pd.DataFrame({name: network.nodes.pick(x[links]) for name, x in ends.items()})
         return frame.assign(reward=np.asarray(self.by_link @ weights)[links])
 
-    def logit(self, parameters: Floats) -> RouteLogit:
+    def logit(self, parameters: Parameters) -> RouteLogit:
         """The driver of these parameters, whose discount is 1.
 
         Raises
@@ -116,7 +110,7 @@ class Routes:
         NoValuesError
             If the trips to some destination would never end.
         """
-        rewards = self.by_link @ parameters[:INTERCEPT] + parameters[INTERCEPT]
+        rewards = self.by_link @ parameters.weights + parameters.intercept
         try:
             blocks = solve_network(self.network, np.where(self.used, rewards, -np.inf))
         except EndlessTripsError as error:
@@ -145,7 +139,7 @@ class RouteLogit(Logit):
     _known_slopes: dict[int, Floats] = field(default_factory=dict)
     """Drivers who differ only in their mistakes share these."""
 
-    def at(self, parameters: Floats) -> Logit:
+    def at(self, parameters: Parameters) -> Logit:
         """The driver of other parameters."""
         return self.routes.logit(parameters)
 
@@ -255,11 +249,11 @@ class RouteLogit(Logit):
 
     def _own(self, column: int) -> tuple[Floats, Floats | None]:
         """What a unit of a parameter adds to Q: a factor by link, and perhaps one by its head."""
-        position = column - len(self.parameters)
-        if position < INTERCEPT:
+        layout = self.layout
+        if column < layout.n_weights:
             return self.routes.by_feature[column : column + 1].toarray().ravel(), None
-        by_link = np.full(len(self.rewards), float(position in (INTERCEPT, DISCOUNT)))
-        return by_link, self._values if position == DISCOUNT else None
+        by_link = np.full(len(self.rewards), float(column in (layout.intercept, layout.discount)))
+        return by_link, self._values if column == layout.discount else None
 
     def _slopes(self, column: int) -> Floats:
         """Nodes × destinations: Ψ, up to a constant for each destination."""
@@ -286,12 +280,12 @@ class RouteLogit(Logit):
         return self.routes.logit, (self.parameters,)
 
 
-def logit_of(features: Features, parameters: Floats, near: Logit | None = None) -> Logit:
+def logit_of(features: Features, parameters: Parameters, near: Logit | None = None) -> Logit:
     """The noisy expert in every state, by the fastest model that applies.
 
     A similar expert in the same MDP, `near`, saves time.
     """
-    if parameters[DISCOUNT] == 1:
+    if parameters.discount == 1:
         if isinstance(near, RouteLogit) and near.features is features:
             return near.everywhere.at(parameters)
         if routes := Routes.of(features):

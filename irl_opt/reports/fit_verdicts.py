@@ -6,7 +6,7 @@ import numpy as np
 
 from irl_opt.algorithms.fit.assessment import Assessment
 from irl_opt.algorithms.fit.validation import MODELS
-from irl_opt.logit.likelihood import EXTRAS
+from irl_opt.logit.parameters import OTHER_NAMES
 from irl_opt.model.logs.decisions import Decisions
 from irl_opt.model.logs.estimation import EstimatedMDP
 from irl_opt.model.logs.log import ABSENT
@@ -116,7 +116,7 @@ def _assumptions(assessment: Assessment) -> Iterator[Verdict]:
             False,
         )
     if (spread := assessment.spread_test) and spread.rejects:
-        names = [*fit.logit.features.names, *(f"the {name}" for name in EXTRAS)]
+        names = [*fit.logit.features.names, *(f"the {name}" for name in OTHER_NAMES)]
         yield Verdict(
             f"The {fit.decisions.unit} do not share one reward: their scores for "
             f"{names[spread.position]} vary {spread.ratio:.1f} times as much as one reward allows "

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import irl_opt as irl
-from irl_opt.logit.likelihood import GeneralLogit, NoValuesError, parameters_of
+from irl_opt.logit.likelihood import GeneralLogit, NoValuesError
+from irl_opt.logit.parameters import Parameters
 from irl_opt.logit.route_logit import RouteLogit, Routes, logit_of
 from irl_opt.model.features import as_features
 from irl_opt.tables import read_reward
@@ -38,7 +39,7 @@ def assert_alike(features, parameters, rng):
     fast = replace(routes, states=states).logit(parameters)
     shares = np.zeros(mdp.shape)
     shares[states] = (rng.random(mdp.shape) * mdp.allowed)[states]
-    every = np.arange(len(parameters))
+    every = np.arange(parameters.layout.size)
     slopes = general.advantages(every), fast.advantages(every)
     pairs = [
         (fast.everywhere.log_choices, general.log_choices),
@@ -78,7 +79,7 @@ def test_it_equals_the_general_logit(seed, cost, rate, by_node):
     )
     if by_node:
         table = rng.normal(size=(6, 2))[np.array([node for _, node in mdp.states], int)]
-    parameters = parameters_of(rng.normal(size=2), -cost, rate, 1.0)
+    parameters = Parameters.of(rng.normal(size=2), -cost, rate, 1.0)
     assert_alike(as_features(mdp, table), parameters, rng)
 
 
@@ -87,21 +88,21 @@ def test_long_trips_do_not_underflow():
     rng = np.random.default_rng(0)
     time = [40 * abs(j - i) + rng.random() for i, j in pairs]
     mdp, table = network(pairs, [0, 15, 29], time=time)
-    fast = assert_alike(as_features(mdp, table), parameters_of([-0.7], 0, 0, 1.0), rng)
+    fast = assert_alike(as_features(mdp, table), Parameters.of([-0.7], 0, 0, 1.0), rng)
     assert [list(block.goals) for block in fast.blocks] == [[1], [0], [2]]
 
 
 def test_a_cycle_that_pays_does_no_harm_if_every_trip_ends_on_it():
     pairs = [("a", "b"), ("b", "a"), ("c", "a"), ("c", "b")]
     mdp, table = network(pairs, ["a", "b"], fun=[3.0, 2.0, 1.0, 0.0])
-    parameters, rng = parameters_of([1.0], 0, 0, 1.0), np.random.default_rng(0)
+    parameters, rng = Parameters.of([1.0], 0, 0, 1.0), np.random.default_rng(0)
     assert assert_alike(as_features(mdp, table), parameters, rng)
 
 
 def test_a_cycle_that_costs_nothing_gives_no_values():
     mdp, table = network([("a", "b"), ("b", "a"), ("b", "c")], ["c"], time=[0.1, -0.1, 1.0])
     with pytest.raises(NoValuesError, match=r"around state \('c', '[ab]'\)"):
-        logit_of(as_features(mdp, table), parameters_of([-3.0], 0, 0, 1.0))
+        logit_of(as_features(mdp, table), Parameters.of([-3.0], 0, 0, 1.0))
 
 
 def town(discount=1, mistakes=0.0):
@@ -116,7 +117,7 @@ def town(discount=1, mistakes=0.0):
     ]
     time, toll = rng.uniform(1, 3, len(pairs)), 1.0 * (rng.random(len(pairs)) < 0.3)
     mdp, table = network(pairs, [0, 5, 11], discount, time=time, toll=toll)
-    truth = parameters_of([-1.0, -1.5], -0.5, mistakes, 1.0)
+    truth = Parameters.of([-1.0, -1.5], -0.5, mistakes, 1.0)
     policy = GeneralLogit.of(as_features(mdp, table), truth).choices
     return mdp, table, irl.sample_log(mdp, policy, episodes=400, steps=60, seed=0)
 

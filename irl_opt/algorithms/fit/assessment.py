@@ -28,12 +28,11 @@ from irl_opt.algorithms.fit.uncertainty import (
     SEPARATED,
     Analytic,
     Resampled,
-    natural,
     unpenalised,
 )
 from irl_opt.algorithms.fit.validation import held_out_scores, new_folds, refit
 from irl_opt.errors import InputError
-from irl_opt.logit.likelihood import DISCOUNT, EXTRAS, INTERCEPT, MISTAKES
+from irl_opt.logit.parameters import OTHER_NAMES
 from irl_opt.numerics.arrays import Floats, Ints, Mask
 from irl_opt.runtime.arguments import count
 from irl_opt.runtime.deadline import Deadline
@@ -95,14 +94,16 @@ class Assessment(Result):
 
         Where no honest interval exists, the three figures are NaN and the note says why.
         """
-        return self._table.iloc[:INTERCEPT].set_axis(self.fit.weights.index)
+        return self._table.iloc[self.fit.logit.layout.weights].set_axis(self.fit.weights.index)
 
     @property
     def other_parameters(self) -> pd.DataFrame:
         """The same for the intercept, the mistake rate and the discount, where estimated."""
         found = self.fit.found
         estimated = [found.fitter.intercept, found.fitter.mistakes, found.profile is not None]
-        table = self._table.iloc[INTERCEPT:].set_axis(pd.Index(EXTRAS, name="name"))
+        table = self._table.iloc[self.fit.logit.layout.others].set_axis(
+            pd.Index(OTHER_NAMES, name="name")
+        )
         return table[estimated].rename(columns={"weight": "value"})
 
     def ratio(self, numerator: Hashable, denominator: Hashable) -> pd.Series[float]:
@@ -139,12 +140,12 @@ class Assessment(Result):
     @cached_property
     def samples(self) -> pd.DataFrame:
         """Draws of the weights: the bootstrap's, or else 1,000 that match the standard errors."""
-        rows = np.zeros((0, len(self.fit.logit.parameters)))
+        rows = np.zeros((0, self.fit.logit.layout.size))
         if isinstance(self._uncertainty, Resampled):
             rows = self._uncertainty.rows
         elif self._uncertainty:
             rows = self._uncertainty.draws(SAMPLES, np.random.default_rng([self.fit.seed, 2]))
-        return pd.DataFrame(rows[:, :INTERCEPT], columns=self.fit.weights.index)
+        return pd.DataFrame(rows[:, self.fit.logit.layout.weights], columns=self.fit.weights.index)
 
     @property
     def confounded(self) -> tuple[tuple[Hashable, ...], ...]:
@@ -222,7 +223,8 @@ class Assessment(Result):
     @cached_property
     def _table(self) -> pd.DataFrame:
         """A row for every parameter."""
-        values = natural(self.fit.logit.parameters)
+        layout = self.fit.logit.layout
+        values = layout.with_rates(self.fit.logit.parameters.vector)
         figures = np.full((len(values), 3), np.nan)
         if self._uncertainty and not self.no_intervals:
             figures = self._uncertainty.table()
@@ -234,18 +236,20 @@ class Assessment(Result):
         for group in self._confounded:
             identified[group] = False
         identified[[note == FIXED for note in notes]] = True
-        identified[DISCOUNT] &= notes[DISCOUNT] != ANY_DISCOUNT
+        identified[layout.discount] &= notes[layout.discount] != ANY_DISCOUNT
         figures[[note == FIXED or note.startswith("no interval") for note in notes]] = np.nan
         low, high, error = figures.T
         columns = {"weight": values, "low": low, "high": high, "standard_error": error}
         return pd.DataFrame(columns | {"identified": identified, "note": notes})
 
     def _notes(self, figures: Floats) -> list[str]:
-        fit, (low, high, _) = self.fit, figures.T
-        names = [*map(str, fit.logit.features.names), *(f"the {name}" for name in EXTRAS)]
+        fit, layout, (low, high, _) = self.fit, self.fit.logit.layout, figures.T
+        names = [*map(str, fit.logit.features.names), *(f"the {name}" for name in OTHER_NAMES)]
         notes = np.full(len(names), self.no_intervals, object)
         if not self.no_intervals and fit.l1 and self._unpenalised is not None:
-            notes[:] = [f"around the unpenalised {x:.4g}" for x in natural(self._unpenalised)]
+            notes[:] = [
+                f"around the unpenalised {x:.4g}" for x in layout.with_rates(self._unpenalised)
+            ]
         if isinstance(self._uncertainty, Analytic):
             covariance = self._uncertainty.covariance
             if self.errors == "clustered":
@@ -254,10 +258,14 @@ class Assessment(Result):
             notes[low >= high] = FIXED
             if fit.found.profile is not None:
                 tried = fit.found.profile.discounts[[0, -1]]
-                if (ends := np.isclose([low[DISCOUNT], high[DISCOUNT]], tried, rtol=1e-9)).any():
-                    notes[DISCOUNT] = ANY_DISCOUNT if ends.all() else OPEN_ENDED
+                if (
+                    ends := np.isclose(
+                        [low[layout.discount], high[layout.discount]], tried, rtol=1e-9
+                    )
+                ).any():
+                    notes[layout.discount] = ANY_DISCOUNT if ends.all() else OPEN_ENDED
             if fit.mistake_rate * fit.decisions.counts().sum() < 0.01:
-                notes[MISTAKES] = "no interval: the rate is 0, at the end of its range"
+                notes[layout.mistakes] = "no interval: the rate is 0, at the end of its range"
         else:
             notes[low >= high] = "no interval: every resample gives this value"
         if self._strays and not self.no_intervals:
@@ -306,7 +314,10 @@ def assess(
         if resamples is None:
             resamples = next(n for most, n in RESAMPLES.items() if len(logit.weights) <= most)
         rows = bootstrap(basis, decisions, resamples, fit.seed, executor, deadline, progress)
-        uncertainty, reason = Resampled(rows), reason or NO_RESAMPLES * (len(rows) < 2)
+        uncertainty, reason = (
+            Resampled(rows, logit.layout),
+            reason or NO_RESAMPLES * (len(rows) < 2),
+        )
     elif covariance:
         uncertainty = Analytic(basis, covariance, errors)
     else:
@@ -321,7 +332,7 @@ def assess(
         spread_test(scores) if scores else None,
         bool(scores and fitter.constraints and constraints_are_rejected(scores)),
         uncertainty,
-        logit.parameters if scores else None,
+        logit.parameters.vector if scores else None,
         confounded,
         Strays.of(basis, covariance) if covariance else None,
     )

@@ -42,7 +42,7 @@ def bootstrap(
     fitter, start = replace(best.fitter, deadline=deadline), best.descent.logit
     work = partial(_refit, fitter, counts, start, best.descent.l1, best.profile is not None)
     found = spread(work, batches, executor, "resampling episodes")
-    return np.reshape([row for rows in found for row in rows], (-1, len(start.parameters)))
+    return np.reshape([row for rows in found for row in rows], (-1, start.layout.size))
 
 
 def _refit(
@@ -60,5 +60,5 @@ def _refit(
             else:
                 descent = fitter.fit(counts, l1, start, rough=True, max_rounds=MOST_ROUNDS)
             if descent.converged:
-                found.append(descent.logit.parameters)
+                found.append(descent.logit.parameters.vector)
     return found

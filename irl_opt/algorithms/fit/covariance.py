@@ -129,7 +129,7 @@ class Covariance:
         scale = np.sqrt(self.matrix.diagonal())
         safe = np.where(scale > 0, scale, 1.0)
         values, vectors = np.linalg.eigh(self.matrix / np.outer(safe, safe))
-        root = np.zeros((len(self.scores.logit.parameters), len(scale)))
+        root = np.zeros((self.scores.logit.layout.size, len(scale)))
         # The symmetric root, since eigenvectors have no definite sign.
         root[self.scores.columns] = (
             scale[:, None] * vectors * np.sqrt(values * (values > 1e-13)) @ vectors.T

@@ -24,13 +24,12 @@ from irl_opt.language.expressions import Expression
 from irl_opt.language.loss import LocalLoss
 from irl_opt.language.terms import L1
 from irl_opt.logit.likelihood import (
-    INTERCEPT,
-    MISTAKES,
     GeneralLogit,
     Logit,
     NoValuesError,
     favourite,
 )
+from irl_opt.logit.parameters import Layout, Parameters
 from irl_opt.logit.route_logit import Routes
 from irl_opt.lp.registry import SolverLike
 from irl_opt.model.features import Features
@@ -99,16 +98,25 @@ class Fitter:
     routes: Routes | None = None
     """Where the model for route choice applies. Counts then have rows only for its states."""
 
-    def logit(self, parameters: Floats) -> Logit:
+    def logit(self, parameters: Parameters) -> Logit:
         """The expert of these parameters, or a `NoValuesError`."""
         if self.routes:
             return self.routes.logit(parameters)
         return GeneralLogit.of(self.features, parameters)
 
     @property
+    def layout(self) -> Layout:
+        return Layout(len(self.features.names))
+
+    @property
     def free(self) -> Mask:
         """The parameters that a descent moves."""
-        return np.append(~self.region.fixed, [self.intercept, self.mistakes, False])
+        return (
+            self.layout.vector(
+                weights=~self.region.fixed, intercept=self.intercept, mistakes=self.mistakes
+            )
+            > 0
+        )
 
     @property
     def has_many_weights(self) -> bool:
@@ -280,7 +288,7 @@ class _Run:
         if self.l1 or not descent.ended or descent.last_step is None:
             return False
         after = descent.logit
-        before = after.at(after.parameters - descent.last_step)
+        before = after.at_vector(after.parameters.vector - descent.last_step)
         possible = self.shares.any(axis=1, keepdims=True) & (before.log_policy > -35)
         return largest((after.log_policy - before.log_policy)[possible]) > 0.5
 
@@ -290,10 +298,11 @@ class _Run:
         Newton's steps also crawl while a feature's rare huge values hide its ordinary ones.
         """
         assert descent.last_step is not None
-        parameters = descent.logit.parameters + 1000 * descent.last_step
-        parameters[MISTAKES] = descent.logit.parameters[MISTAKES]
-        parameters[:INTERCEPT] = self.fitter.region.clip(parameters[:INTERCEPT])
-        if not self.fitter.region.contains(parameters[:INTERCEPT]):
+        near = descent.logit.parameters
+        far = near.layout.parameters(near.vector + 1000 * descent.last_step)
+        weights = self.fitter.region.clip(far.weights)
+        parameters = replace(far, weights=weights, mistake_log_odds=near.mistake_log_odds)
+        if not self.fitter.region.contains(weights):
             return None
         try:
             beyond = self.at(descent.logit.at(parameters))
@@ -328,29 +337,29 @@ class _Run:
         may_hold = self.l1 or np.isfinite([fitter.region.lower, fitter.region.upper]).any()
         # Otherwise the parabola finds its slope from the scores, which saves a solve.
         slope = logit.gradient(self.shares) if diagonal or may_hold else np.zeros(len(fitter.free))
-        slope[:INTERCEPT] *= ~fitter.region.fixed
+        slope[logit.layout.weights] *= ~fitter.region.fixed
         # A weight that the penalty or a bound holds needs no curvature, which keeps programs small.
         cost = self.l1 * fitter.penalised_sizes
-        rising = slope[:INTERCEPT] + np.where(weights < 0, -cost, cost)
-        falling = np.where(weights > 0, -cost, cost) - slope[:INTERCEPT]
+        rising = slope[logit.layout.weights] + np.where(weights < 0, -cost, cost)
+        falling = np.where(weights > 0, -cost, cost) - slope[logit.layout.weights]
         held = (weights == 0) & (rising > 0) & (falling > 0)
         if fitter.region.is_box:
             held |= (weights <= fitter.region.lower) & (rising > 0)
             held |= (weights >= fitter.region.upper) & (falling > 0)
         held &= ~fitter.region.fixed
-        moving = fitter.free & ~np.r_[held, np.zeros(-INTERCEPT, bool)]
+        moving = fitter.free & ~(logit.layout.vector(weights=held) > 0)
         if diagonal:
             return diagonal_parabola(logit, self.shares, slope, moving)
         return newton_parabola(logit, self.shares, slope, moving, held, trust)
 
     def _line_search(self, here: Descent, target: Floats, promised: float) -> tuple[Descent, float]:
         settled, free = self._settled(here), self.fitter.free
-        back = here.logit.parameters[free] - target[free]
+        back = here.logit.parameters.vector[free] - target[free]
         for length in 0.4 ** np.arange(12 if promised > settled else 1):
             parameters = target.copy()
             parameters[free] += (1 - length) * back
             try:
-                trial = self.at(here.logit.at(parameters))
+                trial = self.at(here.logit.at_vector(parameters))
             except NoValuesError:
                 continue
             if trial.objective <= here.objective - 0.1 * length * promised + settled / 10:
@@ -366,8 +375,8 @@ class _Run:
             "possible_gain": possible_gain,
             "step": length,
         }
-        free, step = self.fitter.free, np.zeros(len(here.logit.parameters))
-        step[free] = there.logit.parameters[free] - here.logit.parameters[free]
+        free, step = self.fitter.free, np.zeros(here.logit.layout.size)
+        step[free] = there.logit.parameters.vector[free] - here.logit.parameters.vector[free]
         return replace(there, rounds=(*here.rounds, row), last_step=step)
 
     def _announce(self, here: Descent) -> None:

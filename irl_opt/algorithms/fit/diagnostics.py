@@ -8,7 +8,6 @@ import numpy as np
 from scipy.special import chdtrc, stdtr
 
 from irl_opt.algorithms.fit.covariance import Scores
-from irl_opt.logit.likelihood import DISCOUNT, MISTAKES
 from irl_opt.numerics.arrays import Floats
 
 REJECT = 0.005
@@ -73,7 +72,7 @@ def discount_test(scores: Scores) -> DiscountTest | None:
     logit, counts = scores.logit, scores.decisions.counts()
     if (inverse := scores.inverse(scores.information)) is None:
         return None
-    column = np.array([len(logit.parameters) + DISCOUNT])
+    column = np.array([logit.layout.discount])
     own = logit.scores(column, logit.advantages(column))
     expected = counts.sum(axis=1, keepdims=True) * logit.choices
     shared = np.einsum("sa,sak->k", expected * own[:, :, 0], scores.by_pair)
@@ -82,7 +81,7 @@ def discount_test(scores: Scores) -> DiscountTest | None:
     if variance <= 1e-14 * np.vdot(expected, own**2):
         return None
     slope, n = float(np.vdot(counts, rest)), max(float(scores.effective_clusters(rest)[0]), 2.0)
-    if logit.parameters[DISCOUNT] == (1 if slope > 0 else 0):
+    if logit.parameters.discount == (1 if slope > 0 else 0):
         slope = 0.0  # No discount lies on that side.
     clustered = max(float((scores.by_cluster(rest) ** 2).sum()) * n / (n - 1), 1e-4 * variance)
     p_value = max(
@@ -118,5 +117,5 @@ def constraints_are_rejected(scores: Scores) -> bool:
     if (inverse := scores.inverse(scores.information)) is None:
         return False
     slope: Floats = np.einsum("sa,sak->k", scores.decisions.counts(), scores.by_pair)
-    slope[scores.columns == len(scores.logit.parameters) + MISTAKES] = 0.0
+    slope[scores.columns == scores.logit.layout.mistakes] = 0.0
     return bool(chdtrc(max(len(slope), 1), slope @ inverse @ slope) < REJECT)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from irl_opt.algorithms.fit.descent import SETTLED, Descent, Fitter
-from irl_opt.logit.likelihood import DISCOUNT, MISTAKES, Logit
+from irl_opt.logit.likelihood import Logit
 from irl_opt.numerics.arrays import Floats
 from irl_opt.runtime.progress import Progress, Step
 
@@ -31,11 +31,11 @@ class Profile:
         """Of those that are equally good, the one nearest to where the search starts."""
         least = min(fit.objective for fit in self.fits)
         tied = [fit for fit in self.fits if fit.objective <= least + SETTLED * max(least, 1.0)]
-        return min(tied, key=lambda fit: abs(fit.logit.parameters[DISCOUNT] - FIRST))
+        return min(tied, key=lambda fit: abs(fit.logit.parameters.discount - FIRST))
 
     @property
     def discounts(self) -> Floats:
-        return np.array([fit.logit.parameters[DISCOUNT] for fit in self.fits])
+        return np.array([fit.logit.parameters.discount for fit in self.fits])
 
     @property
     def distances(self) -> Floats:
@@ -91,10 +91,10 @@ def _moved(fitter: Fitter, near: Logit, discount: float, counts: Floats) -> Logi
     The same weights may make quite other choices there, and a fit with mistakes would then call
     every decision one. So it starts from the weights that best imitate the choices of `near`.
     """
-    moved = near.changed(DISCOUNT, discount)
+    moved = near.changed(discount=discount)
     if not near.mistake_rate:
         return moved
     deliberate = counts.sum(axis=1, keepdims=True) * near.policy
     plain = replace(fitter, mistakes=False)
-    imitation = plain.fit(deliberate, 0.0, moved.changed(MISTAKES, -np.inf), rough=True).logit
-    return imitation.changed(MISTAKES, near.parameters[MISTAKES])
+    imitation = plain.fit(deliberate, 0.0, moved.with_mistake_rate(0.0), rough=True).logit
+    return imitation.with_mistake_rate(near.mistake_rate)

@@ -12,16 +12,14 @@ from irl_opt.algorithms.fit.bootstrap import bootstrap
 from irl_opt.algorithms.fit.covariance import Covariance, Scores
 from irl_opt.algorithms.fit.result import Chooser, Fitted
 from irl_opt.algorithms.fit.strays import Strays
-from irl_opt.algorithms.fit.uncertainty import NOT_CURVED, Analytic, natural, unpenalised
+from irl_opt.algorithms.fit.uncertainty import NOT_CURVED, Analytic, unpenalised
 from irl_opt.errors import SolverError
 from irl_opt.logit.likelihood import (
-    DISCOUNT,
-    INTERCEPT,
-    MISTAKES,
     GeneralLogit,
     Logit,
     NoValuesError,
 )
+from irl_opt.logit.parameters import Parameters
 from irl_opt.model.features import Features, as_features
 from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.numerics.arrays import Floats
@@ -76,8 +74,9 @@ class Draws:
 def draw(fit: Fitted, n: int, seed: int, deadline: Deadline, progress: Progress) -> Draws:
     """See `Fit.draws`."""
     rows, caveat = _parameters(fit, n, seed, deadline, progress)
+    layout = fit.logit.layout
     if fit.logit.features.mdp.gamma == 1:
-        rows = rows[[_has_values(fit.logit, row) for row in rows]]
+        rows = rows[[_has_values(fit.logit, layout.parameters(row)) for row in rows]]
         if len(rows) < 0.99 * n and not caveat:
             caveat = (
                 f"{n - len(rows)} of {n} draws were left out, since their experts have no values"
@@ -87,23 +86,23 @@ def draw(fit: Fitted, n: int, seed: int, deadline: Deadline, progress: Progress)
     names = fit.weights.index
     choosers = [
         Chooser(
-            pd.Series(row[:INTERCEPT], names, name="weight"),
-            float(row[INTERCEPT]),
+            pd.Series(drawn.weights, names, name="weight"),
+            drawn.intercept,
             # A draw of exactly 1 would leave no expert at all.
-            min(float(row[MISTAKES]), 1 - 1e-12),
-            fit.chooser.discount if fit.found.profile is None else float(row[DISCOUNT]),
+            min(drawn.mistake_rate, 1 - 1e-12),
+            fit.chooser.discount if fit.found.profile is None else drawn.discount,
         )
-        for row in natural(rows)
+        for drawn in map(layout.parameters, rows)
     ]
     return Draws(choosers, caveat)
 
 
-def _has_values(near: Logit, parameters: Floats) -> bool:
+def _has_values(near: Logit, parameters: Parameters) -> bool:
     features, mdp = near.features, near.features.mdp
     if mdp.terminal.any() and isinstance(near, GeneralLogit):
         # Where every step costs more than its choice is worth, no solve is needed to tell.
-        reward = features.reward(parameters[:INTERCEPT]).reshape(mdp.n_states, -1)
-        weights = np.exp(np.minimum(reward + parameters[INTERCEPT], 0.0)) * mdp.allowed
+        reward = features.reward(parameters.weights).reshape(mdp.n_states, -1)
+        weights = np.exp(np.minimum(reward + parameters.intercept, 0.0)) * mdp.allowed
         if weights.sum(axis=1).max() < 0.999:
             return True
     try:
@@ -118,7 +117,9 @@ def _parameters(
 ) -> tuple[Floats, str]:
     decisions = fit.decisions
     if decisions.n_groups < 2:
-        return np.tile(fit.logit.parameters, (n, 1)), "nothing was sampled, so all draws are alike"
+        return np.tile(
+            fit.logit.parameters.vector, (n, 1)
+        ), "nothing was sampled, so all draws are alike"
     reason = basis = unpenalised(fit.found, decisions, deadline)
     if not isinstance(basis, str):
         scores, reason = Scores.of(basis.fitter, basis.descent.logit, decisions), NOT_CURVED

@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import lsqr
 
 from irl_opt.algorithms.fit.descent import SETTLED, Descent, Fitter
-from irl_opt.logit.likelihood import INTERCEPT, Logit, NoValuesError
+from irl_opt.logit.likelihood import Logit, NoValuesError
 from irl_opt.numerics.arrays import Floats, Ints, largest
 
 FLAT = 1e-10
@@ -51,8 +51,12 @@ def directions(
     possible = (counts > 0) | (logit.choices > POSSIBLE) | every_action
     rows = gaps[logit.allowed & possible & counts.any(axis=1, keepdims=True)]
     units = np.linalg.norm(rows, axis=0)
-    units = np.where(units > 0, units, np.r_[fitter.features.sizes, 1.0, 1.0, 1.0][columns])
-    equalities = np.pad(fitter.region.equalities, ((0, 0), (0, -INTERCEPT)))[:, columns] / units
+    units = np.where(
+        units > 0, units, fitter.layout.vector(1.0, weights=fitter.features.sizes)[columns]
+    )
+    equalities = np.zeros((len(fitter.region.equalities), fitter.layout.size))
+    equalities[:, fitter.layout.weights] = fitter.region.equalities
+    equalities = equalities[:, columns] / units
     lengths = np.linalg.norm(equalities, axis=1, keepdims=True)
     allowed = np.eye(len(columns))
     if lengths.any():
@@ -80,7 +84,7 @@ def intercept_matters(fitter: Fitter, logit: Logit, counts: Floats) -> bool:
         if not (missed and fitter.hessian_fits):
             return missed
     loose = replace(fitter, region=fitter.region.whole, intercept=True, mistakes=False)
-    position = len(logit.parameters) + INTERCEPT
+    position = logit.layout.intercept
     return not any(position in group for group in directions(loose, logit, counts).confounded)
 
 
@@ -88,10 +92,14 @@ def smallest(fitter: Fitter, descent: Descent, counts: Floats) -> Descent:
     """Of the unpenalised fits that are as likely as this one, that with the least Σ (sizeᵢ·wᵢ)²."""
     if descent.l1 or not (descent.converged and fitter.hessian_fits and fitter.region.complete):
         return descent
-    sizes = np.r_[fitter.features.sizes, 1.0, 1.0, 1.0]
+    sizes = fitter.layout.vector(1.0, weights=fitter.features.sizes)
+    weights = fitter.layout.weights
     # Where few states were seen, the equal fits form a curve, which takes several moves to follow.
     for _ in range(30):
-        found, parameters = directions(fitter, descent.logit, counts), descent.logit.parameters
+        found, parameters = (
+            directions(fitter, descent.logit, counts),
+            descent.logit.parameters.vector,
+        )
         if not found.flat.size:
             break
         columns, move = found.columns, np.zeros(len(sizes))
@@ -100,17 +108,19 @@ def smallest(fitter: Fitter, descent: Descent, counts: Floats) -> Descent:
         basis[np.abs(basis) < 1e-12] = 0.0
         move -= basis @ (basis[columns].T @ (parameters * sizes)[columns]) / sizes
         basis /= sizes[:, None]
-        move += basis @ fitter.region.nearest((parameters + move)[:INTERCEPT], basis[:INTERCEPT])
+        move += basis @ fitter.region.nearest((parameters + move)[weights], basis[weights])
         if largest(move * sizes) < 1e-6:
             break
         parameters = parameters + move
-        parameters[:INTERCEPT] = fitter.region.clip(parameters[:INTERCEPT])
+        parameters[weights] = fitter.region.clip(parameters[weights])
         try:
-            other = fitter.fit(counts, 0.0, descent.logit.at(parameters))
+            other = fitter.fit(counts, 0.0, descent.logit.at_vector(parameters))
         except NoValuesError:
             break
         worse = other.objective > descent.objective + SETTLED * max(descent.objective, 1.0)
-        norms = [np.linalg.norm((x.logit.parameters * sizes)[columns]) for x in (other, descent)]
+        norms = [
+            np.linalg.norm((x.logit.parameters.vector * sizes)[columns]) for x in (other, descent)
+        ]
         if other.l1 or not other.converged or worse or norms[0] >= norms[1]:
             break
         descent = replace(other, rounds=descent.rounds)

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from irl_opt.language.loss import LocalLoss
-from irl_opt.logit.likelihood import INTERCEPT, Logit
+from irl_opt.logit.likelihood import Logit
 from irl_opt.numerics.arrays import Floats, Ints, Mask, Sparse, csr, selector
 
 FLAT = 1e-12
@@ -40,7 +40,7 @@ class Parabola:
     def local_loss(self, span: float, trust: float) -> LocalLoss:
         """For steps of up to `span` standard deviations of a decision, and `trust` in log odds."""
         reach = np.minimum(span / np.sqrt(self.curvature), trust)
-        center = self.center[:INTERCEPT]
+        center = self.center[: len(self.slope)]
         return LocalLoss(center, self.level, self.slope, self.axes, self.curvature, reach)
 
     def lowest(self, trust: float) -> tuple[Floats, float]:
@@ -49,12 +49,14 @@ class Parabola:
         slope = np.asarray(back @ self.slope)
         move = np.clip(-slope / self.curvature, -trust, trust) * (np.abs(slope) > FLAT)
         value = self.level + slope @ move + self.curvature @ move**2 / 2
-        return self.center[:INTERCEPT] + move @ back, float(value)
+        return self.center[: len(self.slope)] + move @ back, float(value)
 
     def parameters(self, weights: Floats) -> Floats:
         """These weights, with the best other parameters for them."""
-        parameters = np.concatenate([weights, self.center[INTERCEPT:]])
-        parameters[self.extras] += self.shift + self.response @ (weights - self.center[:INTERCEPT])
+        parameters = np.concatenate([weights, self.center[len(self.slope) :]])
+        parameters[self.extras] += self.shift + self.response @ (
+            weights - self.center[: len(self.slope)]
+        )
         return parameters
 
 
@@ -91,7 +93,7 @@ def newton_parabola(
     slope[own] = (gradient[:n] + hessian[:n, n:] @ shift) * scale[:n]
     axes = [csr(vectors.T) @ selector(own, k, scale[:n]), _own_axes(held, units[:k])]
     return Parabola(
-        logit.parameters,
+        logit.parameters.vector,
         logit.loss(shares) + float(gradient[n:] @ shift) / 2,
         slope,
         csr(sparse.vstack(axes)),
@@ -109,7 +111,7 @@ def diagonal_parabola(logit: Logit, shares: Floats, slope: Floats, moving: Mask)
     units = sensitivities(logit, shares)[:k]
     axes = _own_axes(moving[:k], units)
     return Parabola(
-        logit.parameters,
+        logit.parameters.vector,
         logit.loss(shares),
         slope[:k],
         axes,

@@ -12,7 +12,7 @@ import numpy as np
 
 from irl_opt.algorithms.fit.newton import sensitivities
 from irl_opt.algorithms.inference.region import Region
-from irl_opt.logit.likelihood import INTERCEPT, Logit, NoValuesError
+from irl_opt.logit.likelihood import Logit, NoValuesError
 from irl_opt.numerics.arrays import Floats, Mask
 from irl_opt.runtime.deadline import Deadline
 
@@ -39,21 +39,21 @@ def quasi_newton_round(
 
     columns = np.flatnonzero(free)
     scale, n = sensitivities(start, shares)[columns], len(columns)
-    cost = np.tile(np.r_[penalty, np.zeros(-INTERCEPT)][columns] / scale, 2)
-    lower = np.r_[region.lower, np.full(-INTERCEPT, -np.inf)][columns] * scale
-    upper = np.r_[region.upper, np.full(-INTERCEPT, np.inf)][columns] * scale
+    cost = np.tile(np.r_[penalty, np.zeros(3)][columns] / scale, 2)
+    lower = np.r_[region.lower, np.full(3, -np.inf)][columns] * scale
+    upper = np.r_[region.upper, np.full(3, np.inf)][columns] * scale
     least, most = np.r_[lower, -upper].clip(0), np.r_[upper, -lower].clip(0)
     latest, best, best_value, gain = start, start, np.inf, np.inf
-    first = start.parameters[columns] * scale
+    first = start.parameters.vector[columns] * scale
     best_parts = np.r_[first, -first].clip(least, most)
 
     def objective(parts: Floats) -> tuple[float, Floats]:
         nonlocal latest, best, best_parts, best_value, gain
-        parameters = start.parameters.copy()
+        parameters = start.parameters.vector.copy()
         parameters[columns] = (parts[:n] - parts[n:]) / scale
-        parameters[:INTERCEPT] = region.clip(parameters[:INTERCEPT])
+        parameters[: len(penalty)] = region.clip(parameters[: len(penalty)])
         try:
-            latest = latest.at(parameters)
+            latest = latest.at_vector(parameters)
         except NoValuesError:
             # The step was too long. A wall that rises away from the best point sends it back.
             step = parts - best_parts

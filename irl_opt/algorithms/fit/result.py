@@ -9,7 +9,8 @@ import pandas as pd
 from irl_opt.algorithms.fit.selection import Maximum
 from irl_opt.algorithms.inference.estimate import Estimate
 from irl_opt.errors import InputError
-from irl_opt.logit.likelihood import INTERCEPT, Logit, parameters_of
+from irl_opt.logit.likelihood import Logit
+from irl_opt.logit.parameters import Parameters
 from irl_opt.logit.route_logit import logit_of
 from irl_opt.model.features import Features, as_features
 from irl_opt.model.labels.names import listing
@@ -56,7 +57,7 @@ class Chooser:
             )
         weights = names.vector(self.weights, "the fitted weights")
         mdp = features.mdp if self.discount is None else features.mdp.with_discount(self.discount)
-        parameters = parameters_of(weights, self.intercept, self.mistake_rate, mdp.gamma)
+        parameters = Parameters.of(weights, self.intercept, self.mistake_rate, mdp.gamma)
         return logit_of(features, parameters, near)
 
     def policy(self, mdp: MDP, features: FeaturesLike | Features | None = None) -> Floats:
@@ -131,7 +132,7 @@ class Fitted(Estimate):
     @property
     def intercept(self) -> float:
         """What each step pays beside the features, or 0."""
-        return float(self.logit.parameters[INTERCEPT])
+        return float(self.logit.parameters.intercept)
 
     @property
     def mistake_rate(self) -> float:

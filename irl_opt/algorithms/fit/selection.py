@@ -6,14 +6,14 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
-from scipy.special import logit as log_odds
 
 from irl_opt.algorithms.fit.descent import MOST_ROUNDS, ROUGH, Descent, Fitter
 from irl_opt.algorithms.fit.discount import FIRST, Profile, profile_discount
 from irl_opt.algorithms.fit.identification import intercept_matters, smallest
 from irl_opt.algorithms.fit.start import costly_start, valid_start
 from irl_opt.algorithms.fit.validation import CLEAR, Fold, choose_l1
-from irl_opt.logit.likelihood import INTERCEPT, MISTAKES, Logit, parameters_of
+from irl_opt.logit.likelihood import Logit
+from irl_opt.logit.parameters import Parameters
 from irl_opt.model.logs.decisions import Decisions
 from irl_opt.numerics.arrays import Floats
 from irl_opt.runtime.progress import Progress, Step, silent
@@ -78,7 +78,7 @@ def select(
 ) -> Maximum:
     """The fit with what is given, and with whatever else the data clearly call for."""
     counts, mdp = decisions.counts(), decisions.mdp
-    parameters = parameters_of(
+    parameters = Parameters.of(
         fitter.smallest_weights(),
         given.intercept or 0.0,
         given.mistake_rate or 0.0,
@@ -88,9 +88,7 @@ def select(
     if may_have_intercept and intercept_matters(fitter, costly_start(fitter, parameters), counts):
         # This cancels what the logit model pays for having a choice.
         entropy = np.log(mdp.allowed.sum(axis=1)[~mdp.terminal]).mean()
-        paying = parameters.copy()
-        paying[INTERCEPT] = -entropy
-        start = costly_start(fitter, paying)
+        start = costly_start(fitter, replace(parameters, intercept=-entropy))
         found = _select(
             replace(fitter, intercept=True), start, decisions, given, max_rounds, progress
         )
@@ -139,7 +137,7 @@ def _with_clear_mistakes(fitter: Fitter, plain: Descent, counts: Floats, l1: flo
     """An expert who makes mistakes and explains the decisions clearly better, if one is found."""
     if plain.separated and (fitter.has_many_weights or fitter.is_perfect(plain.logit, counts)):
         return None
-    starts = [plain.logit.changed(MISTAKES, log_odds(rate)) for rate in FIRST_RATES]
+    starts = [plain.logit.with_mistake_rate(rate) for rate in FIRST_RATES]
     start = min(starts, key=lambda start: start.loss(counts))
     if plain.logit.loss(counts) - start.loss(counts) > CLEAR:
         return start

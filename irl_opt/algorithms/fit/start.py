@@ -15,7 +15,8 @@ from scipy.sparse.linalg import lsqr
 
 from irl_opt.algorithms.fit.descent import Fitter
 from irl_opt.errors import InputError
-from irl_opt.logit.likelihood import DISCOUNT, INTERCEPT, Logit, NoValuesError
+from irl_opt.logit.likelihood import Logit, NoValuesError
+from irl_opt.logit.parameters import Parameters
 from irl_opt.numerics.arrays import Floats, Sparse
 
 STAGES = 15
@@ -24,20 +25,18 @@ RISING = (0.9, 0.99, 0.999, 0.9999)
 """Discounts on the way to the average."""
 
 
-def costly_start(fitter: Fitter, parameters: Floats) -> Logit:
+def costly_start(fitter: Fitter, parameters: Parameters) -> Logit:
     """The expert of these parameters or, if that has no values, one whose steps cost enough."""
     try:
         return fitter.logit(parameters)
     except NoValuesError:
         if not fitter.features.mdp.terminal.any():
             raise
-    best = np.asarray(_steps(fitter) @ parameters[:INTERCEPT]).max()
-    costly = parameters.copy()
-    costly[INTERCEPT] = -best - _step_cost(fitter)
-    return fitter.logit(costly)
+    best = np.asarray(_steps(fitter) @ parameters.weights).max()
+    return fitter.logit(replace(parameters, intercept=-best - _step_cost(fitter)))
 
 
-def valid_start(fitter: Fitter, parameters: Floats, counts: Floats) -> Logit:
+def valid_start(fitter: Fitter, parameters: Parameters, counts: Floats) -> Logit:
     """An expert with values whose parameters differ from these in the weights alone.
 
     Raises
@@ -60,25 +59,24 @@ def valid_start(fitter: Fitter, parameters: Floats, counts: Floats) -> Logit:
     )
 
 
-def _by_cost(fitter: Fitter, parameters: Floats, counts: Floats) -> Logit | None:
+def _by_cost(fitter: Fitter, parameters: Parameters, counts: Floats) -> Logit | None:
     region, steps = fitter.region, _steps(fitter)
     # The weights that come nearest to paying 1 at every step nearly always serve, turned round.
     scale = ~region.fixed / fitter.features.sizes
     constant = scale * lsqr(steps * scale, np.ones(steps.shape[0]))[0]
     for times in (1, 4, 16):
-        trial = parameters.copy()
-        trial[:INTERCEPT] = region.clip(trial[:INTERCEPT] - times * _step_cost(fitter) * constant)
-        if region.contains(trial[:INTERCEPT]):
+        weights = region.clip(parameters.weights - times * _step_cost(fitter) * constant)
+        if region.contains(weights):
             with suppress(NoValuesError):
-                return fitter.logit(trial)
+                return fitter.logit(replace(parameters, weights=weights))
     # Otherwise fit with an extra cost, which the weights take over as it is withdrawn.
-    logit, wanted = costly_start(fitter, parameters), parameters[INTERCEPT]
+    logit, wanted = costly_start(fitter, parameters), parameters.intercept
     for _ in range(STAGES):
         logit = fitter.fit(counts, 0.0, logit, rough=True, max_rounds=10).logit
-        extra = logit.parameters[INTERCEPT] - wanted
+        extra = logit.parameters.intercept - wanted
         for kept in 1 - 0.5 ** np.arange(8):
             with suppress(NoValuesError):
-                logit = logit.changed(INTERCEPT, wanted + kept * extra)
+                logit = logit.changed(intercept=wanted + kept * extra)
                 break
         else:
             return None
@@ -87,14 +85,13 @@ def _by_cost(fitter: Fitter, parameters: Floats, counts: Floats) -> Logit | None
     return None
 
 
-def _by_discount(fitter: Fitter, parameters: Floats, counts: Floats) -> Logit | None:
-    trial = parameters.copy()
+def _by_discount(fitter: Fitter, parameters: Parameters, counts: Floats) -> Logit | None:
     for discount in RISING:
-        trial[DISCOUNT] = discount
+        trial = replace(parameters, discount=discount)
         logit = fitter.fit(counts, 0.0, fitter.logit(trial), rough=True).logit
         with suppress(NoValuesError):
-            return logit.changed(DISCOUNT, 1.0)
-        trial = logit.parameters.copy()
+            return logit.changed(discount=1.0)
+        parameters = logit.parameters
     return None
 
 

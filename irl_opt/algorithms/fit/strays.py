@@ -12,7 +12,6 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import logit as log_odds
 from scipy.special import ndtri, stdtrit
 
 from irl_opt.algorithms.fit.covariance import Covariance
@@ -20,7 +19,7 @@ from irl_opt.algorithms.fit.descent import Fitter
 from irl_opt.algorithms.fit.selection import HIGH_RATE, Maximum
 from irl_opt.algorithms.fit.uncertainty import TAILS
 from irl_opt.errors import SolverError
-from irl_opt.logit.likelihood import MISTAKES, Logit
+from irl_opt.logit.likelihood import Logit
 from irl_opt.numerics.arrays import Floats, largest
 
 HANDFUL = 10
@@ -48,7 +47,7 @@ class Strays:
             return None
         fitter, plain = found.fitter, found.descent.logit
         counts, columns = covariance.scores.decisions.counts(), covariance.scores.columns
-        few = plain.changed(MISTAKES, log_odds(min(HANDFUL / counts.sum(), HIGH_RATE)))
+        few = plain.with_mistake_rate(min(HANDFUL / counts.sum(), HIGH_RATE))
         few = _refit(fitter, counts, few)
         errors = np.sqrt(covariance.bread.diagonal())
         felt = np.flatnonzero((columns < len(plain.weights)) & (errors > 0))
@@ -115,7 +114,9 @@ class _Search:
     def allows(self, value: float) -> bool:
         """Whether the data allow it. No side constraint but a fixed weight narrows the search."""
         with suppress(SolverError):  # Without discounting, such an expert may have no values.
-            start, region = self.start.changed(self.position, value), self.fitter.region
+            weights = self.start.weights.copy()
+            weights[self.position] = value
+            start, region = self.start.changed(weights=weights), self.fitter.region
             held = region.fixed | (np.arange(len(start.weights)) == self.position)
             lower, upper = (np.where(held, start.weights, x) for x in (-np.inf, np.inf))
             region = replace(region.whole, lower=lower, upper=upper)

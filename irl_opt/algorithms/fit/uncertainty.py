@@ -20,7 +20,7 @@ from irl_opt.algorithms.fit.descent import MANY_WEIGHTS
 from irl_opt.algorithms.fit.diagnostics import discount_test
 from irl_opt.algorithms.fit.selection import Maximum, maximise
 from irl_opt.errors import SolverError
-from irl_opt.logit.likelihood import DISCOUNT, INTERCEPT, MISTAKES
+from irl_opt.logit.parameters import Layout
 from irl_opt.model.logs.decisions import Decisions
 from irl_opt.numerics.arrays import Floats
 from irl_opt.runtime.deadline import Deadline
@@ -72,23 +72,30 @@ class Analytic:
 
     @property
     def center(self) -> Floats:
-        return self.found.descent.logit.parameters
+        return self.found.descent.logit.parameters.vector
+
+    @property
+    def layout(self) -> Layout:
+        return self.found.fitter.layout
 
     def table(self) -> Floats:
         """For each parameter: the two ends of its interval, and its standard error."""
+        layout = self.layout
         if self.found.profile is not None:
-            table = percentiles(self.draws(4000, np.random.default_rng(0)))
-            table[DISCOUNT, :2] = self._along_profile(self._discount_quantile(TAILS))[:, DISCOUNT]
+            table = percentiles(self.draws(4000, np.random.default_rng(0)), layout)
+            ends = self._along_profile(self._discount_quantile(TAILS))
+            table[layout.discount, :2] = ends[:, layout.discount]
             return table
         covariance, columns = self.covariance, self.covariance.scores.columns
         error, freedom = np.zeros(len(self.center)), np.full(len(self.center), np.inf)
         error[columns] = np.sqrt(covariance.matrix.diagonal())
         freedom[columns] = covariance.degrees_of_freedom(np.eye(len(columns)))
         ends = self.center[:, None] + stdtrit(freedom[:, None], TAILS) * error[:, None]
-        ends[:INTERCEPT] = self.found.fitter.region.clip(ends[:INTERCEPT].T).T
+        ends[layout.weights] = self.found.fitter.region.clip(ends[layout.weights].T).T
         # The delta method takes the log odds of a mistake back to its rate.
-        rate = expit(self.center[MISTAKES])
-        ends[MISTAKES], error[MISTAKES] = expit(ends[MISTAKES]), error[MISTAKES] * rate * (1 - rate)
+        rate = expit(self.center[layout.mistakes])
+        ends[layout.mistakes] = expit(ends[layout.mistakes])
+        error[layout.mistakes] *= rate * (1 - rate)
         return np.column_stack([ends, error])
 
     def ratio(self, top: int, bottom: int) -> Floats:
@@ -125,12 +132,12 @@ class Analytic:
             nearest = np.abs(profile.distances - distances[:, None]).argmin(axis=1)
             by_point = {i: self._root_at(i) for i in set(nearest.tolist())}
             roots = [by_point[i] for i in nearest]
-        region, draws = self.found.fitter.region, []
+        region, weights, draws = self.found.fitter.region, self.layout.weights, []
         for center, root, z in zip(centers, roots, noise, strict=True):
             draw = center + root @ z
-            if not region.contains(draw[:INTERCEPT]):
-                draw += root @ region.nearest(draw[:INTERCEPT], root[:INTERCEPT])
-                draw[:INTERCEPT] = region.clip(draw[:INTERCEPT])
+            if not region.contains(draw[weights]):
+                draw += root @ region.nearest(draw[weights], root[weights])
+                draw[weights] = region.clip(draw[weights])
             draws.append(draw)
         return np.reshape(draws, centers.shape)
 
@@ -144,14 +151,14 @@ class Analytic:
 
     def _along_profile(self, distances: Floats) -> Floats:
         """The best parameters at these distances from the best discount."""
-        profile = self.found.profile
+        profile, discount = self.found.profile, self.layout.discount
         assert profile is not None
-        known = np.array([fit.logit.parameters for fit in profile.fits])
-        known[:, DISCOUNT] = logit(known[:, DISCOUNT])
+        known = np.array([fit.logit.parameters.vector for fit in profile.fits])
+        known[:, discount] = logit(known[:, discount])
         found = np.tile(self.center, (len(distances), 1))
-        for column in [*self.covariance.scores.columns, DISCOUNT]:
+        for column in [*self.covariance.scores.columns, discount]:
             found[:, column] = np.interp(distances, profile.distances, known[:, column])
-        found[:, DISCOUNT] = expit(found[:, DISCOUNT])
+        found[:, discount] = expit(found[:, discount])
         return found
 
     def _root_at(self, point: int) -> Floats:
@@ -167,24 +174,18 @@ class Resampled:
     """The uncertainty that a bootstrap shows."""
 
     rows: Floats
+    layout: Layout
 
     def table(self) -> Floats:
-        return percentiles(self.rows)
+        return percentiles(self.rows, self.layout)
 
     def ratio(self, top: int, bottom: int) -> Floats:
         return ratio_percentiles(self.rows, top, bottom)
 
 
-def natural(draws: Floats) -> Floats:
-    """Rows of parameters, with the mistake rate in place of its log odds."""
-    draws = draws.copy()
-    draws[..., MISTAKES] = expit(draws[..., MISTAKES])
-    return draws
-
-
-def percentiles(draws: Floats) -> Floats:
+def percentiles(draws: Floats, layout: Layout) -> Floats:
     """For each parameter: the ends of the middle 95% of the draws, and their deviation."""
-    return _summary(natural(draws))
+    return _summary(layout.with_rates(draws))
 
 
 def ratio_percentiles(draws: Floats, top: int, bottom: int) -> Floats:

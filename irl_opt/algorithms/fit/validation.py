@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from irl_opt.algorithms.fit.descent import MANY_WEIGHTS, Fitter
-from irl_opt.logit.likelihood import INTERCEPT, Logit, favourite
+from irl_opt.logit.likelihood import Logit, favourite
 from irl_opt.model.logs.decisions import Decisions
 from irl_opt.numerics.arrays import Floats, Mask, largest
 from irl_opt.runtime.progress import Progress, Step
@@ -61,7 +61,7 @@ def choose_l1(
     even λ = 0 is not clearly worse, it is the answer, unless the likelihood has no maximum there.
     """
     counts = decisions.counts()
-    slope = start.gradient(counts / counts.sum())[:INTERCEPT]
+    slope = start.gradient(counts / counts.sum())[start.layout.weights]
     top = largest((slope / fitter.features.sizes)[~fitter.region.fixed])
     folds = new_folds(decisions, start)
     tried: list[tuple[float, list[Fold], Floats]] = []

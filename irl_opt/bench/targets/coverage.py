@@ -10,7 +10,8 @@ import numpy as np
 from irl_opt.algorithms.fit.fit import fit
 from irl_opt.bench.targets.target import Target
 from irl_opt.language.variables import Weight
-from irl_opt.logit.likelihood import GeneralLogit, parameters_of
+from irl_opt.logit.likelihood import GeneralLogit
+from irl_opt.logit.parameters import Parameters
 from irl_opt.model.features import as_features
 from irl_opt.model.logs.sampling import sample_log
 from irl_opt.model.mdp import MDP
@@ -41,7 +42,7 @@ class Design:
         mix = np.linalg.cholesky([[1, self.correlation], [self.correlation, 1]])
         features = as_features(mdp, rng.normal(size=(STATES, 2)) @ mix.T)
         truth = np.array(self.weights)
-        expert = GeneralLogit.of(features, parameters_of(truth, self.intercept, 0, mdp.gamma))
+        expert = GeneralLogit.of(features, Parameters.of(truth, self.intercept, 0, mdp.gamma))
         log = sample_log(mdp, expert.choices, episodes=self.episodes, steps=self.steps, seed=rng)
         side = [Weight(1) <= 0] * self.signed
         table = fit(mdp, log, features=features, subject_to=side).assess().intervals

@@ -11,7 +11,8 @@ from irl_opt.bench.targets.target import Target
 from irl_opt.bench.timing import alternately, timed
 from irl_opt.examples.example import Example, planned
 from irl_opt.examples.grids import grid_mdp, region_features
-from irl_opt.logit.likelihood import GeneralLogit, parameters_of
+from irl_opt.logit.likelihood import GeneralLogit
+from irl_opt.logit.parameters import Parameters
 from irl_opt.model.features import Features, as_features
 from irl_opt.model.logs.log import Log
 from irl_opt.model.logs.sampling import sample_log
@@ -81,7 +82,7 @@ def gradient_fit(features: Features, log: Log, l1: float) -> float:
 
     def objective(parts: Floats) -> tuple[float, Floats]:
         nonlocal logit
-        parameters = parameters_of((parts[:k] - parts[k:]) / sizes, 0, 0, features.mdp.gamma)
+        parameters = Parameters.of((parts[:k] - parts[k:]) / sizes, 0, 0, features.mdp.gamma)
         logit = GeneralLogit.of(features, parameters, logit)
         slope = logit.gradient(shares)[:k] / sizes
         return logit.loss(shares) + l1 * parts.sum(), np.r_[slope, -slope] + l1
@@ -126,7 +127,7 @@ def bus_like_log() -> tuple[Features, Log]:
     features = as_features(
         mdp, {"replacement": np.tile([0, 1], (90, 1)), "wear": np.outer(bins / 1000, [1, 0])}
     )
-    expert = GeneralLogit.of(features, parameters_of(np.array([-9.7558, -2.6275]), 0, 0, mdp.gamma))
+    expert = GeneralLogit.of(features, Parameters.of(np.array([-9.7558, -2.6275]), 0, 0, mdp.gamma))
     return features, sample_log(mdp, expert.choices, episodes=104, steps=80)
 
 
