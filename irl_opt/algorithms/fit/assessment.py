@@ -35,8 +35,8 @@ from irl_opt.errors import InputError
 from irl_opt.logit.parameters import OTHER_NAMES
 from irl_opt.numerics.arrays import Floats, Ints, Mask
 from irl_opt.runtime.arguments import count
-from irl_opt.runtime.deadline import Deadline
-from irl_opt.runtime.progress import Progress, Step
+from irl_opt.runtime.call import announce, call_context, current_call
+from irl_opt.runtime.deadline import Deadline, TimeLimit
 from irl_opt.runtime.results import Result
 
 RESAMPLES = {20: 200, 100: 50, np.inf: 20}
@@ -288,15 +288,16 @@ def assess(
     errors: Errors,
     resamples: int | None,
     executor: Executor | None,
-    deadline: Deadline,
-    progress: Progress,
+    time_limit: TimeLimit,
 ) -> Assessment:
-    """See `Fit.assess`."""
+    """See `Fit.assess`. The time limit cuts only the work that the result can do without."""
+    deadline = Deadline.after(time_limit)
     errors, resamples = check_method(errors, resamples)
     decisions, fitter = fit.decisions, fit.found.fitter
-    progress(Step("scoring on held-out episodes"))
+    announce("scoring on held-out episodes")
     folds = fit.found.folds or refit(fitter, decisions, new_folds(decisions, fit.logit), fit.l1)
-    plain = unpenalised(fit.found, decisions, deadline)
+    with call_context(time_limit=deadline):
+        plain = unpenalised(fit.found, decisions)
     reason, basis = (plain, fit.found) if isinstance(plain, str) else ("", plain)
     logit = basis.descent.logit
     scores, confounded = None, []
@@ -313,7 +314,8 @@ def assess(
     if errors == "bootstrap" and decisions.n_groups > 1:
         if resamples is None:
             resamples = next(n for most, n in RESAMPLES.items() if len(logit.weights) <= most)
-        rows = bootstrap(basis, decisions, resamples, fit.seed, executor, deadline, progress)
+        with call_context(time_limit=deadline, progress=current_call().progress):
+            rows = bootstrap(basis, decisions, resamples, fit.seed, executor)
         uncertainty, reason = (
             Resampled(rows, logit.layout),
             reason or NO_RESAMPLES * (len(rows) < 2),

@@ -14,9 +14,7 @@ from irl_opt.errors import SolverError
 from irl_opt.logit.likelihood import Logit
 from irl_opt.model.logs.decisions import Decisions
 from irl_opt.numerics.arrays import Floats
-from irl_opt.runtime.call import spread
-from irl_opt.runtime.deadline import Deadline
-from irl_opt.runtime.progress import Progress, silent
+from irl_opt.runtime.call import current_call, spread
 
 BATCH = 5
 """Resamples to a task, each of which carries the model to its worker."""
@@ -30,8 +28,6 @@ def bootstrap(
     resamples: int,
     seed: int,
     executor: Executor | None,
-    deadline: Deadline,
-    progress: Progress,
 ) -> Floats:
     """A row of parameters for each resample whose fit settled. λ and the dynamics stay."""
     n, rng = decisions.n_groups, np.random.default_rng([seed, 1])
@@ -39,7 +35,7 @@ def bootstrap(
     batches = [times[i : i + BATCH] for i in range(0, resamples, BATCH)]
     # Workers get the counts, not the rows.
     counts = replace(decisions, clusters=decisions.groups, log=None)
-    fitter, start = replace(best.fitter, deadline=deadline), best.descent.logit
+    fitter, start = best.fitter, best.descent.logit
     work = partial(_refit, fitter, counts, start, best.descent.l1, best.profile is not None)
     found = spread(work, batches, executor, "resampling episodes")
     return np.reshape([row for rows in found for row in rows], (-1, start.layout.size))
@@ -51,12 +47,12 @@ def _refit(
     # The report counts the resamples that are missing.
     found = []
     for times in batch:
-        if fitter.deadline.passed:
+        if current_call().deadline.passed:
             break
         with suppress(SolverError):
             counts = decisions.counts(times)
             if discount:
-                descent = profile_discount(fitter, counts, l1, start, silent, fine=False).best
+                descent = profile_discount(fitter, counts, l1, start, MOST_ROUNDS, fine=False).best
             else:
                 descent = fitter.fit(counts, l1, start, rough=True, max_rounds=MOST_ROUNDS)
             if descent.converged:

@@ -31,12 +31,10 @@ from irl_opt.logit.likelihood import (
 )
 from irl_opt.logit.parameters import Layout, Parameters
 from irl_opt.logit.route_logit import Routes
-from irl_opt.lp.registry import SolverLike
 from irl_opt.model.features import Features
 from irl_opt.numerics.arrays import Floats, Mask, csr, largest
 from irl_opt.problem import Problem
-from irl_opt.runtime.deadline import Deadline
-from irl_opt.runtime.progress import Progress, Step, silent
+from irl_opt.runtime.call import current_call
 from irl_opt.solving.solution import Solution
 
 MOST_ROUNDS = 200
@@ -90,8 +88,6 @@ class Fitter:
     features: Features
     constraints: tuple[Constraint, ...]
     region: Region
-    solver: SolverLike
-    deadline: Deadline
     intercept: bool = False
     mistakes: bool = False
     """Whether each is estimated. Otherwise it keeps the value that it has at the start."""
@@ -155,7 +151,6 @@ class Fitter:
         rough: bool = False,
         slack: float = ROUGH,
         max_rounds: int = MOST_ROUNDS,
-        progress: Progress = silent,
     ) -> Descent:
         """Descend from `start`. Where the likelihood has no maximum, λ = 0 is raised a little.
 
@@ -163,7 +158,7 @@ class Fitter:
         which keeps it finite in any case.
         """
         total = float(counts.sum())
-        run = _Run(self, counts / total, l1, slack / total if rough else 0.0, max_rounds, progress)
+        run = _Run(self, counts / total, l1, slack / total if rough else 0.0, max_rounds)
         result = run.descend(run.at(start))
         if rough:
             return result
@@ -182,11 +177,9 @@ class Fitter:
                 break
         return replace(result, separated=True)
 
-    def check(
-        self, counts: Floats, descent: Descent, max_rounds: int, progress: Progress
-    ) -> Descent:
+    def check(self, counts: Floats, descent: Descent, max_rounds: int) -> Descent:
         """The descent with a program as its last round, which leaves settled weights alone."""
-        run = _Run(self, counts / counts.sum(), descent.l1, 0.0, max_rounds, progress)
+        run = _Run(self, counts / counts.sum(), descent.l1, 0.0, max_rounds)
         here = replace(descent, rounds=descent.rounds[: max_rounds - 1])
         return replace(run.newton(here, checking=True), separated=descent.separated)
 
@@ -206,7 +199,7 @@ class Fitter:
         return bool((favourite(logit.policy)[(counts > 0) & choice] == 1).all())
 
     def check_time(self) -> None:
-        if self.deadline.passed:
+        if current_call().deadline.passed:
             raise SolverError("the fit reached the time limit with no verified answer")
 
     def _program_sizes(self, units: Floats, weights: Floats) -> Floats:
@@ -219,7 +212,7 @@ class Fitter:
         if (sizes != features.sizes).any():
             features = replace(features, _sizes=sizes)
         problem = Problem(features.mdp, features=features).subject_to(self.constraints)
-        return problem.minimize(objective).solve(self.solver, time_limit=self.deadline)
+        return problem.minimize(objective).solve()
 
 
 @dataclass(frozen=True, eq=False)
@@ -232,7 +225,6 @@ class _Run:
     slack: float
     """For a rough fit, the gain for each weight that may be left."""
     max_rounds: int
-    progress: Progress
 
     def at(self, logit: Logit) -> Descent:
         return Descent(logit, self.l1, logit.loss(self.shares) + self._penalty(logit.weights))
@@ -327,7 +319,6 @@ class _Run:
                 fitter.free,
                 fitter.region,
                 tolerance,
-                fitter.deadline,
             )
             here = self._after(here, replace(self.at(logit), converged=gain <= tolerance), gain, 1)
         return here
@@ -381,7 +372,7 @@ class _Run:
 
     def _announce(self, here: Descent) -> None:
         self.fitter.check_time()
-        self.progress(Step(f"fitting, round {len(here.rounds) + 1}"))
+        current_call().report(f"round {len(here.rounds) + 1}")
 
     def _penalty(self, weights: Floats) -> float:
         return self.l1 * float(self.fitter.penalised_sizes @ np.abs(weights))

@@ -10,7 +10,7 @@ from scipy.special import expit, logit
 from irl_opt.algorithms.fit.descent import SETTLED, Descent, Fitter
 from irl_opt.logit.likelihood import Logit
 from irl_opt.numerics.arrays import Floats
-from irl_opt.runtime.progress import Progress, Step
+from irl_opt.runtime.call import announce
 
 GRID = (0.001, 0.2, 0.5, 0.75, 0.9, 0.96, 0.99, 0.999, 0.9999)
 """Where the search begins. Its ends are the least and the greatest discount that can be found."""
@@ -53,7 +53,7 @@ class Profile:
 
 
 def profile_discount(
-    fitter: Fitter, counts: Floats, l1: float, start: Logit, progress: Progress, *, fine: bool
+    fitter: Fitter, counts: Floats, l1: float, start: Logit, max_rounds: int, *, fine: bool
 ) -> Profile:
     """Find the best discount. If `fine`, add fits until its interval can be interpolated."""
     from scipy.optimize import minimize_scalar  # It is slow to import.
@@ -61,9 +61,10 @@ def profile_discount(
     fits: dict[float, Descent] = {}
 
     def fit_at(odds: float) -> float:
-        progress(Step(f"estimating the discount, trying {expit(odds):.4g}"))
+        announce(f"estimating the discount, trying {expit(odds):.4g}")
         near = fits[min(fits, key=lambda x: abs(x - odds))].logit if fits else start
-        fits[odds] = fitter.fit(counts, l1, _moved(fitter, near, expit(odds), counts))
+        moved = _moved(fitter, near, expit(odds), counts)
+        fits[odds] = fitter.fit(counts, l1, moved, max_rounds=max_rounds)
         return fits[odds].objective
 
     def profile() -> Profile:

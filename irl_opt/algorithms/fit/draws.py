@@ -23,8 +23,6 @@ from irl_opt.logit.parameters import Parameters
 from irl_opt.model.features import Features, as_features
 from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.numerics.arrays import Floats
-from irl_opt.runtime.deadline import Deadline
-from irl_opt.runtime.progress import Progress
 from irl_opt.types import FeaturesLike
 
 
@@ -71,9 +69,9 @@ class Draws:
             yield logit.choices
 
 
-def draw(fit: Fitted, n: int, seed: int, deadline: Deadline, progress: Progress) -> Draws:
+def draw(fit: Fitted, n: int, seed: int) -> Draws:
     """See `Fit.draws`."""
-    rows, caveat = _parameters(fit, n, seed, deadline, progress)
+    rows, caveat = _parameters(fit, n, seed)
     layout = fit.logit.layout
     if fit.logit.features.mdp.gamma == 1:
         rows = rows[[_has_values(fit.logit, layout.parameters(row)) for row in rows]]
@@ -112,15 +110,13 @@ def _has_values(near: Logit, parameters: Parameters) -> bool:
     return True
 
 
-def _parameters(
-    fit: Fitted, n: int, seed: int, deadline: Deadline, progress: Progress
-) -> tuple[Floats, str]:
+def _parameters(fit: Fitted, n: int, seed: int) -> tuple[Floats, str]:
     decisions = fit.decisions
     if decisions.n_groups < 2:
         return np.tile(
             fit.logit.parameters.vector, (n, 1)
         ), "nothing was sampled, so all draws are alike"
-    reason = basis = unpenalised(fit.found, decisions, deadline)
+    reason = basis = unpenalised(fit.found, decisions)
     if not isinstance(basis, str):
         scores, reason = Scores.of(basis.fitter, basis.descent.logit, decisions), NOT_CURVED
         if covariance := Covariance.of(scores, "clustered"):
@@ -135,7 +131,7 @@ def _parameters(
             if Strays.of(basis, covariance):
                 return rows, "some decisions may be mistakes, for which the draws leave no room"
             return rows, ""
-    rows = bootstrap(fit.found, decisions, n, seed, None, deadline, progress)
+    rows = bootstrap(fit.found, decisions, n, seed, None)
     if not len(rows):
         raise SolverError("no resample had a verified fit in time, so there are no draws")
     return rows, f"they are resamples of a fit that has {reason}"

@@ -25,8 +25,9 @@ from irl_opt.model.logs.log import Log
 from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.problem import Problem
 from irl_opt.runtime.arguments import count, generator, number
-from irl_opt.runtime.deadline import Deadline, TimeLimit
-from irl_opt.runtime.progress import Progress, as_progress
+from irl_opt.runtime.call import as_call, call_context, current_call
+from irl_opt.runtime.deadline import TimeLimit
+from irl_opt.runtime.progress import Progress
 from irl_opt.types import Discount, FeaturesLike, PolicyLike
 
 MOST_WEIGHTS = 10_000
@@ -88,8 +89,8 @@ class Fit(Fitted):
         InputError
             If `errors` is unknown, or takes no `resamples`.
         """
-        progress = as_progress(progress)
-        return assess(self, errors, resamples, executor, Deadline.after(time_limit), progress)
+        with call_context(self._solver, progress=progress):
+            return assess(self, errors, resamples, executor, time_limit)
 
     @cached_property
     def assessment(self) -> Assessment:
@@ -130,7 +131,8 @@ class Fit(Fitted):
             If resamples are needed and none has a fit.
         """
         n, seed = count(n, "the number of draws"), count(seed, "seed", least=0)
-        return draw(self, n, seed, Deadline.after(time_limit), as_progress(progress))
+        with call_context(self._solver, time_limit, progress):
+            return draw(self, n, seed)
 
     def __repr__(self) -> str:
         shown = {"log_likelihood": self.log_likelihood, "l1": self.l1}
@@ -144,6 +146,7 @@ class Fit(Fitted):
         return f"Fit({', '.join([*texts, self.stop_reason])})"
 
 
+@as_call
 def fit(
     mdp: MDP,
     log: Log | PolicyLike,
@@ -208,15 +211,14 @@ def fit(
     SolverError
         At the time limit, or if the fit does not settle and `max_rounds` was not given.
     """
-    progress = as_progress(progress)
     mdp = as_mdp(mdp, "fit")
     given = _choices(mdp, l1, intercept, mistakes, discount)
     rounds = MOST_ROUNDS if max_rounds is None else count(max_rounds, "max_rounds")
     checked = as_features(mdp, features)
     _check_size(len(checked.names), MOST_WEIGHTS, "")
     constraints = Problem(mdp, features=checked).subject_to(subject_to).constraints
-    region, deadline = Region.of(checked, constraints), Deadline.after(time_limit)
-    fitter = Fitter(checked, constraints, region, solver, deadline, mistakes=mistakes is True)
+    region = Region.of(checked, constraints)
+    fitter = Fitter(checked, constraints, region, mistakes=mistakes is True)
     decisions = as_decisions(mdp, log, generator(seed))
     if given.discount == 1 and (routes := Routes.of(checked)):
         decisions = decisions.only_seen()
@@ -224,8 +226,8 @@ def fit(
     if not region.is_box:
         where = f" on {mdp!r} under side constraints that are more than bounds"
         _check_size(len(checked.names), fitter.most_dense_weights, where)
-    found = select(fitter, decisions, given, rounds, progress)
-    descent = found.fitter.check(decisions.counts(), found.descent, rounds, progress)
+    found = select(fitter, decisions, given, rounds)
+    descent = found.fitter.check(decisions.counts(), found.descent, rounds)
     if not descent.converged and max_rounds is None:
         raise SolverError(
             f"the likelihood did not settle in {rounds} rounds; try a larger l1 or fewer features"
@@ -233,8 +235,7 @@ def fit(
     last = descent.solution
     assert last is not None
     solution = replace(last, point=replace(last.point, weights=descent.logit.weights))
-    found = replace(found, fitter=replace(found.fitter, deadline=Deadline()), descent=descent)
-    return Fit(solution, found, decisions, seed)
+    return Fit(solution, replace(found, descent=descent), decisions, seed, current_call().solver)
 
 
 def _choices(

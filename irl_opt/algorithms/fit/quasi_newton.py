@@ -14,7 +14,7 @@ from irl_opt.algorithms.fit.newton import sensitivities
 from irl_opt.algorithms.inference.region import Region
 from irl_opt.logit.likelihood import Logit, NoValuesError
 from irl_opt.numerics.arrays import Floats, Mask
-from irl_opt.runtime.deadline import Deadline
+from irl_opt.runtime.call import current_call
 
 WALL = 0.1
 """How much worse than the best loss so far a point with no values is said to be."""
@@ -29,7 +29,6 @@ def quasi_newton_round(
     free: Mask,
     region: Region,
     tolerance: float,
-    deadline: Deadline,
 ) -> tuple[Logit, float]:
     """The best expert found, and what moving each parameter by itself could still gain.
 
@@ -67,7 +66,7 @@ def quasi_newton_round(
         return value, slope
 
     def stop_when_done(xk: Floats) -> None:
-        if gain <= tolerance or deadline.passed:
+        if gain <= tolerance or current_call().deadline.passed:
             raise StopIteration
 
     minimize(

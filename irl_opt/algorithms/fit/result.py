@@ -12,6 +12,7 @@ from irl_opt.errors import InputError
 from irl_opt.logit.likelihood import Logit
 from irl_opt.logit.parameters import Parameters
 from irl_opt.logit.route_logit import logit_of
+from irl_opt.lp.registry import SolverLike
 from irl_opt.model.features import Features, as_features
 from irl_opt.model.labels.names import listing
 from irl_opt.model.logs.decisions import Decisions
@@ -100,6 +101,8 @@ class Fitted(Estimate):
     found: Maximum
     decisions: Decisions
     seed: int
+    _solver: SolverLike
+    """As the user gave it to `fit`, for the linear programs of later work."""
 
     @property
     def logit(self) -> Logit:

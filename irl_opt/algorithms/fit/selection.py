@@ -16,7 +16,7 @@ from irl_opt.logit.likelihood import Logit
 from irl_opt.logit.parameters import Parameters
 from irl_opt.model.logs.decisions import Decisions
 from irl_opt.numerics.arrays import Floats
-from irl_opt.runtime.progress import Progress, Step, silent
+from irl_opt.runtime.call import announce
 
 FEW_WEIGHTS = 10
 DECISIONS_EACH = 10
@@ -61,21 +61,19 @@ def maximise(
     *,
     discount: bool,
     max_rounds: int = MOST_ROUNDS,
-    progress: Progress = silent,
 ) -> Maximum:
     """Over the fitter's free parameters, and over the discount if that is asked for."""
     profile = None
     if discount:
-        profile = profile_discount(fitter, counts, l1, start, progress, fine=True)
+        profile = profile_discount(fitter, counts, l1, start, max_rounds, fine=True)
         descent = profile.best
     else:
-        descent = fitter.fit(counts, l1, start, max_rounds=max_rounds, progress=progress)
+        announce("fitting")
+        descent = fitter.fit(counts, l1, start, max_rounds=max_rounds)
     return Maximum(fitter, smallest(fitter, descent, counts), profile)
 
 
-def select(
-    fitter: Fitter, decisions: Decisions, given: Choices, max_rounds: int, progress: Progress
-) -> Maximum:
+def select(fitter: Fitter, decisions: Decisions, given: Choices, max_rounds: int) -> Maximum:
     """The fit with what is given, and with whatever else the data clearly call for."""
     counts, mdp = decisions.counts(), decisions.mdp
     parameters = Parameters.of(
@@ -89,14 +87,12 @@ def select(
         # This cancels what the logit model pays for having a choice.
         entropy = np.log(mdp.allowed.sum(axis=1)[~mdp.terminal]).mean()
         start = costly_start(fitter, replace(parameters, intercept=-entropy))
-        found = _select(
-            replace(fitter, intercept=True), start, decisions, given, max_rounds, progress
-        )
+        found = _select(replace(fitter, intercept=True), start, decisions, given, max_rounds)
         # It may have mattered only on the way to an end that the fitted expert never comes near.
         if found.descent.separated or intercept_matters(fitter, found.descent.logit, counts):
             return found
     start = valid_start(fitter, parameters, counts)
-    return _select(fitter, start, decisions, given, max_rounds, progress)
+    return _select(fitter, start, decisions, given, max_rounds)
 
 
 def _select(
@@ -105,15 +101,12 @@ def _select(
     decisions: Decisions,
     given: Choices,
     max_rounds: int,
-    progress: Progress,
 ) -> Maximum:
     counts = decisions.counts()
 
     def best(fitter: Fitter, l1: float, start: Logit) -> Maximum:
         estimate = given.discount is None
-        return maximise(
-            fitter, counts, l1, start, discount=estimate, max_rounds=max_rounds, progress=progress
-        )
+        return maximise(fitter, counts, l1, start, discount=estimate, max_rounds=max_rounds)
 
     l1, search, folds = given.l1 or 0.0, None, list[Fold]()
     n_weights = int(np.count_nonzero(~fitter.region.fixed))
@@ -122,10 +115,10 @@ def _select(
     found = best(fitter, l1, start) if few or not automatic else None
     # Where mistakes explain a rare action, a penalty would only hand it back to its weight.
     if found is None or (automatic and found.descent.separated and not fitter.mistakes):
-        l1, folds, search = choose_l1(fitter, decisions, start, progress)
+        l1, folds, search = choose_l1(fitter, decisions, start)
         found = best(fitter, l1, folds[0].logit)
     if given.mistake_rate is None and found.descent.converged:
-        progress(Step("looking for mistakes"))
+        announce("looking for mistakes")
         erring = replace(fitter, mistakes=True)
         if near := _with_clear_mistakes(erring, found.descent, counts, l1):
             found, folds = best(erring, l1, near), []

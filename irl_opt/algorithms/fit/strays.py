@@ -122,6 +122,7 @@ class _Search:
             region = replace(region.whole, lower=lower, upper=upper)
             fitter = replace(self.fitter, constraints=(), region=region)
             return _refit(fitter, self.counts, start).loss(self.counts) <= self.most_loss
+        self.fitter.check_time()
         return False
 
 

@@ -23,7 +23,6 @@ from irl_opt.errors import SolverError
 from irl_opt.logit.parameters import Layout
 from irl_opt.model.logs.decisions import Decisions
 from irl_opt.numerics.arrays import Floats
-from irl_opt.runtime.deadline import Deadline
 
 LEVEL = 0.95
 TAILS = np.array([(1 - LEVEL) / 2, (1 + LEVEL) / 2])
@@ -37,7 +36,7 @@ TOO_MANY = "no interval: too many weights"
 NOT_CURVED = "no interval: the likelihood is flat at its maximum"
 
 
-def unpenalised(found: Maximum, decisions: Decisions, deadline: Deadline) -> Maximum | str:
+def unpenalised(found: Maximum, decisions: Decisions) -> Maximum | str:
     """The maximum of the likelihood itself, or why there is none to give intervals for."""
     fitter, descent = found.fitter, found.descent
     if decisions.n_groups < 2:
@@ -53,12 +52,12 @@ def unpenalised(found: Maximum, decisions: Decisions, deadline: Deadline) -> Max
     if not descent.l1:
         return found
     with suppress(SolverError):
-        limited, estimate = replace(fitter, deadline=deadline), found.profile is not None
-        other = maximise(limited, decisions.counts(), 0.0, descent.logit, discount=estimate)
+        estimate = found.profile is not None
+        other = maximise(fitter, decisions.counts(), 0.0, descent.logit, discount=estimate)
         if other.descent.separated:
             return SEPARATED
         if other.descent.converged:
-            return replace(other, fitter=fitter, mistakes_in_doubt=found.mistakes_in_doubt)
+            return replace(other, mistakes_in_doubt=found.mistakes_in_doubt)
     return NO_UNPENALISED
 
 

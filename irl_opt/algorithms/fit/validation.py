@@ -12,7 +12,7 @@ from irl_opt.algorithms.fit.descent import MANY_WEIGHTS, Fitter
 from irl_opt.logit.likelihood import Logit, favourite
 from irl_opt.model.logs.decisions import Decisions
 from irl_opt.numerics.arrays import Floats, Mask, largest
-from irl_opt.runtime.progress import Progress, Step
+from irl_opt.runtime.call import announce
 
 FOLDS = 5
 ENOUGH = 1000
@@ -53,7 +53,7 @@ def refit(fitter: Fitter, decisions: Decisions, folds: Sequence[Fold], l1: float
 
 
 def choose_l1(
-    fitter: Fitter, decisions: Decisions, start: Logit, progress: Progress
+    fitter: Fitter, decisions: Decisions, start: Logit
 ) -> tuple[float, list[Fold], pd.DataFrame]:
     """Try falling values of λ, until one is clearly worse on held-out episodes than the best.
 
@@ -67,7 +67,7 @@ def choose_l1(
     tried: list[tuple[float, list[Fold], Floats]] = []
     sizes = _by_group(decisions, folds, [np.ones(counts.shape)] * len(folds))
     for done, share in enumerate(SHARES):
-        progress(Step("choosing λ on held-out episodes", done, len(SHARES)))
+        announce("choosing λ on held-out episodes", done, len(SHARES))
         folds = refit(fitter, decisions, folds, share * top)
         scores = _by_group(decisions, folds, [fold.logit.log_choices for fold in folds])
         tried.append((share * top, folds, scores))
