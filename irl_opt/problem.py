@@ -7,13 +7,16 @@ from typing import Any, Literal
 
 from irl_opt.compiler.compilation import Compilation
 from irl_opt.compiler.forms import choose_form
+from irl_opt.errors import InputError
 from irl_opt.language.declaration import Declaration
 from irl_opt.language.expert import Expert
+from irl_opt.language.region import Region
 from irl_opt.lp.program import LinearProgram
 from irl_opt.lp.registry import SolverLike
 from irl_opt.model.features import Features, as_features
 from irl_opt.model.labels.names import Labels
 from irl_opt.model.mdp import MDP, as_mdp
+from irl_opt.numerics.arrays import Floats
 from irl_opt.runtime.call import as_call
 from irl_opt.runtime.deadline import TimeLimit
 from irl_opt.runtime.progress import Progress
@@ -73,6 +76,44 @@ class Problem(Declaration):
         else:
             expert = Expert(as_mdp(mdp, "Problem"), policy, given)
             super().__init__(mdp, expert, expert.features)
+
+    @property
+    def features(self) -> Features:
+        """The features, and through them the MDP, on which the reward is given."""
+        if self.scope.features is None:
+            raise InputError("this problem has no reward on an MDP")
+        return self.scope.features
+
+    @property
+    def weight_names(self) -> Labels:
+        """The names of the weights, in their order."""
+        return self.scope.names
+
+    @property
+    def feature_sizes(self) -> Floats:
+        """The most reward that one unit of each weight can give."""
+        return self.scope.sizes
+
+    def region(self, *, margins: bool = False) -> Region:
+        """Write out the linear constraints on the weights as bounds and rows.
+
+        Parameters
+        ----------
+        margins : bool, optional
+            Include `Optimal`, with a dense row for each action that the expert does not use.
+
+        Returns
+        -------
+        Region
+            ``lower``, ``upper``, ``rows``, ``row_lower`` and ``row_upper``. Its ``left_out`` lists
+            the constraints that are not among them, such as ``L1() <= 1``.
+
+        Raises
+        ------
+        TooLargeError
+            If the margins are asked for with over 1,000 weights or 50 million entries.
+        """
+        return Region.of(self.scope, self.constraints, margins=margins)
 
     def compile(self, form: str = "auto") -> LinearProgram:
         """Build the whole program in the user's units, to inspect or to export.

@@ -60,6 +60,11 @@ class Solution(Result):
         return pd.Series(self.point.weights, names, name="weight", copy=True)
 
     @property
+    def contributions(self) -> Floats:
+        """Each weight times its feature's size, so that they compare whatever the units."""
+        return self.point.weights * self.point.scope.sizes
+
+    @property
     def features(self) -> Features:
         """The features, and through them the MDP, on which `reward` is given."""
         if self.point.scope.features is None:

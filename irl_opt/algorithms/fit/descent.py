@@ -17,11 +17,11 @@ import numpy as np
 
 from irl_opt.algorithms.fit.newton import Parabola, diagonal_parabola, newton_parabola
 from irl_opt.algorithms.fit.quasi_newton import quasi_newton_round
-from irl_opt.algorithms.inference.region import Region
 from irl_opt.errors import SolverError
 from irl_opt.language.constraint import Constraint
 from irl_opt.language.expressions import Expression
 from irl_opt.language.loss import LocalLoss
+from irl_opt.language.region import Region
 from irl_opt.language.terms import L1
 from irl_opt.logit.likelihood import (
     GeneralLogit,

@@ -14,7 +14,6 @@ from irl_opt.algorithms.fit.descent import MOST_ROUNDS, Fitter
 from irl_opt.algorithms.fit.draws import Draws, draw
 from irl_opt.algorithms.fit.result import Fitted
 from irl_opt.algorithms.fit.selection import Choices, select
-from irl_opt.algorithms.inference.region import Region
 from irl_opt.errors import InputError, SolverError
 from irl_opt.language.constraint import Constraint
 from irl_opt.logit.route_logit import Routes
@@ -217,7 +216,7 @@ def fit(
     checked = as_features(mdp, features)
     _check_size(len(checked.names), MOST_WEIGHTS, "")
     constraints = Problem(mdp, features=checked).subject_to(subject_to).constraints
-    region = Region.of(checked, constraints)
+    region = Problem(checked.mdp, features=checked).subject_to(constraints).region()
     fitter = Fitter(checked, constraints, region, mistakes=mistakes is True)
     decisions = as_decisions(mdp, log, generator(seed))
     if given.discount == 1 and (routes := Routes.of(checked)):

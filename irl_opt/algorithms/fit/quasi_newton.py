@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from irl_opt.algorithms.fit.newton import sensitivities
-from irl_opt.algorithms.inference.region import Region
+from irl_opt.language.region import Region
 from irl_opt.logit.likelihood import Logit, NoValuesError
 from irl_opt.numerics.arrays import Floats, Mask
 from irl_opt.runtime.call import current_call

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from irl_opt.algorithms.inference.region import Region
 from irl_opt.errors import TooLargeError
 from irl_opt.language.constraint import Constraint
 from irl_opt.language.expressions import Bound, Constant
+from irl_opt.language.region import Region
 from irl_opt.language.scope import Scope
 from irl_opt.language.terms import Box, Optimal
 from irl_opt.language.variables import SomeWeights
@@ -97,7 +97,7 @@ def _side_rows(constraints: list[Constraint], scope: Scope) -> tuple[Floats, Flo
     if not constraints:
         return _no_rows(scope), np.zeros(0)
     assert scope.features is not None
-    region = Region.of(scope.features, tuple(constraints))
+    region = Region.of(scope, constraints)
     rows = np.vstack([np.eye(len(scope.names)), region.rows.toarray()])
     offsets = np.r_[-region.lower, -region.row_lower, region.upper, region.row_upper]
     return np.vstack([rows, -rows]), offsets
