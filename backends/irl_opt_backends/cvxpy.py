@@ -1,6 +1,7 @@
 """CVXPY, with any of its installed solvers that takes linear programs."""
 
 import logging
+import multiprocessing
 from collections.abc import Mapping
 from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
@@ -113,6 +114,9 @@ class CvxpyHandle:
     def _run(self, time_limit: float | None) -> RawResult:
         engine, given = self._settings.engine, self._settings.options
         options = engine_options(self._program, self._settings)
+        if engine == "clarabel" and multiprocessing.parent_process():
+            # A forked child inherits Clarabel's pool without its threads, and would wait for ever.
+            options.setdefault("max_threads", 1)
         if time_limit is not None and engine in CLOCKS:
             options |= CLOCKS[engine](options, time_limit)
         # GLOP stops as soon as one more step might overrun.
