@@ -28,3 +28,6 @@ FEASIBILITY_TOL = 1e-9
 # Fitting.
 
 # Sampling and deciding.
+
+ROLLOUT_TOL = 1e-10
+"""The rounding of features that are summed over many steps and runs."""

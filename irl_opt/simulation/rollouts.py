@@ -20,6 +20,7 @@ from numpy.typing import ArrayLike
 
 from irl_opt.errors import InputError, SolverError
 from irl_opt.numerics.arrays import Floats, Ints, Mask
+from irl_opt.numerics.tolerances import ROLLOUT_TOL
 from irl_opt.runtime.arguments import count, generator
 from irl_opt.runtime.call import announce, as_call, current_call
 from irl_opt.runtime.progress import Progress
@@ -37,8 +38,6 @@ ROLLOUTS = 32
 BATCH = 200_000
 """Feature values in one batch: many enough to hide Python's cost, few enough to stay in cache."""
 MOST_ENTRIES = 20_000_000
-ROUNDING = 1e-10
-"""A margin below this share of its feature's size is rounding error."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -201,11 +200,11 @@ class Rollouts:
         error = np.full(mean.shape, np.nan)
         if repeats > 1:
             error = np.sqrt(np.maximum(squares / repeats - mean**2, 0.0) / (repeats - 1))
-        mean[np.abs(mean) < ROUNDING * self.basis.sizes] = 0.0
+        mean[np.abs(mean) < ROLLOUT_TOL * self.basis.sizes] = 0.0
         deviations = self.world.allowed(states) & (probabilities == 0)
         # An action with the same effect as the policy's would hold its state's margin at zero.
         for used in np.flatnonzero(probabilities.any(axis=0)):
-            differs = (np.abs(mean - mean[:, [used]]) > ROUNDING * self.basis.sizes).any(axis=2)
+            differs = (np.abs(mean - mean[:, [used]]) > ROLLOUT_TOL * self.basis.sizes).any(axis=2)
             deviations &= differs | (probabilities[:, [used]] == 0)
         return SampledMargins(states, mean, error, deviations, repeats, self.horizon), random
 
@@ -213,7 +212,7 @@ class Rollouts:
         """A trial run twice, which also catches a simulator with a generator of its own."""
         values, used_rng = self._action_values(np.concatenate([states, states]), rng)
         once, again = np.split(values, 2)
-        return not used_rng and bool(np.allclose(once, again, rtol=ROUNDING, atol=0))
+        return not used_rng and bool(np.allclose(once, again, rtol=ROLLOUT_TOL, atol=0))
 
     def _action_values(self, states: States, rng: Generator) -> tuple[Floats, bool]:
         """n×A×k: one draw of V(s′) after each action, and whether a random number was used."""

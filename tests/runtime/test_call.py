@@ -48,6 +48,10 @@ def predict(name, **options):
     return irl.predict(estimates()[name], features=CHEAPER, draws=20, **options).questions
 
 
+def improve(estimate, **options):
+    return irl.improve(estimate, baseline=np.zeros(MDP.n_states, int), **options)
+
+
 CALLS = {
     "solve": SHOP.problem().solve,
     "a proof of infeasibility": lambda **options: refused(
@@ -72,9 +76,9 @@ CALLS = {
         MDP, LOG, features=FEATURES, max_rounds=2, **options
     ),
     "predict": lambda **options: predict("priced", **options),
-    "improve": lambda **options: irl.improve(estimates()["free"], **options),
-    "improve, priced": lambda **options: irl.improve(estimates()["priced"], **options),
-    "improve after fit": lambda **options: irl.improve(estimates()["fit"], draws=20, **options),
+    "improve": lambda **options: improve(estimates()["free"], **options),
+    "improve, priced": lambda **options: improve(estimates()["priced"], **options),
+    "improve after fit": lambda **options: improve(estimates()["fit"], draws=20, **options),
 }
 
 
@@ -116,7 +120,7 @@ def test_all_programs_obey_the_solver_and_the_time_limit(name, solves):
     [
         lambda found: found.ranges(time_limit=600),
         lambda found: irl.predict(found, features=CHEAPER, draws=20, time_limit=600),
-        lambda found: irl.improve(found, time_limit=600),
+        lambda found: improve(found, time_limit=600),
     ],
     ids=["ranges", "predict", "improve"],
 )

@@ -20,9 +20,7 @@ from irl_opt.algorithms.apprenticeship.rounds import quadratic_mixer, rounds
 from irl_opt.errors import InputError, SolverError
 from irl_opt.language.constraint import Constraint, ConstraintsLike, as_constraints
 from irl_opt.language.occupancy import Occupancy
-from irl_opt.language.sources import TOLERANCE
 from irl_opt.lp.registry import SolverLike, find_solver
-from irl_opt.model.criterion import Total
 from irl_opt.model.expectations import by_name, chain_with, expectations
 from irl_opt.model.logs.behaviour import BehaviourLike
 from irl_opt.model.mdp import MDP, as_mdp
@@ -30,6 +28,7 @@ from irl_opt.model.planning.chain import Chain
 from irl_opt.model.planning.plan import SLOW
 from irl_opt.model.policy import uniform_policy
 from irl_opt.numerics.arrays import Floats
+from irl_opt.numerics.tolerances import TOLERANCE
 from irl_opt.problem import Problem
 from irl_opt.runtime.arguments import count, number
 from irl_opt.runtime.call import announce, as_call, current_call, is_auto
@@ -39,12 +38,11 @@ from irl_opt.types import FeaturesLike
 
 METHODS = ("max-margin", "projection", "lp")
 SCALED_GAP = 1e-4
-"""What is asked for where there is no epsilon."""
-FINEST = 1e-6
-"""A gap below this share of the largest feature's total can be lost in the loops' rounding."""
-MUCH_UNSEEN = 0.01
-RARE = 1e5
-"""A policy that lingers this many times longer than the expert owes its gap to rare events."""
+"""The scaled gap to reach where the user gives no epsilon."""
+NOTABLE_UNSEEN_SHARE = 0.01
+"""Where cut-off episodes hide more of the expert's time than this, the result says so."""
+LONG_HORIZON_RATIO = 1e5
+"""If a policy's horizon is this many times the expert's, its expectations rest on rare events."""
 MANY_FEATURES = 200
 MANY_RANDOM_STATES = 300
 MANY_STATES = 10_000
@@ -144,20 +142,21 @@ def _fastest(goal: Goal, epsilon: float | None) -> str:
     there are.
     """
     mdp = goal.features.mdp
-    if epsilon is not None and epsilon < FINEST * goal.units.max():
+    if epsilon is not None and epsilon < TOLERANCE * goal.units.max():
+        # So small a gap can be lost in the rounding of the loops.
         return "lp"
-    if mdp.gamma == 1 and not _can_roam(mdp):
+    if not mdp.criterion.always_has_values and not _uniform_policy_mixes(mdp):
         return "lp"
-    if isinstance(mdp.criterion, Total) and len(goal.units) <= MANY_FEATURES:
-        # The program may spend the expert's steps on a cycle that its policy hardly ever enters.
+    if mdp.criterion.must_end and len(goal.units) <= MANY_FEATURES:
+        # The LP may put occupancy on a cycle that the policy read from it hardly ever enters.
         return "max-margin"
     rough = epsilon is not None or goal.episodes is not None
     fills_in = mdp.n_states > (MANY_RANDOM_STATES if mdp.fills_in else MANY_STATES)
     return "max-margin" if (rough or fills_in) and len(goal.units) <= MANY_FEATURES else "lp"
 
 
-def _can_roam(mdp: MDP) -> bool:
-    """Whether the uniform policy, at which the loops start, ends or settles in good time."""
+def _uniform_policy_mixes(mdp: MDP) -> bool:
+    """Whether the uniform policy, at which the loops start, ends or mixes within a usable horizon."""
     with suppress(SolverError):
         return Chain(mdp, uniform_policy(mdp)).horizon < SLOW
     return False
@@ -165,6 +164,8 @@ def _can_roam(mdp: MDP) -> bool:
 
 @dataclass(eq=False)
 class _Work:
+    """One run of a method, with the history that it records."""
+
     goal: Goal
     method: str
     epsilon: float | None
@@ -174,7 +175,8 @@ class _Work:
     def loop(self, max_rounds: int) -> Apprentice:
         goal, wanted, call = self.goal, SCALED_GAP, current_call()
         if self.epsilon:
-            # The loop measures from the aim, and epsilon from what the episodes show.
+            # The loop measures the gap to the continued episodes, and epsilon that to the observed
+            # ones, so leave room for the difference.
             wanted = max(self.epsilon - goal.added, self.epsilon / 2)
         mixer, name = quadratic_mixer(call.solver) if self.method == "max-margin" else (None, None)
         units = goal.units if self.epsilon is None else np.ones(len(goal.units))
@@ -234,22 +236,23 @@ class _Work:
             reason = f"the {what} is at most {wanted:g}"
         elif self.epsilon and goal.added and np.linalg.norm(mu - goal.expectations) <= wanted:
             reason = f"the policy is within {wanted:g} only of the episodes as they were continued"
-        if goal.lacking > MUCH_UNSEEN:
+        if goal.lacking > NOTABLE_UNSEEN_SHARE:
             reason += (
                 f"; cuts or gaps in the episodes hide {goal.lacking:.0%} of the expert's time, so "
                 "the apprentice aims too low"
             )
-        if (filled := goal.unseen - goal.lacking) > MUCH_UNSEEN:
+        if (filled := goal.unseen - goal.lacking) > NOTABLE_UNSEEN_SHARE:
             reason += (
                 f"; cuts hide {filled:.0%} of the expert's time, which the model filled in: the "
                 "policy aims at the whole, but the gap is to the part that was seen"
             )
-        if features.mdp.gamma == 1 and chain.horizon > RARE * max(goal.horizon, len(policy) / 100):
+        long_horizon = LONG_HORIZON_RATIO * max(goal.horizon, len(policy) / 100)
+        if not features.mdp.criterion.always_has_values and chain.horizon > long_horizon:
             reason += (
                 f"; the policy can stay in some states for {chain.horizon:.0e} steps, so only very "
                 "long runs show its expectations"
             )
-        if goal.misplaced:
+        if goal.starts_differ:
             reason += "; the episodes do not start as the MDP does: give the MDP their start"
         return Apprentice(
             policy=policy,

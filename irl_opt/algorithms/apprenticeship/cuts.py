@@ -16,7 +16,7 @@ from irl_opt.model.policy import policy_of, uniform_policy
 from irl_opt.model.reachability import way_to
 from irl_opt.numerics.arrays import Floats
 
-GUESSES = 30
+EM_STEPS = 30
 """Steps of expectation-maximisation toward the likeliest policy."""
 
 
@@ -51,12 +51,12 @@ def _continued(mdp: MDP, log: Log) -> tuple[Chain, Floats, Floats]:
     cut, weight = last_rows(log.episode) & ~log.terminated, mdp.gamma**log.time
     stated = log.next_state != ABSENT
     # An episode goes on from its last known state, whose own features have been counted.
-    known, blind = cut & (stated | ~acted), cut & acted & ~stated
+    known, unknown_next = cut & (stated | ~acted), cut & acted & ~stated
     last = np.where(stated, log.next_state, log.state)[known]
     resumed = np.bincount(last, (weight * mdp.gamma**stated)[known], mdp.n_states).astype(
         np.float64
     )
-    moved = weight[blind] @ mdp.matrix[log.pairs[blind]]
+    moved = weight[unknown_next] @ mdp.matrix[log.pairs[unknown_next]]
     chain = Chain(mdp, _likeliest_policy(mdp, log))
     if (trapped := mdp.criterion.trapped(mdp, chain.matrix)).any():
         # Where the few decisions seen would never end, half of them head for an end instead.
@@ -69,16 +69,16 @@ def _continued(mdp: MDP, log: Log) -> tuple[Chain, Floats, Floats]:
 
 def _likeliest_policy(mdp: MDP, log: Log) -> Floats:
     """The log's action frequencies. A move with no action is shared among those that explain it."""
-    counts, blind = log.counts().astype(float), ~log.acted & (log.next_state != ABSENT)
-    if not blind.any():
+    counts, no_action = log.counts().astype(float), ~log.acted & (log.next_state != ABSENT)
+    if not no_action.any():
         return policy_of(mdp, counts)
-    moves = log.state[blind].astype(np.int64) * mdp.n_states + log.next_state[blind]
+    moves = log.state[no_action].astype(np.int64) * mdp.n_states + log.next_state[no_action]
     distinct, times = np.unique(moves, return_counts=True)
     state, reached = np.divmod(distinct, mdp.n_states)
     pairs = state[:, None] * mdp.n_actions + np.arange(mdp.n_actions)
     chances = mdp.matrix[pairs.ravel(), reached.repeat(mdp.n_actions)].reshape(pairs.shape)
     policy = uniform_policy(mdp)
-    for _ in range(GUESSES):
+    for _ in range(EM_STEPS):
         joint = policy[state] * chances
         shares = joint / np.maximum(joint.sum(axis=1, keepdims=True), 1e-300) * times[:, None]
         guessed = np.bincount(pairs.ravel(), shares.ravel(), counts.size).reshape(mdp.shape)

@@ -1,4 +1,4 @@
-"""What an apprentice aims at, and the units in which it measures the way there."""
+"""The feature expectations that an apprentice is to match, and the units of its gap."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ class Goal:
     """The share of discounted time that `shown` lacks."""
     lacking: float = 0.0
     """The share that the aim still lacks."""
-    misplaced: bool = False
+    starts_differ: bool = False
     """Whether the episodes clearly do not start as the MDP does."""
 
     @classmethod
@@ -78,7 +78,7 @@ class Goal:
             episodes=int(last_rows(behaviour.episode).sum()),
             unseen=unseen_share(mdp, behaviour),
             lacking=lacking,
-            misplaced=mdp.criterion.depends_on_start and _misplaced(mdp, behaviour),
+            starts_differ=mdp.criterion.depends_on_start and _starts_differ(mdp, behaviour),
         )
 
     @property
@@ -117,8 +117,11 @@ def _spreads(features: Features, sizes: Floats) -> Floats:
     return np.where((expected > 1e-12 * sizes) & (expected < RARE * sizes), expected, sizes)
 
 
-def _misplaced(mdp: MDP, log: Log) -> bool:
-    """By Chernoff's bound on each state's count, chance says so less than once in a million."""
+def _starts_differ(mdp: MDP, log: Log) -> bool:
+    """Whether the episodes' first states are not drawn from the model's start.
+
+    By Chernoff's bound on each state's count, a false alarm has a chance below one in a million.
+    """
     starts, seen = log.first_states, log.start()
     divergence = rel_entr(seen, mdp.start) + rel_entr(1 - seen, 1 - mdp.start)
     return bool(len(starts) * divergence.max() > np.log(2e6 * mdp.n_states))

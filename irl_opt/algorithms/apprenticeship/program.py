@@ -10,9 +10,9 @@ import numpy as np
 from irl_opt.algorithms.apprenticeship.goal import Goal
 from irl_opt.language.constraint import Constraint
 from irl_opt.language.occupancy import Occupancy
-from irl_opt.language.sources import TOLERANCE
 from irl_opt.language.variables import Variable
 from irl_opt.numerics.arrays import Floats
+from irl_opt.numerics.tolerances import TOLERANCE
 from irl_opt.problem import Problem
 from irl_opt.solving.solution import Solution
 

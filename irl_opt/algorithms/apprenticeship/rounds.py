@@ -31,14 +31,13 @@ from irl_opt.model.planning.plan import better_policies, within_reach
 from irl_opt.model.planning.undiscounted import PayingCycleError
 from irl_opt.model.policy import policy_of, uniform_policy
 from irl_opt.numerics.arrays import Floats, Sparse, csr
+from irl_opt.numerics.tolerances import FEASIBILITY_TOL
 
 Mixer = Callable[[Floats], Floats]
 """From points, one in each row, to the shares of their mixture that is nearest to the origin."""
 QUADRATIC = ("CLARABEL", "PIQP", "HIGHS", "SCS", "OSQP", "GUROBI", "MOSEK", "CPLEX")
-ROUNDING = 1e-10
-"""Of a value, as a share of its parts. It is no proof that the expert is out of reach."""
-REMEMBERED = 4
-"""Recent policies, whose factorisations give the next plan its starting values."""
+RECENT_POLICIES = 4
+"""How many are kept, with their factorisations, to give the next plan its starting values."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +64,7 @@ def rounds(goal: Goal, units: Floats, mixer: Mixer | None) -> Iterator[Round]:
     """
     features, mdp = goal.features, goal.features.mdp
     uniform = Chain(mdp, uniform_policy(mdp))
-    recent: deque[Chain] = deque(maxlen=REMEMBERED)
+    recent: deque[Chain] = deque(maxlen=RECENT_POLICIES)
     found, weights, floor = expectations(features, uniform), np.zeros(len(units)), 0.0
     points, shares = (found - goal.expectations)[None] / units, np.ones(1)
     occupancies = [csr(occupancy_of(uniform))]
@@ -77,12 +76,13 @@ def rounds(goal: Goal, units: Floats, mixer: Mixer | None) -> Iterator[Round]:
         if distance == 0:
             return
         weights = -offset / distance / units
-        # Once the expert is known to be out of reach, half of the way that is left will do.
+        # Where no policy matches the expert, a policy that closes half of the gap between the
+        # distance and its lower bound is good enough for this round.
         enough = (distance + floor) / 2 if floor else 0.0
         target = float(weights @ goal.expectations)
         chain, shortfall = _plan(features.reward(weights), target, enough, [uniform, *recent])
         if shortfall > enough:
-            noise = ROUNDING * float(np.abs(weights) @ np.abs(goal.expectations))
+            noise = FEASIBILITY_TOL * float(np.abs(weights) @ np.abs(goal.expectations))
             floor = max(floor, shortfall - noise)
         recent.append(chain)
         found = expectations(features, chain)
@@ -96,7 +96,7 @@ def rounds(goal: Goal, units: Floats, mixer: Mixer | None) -> Iterator[Round]:
             occupancies = [csr(_mixed(occupancies, shares))]
             points, shares = (shares @ points)[None], np.ones(1)
         else:
-            # The solver's word is not taken: its mixture must beat the projection's.
+            # The solver's mixture is used only if it is nearer than the projection's.
             shares = min(shares, mixer(points / distance), key=lambda x: np.linalg.norm(x @ points))
         if np.linalg.norm(shares @ points) >= distance * (1 - 1e-14):
             mixed = partial(_mixed, occupancies, shares)
@@ -105,7 +105,7 @@ def rounds(goal: Goal, units: Floats, mixer: Mixer | None) -> Iterator[Round]:
 
 
 def _plan(reward: Floats, target: float, enough: float, known: list[Chain]) -> tuple[Chain, float]:
-    """The first policy whose worth is at most `enough` short of the target, or else the best.
+    """The first policy whose value is at most `enough` short of the target, or else the best.
 
     It comes with its shortfall. The first of the `known` policies is the uniform one.
     """

@@ -13,7 +13,6 @@ import numpy as np
 
 from irl_opt.algorithms.sampled.result import Agreement
 from irl_opt.errors import InputError
-from irl_opt.language.sources import TOLERANCE
 from irl_opt.model.expectations import expectations
 from irl_opt.model.features import as_features
 from irl_opt.model.logs.log import ABSENT, as_log, last_rows
@@ -22,6 +21,7 @@ from irl_opt.model.planning.chain import Chain
 from irl_opt.model.planning.plan import Plan, plan
 from irl_opt.model.policy import as_policy, uniform_policy
 from irl_opt.numerics.arrays import Floats, Ints, Mask, largest
+from irl_opt.numerics.tolerances import TOLERANCE
 from irl_opt.problem import Problem
 from irl_opt.runtime.arguments import count, generator
 from irl_opt.simulation.checked import CheckedSimulator, as_checked

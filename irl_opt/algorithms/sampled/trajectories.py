@@ -30,13 +30,13 @@ from irl_opt.model.logs.episodes import Episodes
 from irl_opt.model.logs.log import Log
 from irl_opt.model.mdp import MDP
 from irl_opt.numerics.arrays import Floats
+from irl_opt.numerics.tolerances import ROLLOUT_TOL
 from irl_opt.runtime.arguments import count, number
 from irl_opt.runtime.call import announce, as_call, current_call
 from irl_opt.runtime.deadline import TimeLimit
 from irl_opt.runtime.progress import Progress
 from irl_opt.simulation.checked import as_checked
 from irl_opt.simulation.features import Basis
-from irl_opt.simulation.rollouts import ROUNDING
 from irl_opt.simulation.simulator import SimulatorFeaturesLike, SimulatorLike, SimulatorPolicyLike
 from irl_opt.solving.solution import Solution
 from irl_opt.types import VectorLike
@@ -182,7 +182,7 @@ def recover_from_trajectories(
     def gap(policy: Any) -> Floats:
         difference = observed.expert - observed.expectations(policy)
         return np.where(
-            np.abs(difference) * (1 - discount) < ROUNDING * observed.sizes, 0, difference
+            np.abs(difference) * (1 - discount) < ROLLOUT_TOL * observed.sizes, 0, difference
         )
 
     gaps = [gap(observed.random)]
