@@ -156,7 +156,7 @@ def _fastest(goal: Goal, epsilon: float | None) -> str:
 
 
 def _uniform_policy_mixes(mdp: MDP) -> bool:
-    """Whether the uniform policy, at which the loops start, ends or mixes within a usable horizon."""
+    """Whether the uniform policy, at which the loops start, has a short enough horizon."""
     with suppress(SolverError):
         return Chain(mdp, uniform_policy(mdp)).horizon < SLOW
     return False
