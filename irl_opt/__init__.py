@@ -12,9 +12,9 @@ from irl_opt.algorithms.apprenticeship.result import Apprentice
 from irl_opt.algorithms.decisions.improve import Improvement, improve
 from irl_opt.algorithms.decisions.predict import Prediction, predict
 from irl_opt.algorithms.fit.assessment import Assessment
-from irl_opt.algorithms.fit.draws import Draws
-from irl_opt.algorithms.fit.fit import Fit, fit
-from irl_opt.algorithms.fit.result import Chooser
+from irl_opt.algorithms.fit.chooser import Chooser, Draws
+from irl_opt.algorithms.fit.fit import fit
+from irl_opt.algorithms.fit.result import Fit
 from irl_opt.algorithms.recover.paper import critical_l1
 from irl_opt.algorithms.recover.recover import recover
 from irl_opt.algorithms.recover.result import Recovery

@@ -11,7 +11,7 @@ from irl_opt.cli.destination import Destination
 from irl_opt.cli.inputs import LogTables
 from irl_opt.cli.scenario import Scenario
 from irl_opt.reports.progress import progress_bar
-from irl_opt.runtime.deadline import Deadline
+from irl_opt.runtime.call import call_context
 
 
 @options.grouped
@@ -32,12 +32,11 @@ def improve_command(
 ) -> None:
     """Find a policy for a changed model that is safely better than a baseline."""
     destination = Destination([*scenario.files, baseline], out, plot, report, json)
-    deadline = Deadline.after(time_limit)
-    with progress_bar() as progress:
+    with progress_bar() as progress, call_context(solver, time_limit):
         today, expert, changed = scenario.read(tables)
         given = None if baseline is None else tables.policy(baseline, changed.mdp)
         tables.check_used()
-        result = scenario.estimate(today, expert, solver, deadline, progress)
+        result = scenario.estimate(today, expert, progress)
         found = improve(
             result,
             changed.mdp,
@@ -45,8 +44,6 @@ def improve_command(
             features=changed,
             draws=draws,
             seed=scenario.seed,
-            solver=solver,
-            time_limit=deadline,
             progress=progress,
         )
     destination.deliver(found.outputs())

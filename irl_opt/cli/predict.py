@@ -13,7 +13,7 @@ from irl_opt.cli.scenario import Scenario
 from irl_opt.errors import InputError
 from irl_opt.model.mdp import MDP
 from irl_opt.reports.progress import progress_bar
-from irl_opt.runtime.deadline import Deadline
+from irl_opt.runtime.call import call_context
 
 
 @options.grouped
@@ -35,19 +35,17 @@ def predict_command(
 ) -> None:
     """Predict what the expert does when a price or the model changes."""
     destination = Destination(scenario.files, out, plot, report, json)
-    deadline = Deadline.after(time_limit)
-    with progress_bar() as progress:
+    with progress_bar() as progress, call_context(solver, time_limit):
         today, expert, changed = scenario.read(tables)
         tables.check_used()
         answers = _answers(answer, changed.mdp) if answer else None
         prediction = predict(
-            scenario.estimate(today, expert, solver, deadline, progress),
+            scenario.estimate(today, expert, progress),
             changed.mdp,
             features=changed,
             answers=answers,
             draws=draws,
             seed=scenario.seed,
-            time_limit=deadline,
             progress=progress,
         )
     destination.deliver(prediction.outputs())

@@ -11,8 +11,9 @@ from typing import Annotated, Any
 import numpy as np
 from typer import Option
 
-from irl_opt.algorithms.decisions.change import Estimated, changed_features
+from irl_opt.algorithms.decisions.change import changed_features
 from irl_opt.algorithms.fit.fit import fit
+from irl_opt.algorithms.inference.uncertainty import Inference
 from irl_opt.algorithms.recover.recover import recover
 from irl_opt.cli import options
 from irl_opt.cli.fit import Pool, Require, Unseen, parse_number, parse_pool, parse_requirement
@@ -23,7 +24,6 @@ from irl_opt.model.features import Features, as_features
 from irl_opt.model.logs.estimation import estimate_mdp
 from irl_opt.model.mdp import MDP
 from irl_opt.numerics.arrays import csr
-from irl_opt.runtime.deadline import Deadline
 from irl_opt.runtime.progress import Progress
 
 
@@ -79,16 +79,12 @@ class Scenario:
         given = tables.features(path, self.column, mdp) if path else None
         return today, expert, self._scaled(changed_features(today, mdp, given, "a command"))
 
-    def estimate(
-        self, today: Features, expert: Any, solver: str, deadline: Deadline, progress: Progress
-    ) -> Estimated:
-        """The result of `fit` or `recover`."""
+    def estimate(self, today: Features, expert: Any, progress: Progress) -> Inference:
+        """The result of `fit` or `recover`, with the current call's solver and deadline."""
         shared: dict[str, Any] = {
             "features": today,
             "l1": parse_l1(self.l1),
             "subject_to": list(map(parse_requirement, self.require or ())),
-            "solver": solver,
-            "time_limit": deadline,
             "progress": progress,
         }
         if self.log:

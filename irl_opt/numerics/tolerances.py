@@ -31,3 +31,7 @@ FEASIBILITY_TOL = 1e-9
 
 ROLLOUT_TOL = 1e-10
 """The rounding of features that are summed over many steps and runs."""
+PROBABILITY_TOL = 1e-8
+"""In a policy from a solver, a smaller probability is what is left of 0."""
+VISITS_TOL = 1e-9
+"""The accuracy to which a prediction counts the visits to each state."""

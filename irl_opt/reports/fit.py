@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from irl_opt.algorithms.fit.assessment import Assessment
-from irl_opt.algorithms.fit.fit import Fit
-from irl_opt.algorithms.fit.result import Fitted
+from irl_opt.algorithms.fit.estimates import Fitted
+from irl_opt.algorithms.fit.result import Fit
 from irl_opt.model.logs.estimation import EstimatedMDP
 from irl_opt.reports.document import Report, Section, counted
 from irl_opt.reports.findings import (
@@ -90,7 +90,7 @@ def _report(assessment: Assessment, ratios: Ratios) -> Report:
 
 def _shown(assessment: Assessment) -> pd.DataFrame:
     table = assessment.intervals
-    effect = np.abs(table["weight"].to_numpy() * assessment.fit.logit.features.sizes)
+    effect = np.abs(table["weight"].to_numpy() * assessment.fit.features.sizes)
     return table if len(table) <= SHOWN else table.iloc[np.argsort(-effect, kind="stable")[:SHOWN]]
 
 
@@ -184,7 +184,7 @@ def _rates(assessment: Assessment) -> Section:
             return calibration_figure(of(drawn[0]) if len(totals) == 2 else rates)
         return by_state_figure(of(action))
 
-    # Of two actions the rarer says all.
+    # Of two actions, the rates of the rarer one imply the other's.
     drawn = totals.index[1:] if len(totals) == 2 else totals.index[:DRAWN_ACTIONS]
     figures = {f"Action {action}, by state": partial(figure, action) for action in drawn}
     table = _rounded(totals.reset_index())
@@ -192,7 +192,7 @@ def _rates(assessment: Assessment) -> Section:
 
 
 def _coverage(fit: Fitted) -> Iterator[Section]:
-    if isinstance(mdp := fit.decisions.mdp, EstimatedMDP):
+    if isinstance(mdp := fit.mdp, EstimatedMDP):
         table = mdp.coverage.groupby(["action", "source"], sort=False).agg(
             states=("decisions", "size"),
             transitions=("transitions", "sum"),
@@ -204,14 +204,14 @@ def _coverage(fit: Fitted) -> Iterator[Section]:
 
 
 def _facts(fit: Fitted) -> dict[str, Any]:
-    mdp, counts, log = fit.decisions.mdp, fit.decisions.counts(), fit.decisions.log
+    mdp, counts, log = fit.mdp, fit.decisions.counts(), fit.decisions.log
     data = "a policy"
     if log is not None:
         data = (
             f"{counted(int(counts.sum()), 'decision')} of {counted(len(log.episodes), 'episode')}"
         )
     seen = f"{counts.any(axis=1).sum():,} of {counted(int((~mdp.terminal).sum()), 'state')}"
-    facts: dict[str, Any] = {**model_facts(fit.logit.features.mdp), "data": f"{data}, in {seen}"}
+    facts: dict[str, Any] = {**model_facts(fit.solution.features.mdp), "data": f"{data}, in {seen}"}
     if fit.problem.constraints:
         facts["side constraints"] = "; ".join(map(str, fit.problem.constraints))
     searched = fit.l1_search is not None
@@ -243,7 +243,7 @@ def _four_digits(value: float) -> Decimal | float:
 
 
 def _record(assessment: Assessment, ratios: Ratios) -> dict[str, Any]:
-    fit, mdp = assessment.fit, assessment.fit.decisions.mdp
+    fit, mdp = assessment.fit, assessment.fit.mdp
     tests = {"discount_test": assessment.discount_test, "spread_test": assessment.spread_test}
     fields = (
         "converged",

@@ -12,18 +12,18 @@ from irl_opt.model.logs.estimation import EstimatedMDP
 from irl_opt.model.logs.log import ABSENT
 from irl_opt.reports.document import Verdict, counted, some
 
-LITTLE = 0.05
+LEAST_EXPLAINED = 0.05
 """A share of the baseline's uncertainty that is too small to call an explanation."""
-THIN = 5
+FEW_TRANSITIONS = 5
 FEW_RESAMPLES = 100
-VAGUE = 10
+HORIZON_RATIO = 10
 """An interval for the discount says little if the horizon 1 / (1 − γ) varies this much in it."""
 
 
 def verdicts(assessment: Assessment) -> Iterator[Verdict]:
-    """Of the descent, then of the model, and last of the weights, which rest on both."""
+    """First on convergence, then on the model, and last on the weights, which rest on both."""
     fit = assessment.fit
-    left = f"{fit.found.descent.rounds[-1]['possible_gain']:.1e} per decision"
+    left = f"{fit.history['possible_gain'].iloc[-1]:.1e} per decision"
     if fit.converged:
         yield Verdict(f"The fit has settled: its last program could gain at most {left}.", True)
     else:
@@ -41,19 +41,22 @@ def verdicts(assessment: Assessment) -> Iterator[Verdict]:
     yield from _other_parameters(assessment)
     yield from _identification(assessment)
     yield from _intervals(assessment, sound=all(verdict.good for verdict in model))
-    if isinstance(mdp := fit.decisions.mdp, EstimatedMDP):
+    if isinstance(mdp := fit.mdp, EstimatedMDP):
         table = mdp.coverage
-        weak = table[table["evidence"] < THIN]
+        weak = table[table["evidence"] < FEW_TRANSITIONS]
         text = "The transitions were estimated from a log, and the intervals take them as known."
         if len(weak):
-            text += f" {len(weak):,} of {len(table):,} pairs rest on fewer than {THIN} transitions."
+            text += (
+                f" {len(weak):,} of {len(table):,} pairs rest on fewer than {FEW_TRANSITIONS} "
+                "transitions."
+            )
         if (none := weak[weak["evidence"] == 0]["source"]).size:
             text += f" Those with none, {none.size:,} in all, are {none.iloc[0]}."
         yield Verdict(text)
 
 
 def _impossible(decisions: Decisions) -> Iterator[Verdict]:
-    """The fit counts decisions alone, so nothing else would show a log of another world."""
+    """The fit ignores the log's transitions, so only this shows that they contradict the model."""
     mdp, log = decisions.mdp, decisions.log
     if log is None:
         return
@@ -69,8 +72,11 @@ def _impossible(decisions: Decisions) -> Iterator[Verdict]:
 
 
 def _prediction(assessment: Assessment) -> Iterator[Verdict]:
-    if assessment.held_out.empty:
+    if assessment.fit.decisions.n_groups < 2:
         yield Verdict("No episodes could be held out or resampled, so there are no intervals.")
+        return
+    if assessment.held_out.empty:
+        yield Verdict("The time limit was reached before the fit was scored on held-out episodes.")
         return
     scores = assessment.held_out.to_dict("index")
     fitted, overall, by_state, _ = (scores[model] for model in MODELS)
@@ -93,7 +99,7 @@ def _prediction(assessment: Assessment) -> Iterator[Verdict]:
             f"On held-out decisions the reward removes {share:.1%} of the uncertainty that the "
             "overall action rates leave."
         )
-        if share < LITTLE:
+        if share < LEAST_EXPLAINED:
             yield Verdict(f"These data determine little. {text} {agreement}")
         else:
             yield Verdict(f"{text} {agreement}", True)
@@ -107,16 +113,16 @@ def _prediction(assessment: Assessment) -> Iterator[Verdict]:
 def _assumptions(assessment: Assessment) -> Iterator[Verdict]:
     fit = assessment.fit
     if (discount := assessment.discount_test) and discount.rejects:
-        other = "discount" if fit.discount == "average" else "one"
         yield Verdict(
-            f"The data reject the {fit.logit.features.mdp.criterion} (p = {discount.p_value:.1g}): "
-            f"a {'larger' if discount.larger else 'smaller'} {other} fits better, and would "
+            f"The data reject the {fit.solution.features.mdp.criterion} "
+            f"(p = {discount.p_value:.1g}): "
+            f"a {'larger' if discount.larger else 'smaller'} discount fits better, and would "
             'change the weights. Fit with discount="estimate", or --discount estimate. If you '
             "know the discount, a feature is probably missing, which shows in the same way.",
             False,
         )
     if (spread := assessment.spread_test) and spread.rejects:
-        names = [*fit.logit.features.names, *(f"the {name}" for name in OTHER_NAMES)]
+        names = [*fit.features.names, *(f"the {name}" for name in OTHER_NAMES)]
         yield Verdict(
             f"The {fit.decisions.unit} do not share one reward: their scores for "
             f"{names[spread.position]} vary {spread.ratio:.1f} times as much as one reward allows "
@@ -144,7 +150,7 @@ def _other_parameters(assessment: Assessment) -> Iterator[Verdict]:
             text = (
                 f"The data do not determine the discount. The weights are for {fit.discount:.4g}."
             )
-        if (1 - low) / (1 - high) > VAGUE:
+        if (1 - low) / (1 - high) > HORIZON_RATIO:
             text += f" The likelihood is flat in it: any from {low:.4g} to {high:.4g} fits."
         yield Verdict(text)
 
@@ -169,7 +175,8 @@ def _identification(assessment: Assessment) -> Iterator[Verdict]:
 
 def _intervals(assessment: Assessment, *, sound: bool) -> Iterator[Verdict]:
     """An interval that excludes zero is a pass only in a model that nothing speaks against."""
-    table, fit = assessment.intervals[~assessment.fit.found.fitter.region.fixed], assessment.fit
+    fit = assessment.fit
+    table = assessment.intervals[~fit.uncertainty.maximum.fitter.region.fixed]
     if table["low"].notna().any():
         signed = int(((table["low"] > 0) | (table["high"] < 0)).sum())
         text = f"The 95% interval excludes zero for {signed:,} of {counted(len(table), 'weight')}."
@@ -182,7 +189,7 @@ def _intervals(assessment: Assessment, *, sound: bool) -> Iterator[Verdict]:
         if signed and not sound:
             text += " That holds only as far as the model does: see above."
         yield Verdict(text, (signed == len(table) and sound and not few) or None)
-    elif assessment.no_intervals and len(assessment.held_out) and not fit.separated:
+    elif assessment.no_intervals and fit.decisions.n_groups > 1 and not fit.separated:
         yield Verdict(
             f"Nothing shows that a weight differs from zero. There is {assessment.no_intervals}."
         )

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from irl_opt.algorithms.decisions.improve import RISK, Improvement
+from irl_opt.algorithms.decisions.guarantees import RISK
+from irl_opt.algorithms.decisions.improve import Improvement
 from irl_opt.reports.document import Report, Section, Verdict, counted
 from irl_opt.reports.findings import SHOWN, declaration, model_facts, program_record, solve_facts
 from irl_opt.reports.outputs import Outputs

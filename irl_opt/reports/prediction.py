@@ -52,6 +52,8 @@ def _verdicts(prediction: Prediction) -> list[Verdict]:
         "rewards that are consistent with the expert. Others may lie outside it.",
     }
     found = [Verdict(text[prediction.intervals])]
+    if prediction.features["low"].isna().all():
+        found = [Verdict("Low and high are empty, since a single draw has no spread.")]
     if prediction.caveat:
         found.append(Verdict(f"Read them with care: {prediction.caveat}."))
     if np.isinf(prediction.to_frame()[["value", "low", "high"]].to_numpy()).any():

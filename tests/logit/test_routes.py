@@ -136,20 +136,20 @@ def test_a_fit_and_all_that_follows_equal_the_general_ones(mistakes, monkeypatch
     fast, tables = results()
     monkeypatch.setattr(Routes, "of", lambda features: None)
     general, expected = results()
-    assert isinstance(fast.logit, RouteLogit) and isinstance(general.logit, GeneralLogit)
+    assert isinstance(fast._logit, RouteLogit) and isinstance(general._logit, GeneralLogit)
     assert list(fast.to_frame()) == ["state", "next_state", "reward"]
     assert_allclose(read_reward(fast.to_frame(), mdp), fast.reward)
     assert fast.intercept < 0 and bool(fast.mistake_rate) == bool(mistakes)
     for found, wanted in zip(tables, expected, strict=True):
         pd.testing.assert_frame_equal(found, wanted, rtol=1e-5, atol=1e-8)
-    assert_allclose(pickle.loads(pickle.dumps(fast.logit)).choices, fast.logit.choices)
+    assert_allclose(pickle.loads(pickle.dumps(fast._logit)).choices, fast._logit.choices)
 
 
 def test_it_is_chosen_only_where_it_applies():
     mdp, table, log = town(discount=0.9)
-    assert isinstance(irl.fit(mdp, log, features=table).logit, GeneralLogit)
+    assert isinstance(irl.fit(mdp, log, features=table)._logit, GeneralLogit)
     undiscounted = irl.fit(mdp, log, features=table, discount=1)
-    assert isinstance(undiscounted.logit, RouteLogit) and undiscounted.discount == 1
+    assert isinstance(undiscounted._logit, RouteLogit) and undiscounted.discount == 1
     only_to_one = np.array([[goal == 5] for goal, _ in mdp.states], float)
     assert Routes.of(as_features(mdp, only_to_one)) is None
 

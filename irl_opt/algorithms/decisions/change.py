@@ -1,44 +1,24 @@
-"""What carries over from the model of an estimate to a changed one. Labels match the two."""
+"""The features and the baseline in a changed model: as given, or carried over from today's."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from irl_opt.algorithms.fit.fit import Fit
-from irl_opt.algorithms.recover.result import Recovery
+from irl_opt.algorithms.inference.matching import carried_policy, located, old_pairs, old_states
+from irl_opt.algorithms.inference.uncertainty import Inference
 from irl_opt.errors import InputError
-from irl_opt.model.features import Features, as_features, paying
-from irl_opt.model.labels.names import ABSENT, Labels, listing
+from irl_opt.model.features import Features, as_features, paying, reward_as_feature
+from irl_opt.model.labels.names import ABSENT, listing
 from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.model.policy import as_policy
 from irl_opt.numerics.arrays import Floats, Ints, Mask, Sparse, csr, selector
 from irl_opt.types import FeaturesLike, PolicyLike
-
-Estimated: TypeAlias = Recovery | Fit
-"""A result whose weights come with draws."""
-
-
-def todays_features(result: Estimated, caller: str) -> Features:
-    """The features, and through them the MDP, on which the weights were estimated."""
-    if not isinstance(result, Recovery | Fit):
-        raise InputError(
-            f"{caller} takes a result of recover or fit, not a {type(result).__name__}; for a "
-            "reward that you know, use plan"
-        )
-    return (result if isinstance(result, Recovery) else result.solution).features
-
-
-def todays_policy(result: Estimated) -> Floats:
-    """S×A: the expert's policy, or the fitted one."""
-    if isinstance(result, Fit):
-        return result.policy
-    return np.array(result.point.scope.experts[0].policy)
 
 
 def changed_features(
@@ -48,7 +28,7 @@ def changed_features(
     mdp = old.mdp if mdp is None else as_mdp(mdp, caller)
     if features is None:
         return old if mdp is old.mdp else _carried_features(old, mdp)
-    new = as_features(mdp, features)
+    new = _read_unambiguously(features, as_features, old.mdp, mdp, "the features")
     if new.names == old.names:
         return new
     if len(new.names) != len(old.names):
@@ -62,57 +42,63 @@ def changed_features(
     return replace(new, matrix=csr(new.matrix[:, order]), names=old.names)
 
 
-def carried_policy(old: MDP, policy: Floats, new: MDP) -> Floats:
-    """S×A: a policy in the changed model. A state where it has no allowed action gets zeros."""
-    if new is old:
-        return policy
-    pairs = _old_pairs(old, new)
-    table = np.where(new.allowed & (pairs != ABSENT), policy.ravel()[pairs], 0.0)
-    total = table.sum(axis=1, keepdims=True)
-    return np.asarray(np.divide(table, total, out=table, where=total > 0))
-
-
-def baseline_policy(result: Estimated, baseline: PolicyLike | Estimated, mdp: MDP) -> Floats:
+def baseline_policy(old: MDP, baseline: PolicyLike | Inference, new: MDP) -> Floats:
     """S×A: the policy to beat in the changed model. A result stands for its expert's policy."""
-    if isinstance(baseline, Recovery | Fit):
-        policy = carried_policy(_model(baseline), todays_policy(baseline), mdp)
-        if (lost := ~mdp.terminal & ~policy.any(axis=1)).any():
-            raise InputError(
-                f"today's policy has no allowed action in {mdp.state(int(lost.argmax()))} of the "
-                "changed model; give the policy to beat as baseline= (--baseline)"
-            )
-        return policy
-    if isinstance(baseline, np.ndarray | list | tuple) and mdp is not _model(result):
-        old, today = _model(result), todays_policy(result)
-        if (
-            _reads_as(old, baseline, today)
-            and _reordered(old, mdp)
-            and not _reads_as(mdp, baseline, carried_policy(old, today, mdp))
-        ):
-            raise InputError(
-                "the baseline is today's policy by position, but the changed model has its states "
-                "or actions in other places; give the baseline by label, or pass the result "
-                "itself as baseline= for today's policy"
-            )
-    return as_policy(mdp, baseline)
+    if not isinstance(baseline, Inference):
+        read = _read_unambiguously(baseline, _policy_as_feature, old, new, "the baseline")
+        return read.matrix.toarray().reshape(new.shape)
+    policy = carried_policy(baseline.mdp, baseline.policy, new)
+    if (lost := ~new.terminal & ~policy.any(axis=1)).any():
+        raise InputError(
+            f"today's policy has no allowed action in {new.state(int(lost.argmax()))} of the "
+            "changed model; give the policy to beat as baseline= (--baseline)"
+        )
+    return policy
 
 
-def _model(result: Estimated) -> MDP:
-    return todays_features(result, "improve").mdp
+def _policy_as_feature(mdp: MDP, policy: PolicyLike) -> Features:
+    return reward_as_feature(mdp, as_policy(mdp, policy))
 
 
-def _reads_as(mdp: MDP, given: PolicyLike, policy: Floats) -> bool:
+def _read_unambiguously(
+    given: Any, read: Callable[[MDP, Any], Features], old: MDP, new: MDP, what: str
+) -> Features:
+    """Read values for the changed model, unless they fit today's too and mean something else there.
+
+    An array has no labels, so nothing tells which model's order it was written in.
+    """
+    changed = read(new, given)
+    if new is old or isinstance(given, Features | pd.Series | pd.DataFrame):
+        return changed
     try:
-        return np.allclose(as_policy(mdp, given), policy)
+        today = read(old, given)
     except InputError:
-        return False
+        return changed
+    if (today.names, today.per_action) != (changed.names, changed.per_action):
+        return changed
+    before = _old_entries(old, new).ravel() if changed.per_action else old_states(old, new)
+    shared = np.flatnonzero(before != ABSENT)
+    # A feature by next state is labelled, and differs only because the dynamics do.
+    compared = np.array([name not in changed.by_move for name in changed.names], float)
+    differs = abs(changed.matrix[shared] - today.matrix[before[shared]]) @ compared > 0
+    if differs.any():
+        row = int(shared[differs.argmax()])
+        state = new.state(row // new.n_actions if changed.per_action else row)
+        raise InputError(
+            f"the changed model has its states or actions in another order than today's, so an "
+            f"array is ambiguous: the two orders read {what} differently in {state}. Give "
+            f"{what} by label, as in a mapping, Series or DataFrame"
+        )
+    return changed
 
 
-def _reordered(old: MDP, new: MDP) -> bool:
-    """Whether some pair of today's has another position in the changed model."""
-    pairs = _old_pairs(old, new)
-    states, actions = np.nonzero(pairs != ABSENT)
-    return bool((pairs[states, actions] != states * old.n_actions + actions).any())
+def _old_entries(old: MDP, new: MDP) -> Ints:
+    """S×A: the old number of each pair that both models allow, and of each end that both have."""
+    entries, states = old_pairs(old, new), old_states(old, new)
+    entries[~old.allowed.ravel()[entries]] = ABSENT
+    ends = new.terminal & (states != ABSENT) & old.terminal[states]
+    entries[ends, 0] = states[ends] * old.n_actions
+    return entries
 
 
 def _carried_features(old: Features, mdp: MDP) -> Features:
@@ -219,13 +205,13 @@ def _same_rows(values: Sparse, old: _Rows, new: _Rows) -> tuple[Ints, Mask]:
 
 def _groupings(old: MDP, new: MDP) -> Iterator[tuple[Ints, Ints]]:
     """Each state's group in both models: by its whole label, then with ever fewer added parts."""
-    yield np.arange(old.n_states), _old_states(old, new)
+    yield np.arange(old.n_states), old_states(old, new)
     added, own = old.states.parts[: old.stacking.added], old.states.parts[old.stacking.added :]
     for size in reversed(range(len(added))):
         for kept in combinations(added, size):
             if {*kept, *own} <= set(new.states.parts):
                 (today, groups), (changed, index) = (x.over([*kept, *own]) for x in (old, new))
-                yield groups, _located(today.states, changed.states)[index]
+                yield groups, located(today.states, changed.states)[index]
 
 
 def _unknown(place: str) -> InputError:
@@ -233,35 +219,3 @@ def _unknown(place: str) -> InputError:
         f"the changed model has {place}, for which today's has no features; give the features "
         "of the changed model"
     )
-
-
-def _old_states(old: MDP, new: MDP) -> Ints:
-    """The old position of each state, or ABSENT. Steps or contexts that are new share a state."""
-    surplus = len(new.states.parts) - len(old.states.parts)
-    view, index = new.over(new.states.parts[int(np.clip(surplus, 0, new.stacking.added)) :])
-    return np.asarray(_located(old.states, view.states)[index])
-
-
-def _located(old: Labels, new: Labels) -> Ints:
-    """The old position of each label, in whatever order its parts stand."""
-    if new.parts != old.parts and set(new.parts) == set(old.parts):
-        columns = new.columns(np.arange(len(new)))
-        return old.locate(zip(*(columns[part] for part in old.parts), strict=True))
-    return old.locate(new)
-
-
-def _old_pairs(old: MDP, new: MDP) -> Ints:
-    """S×A: the old number of each allowed pair, or ABSENT."""
-    pairs = np.flatnonzero(new.allowed)
-    states = _old_states(old, new)[pairs // new.n_actions]
-    names, at = new.action_names(pairs)
-    if old.links is None:
-        actions = old.actions.locate(names)[at]
-    else:
-        heads = old.links.nodes.locate(names)[at]
-        leads = (old.links.heads[states] == heads[:, None]) & old.allowed[states]
-        actions = np.where(leads.any(axis=1), leads.argmax(axis=1), ABSENT)
-    table = np.full(new.shape, ABSENT)
-    known = (states != ABSENT) & (actions != ABSENT)
-    table.flat[pairs[known]] = (states * old.n_actions + actions)[known]
-    return table

@@ -2,37 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from irl_opt.algorithms.decisions.change import (
-    Estimated,
-    changed_features,
-    todays_features,
-    todays_policy,
-)
-from irl_opt.algorithms.decisions.experts import Experts, of_fit, of_recovery
+from irl_opt.algorithms.decisions.change import changed_features
 from irl_opt.algorithms.decisions.rates import Rates
-from irl_opt.algorithms.fit.fit import Fit
-from irl_opt.errors import InputError, SolverError
+from irl_opt.algorithms.inference.intervals import FEWEST_DRAWS, TAILS
+from irl_opt.algorithms.inference.uncertainty import Answers, Forecast, Inference, as_inference
+from irl_opt.errors import SolverError
+from irl_opt.lp.registry import SolverLike
 from irl_opt.model.expectations import by_name
 from irl_opt.model.features import Features
 from irl_opt.model.labels.names import index_of
 from irl_opt.model.mdp import MDP
 from irl_opt.numerics.arrays import Floats
+from irl_opt.numerics.tolerances import ROUNDING
 from irl_opt.runtime.arguments import count
-from irl_opt.runtime.deadline import Deadline, TimeLimit
-from irl_opt.runtime.progress import Progress, Step, as_progress
+from irl_opt.runtime.call import announce, current_call
+from irl_opt.runtime.deadline import TimeLimit
+from irl_opt.runtime.progress import Progress
 from irl_opt.runtime.results import Result
 from irl_opt.types import FeaturesLike
-
-LEVEL = 0.95
-AGREED = 1e-12
-"""Less disagreement than this is rounding."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,7 +47,8 @@ class Prediction(Result):
         The figures are for a step in the long run or, where there are terminal states, an episode.
     intervals : {"statistical", "spread"}
         "statistical" is a fit's 95% interval. "spread" has no confidence level: for `recover` it
-        runs from the least to the most over draws of the rewards that explain the policy.
+        runs from the least to the most over draws of the rewards that explain the policy. A single
+        draw of a fit has no spread, so `low` and `high` are then NaN.
     questions : pandas.DataFrame
         By state, those in which the draws disagree, the most first: `disagreement`, the predicted
         `action`, and the `share` of the draws that take it.
@@ -115,13 +110,14 @@ def _link(nodes: Hashable) -> Hashable:
 
 
 def predict(
-    result: Estimated,
+    result: Inference,
     mdp: MDP | None = None,
     *,
     features: FeaturesLike | Features | None = None,
-    answers: Mapping[Hashable, Hashable] | None = None,
+    answers: Answers | None = None,
     draws: int = 200,
     seed: int = 0,
+    solver: SolverLike = "auto",
     time_limit: TimeLimit = None,
     progress: Progress | None = None,
 ) -> Prediction:
@@ -142,9 +138,11 @@ def predict(
         What the expert of `recover` says that they would do in this model. Only the rewards that
         give these answers count.
     draws : int, optional
-        How many draws of the weights to plan for.
+        How many draws of the weights to plan for. A fit's 95% intervals take at least 40.
     seed : int, optional
         The same seed gives the same intervals and questions.
+    solver : str or Backend, optional
+        For the linear programs behind the draws. By default the one that `result` was given.
     time_limit : float, optional
         Seconds for the whole call.
     progress : callable, optional
@@ -157,52 +155,48 @@ def predict(
     Raises
     ------
     InputError
-        If the features are not those of the weights, or are unknown in a new state or action.
+        If the features are not those of the weights, are unknown in a new state or action, or are
+        arrays that the two models would read in different orders.
     InfeasibleError
         If no draw gives the `answers`.
     SolverError
         At the time limit.
     """
-    progress, deadline = as_progress(progress), Deadline.after(time_limit)
     draws, seed = count(draws, "draws"), count(seed, "seed", least=0)
-    old = todays_features(result, "predict")
-    new = changed_features(old, mdp, features, "predict")
-    progress(Step("drawing rewards"))
-    if not isinstance(result, Fit):
-        experts = of_recovery(result, new, answers, draws, seed, deadline)
-    elif answers is None:
-        experts = of_fit(result, new, draws, seed, deadline, progress)
-    else:
-        raise InputError(
-            "for a fit an answer is one more decision: add it to the log and fit again"
-        )
-
-    rates = Rates(new)
-    values = rates.of(experts.policy)
-    figures, questions, endless = _survey(experts, rates, draws, deadline, progress)
-    caveats = [experts.caveat] if experts.caveat else []
+    uncertainty = as_inference(result, "predict").uncertainty
+    with uncertainty.call(solver, time_limit, progress):
+        new = changed_features(result.features, mdp, features, "predict")
+        announce("drawing rewards")
+        forecast, rates = uncertainty.forecast(new, draws, seed, answers), Rates(new)
+        values = rates.of(forecast.policy)
+        figures, questions, endless = _survey(forecast, rates, draws)
+        today = _today(Rates(result.features), result.policy, rates.per)
+    caveats = [forecast.caveat] if forecast.caveat else []
     if endless:
         caveats.append(
             f"{endless:,} of {endless + len(figures):,} draws were left out, since their experts "
             "would never end an episode in this model"
         )
-    if isinstance(result, Fit):
-        tail = (1 - LEVEL) / 2
-        # Interpolation would make nothing of an infinite total.
-        low, high = np.quantile(figures, [tail, 1 - tail], axis=0, method="inverted_cdf")
-    else:
+    if uncertainty.kind == "set":
         low, high = np.minimum(figures.min(axis=0), values), np.maximum(figures.max(axis=0), values)
+    else:
+        # Interpolation would make NaN of an infinite total.
+        low, high = np.quantile(figures, TAILS, axis=0, method="inverted_cdf")
+        if len(figures) < FEWEST_DRAWS:
+            caveats.append(f"a 95% interval takes {FEWEST_DRAWS} draws or more")
+        if len(figures) == 1:
+            low = high = np.full(len(values), np.nan)
     table, n = pd.DataFrame({"value": values, "low": low, "high": high}), len(rates.actions)
     return Prediction(
         mdp=new.mdp,
-        policy=experts.policy,
+        policy=forecast.policy,
         actions=table[:n].set_axis(rates.actions),
         features=table[n:].set_axis(new.names.pandas.rename("name")),
         per=rates.per,
-        intervals="statistical" if isinstance(result, Fit) and not caveats else "spread",
+        intervals="spread" if uncertainty.kind == "set" or caveats else "statistical",
         questions=questions,
-        today=_today(Rates(old), todays_policy(result), rates.per),
-        weights=by_name(new, experts.weights.copy(), "weight"),
+        today=today,
+        weights=by_name(new, forecast.weights.copy(), "weight"),
         n_draws=len(figures),
         caveat="; ".join(caveats),
     )
@@ -221,27 +215,25 @@ def _today(rates: Rates, policy: Floats, per: str) -> pd.Series[float]:
     return today if rates.per == per else today.iloc[:0]
 
 
-def _survey(
-    experts: Experts, rates: Rates, n: int, deadline: Deadline, progress: Progress
-) -> tuple[Floats, pd.DataFrame, int]:
+def _survey(forecast: Forecast, rates: Rates, n: int) -> tuple[Floats, pd.DataFrame, int]:
     """The figures of each draw, the questions, and how many draws had no policy."""
-    endless = 0
-    known: dict[int, Floats] = {}
-    figures, shift, squares = [], np.zeros(experts.policy.shape), np.zeros(len(experts.policy))
-    for done, (policy, visits) in enumerate(experts.drawn):
-        if deadline.passed:
+    by_policy: dict[int, Floats] = {}  # Many draws of an optimal planner share their policy.
+    figures, endless = [], 0
+    shift, squares = np.zeros(forecast.policy.shape), np.zeros(len(forecast.policy))
+    for done, draw in enumerate(forecast.draws):
+        if current_call().deadline.passed:
             raise SolverError(f"the time limit was reached after {done:,} of {n:,} draws")
-        progress(Step("planning for each draw", done, n))
-        if policy is None:
+        announce("planning for each draw", done, n)
+        if draw is None:
             endless += 1
             continue
-        if visits is not None:
-            figures.append(rates.of_visits(policy, visits))
+        if draw.visits is not None:
+            figures.append(rates.of_visits(draw.policy, draw.visits))
         else:
-            if (key := hash(policy.tobytes())) not in known:
-                known[key] = rates.of(policy)
-            figures.append(known[key])
-        change = policy - experts.policy
+            if (key := hash(draw.policy.tobytes())) not in by_policy:
+                by_policy[key] = rates.of(draw.policy)
+            figures.append(by_policy[key])
+        change = draw.policy - forecast.policy
         shift += change
         squares += np.einsum("sa,sa->s", change, change)
     if not figures:
@@ -249,16 +241,17 @@ def _survey(
             "no draw has a policy in this model; use more draws or a discount below 1"
         )
     shift, squares = shift / len(figures), squares / len(figures)
+    # The variance of the policy across the draws, summed over each state's actions.
     disagreement = squares - (shift**2).sum(axis=1)
     mdp = rates.features.mdp
-    questions = _questions(mdp, experts.policy, experts.policy + shift, disagreement)
+    questions = _questions(mdp, forecast.policy, forecast.policy + shift, disagreement)
     return np.array(figures), questions, endless
 
 
 def _questions(mdp: MDP, policy: Floats, mean: Floats, disagreement: Floats) -> pd.DataFrame:
     """For planners, the disagreement is the chance that two draws take different actions."""
-    states = np.argsort(-disagreement.round(12), kind="stable")
-    states = states[disagreement[states] > AGREED]
+    states = np.argsort(-np.rint(disagreement / ROUNDING), kind="stable")
+    states = states[disagreement[states] > ROUNDING]
     pairs = states * mdp.n_actions + policy[states].argmax(axis=1)
     names, at = mdp.action_names(pairs)
     columns = {

@@ -6,7 +6,8 @@ a step in the long run. Both count from the model's start, so several recurrent 
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -21,10 +22,10 @@ from irl_opt.model.planning.chain import Chain
 from irl_opt.model.reachability import closed_classes, hops_from
 from irl_opt.numerics.arrays import Floats, Mask, Sparse, csr, selector
 from irl_opt.numerics.linear import factorise
+from irl_opt.numerics.tolerances import VISITS_TOL
 
-LEAK = 1e-11
-"""The chance of stopping at each step that makes I − P regular. Iteration removes its effect."""
-SETTLED = 1e-9
+STOPPING = 1e-11
+"""A chance of stopping at each step, which makes I − P regular. Iteration removes its effect."""
 MOST_ROUNDS = 50
 
 
@@ -65,11 +66,29 @@ class Rates:
         moves.eliminate_zeros()
         reached = np.isfinite(hops_from(moves, mdp.start > 0))
         recurrent = (closed_classes(moves) >= 0) & ~mdp.terminal & reached
-        passing, lasting = _visits(moves, mdp.start, reached & ~recurrent, recurrent)
-        growth = self.of_visits(policy, lasting)
+        visits, shares = np.zeros(mdp.n_states), np.zeros(mdp.n_states)
+        if (transient := reached & ~recurrent).any():
+            visits[transient] = _total_visits(_within(moves, transient), mdp.start[transient])
+        if not recurrent.any():
+            return self.of_visits(policy, visits)
+        # An arrival that underflows must still give its class a distribution.
+        arrivals = (mdp.start + visits @ moves)[recurrent].clip(np.finfo(float).tiny / STOPPING)
+        shares[recurrent] = _long_run_shares(_within(moves, recurrent), arrivals)
+        growth = self.of_visits(policy, shares)
         if self.per == "step":
             return growth
-        return np.where(growth == 0, self.of_visits(policy, passing), np.copysign(np.inf, growth))
+
+        # Gains and losses may cancel in the long run. The total then swings around its Cesàro
+        # mean, which counts each state's visits beyond its long-run share.
+        excess = np.zeros(mdp.n_states)
+        excess[reached] = _resolvent(_within(moves, reached))((mdp.start - shares)[reached])
+        absolute = Rates(replace(self.features, matrix=abs(self.features.matrix)))
+        turnover = absolute.of_visits(policy, shares)
+        return np.select(
+            [turnover == 0, np.abs(growth) <= VISITS_TOL * turnover],
+            [self.of_visits(policy, visits), self.of_visits(policy, excess)],
+            np.copysign(np.inf, growth),
+        )
 
     def of_visits(self, policy: Floats, visits: Floats) -> Floats:
         """The figures of so many visits to each state."""
@@ -79,41 +98,41 @@ class Rates:
         return np.concatenate([pairs.ravel() @ self._actions[1], collected])
 
 
-def _visits(
-    moves: Sparse, start: Floats, transient: Mask, recurrent: Mask
-) -> tuple[Floats, Floats]:
-    """The expected visits to the transient states, and the long-run shares of the recurrent."""
-    passing, lasting = np.zeros(len(start)), np.zeros(len(start))
-    if transient.any():
-        passing[transient] = _settle(_within(moves, transient), start[transient], lasting=False)
-    if recurrent.any():
-        arriving = (start + passing @ moves)[recurrent].clip(1e-300)
-        lasting[recurrent] = _settle(_within(moves, recurrent), arriving, lasting=True)
-    return passing, lasting
-
-
 def _within(moves: Sparse, states: Mask) -> Sparse:
     kept = np.flatnonzero(states)
     return csr(moves[kept][:, kept])
 
 
-def _settle(moves: Sparse, start: Floats, *, lasting: bool) -> Floats:
-    """Σₜ start·Pᵗ or, if `lasting`, the limit of its mean."""
-    solve = factorise(csr(sparse.eye_array(len(start)) * (1 + LEAK) - moves))
-    if lasting:
-        classes = np.unique(closed_classes(moves), return_inverse=True)[1]
-        shares = np.bincount(classes, start)
-    visits = start / start.sum() if lasting else np.zeros(len(start))
+def _resolvent(moves: Sparse) -> Callable[[Floats], Floats]:
+    """The map from x to x·((1 + STOPPING)I − P)⁻¹."""
+    solve = factorise(csr(sparse.eye_array(moves.shape[0]) * (1 + STOPPING) - moves))
+    return lambda x: solve(x, True)
+
+
+def _total_visits(moves: Sparse, start: Floats) -> Floats:
+    """Σₜ start·Pᵗ over transient states, by iterative refinement."""
+    solve = _resolvent(moves)
+    return _fixed_point(lambda x: solve(start + STOPPING * x).clip(0), np.zeros(len(start)))
+
+
+def _long_run_shares(moves: Sparse, arrivals: Floats) -> Floats:
+    """The limit of the mean of arrivals·Pᵗ over recurrent states, by inverse iteration."""
+    solve, classes = _resolvent(moves), np.unique(closed_classes(moves), return_inverse=True)[1]
+    totals = np.bincount(classes, arrivals)
+
+    def step(shares: Floats) -> Floats:
+        shares = solve(shares).clip(0)
+        return np.asarray(shares * (totals / np.bincount(classes, shares))[classes])
+
+    return _fixed_point(step, arrivals / arrivals.sum())
+
+
+def _fixed_point(step: Callable[[Floats], Floats], visits: Floats) -> Floats:
     for _ in range(MOST_ROUNDS):
-        before = visits
-        if lasting:
-            visits = solve(visits, True).clip(0)
-            visits *= (shares / np.bincount(classes, visits))[classes]
-        else:
-            visits = solve(start + LEAK * visits, True).clip(0)
-        if np.abs(visits - before).sum() <= SETTLED * visits.sum():
+        before, visits = visits, step(visits)
+        if np.abs(visits - before).sum() <= VISITS_TOL * visits.sum():
             return visits
     raise SolverError(
-        f"the policy takes over {1 / LEAK:.0e} steps to end or to settle, which is too long to "
-        "count its actions"
+        f"the policy takes over {1 / STOPPING:.0e} steps to end or to reach its long run, which is "
+        "too long to count its actions"
     )

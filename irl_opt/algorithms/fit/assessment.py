@@ -11,8 +11,7 @@ from typing import get_args
 import numpy as np
 import pandas as pd
 
-from irl_opt.algorithms.fit.bootstrap import bootstrap
-from irl_opt.algorithms.fit.covariance import Covariance, Errors, Scores
+from irl_opt.algorithms.fit.covariance import Errors
 from irl_opt.algorithms.fit.diagnostics import (
     DiscountTest,
     SpreadTest,
@@ -20,30 +19,27 @@ from irl_opt.algorithms.fit.diagnostics import (
     discount_test,
     spread_test,
 )
+from irl_opt.algorithms.fit.estimates import Fitted
 from irl_opt.algorithms.fit.identification import directions
-from irl_opt.algorithms.fit.result import Fitted
-from irl_opt.algorithms.fit.strays import Strays
 from irl_opt.algorithms.fit.uncertainty import (
-    NOT_CURVED,
     SEPARATED,
     Analytic,
     Resampled,
-    unpenalised,
+    SamplingDistribution,
 )
 from irl_opt.algorithms.fit.validation import held_out_scores, new_folds, refit
-from irl_opt.errors import InputError
+from irl_opt.errors import InputError, SolverError
+from irl_opt.logit.likelihood import Logit
 from irl_opt.logit.parameters import OTHER_NAMES
 from irl_opt.numerics.arrays import Floats, Ints, Mask
 from irl_opt.runtime.arguments import count
-from irl_opt.runtime.call import announce, call_context, current_call
-from irl_opt.runtime.deadline import Deadline, TimeLimit
+from irl_opt.runtime.call import announce, current_call
 from irl_opt.runtime.results import Result
 
-RESAMPLES = {20: 200, 100: 50, np.inf: 20}
-"""The bootstrap's default, by the most weights for which it holds."""
 SAMPLES = 1000
+"""The rows of `samples`, where there is no bootstrap."""
 WORST = 10
-NO_RESAMPLES = "no interval: the bootstrap has fewer than two resamples"
+"""The rows of `worst`."""
 FIXED = "fixed by the side constraints"
 WIDENED = "widened: a few of the decisions may be mistakes"
 ANY_DISCOUNT = "every discount fits"
@@ -67,7 +63,7 @@ class Assessment(Result):
     held_out
         Per decision, by model: `log_likelihood`, the fit's `gain` over it with its
         `standard_error`, and `agreement`, the share of decisions that were its likeliest action.
-        Empty for a policy.
+        Empty for a policy, and where the time limit came first.
     discount_test, spread_test
         Whether the data reject the given discount, and one reward for all episodes. None where
         there is nothing to test.
@@ -83,10 +79,12 @@ class Assessment(Result):
     discount_test: DiscountTest | None
     spread_test: SpreadTest | None
     constraints_rejected: bool
-    _uncertainty: Analytic | Resampled | None
-    _unpenalised: Floats | None
+    _distribution: SamplingDistribution
     _confounded: list[Ints]
-    _strays: Strays | None
+
+    @property
+    def _logit(self) -> Logit:
+        return self.fit.uncertainty.logit
 
     @property
     def intervals(self) -> pd.DataFrame:
@@ -94,16 +92,14 @@ class Assessment(Result):
 
         Where no honest interval exists, the three figures are NaN and the note says why.
         """
-        return self._table.iloc[self.fit.logit.layout.weights].set_axis(self.fit.weights.index)
+        return self._table.iloc[self._logit.layout.weights].set_axis(self.fit.weights.index)
 
     @property
     def other_parameters(self) -> pd.DataFrame:
         """The same for the intercept, the mistake rate and the discount, where estimated."""
-        found = self.fit.found
+        found, others = self._distribution.maximum, self._logit.layout.others
         estimated = [found.fitter.intercept, found.fitter.mistakes, found.profile is not None]
-        table = self._table.iloc[self.fit.logit.layout.others].set_axis(
-            pd.Index(OTHER_NAMES, name="name")
-        )
+        table = self._table.iloc[others].set_axis(pd.Index(OTHER_NAMES, name="name"))
         return table[estimated].rename(columns={"weight": "value"})
 
     def ratio(self, numerator: Hashable, denominator: Hashable) -> pd.Series[float]:
@@ -125,14 +121,11 @@ class Assessment(Result):
         InputError
             If a name is unknown.
         """
-        names, weights = self.fit.logit.features.names, self.fit.logit.weights
+        names, weights = self.fit.features.names, self._logit.weights
         top, bottom = (names.position(name, "the ratio") for name in (numerator, denominator))
-        figures, rows = np.full(3, np.nan), self._table.iloc[[top, bottom]]
+        rows = self._table.iloc[[top, bottom]]
         known = (rows["low"].notna() | (rows["note"] == FIXED)).all()
-        if self._uncertainty and known and not self.no_intervals:
-            figures = self._uncertainty.ratio(top, bottom)
-            if self._strays:
-                figures = self._strays.widened_ratio(figures, top, bottom)
+        figures = self._distribution.ratio(top, bottom) if known else np.full(3, np.nan)
         value = weights[top] / weights[bottom] if weights[bottom] else np.nan
         index = ["value", "low", "high", "standard_error"]
         return pd.Series([value, *figures], index, name=f"{numerator} / {denominator}")
@@ -140,12 +133,12 @@ class Assessment(Result):
     @cached_property
     def samples(self) -> pd.DataFrame:
         """Draws of the weights: the bootstrap's, or else 1,000 that match the standard errors."""
-        rows = np.zeros((0, self.fit.logit.layout.size))
-        if isinstance(self._uncertainty, Resampled):
-            rows = self._uncertainty.rows
-        elif self._uncertainty:
-            rows = self._uncertainty.draws(SAMPLES, np.random.default_rng([self.fit.seed, 2]))
-        return pd.DataFrame(rows[:, self.fit.logit.layout.weights], columns=self.fit.weights.index)
+        method, rows = self._distribution.method, np.zeros((0, self._logit.layout.size))
+        if isinstance(method, Resampled):
+            rows = method.rows
+        elif method:
+            rows = method.draws(SAMPLES, np.random.default_rng([self.fit.seed, 2]))
+        return pd.DataFrame(rows[:, self._logit.layout.weights], columns=self.fit.weights.index)
 
     @property
     def confounded(self) -> tuple[tuple[Hashable, ...], ...]:
@@ -153,7 +146,7 @@ class Assessment(Result):
 
         A weight that stands alone has no effect. With over 1,000 weights this is not examined.
         """
-        names = self.fit.logit.features.names
+        names = self.fit.features.names
         sets = (group[group < len(names)] for group in self._confounded)
         return tuple(names.pick(group) for group in sets if len(group))
 
@@ -165,7 +158,7 @@ class Assessment(Result):
             return pd.DataFrame(columns=columns, index=pd.Index([], name="episode"), dtype=float)
         episode, n = log.episode[log.acted], len(log.episodes)
         entries = self.fit.decisions.entries(log.pairs[log.acted])
-        sums = np.bincount(episode, self.fit.logit.log_choices.ravel()[entries], n)
+        sums = np.bincount(episode, self._logit.log_choices.ravel()[entries], n)
         sizes = np.bincount(episode, minlength=n)
         figures = dict(zip(columns, (sizes, sums, sums / sizes.clip(1)), strict=True))
         return pd.DataFrame(figures, log.episodes.pandas.rename("episode"))[sizes > 0]
@@ -179,7 +172,7 @@ class Assessment(Result):
         return decisions.mdp.pair_frame(decisions.pairs(np.flatnonzero(shown))).assign(
             visits=visits[s].round().astype(int),
             observed=counts[s, a] / visits[s],
-            fitted=self.fit.logit.choices[s, a],
+            fitted=self._logit.choices[s, a],
         )
 
     @property
@@ -223,15 +216,11 @@ class Assessment(Result):
     @cached_property
     def _table(self) -> pd.DataFrame:
         """A row for every parameter."""
-        layout = self.fit.logit.layout
-        values = layout.with_rates(self.fit.logit.parameters.vector)
-        figures = np.full((len(values), 3), np.nan)
-        if self._uncertainty and not self.no_intervals:
-            figures = self._uncertainty.table()
-            if self._strays:
-                figures = self._strays.widened(figures)
+        layout = self._logit.layout
+        values = layout.with_rates(self._logit.parameters.vector)
+        figures = self._distribution.table()
         notes, identified = self._notes(figures), np.ones(len(values), bool)
-        if self.no_intervals == SEPARATED or not self.fit.found.fitter.hessian_fits:
+        if self.no_intervals == SEPARATED or not self._distribution.maximum.fitter.hessian_fits:
             identified[:] = False
         for group in self._confounded:
             identified[group] = False
@@ -243,40 +232,37 @@ class Assessment(Result):
         return pd.DataFrame(columns | {"identified": identified, "note": notes})
 
     def _notes(self, figures: Floats) -> list[str]:
-        fit, layout, (low, high, _) = self.fit, self.fit.logit.layout, figures.T
-        names = [*map(str, fit.logit.features.names), *(f"the {name}" for name in OTHER_NAMES)]
+        fit, layout, (low, high, _) = self.fit, self._logit.layout, figures.T
+        distribution, fitted = self._distribution, fit.uncertainty.maximum
+        names = [*map(str, fit.features.names), *(f"the {name}" for name in OTHER_NAMES)]
         notes = np.full(len(names), self.no_intervals, object)
-        if not self.no_intervals and fit.l1 and self._unpenalised is not None:
-            notes[:] = [
-                f"around the unpenalised {x:.4g}" for x in layout.with_rates(self._unpenalised)
-            ]
-        if isinstance(self._uncertainty, Analytic):
-            covariance = self._uncertainty.covariance
+        if not self.no_intervals and fit.l1:
+            centers = layout.with_rates(distribution.maximum.descent.logit.parameters.vector)
+            notes[:] = [f"around the unpenalised {x:.4g}" for x in centers]
+        if isinstance(distribution.method, Analytic):
+            covariance = distribution.method.covariance
             if self.errors == "clustered":
                 alike = covariance.scores.columns[~covariance.clustered]
                 notes[alike] = "from the Hessian: the episodes are too few or alike to cluster"
             notes[low >= high] = FIXED
-            if fit.found.profile is not None:
-                tried = fit.found.profile.discounts[[0, -1]]
-                if (
-                    ends := np.isclose(
-                        [low[layout.discount], high[layout.discount]], tried, rtol=1e-9
-                    )
-                ).any():
-                    notes[layout.discount] = ANY_DISCOUNT if ends.all() else OPEN_ENDED
+            if fitted.profile is not None:
+                searched = fitted.profile.discounts[[0, -1]]
+                at_end = np.isclose(figures[layout.discount, :2], searched, rtol=1e-9)
+                if at_end.any():
+                    notes[layout.discount] = ANY_DISCOUNT if at_end.all() else OPEN_ENDED
             if fit.mistake_rate * fit.decisions.counts().sum() < 0.01:
                 notes[layout.mistakes] = "no interval: the rate is 0, at the end of its range"
         else:
             notes[low >= high] = "no interval: every resample gives this value"
-        if self._strays and not self.no_intervals:
-            notes[list(self._strays.ends)] = WIDENED
+        if distribution.strays and not self.no_intervals:
+            notes[list(distribution.strays.ends)] = WIDENED
         for group in self._confounded:
             for i, position in enumerate(group):
                 others = [names[j] for j in np.delete(group, i)[:3]]
                 why = f"confounded with {', '.join(others)}{' and more' * (len(group) > 4)}"
                 why = why if others else "no observed choice depends on it"
                 notes[position] = self.no_intervals or f"no interval: {why}"
-        notes[np.flatnonzero(fit.found.fitter.region.fixed)] = FIXED
+        notes[np.flatnonzero(fitted.fitter.region.fixed)] = FIXED
         return list(notes)
 
     def __repr__(self) -> str:
@@ -284,59 +270,35 @@ class Assessment(Result):
 
 
 def assess(
-    fit: Fitted,
-    errors: Errors,
-    resamples: int | None,
-    executor: Executor | None,
-    time_limit: TimeLimit,
+    fit: Fitted, errors: Errors, resamples: int | None, executor: Executor | None
 ) -> Assessment:
-    """See `Fit.assess`. The time limit cuts only the work that the result can do without."""
-    deadline = Deadline.after(time_limit)
+    """See `Fit.assess`."""
     errors, resamples = check_method(errors, resamples)
-    decisions, fitter = fit.decisions, fit.found.fitter
+    fitted, decisions = fit.uncertainty.maximum, fit.decisions
+    fitter, logit, folds = fitted.fitter, fitted.descent.logit, fitted.folds
     announce("scoring on held-out episodes")
-    folds = fit.found.folds or refit(fitter, decisions, new_folds(decisions, fit.logit), fit.l1)
-    with call_context(time_limit=deadline):
-        plain = unpenalised(fit.found, decisions)
-    reason, basis = (plain, fit.found) if isinstance(plain, str) else ("", plain)
-    logit = basis.descent.logit
-    scores, confounded = None, []
-    if not reason:
-        scores = Scores.of(fitter, logit, decisions)
+    try:
+        folds = folds or refit(fitter, decisions, new_folds(decisions, logit), fit.l1)
+    except SolverError:
+        if not current_call().deadline.passed:
+            raise
+    found = SamplingDistribution.of(fitted, decisions, errors, resamples, fit.seed, executor)
+    scores, confounded = found.scores, []
+    if scores:
         confounded = scores.directions.confounded
     elif fitter.hessian_fits:
         confounded = directions(fitter, logit, decisions.counts(), every_action=True).confounded
-
-    uncertainty: Analytic | Resampled | None = None
-    covariance = (
-        Covariance.of(scores, "clustered" if errors == "bootstrap" else errors) if scores else None
-    )
-    if errors == "bootstrap" and decisions.n_groups > 1:
-        if resamples is None:
-            resamples = next(n for most, n in RESAMPLES.items() if len(logit.weights) <= most)
-        with call_context(time_limit=deadline, progress=current_call().progress):
-            rows = bootstrap(basis, decisions, resamples, fit.seed, executor)
-        uncertainty, reason = (
-            Resampled(rows, logit.layout),
-            reason or NO_RESAMPLES * (len(rows) < 2),
-        )
-    elif covariance:
-        uncertainty = Analytic(basis, covariance, errors)
-    else:
-        resamples, reason = 0, reason or NOT_CURVED
     return Assessment(
         fit,
         errors,
-        resamples or 0,
-        reason,
+        found.method.resamples if isinstance(found.method, Resampled) else 0,
+        found.no_intervals,
         held_out_scores(decisions, folds),
-        discount_test(scores) if scores and basis.profile is None else None,
+        discount_test(scores) if scores and fitted.profile is None else None,
         spread_test(scores) if scores else None,
         bool(scores and fitter.constraints and constraints_are_rejected(scores)),
-        uncertainty,
-        logit.parameters.vector if scores else None,
+        found,
         confounded,
-        Strays.of(basis, covariance) if covariance else None,
     )
 
 

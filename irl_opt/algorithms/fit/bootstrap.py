@@ -17,9 +17,9 @@ from irl_opt.numerics.arrays import Floats
 from irl_opt.runtime.call import current_call, spread
 
 BATCH = 5
-"""Resamples to a task, each of which carries the model to its worker."""
+"""The resamples in one task. A task sends the whole model to its worker."""
 MOST_ROUNDS = 50
-"""A resample starts at the fitted weights, and nearly always settles in under ten rounds."""
+"""A resample starts at the fitted weights, and nearly always converges in under ten rounds."""
 
 
 def bootstrap(
@@ -29,11 +29,11 @@ def bootstrap(
     seed: int,
     executor: Executor | None,
 ) -> Floats:
-    """A row of parameters for each resample whose fit settled. λ and the dynamics stay."""
+    """A row of parameters for each resample whose fit converged. λ and the dynamics stay."""
     n, rng = decisions.n_groups, np.random.default_rng([seed, 1])
     times = rng.multinomial(n, np.full(n, 1 / n), resamples)
     batches = [times[i : i + BATCH] for i in range(0, resamples, BATCH)]
-    # Workers get the counts, not the rows.
+    # Workers need only the counts, so the log's rows are not sent to them.
     counts = replace(decisions, clusters=decisions.groups, log=None)
     fitter, start = best.fitter, best.descent.logit
     work = partial(_refit, fitter, counts, start, best.descent.l1, best.profile is not None)

@@ -10,10 +10,10 @@ from scipy.special import chdtrc, stdtr
 from irl_opt.algorithms.fit.covariance import Scores
 from irl_opt.numerics.arrays import Floats
 
-REJECT = 0.005
+SIGNIFICANCE = 0.005
 """The p-value under which the data clearly reject an assumption."""
-WIDE = 1.5
-"""Scores whose variance is less than this many times the model's show no second reward."""
+OVERDISPERSED = 1.5
+"""The least ratio of the scores' variance to the model's that counts against one shared reward."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class DiscountTest:
     @property
     def rejects(self) -> bool:
         """Whether the data clearly reject the discount."""
-        return self.p_value < REJECT
+        return self.p_value < SIGNIFICANCE
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class SpreadTest:
     @property
     def rejects(self) -> bool:
         """Whether the episodes clearly do not share one reward."""
-        return self.p_value < REJECT and self.ratio > WIDE
+        return self.p_value < SIGNIFICANCE and self.ratio > OVERDISPERSED
 
 
 def discount_test(scores: Scores) -> DiscountTest | None:
@@ -76,14 +76,17 @@ def discount_test(scores: Scores) -> DiscountTest | None:
     own = logit.scores(column, logit.advantages(column))
     expected = counts.sum(axis=1, keepdims=True) * logit.choices
     shared = np.einsum("sa,sak->k", expected * own[:, :, 0], scores.by_pair)
-    rest = own - (scores.by_pair @ (inverse @ shared))[:, :, None]
-    variance = float(np.vdot(expected, rest**2))
+    residual = own - (scores.by_pair @ (inverse @ shared))[:, :, None]
+    variance = float(np.vdot(expected, residual**2))
     if variance <= 1e-14 * np.vdot(expected, own**2):
         return None
-    slope, n = float(np.vdot(counts, rest)), max(float(scores.effective_clusters(rest)[0]), 2.0)
+    slope, n = (
+        float(np.vdot(counts, residual)),
+        max(float(scores.effective_clusters(residual)[0]), 2.0),
+    )
     if logit.parameters.discount == (1 if slope > 0 else 0):
         slope = 0.0  # No discount lies on that side.
-    clustered = max(float((scores.by_cluster(rest) ** 2).sum()) * n / (n - 1), 1e-4 * variance)
+    clustered = max(float((scores.by_cluster(residual) ** 2).sum()) * n / (n - 1), 1e-4 * variance)
     p_value = max(
         chdtrc(1, slope**2 / variance), 2 * stdtr(n - 1, -abs(slope) / np.sqrt(clustered))
     )
@@ -93,20 +96,20 @@ def discount_test(scores: Scores) -> DiscountTest | None:
 def spread_test(scores: Scores) -> SpreadTest | None:
     """If one reward holds, an episode's scores are uncorrelated, so their variances add up.
 
-    An episode with a reward of its own pulls the same way decision after decision.
+    The scores of an episode with a reward of its own share a sign, which inflates their variance.
     """
     inverse = scores.inverse(scores.information)
     if inverse is None or not inverse.size or scores.decisions.clusters.shape[0] < 2:
         return None
-    # Both the scores and their effects on the estimates, since correlated features hide either.
-    pulls = np.concatenate([scores.by_pair @ inverse, scores.by_pair], axis=-1)
+    # Test the scores and their influence on the estimates: correlated features can hide either.
+    terms = np.concatenate([scores.by_pair @ inverse, scores.by_pair], axis=-1)
     positions = np.tile(scores.columns, 2)
     clusters = scores.decisions.clusters
-    alone = np.asarray(clusters @ (pulls**2).reshape(clusters.shape[1], -1))
-    total = alone.sum(axis=0).clip(1e-300)
-    freedom = np.maximum(1 / ((alone / total) ** 2).sum(axis=0).clip(1e-300) - 1, 1)
-    ratios = (scores.by_cluster(pulls) ** 2).sum(axis=0) / total
-    p_values = np.where(ratios > WIDE, chdtrc(freedom, ratios * freedom), 1.0)
+    squares = np.asarray(clusters @ (terms**2).reshape(clusters.shape[1], -1))
+    total = squares.sum(axis=0).clip(1e-300)
+    freedom = np.maximum(1 / ((squares / total) ** 2).sum(axis=0).clip(1e-300) - 1, 1)
+    ratios = (scores.by_cluster(terms) ** 2).sum(axis=0) / total
+    p_values = np.where(ratios > OVERDISPERSED, chdtrc(freedom, ratios * freedom), 1.0)
     worst = int(p_values.argmin())
     p_value = min(float(p_values[worst]) * len(p_values), 1.0)
     return SpreadTest(p_value, float(ratios[worst]), int(positions[worst]))
@@ -118,4 +121,4 @@ def constraints_are_rejected(scores: Scores) -> bool:
         return False
     slope: Floats = np.einsum("sa,sak->k", scores.decisions.counts(), scores.by_pair)
     slope[scores.columns == scores.logit.layout.mistakes] = 0.0
-    return bool(chdtrc(max(len(slope), 1), slope @ inverse @ slope) < REJECT)
+    return bool(chdtrc(max(len(slope), 1), slope @ inverse @ slope) < SIGNIFICANCE)

@@ -1,104 +1,130 @@
-"""Experts that the data leave open, for whatever is computed from a fit."""
+"""What a log leaves open: a distribution of noisy experts, and how they behave."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from irl_opt.algorithms.fit.bootstrap import bootstrap
-from irl_opt.algorithms.fit.covariance import Covariance, Scores
-from irl_opt.algorithms.fit.result import Chooser, Fitted
-from irl_opt.algorithms.fit.strays import Strays
-from irl_opt.algorithms.fit.uncertainty import NOT_CURVED, Analytic, unpenalised
-from irl_opt.errors import SolverError
-from irl_opt.logit.likelihood import (
-    GeneralLogit,
-    Logit,
-    NoValuesError,
+from irl_opt.algorithms.fit.chooser import Chooser, Draws
+from irl_opt.algorithms.fit.selection import Maximum
+from irl_opt.algorithms.fit.uncertainty import Resampled, SamplingDistribution
+from irl_opt.algorithms.inference.uncertainty import (
+    Answers,
+    Behaviour,
+    Forecast,
+    RewardDraws,
+    Uncertainty,
 )
+from irl_opt.errors import InputError, SolverError
+from irl_opt.language.constraint import Constraint
+from irl_opt.logit.likelihood import GeneralLogit, Logit, NoValuesError
 from irl_opt.logit.parameters import Parameters
-from irl_opt.model.features import Features, as_features
-from irl_opt.model.mdp import MDP, as_mdp
+from irl_opt.logit.route_logit import RouteLogit
+from irl_opt.model.features import Features
+from irl_opt.model.logs.decisions import Decisions
 from irl_opt.numerics.arrays import Floats
-from irl_opt.types import FeaturesLike
+from irl_opt.numerics.tolerances import ROUNDING
+from irl_opt.runtime.call import current_call
+
+NEGLIGIBLE_SHARE = 0.01
+"""So many of the draws may be left out without a caveat."""
 
 
 @dataclass(frozen=True, eq=False)
-class Draws:
-    """Draws of all the parameters of a fit.
+class LikelyChoosers(Uncertainty):
+    """The experts that a log leaves open. Each chooses by a logit."""
 
-    Attributes
-    ----------
-    choosers
-        One noisy expert for each draw.
-    caveat
-        Why the spread of the draws is no statistical interval, or "" if it is one.
-    """
+    kind = "distribution"
 
-    choosers: list[Chooser]
-    caveat: str
+    estimate: Chooser
+    maximum: Maximum
+    decisions: Decisions
 
     @property
-    def weights(self) -> pd.DataFrame:
-        """A row for each draw, and a column for each feature."""
-        return pd.DataFrame([chooser.weights for chooser in self.choosers]).reset_index(drop=True)
+    def logit(self) -> Logit:
+        """The estimate, at the fit's own discount. Its rows are those of the decisions' counts."""
+        return self.maximum.descent.logit
 
-    def policies(
-        self, mdp: MDP, features: FeaturesLike | Features | None = None
-    ) -> Iterator[Floats]:
-        """Compute the expert's policy under each draw in turn.
+    def draws(self, n: int, seed: int) -> Draws:
+        """See `Fit.draws`."""
+        rows, caveat = self._parameters(n, seed)
+        drawn = list(map(self.logit.layout.parameters, rows))
+        if not self.logit.features.mdp.criterion.always_has_values:
+            drawn = [parameters for parameters in drawn if _has_values(self.logit, parameters)]
+            if not drawn:
+                raise SolverError("no draw gives the noisy expert values; use a discount below 1")
+            if (lost := n - len(drawn)) > NEGLIGIBLE_SHARE * n and not caveat:
+                caveat = f"{lost} of {n} draws were left out, since their experts have no values"
+        return Draws(list(map(self._chooser, drawn)), caveat)
 
-        Parameters
-        ----------
-        mdp : MDP
-            The model, which may differ from the one that was fitted.
-        features : FeaturesLike, optional
-            As in `Chooser.policy`.
+    def _parameters(self, n: int, seed: int) -> tuple[Floats, str]:
+        """A row for each draw, and the caveat."""
+        found = SamplingDistribution.of(self.maximum, self.decisions, None, n, seed)
+        if found.method is None:
+            rows = np.tile(self.logit.parameters.vector, (n, 1))
+            return rows, "nothing was sampled, so all draws are alike"
+        if not isinstance(found.method, Resampled):
+            return found.method.draws(n, np.random.default_rng(seed)), found.caveat
+        if not len(found.method.rows):
+            raise SolverError("no resample had a verified fit in time, so there are no draws")
+        return found.method.rows, found.caveat
 
-        Yields
-        ------
-        numpy.ndarray
-            The S×A probabilities of the actions.
-        """
-        checked, logit = as_features(as_mdp(mdp, "policies"), features), None
-        for chooser in self.choosers:
-            logit = chooser.logit(checked, logit)
-            yield logit.choices
-
-
-def draw(fit: Fitted, n: int, seed: int) -> Draws:
-    """See `Fit.draws`."""
-    rows, caveat = _parameters(fit, n, seed)
-    layout = fit.logit.layout
-    if fit.logit.features.mdp.gamma == 1:
-        rows = rows[[_has_values(fit.logit, layout.parameters(row)) for row in rows]]
-        if len(rows) < 0.99 * n and not caveat:
-            caveat = (
-                f"{n - len(rows)} of {n} draws were left out, since their experts have no values"
-            )
-        if not len(rows):
-            raise SolverError("no draw gives the noisy expert values; use a discount below 1")
-    names = fit.weights.index
-    choosers = [
-        Chooser(
-            pd.Series(drawn.weights, names, name="weight"),
-            drawn.intercept,
-            # A draw of exactly 1 would leave no expert at all.
-            min(drawn.mistake_rate, 1 - 1e-12),
-            fit.chooser.discount if fit.found.profile is None else drawn.discount,
+    def _chooser(self, drawn: Parameters) -> Chooser:
+        return replace(
+            self.estimate,
+            weights=pd.Series(drawn.weights, self.estimate.weights.index, name="weight"),
+            intercept=drawn.intercept,
+            mistake_rate=min(drawn.mistake_rate, 1 - ROUNDING),  # Large odds round to 1.
+            discount=self.estimate.discount if self.maximum.profile is None else drawn.discount,
         )
-        for drawn in map(layout.parameters, rows)
-    ]
-    return Draws(choosers, caveat)
+
+    def rewards(
+        self, features: Features, n: int, seed: int, constraints: list[Constraint]
+    ) -> RewardDraws:
+        if constraints:
+            raise InputError(f"{constraints[0]} is about the weights, so give it to fit")
+        draws = self.draws(n, seed)
+        caveats = [draws.caveat] if draws.caveat else []
+        if (intercept := self.estimate.intercept) and features.mdp.terminal.any():
+            caveats.append(
+                f"gains leave out the fitted intercept, {intercept:.3g} for each step; if an "
+                "episode's length matters to you, make it a feature"
+            )
+        return RewardDraws(draws.weights.to_numpy(), "; ".join(caveats))
+
+    def forecast(self, features: Features, n: int, seed: int, answers: Answers | None) -> Forecast:
+        if answers is not None:
+            raise InputError(
+                "for a fit an answer is one more decision: add it to the log and fit again"
+            )
+        draws, policy = self.draws(n, seed), self.estimate.logit(features).choices
+        weights = self.estimate.weights.to_numpy()
+        return Forecast(weights, policy, _behaviours(draws.choosers, features), draws.caveat)
+
+
+def _behaviours(choosers: list[Chooser], features: Features) -> Iterator[Behaviour | None]:
+    logit = None
+    for chooser in choosers:
+        try:
+            logit = chooser.logit(features, near=logit)
+        except NoValuesError:
+            yield None
+            continue
+        # A network's factors give the visits, unless mistakes lead drivers off their routes.
+        at_hand = isinstance(logit, RouteLogit) and not logit.mistake_rate
+        yield Behaviour(logit.choices, logit.visits() if at_hand else None)
 
 
 def _has_values(near: Logit, parameters: Parameters) -> bool:
+    """Whether the undiscounted values of an expert with these parameters are finite."""
+    if current_call().deadline.passed:
+        raise SolverError("the time limit was reached while checking the draws")
     features, mdp = near.features, near.features.mdp
-    if mdp.terminal.any() and isinstance(near, GeneralLogit):
-        # Where every step costs more than its choice is worth, no solve is needed to tell.
+    if mdp.criterion.must_end and isinstance(near, GeneralLogit):
+        # They are if Σₐ exp R(s, a) < 1 in every state, which takes no solve to tell.
         reward = features.reward(parameters.weights).reshape(mdp.n_states, -1)
         weights = np.exp(np.minimum(reward + parameters.intercept, 0.0)) * mdp.allowed
         if weights.sum(axis=1).max() < 0.999:
@@ -108,30 +134,3 @@ def _has_values(near: Logit, parameters: Parameters) -> bool:
     except NoValuesError:
         return False
     return True
-
-
-def _parameters(fit: Fitted, n: int, seed: int) -> tuple[Floats, str]:
-    decisions = fit.decisions
-    if decisions.n_groups < 2:
-        return np.tile(
-            fit.logit.parameters.vector, (n, 1)
-        ), "nothing was sampled, so all draws are alike"
-    reason = basis = unpenalised(fit.found, decisions)
-    if not isinstance(basis, str):
-        scores, reason = Scores.of(basis.fitter, basis.descent.logit, decisions), NOT_CURVED
-        if covariance := Covariance.of(scores, "clustered"):
-            rows = Analytic(basis, covariance, "clustered").draws(n, np.random.default_rng(seed))
-            if scores.directions.flat.size:
-                return (
-                    rows,
-                    "some weights are confounded, and all draws split them alike",
-                )
-            if not basis.fitter.region.complete:
-                return rows, "the draws ignore side constraints that have variables of their own"
-            if Strays.of(basis, covariance):
-                return rows, "some decisions may be mistakes, for which the draws leave no room"
-            return rows, ""
-    rows = bootstrap(fit.found, decisions, n, seed, None)
-    if not len(rows):
-        raise SolverError("no resample had a verified fit in time, so there are no draws")
-    return rows, f"they are resamples of a fit that has {reason}"

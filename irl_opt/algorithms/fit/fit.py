@@ -3,16 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from concurrent.futures import Executor
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from typing import Literal
 
-from irl_opt.algorithms.fit.assessment import Assessment, assess
-from irl_opt.algorithms.fit.covariance import Errors
 from irl_opt.algorithms.fit.descent import MOST_ROUNDS, Fitter
-from irl_opt.algorithms.fit.draws import Draws, draw
-from irl_opt.algorithms.fit.result import Fitted
+from irl_opt.algorithms.fit.result import Fit
 from irl_opt.algorithms.fit.selection import Choices, select
 from irl_opt.errors import InputError, SolverError
 from irl_opt.language.constraint import Constraint
@@ -24,7 +19,7 @@ from irl_opt.model.logs.log import Log
 from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.problem import Problem
 from irl_opt.runtime.arguments import count, generator, number
-from irl_opt.runtime.call import as_call, call_context, current_call
+from irl_opt.runtime.call import as_call
 from irl_opt.runtime.deadline import TimeLimit
 from irl_opt.runtime.progress import Progress
 from irl_opt.types import Discount, FeaturesLike, PolicyLike
@@ -32,117 +27,6 @@ from irl_opt.types import Discount, FeaturesLike, PolicyLike
 MOST_WEIGHTS = 10_000
 FIRST_RATE = 0.05
 """Where an estimate of the mistake rate starts."""
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Fit(Fitted):
-    """The estimates of `fit`. `assess` says how far to trust them.
-
-    Attributes
-    ----------
-    weights, reward
-        For the user's features alone.
-    intercept, mistake_rate, discount
-        The other parameters of the model.
-    policy
-        S×A: the fitted probability of each action.
-    log_likelihood, objective, l1, l1_search, discount_profile
-        What was maximised, and how λ and the discount were chosen.
-    separated, converged, stop_reason, history
-        How the descent ended.
-    problem, solver, certificate
-        The last linear program, which shows that no step gains anything.
-    """
-
-    def assess(
-        self,
-        resamples: int | None = None,
-        *,
-        errors: Errors = "clustered",
-        executor: Executor | None = None,
-        time_limit: TimeLimit = None,
-        progress: Progress | None = None,
-    ) -> Assessment:
-        """Intervals, held-out scores, tests of the model, and what is left unexplained.
-
-        Parameters
-        ----------
-        resamples
-            How many resamples of the episodes to fit. Giving it means the bootstrap.
-        errors
-            "clustered" allows for any dependence within an episode. "hessian" and "bhhh" take the
-            decisions as independent. "bootstrap" fits 200 resamples, or fewer with many weights.
-        executor
-            For the bootstrap, such as a process pool. It does not change the result.
-        time_limit
-            Seconds, after which resampling stops.
-        progress
-            A function of one `Step`.
-
-        Returns
-        -------
-        Assessment
-
-        Raises
-        ------
-        InputError
-            If `errors` is unknown, or takes no `resamples`.
-        """
-        with call_context(self._solver, progress=progress):
-            return assess(self, errors, resamples, executor, time_limit)
-
-    @cached_property
-    def assessment(self) -> Assessment:
-        """`assess()`, run when a plot or a report first needs it."""
-        return self.assess()
-
-    def draws(
-        self,
-        n: int = 200,
-        *,
-        seed: int = 0,
-        time_limit: TimeLimit = None,
-        progress: Progress | None = None,
-    ) -> Draws:
-        """Noisy experts that the data leave open, with all their parameters drawn together.
-
-        They match the clustered intervals. Where there are none, they are fits of resamples, and
-        `.caveat` says so.
-
-        Parameters
-        ----------
-        n
-            How many. Resamples that do not settle in time are left out.
-        seed
-            The same seed gives the same draws.
-        time_limit
-            Seconds, after which resampling stops.
-        progress
-            A function of one `Step`.
-
-        Returns
-        -------
-        Draws
-
-        Raises
-        ------
-        SolverError
-            If resamples are needed and none has a fit.
-        """
-        n, seed = count(n, "the number of draws"), count(seed, "seed", least=0)
-        with call_context(self._solver, time_limit, progress):
-            return draw(self, n, seed)
-
-    def __repr__(self) -> str:
-        shown = {"log_likelihood": self.log_likelihood, "l1": self.l1}
-        shown |= {name: x for name in ("intercept", "mistake_rate") if (x := getattr(self, name))}
-        texts = [f"{name}={x:.6g}" for name, x in shown.items()]
-        if self.own_discount:
-            average = isinstance(self.discount, str)
-            texts.append(
-                f"discount={self.discount!r}" if average else f"discount={self.discount:.6g}"
-            )
-        return f"Fit({', '.join([*texts, self.stop_reason])})"
 
 
 @as_call
@@ -234,7 +118,7 @@ def fit(
     last = descent.solution
     assert last is not None
     solution = replace(last, point=replace(last.point, weights=descent.logit.weights))
-    return Fit(solution, replace(found, descent=descent), decisions, seed, current_call().solver)
+    return Fit(solution, decisions, seed, checked, replace(found, descent=descent))
 
 
 def _choices(

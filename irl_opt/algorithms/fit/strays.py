@@ -1,9 +1,10 @@
-"""Room in the intervals for stray decisions that are too few to show a rate of mistakes.
+"""Wider intervals where a log may hold mistakes, but too few to estimate their rate.
 
-A handful of them can be all that the log has of a rare action. The fit without mistakes then puts
-that action's weight too near zero, and is sure of it. So where mistakes would move a weight, its
-interval also holds each value on that side which the likelihood with mistakes does not rule out.
-That likelihood is far from a parabola and may level off, so it is followed and not extrapolated.
+A handful of mistakes can be all that the log has of a rare action. The fit without mistakes then
+biases that action's weight towards zero, with a small standard error. So where mistakes would move
+a weight, its interval is extended on that side to the end of the profile-likelihood interval of the
+model with mistakes. That profile is far from quadratic and may level off, so the end is found by
+bisection and not from a standard error.
 """
 
 from __future__ import annotations
@@ -17,23 +18,24 @@ from scipy.special import ndtri, stdtrit
 from irl_opt.algorithms.fit.covariance import Covariance
 from irl_opt.algorithms.fit.descent import Fitter
 from irl_opt.algorithms.fit.selection import HIGH_RATE, Maximum
-from irl_opt.algorithms.fit.uncertainty import TAILS
+from irl_opt.algorithms.inference.intervals import TAILS
 from irl_opt.errors import SolverError
 from irl_opt.logit.likelihood import Logit
 from irl_opt.numerics.arrays import Floats, largest
 
 HANDFUL = 10
-FRAGILE = 0.75
-"""A fit is examined if a handful of stray decisions move a weight by so many standard errors."""
-MATTERS = 0.5
-"""Standard errors. A smaller move of a weight, or of its interval's end, is left aside."""
+"""The number of mistakes with which the sensitivity of the weights is tested."""
+SENSITIVE = 0.75
+"""A fit is examined if a handful of mistakes shift a weight by so many standard errors."""
+LEAST_SHIFT = 0.5
+"""In standard errors. A smaller shift of a weight, or of its interval's end, is ignored."""
 DOUBLINGS, HALVINGS = 4, 4
-"""Of the distance, in the search for an end. One that lies beyond all doublings is infinite."""
+"""Of the step, to bracket an end and then to bisect. An end that is not bracketed is infinite."""
 
 
 @dataclass(frozen=True, eq=False)
 class Strays:
-    """How far mistakes that the data allow would take the weights."""
+    """The ends of the intervals that mistakes, at a rate that the data allow, would extend."""
 
     weights: Floats
     """Of the fit without mistakes."""
@@ -42,35 +44,35 @@ class Strays:
 
     @classmethod
     def of(cls, found: Maximum, covariance: Covariance) -> Strays | None:
-        """None unless the rate was left to the data, and their doubt about it matters."""
+        """None unless `fit` found no clear rate of mistakes, and some would widen an interval."""
         if not found.mistakes_in_doubt or found.fitter.has_many_weights:
             return None
         fitter, plain = found.fitter, found.descent.logit
         counts, columns = covariance.scores.decisions.counts(), covariance.scores.columns
-        few = plain.with_mistake_rate(min(HANDFUL / counts.sum(), HIGH_RATE))
-        few = _refit(fitter, counts, few)
+        perturbed = plain.with_mistake_rate(min(HANDFUL / counts.sum(), HIGH_RATE))
+        perturbed = _refit(fitter, counts, perturbed)
         errors = np.sqrt(covariance.bread.diagonal())
-        felt = np.flatnonzero((columns < len(plain.weights)) & (errors > 0))
-        moves = (few.weights - plain.weights)[columns[felt]] / errors[felt]
-        if largest(moves) < FRAGILE:
+        estimated = np.flatnonzero((columns < len(plain.weights)) & (errors > 0))
+        shifts = (perturbed.weights - plain.weights)[columns[estimated]] / errors[estimated]
+        if largest(shifts) < SENSITIVE:
             return None
-        erring = replace(fitter, mistakes=True)
-        least = min(plain.loss(counts), _refit(erring, counts, few).loss(counts))
+        with_mistakes = replace(fitter, mistakes=True)
+        least = min(plain.loss(counts), _refit(with_mistakes, counts, perturbed).loss(counts))
         # Dependence within episodes widens the likelihood's intervals as it does the others.
         quantiles = stdtrit(covariance.degrees_of_freedom(np.eye(len(columns))), TAILS[1])
-        halves = quantiles * np.sqrt(covariance.matrix.diagonal())
+        half_widths = quantiles * np.sqrt(covariance.matrix.diagonal())
         ends = {}
-        for i, move in zip(felt, moves, strict=True):
-            j, reach = int(columns[i]), max(halves[i] / errors[i], ndtri(TAILS[1]))
-            search = _Search(erring, counts, few, j, least + reach**2 / 2)
-            center, step = plain.weights[j], np.sign(move) * (reach + MATTERS) * errors[i]
-            if abs(move) > MATTERS and search.allows(center + step):
-                end = search.end(center, step)
+        for i, shift in zip(estimated, shifts, strict=True):
+            j, critical = int(columns[i]), max(half_widths[i] / errors[i], ndtri(TAILS[1]))
+            profile = _Profile(with_mistakes, counts, perturbed, j, least + critical**2 / 2)
+            center, step = plain.weights[j], np.sign(shift) * (critical + LEAST_SHIFT) * errors[i]
+            if abs(shift) > LEAST_SHIFT and profile.allows(center + step):
+                end = profile.end(center, step)
                 ends[j] = float(np.clip(end, fitter.region.lower[j], fitter.region.upper[j]))
         return cls(plain.weights, ends) if ends else None
 
     def widened(self, table: Floats) -> Floats:
-        """A row of (low, high, standard error) for each parameter, with room for mistakes."""
+        """A row of (low, high, standard error) for each parameter, widened for mistakes."""
         table = table.copy()
         for j, end in self.ends.items():
             table[j, :2] = min(table[j, 0], end), max(table[j, 1], end)
@@ -88,7 +90,7 @@ class Strays:
 
 
 @dataclass(frozen=True, eq=False)
-class _Search:
+class _Profile:
     """The profile likelihood of one weight, with the rate of mistakes and the others refitted."""
 
     fitter: Fitter
@@ -112,7 +114,7 @@ class _Search:
         return inside + step / 2
 
     def allows(self, value: float) -> bool:
-        """Whether the data allow it. No side constraint but a fixed weight narrows the search."""
+        """Whether the likelihood-ratio test accepts it, with no constraint but fixed weights."""
         with suppress(SolverError):  # Without discounting, such an expert may have no values.
             weights = self.start.weights.copy()
             weights[self.position] = value

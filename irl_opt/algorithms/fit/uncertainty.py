@@ -8,6 +8,7 @@ interval off, and a draw beyond one is moved to the nearest point within.
 from __future__ import annotations
 
 from collections.abc import Callable
+from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,17 +16,28 @@ from functools import cached_property
 import numpy as np
 from scipy.special import expit, logit, stdtrit
 
+from irl_opt.algorithms.fit.bootstrap import bootstrap
 from irl_opt.algorithms.fit.covariance import Covariance, Errors, Scores
 from irl_opt.algorithms.fit.descent import MANY_WEIGHTS
 from irl_opt.algorithms.fit.diagnostics import discount_test
 from irl_opt.algorithms.fit.selection import Maximum, maximise
+from irl_opt.algorithms.fit.strays import Strays
+from irl_opt.algorithms.inference.intervals import (
+    TAILS,
+    fieller_ratio,
+    percentile_intervals,
+    percentile_ratio,
+)
 from irl_opt.errors import SolverError
 from irl_opt.logit.parameters import Layout
 from irl_opt.model.logs.decisions import Decisions
 from irl_opt.numerics.arrays import Floats
+from irl_opt.runtime.call import current_call
 
-LEVEL = 0.95
-TAILS = np.array([(1 - LEVEL) / 2, (1 + LEVEL) / 2])
+RESAMPLES = {20: 200, 100: 50, np.inf: 20}
+"""The bootstrap's default, by the most weights for which it holds."""
+PROFILE_DRAWS = 4000
+"""With an estimated discount, the intervals are percentiles of so many draws."""
 
 NO_SAMPLE = "no interval: there are no separate episodes or decisions to compare"
 CUT_SHORT = "no interval: the fit was cut short"
@@ -34,9 +46,88 @@ PENALISED = f"no interval: penalised, with over {MANY_WEIGHTS} weights; fit with
 NO_UNPENALISED = "no interval: penalised, and the unpenalised fit did not settle"
 TOO_MANY = "no interval: too many weights"
 NOT_CURVED = "no interval: the likelihood is flat at its maximum"
+NO_RESAMPLES = "no interval: the bootstrap has fewer than two resamples"
+OUT_OF_TIME = "no interval: the time limit was reached"
 
 
-def unpenalised(found: Maximum, decisions: Decisions) -> Maximum | str:
+@dataclass(frozen=True, eq=False)
+class SamplingDistribution:
+    """That of a fit's parameters. `assess` and the draws both come from it."""
+
+    maximum: Maximum
+    """The unpenalised one, if there is one, and otherwise the fit's own."""
+    scores: Scores | None
+    """At the unpenalised maximum."""
+    strays: Strays | None
+    method: Analytic | Resampled | None
+    no_intervals: str
+    """Why it gives no honest interval, or ""."""
+
+    @classmethod
+    def of(
+        cls,
+        fitted: Maximum,
+        decisions: Decisions,
+        errors: Errors | None,
+        resamples: int | None,
+        seed: int,
+        executor: Executor | None = None,
+    ) -> SamplingDistribution:
+        """With no `errors`, it is analytic and clustered where that exists, and else resampled."""
+        found = _unpenalised(fitted, decisions)
+        maximum, reason = (fitted, found) if isinstance(found, str) else (found, "")
+        logit = maximum.descent.logit
+        scores = None if reason else Scores.of(maximum.fitter, logit, decisions)
+        analytic_errors = "clustered" if errors is None or errors == "bootstrap" else errors
+        covariance, strays = Covariance.of(scores, analytic_errors) if scores else None, None
+        try:
+            strays = Strays.of(maximum, covariance) if covariance else None
+        except SolverError:
+            if not current_call().deadline.passed:
+                raise
+            covariance, reason = None, OUT_OF_TIME
+
+        if covariance and errors != "bootstrap":
+            return cls(maximum, scores, strays, Analytic(maximum, covariance, analytic_errors), "")
+        if errors != "bootstrap":
+            reason = reason or NOT_CURVED
+        if errors not in (None, "bootstrap") or decisions.n_groups < 2:
+            return cls(maximum, scores, strays, None, reason)
+        if resamples is None:
+            resamples = next(n for most, n in RESAMPLES.items() if len(logit.weights) <= most)
+        rows = bootstrap(maximum, decisions, resamples, seed, executor)
+        reason = reason or (NO_RESAMPLES if len(rows) < 2 else "")
+        return cls(maximum, scores, strays, Resampled(rows, logit.layout, resamples), reason)
+
+    def table(self) -> Floats:
+        """For each parameter: the two ends of its interval and its standard error, or NaN."""
+        if self.method is None or self.no_intervals:
+            return np.full((self.maximum.fitter.layout.size, 3), np.nan)
+        table = self.method.table()
+        return self.strays.widened(table) if self.strays else table
+
+    def ratio(self, top: int, bottom: int) -> Floats:
+        """The same for a ratio of two weights."""
+        if self.method is None or self.no_intervals:
+            return np.full(3, np.nan)
+        figures = self.method.ratio(top, bottom)
+        return self.strays.widened_ratio(figures, top, bottom) if self.strays else figures
+
+    @property
+    def caveat(self) -> str:
+        """Why the spread of its draws is no statistical interval, or "" if it is one."""
+        if self.no_intervals:
+            return f"they are resamples of a fit that has {self.no_intervals}"
+        if self.scores and self.scores.directions.flat.size:
+            return "some weights are confounded, and all draws split them alike"
+        if not self.maximum.fitter.region.complete:
+            return "the draws ignore side constraints that have variables of their own"
+        if self.strays:
+            return "some decisions may be mistakes, for which the draws leave no room"
+        return ""
+
+
+def _unpenalised(found: Maximum, decisions: Decisions) -> Maximum | str:
     """The maximum of the likelihood itself, or why there is none to give intervals for."""
     fitter, descent = found.fitter, found.descent
     if decisions.n_groups < 2:
@@ -58,30 +149,33 @@ def unpenalised(found: Maximum, decisions: Decisions) -> Maximum | str:
             return SEPARATED
         if other.descent.converged:
             return replace(other, mistakes_in_doubt=found.mistakes_in_doubt)
-    return NO_UNPENALISED
+    return OUT_OF_TIME if current_call().deadline.passed else NO_UNPENALISED
 
 
 @dataclass(frozen=True, eq=False)
 class Analytic:
-    """The uncertainty that the likelihood's own shape shows."""
+    """Student's t around the maximum, with the covariance that the likelihood gives there.
 
-    found: Maximum
+    An estimated discount follows its profile likelihood instead, and the others move with it.
+    """
+
+    maximum: Maximum
     covariance: Covariance
     errors: Errors
 
     @property
     def center(self) -> Floats:
-        return self.found.descent.logit.parameters.vector
+        return self.maximum.descent.logit.parameters.vector
 
     @property
     def layout(self) -> Layout:
-        return self.found.fitter.layout
+        return self.maximum.fitter.layout
 
     def table(self) -> Floats:
         """For each parameter: the two ends of its interval, and its standard error."""
         layout = self.layout
-        if self.found.profile is not None:
-            table = percentiles(self.draws(4000, np.random.default_rng(0)), layout)
+        if self.maximum.profile is not None:
+            table = percentile_intervals(layout.with_rates(self._profile_draws))
             ends = self._along_profile(self._discount_quantile(TAILS))
             table[layout.discount, :2] = ends[:, layout.discount]
             return table
@@ -90,7 +184,7 @@ class Analytic:
         error[columns] = np.sqrt(covariance.matrix.diagonal())
         freedom[columns] = covariance.degrees_of_freedom(np.eye(len(columns)))
         ends = self.center[:, None] + stdtrit(freedom[:, None], TAILS) * error[:, None]
-        ends[layout.weights] = self.found.fitter.region.clip(ends[layout.weights].T).T
+        ends[layout.weights] = self.maximum.fitter.region.clip(ends[layout.weights].T).T
         # The delta method takes the log odds of a mistake back to its rate.
         rate = expit(self.center[layout.mistakes])
         ends[layout.mistakes] = expit(ends[layout.mistakes])
@@ -99,23 +193,19 @@ class Analytic:
 
     def ratio(self, top: int, bottom: int) -> Floats:
         """The same for a ratio of two weights, by Fieller's method."""
-        if self.found.profile is not None:
-            return ratio_percentiles(self.draws(4000, np.random.default_rng(0)), top, bottom)
-        root, (a, b) = self.covariance.root, self.center[[top, bottom]]
+        if self.maximum.profile is not None:
+            return percentile_ratio(self._profile_draws[:, top], self._profile_draws[:, bottom])
+        a, b = estimates = self.center[[top, bottom]]
         if b == 0:
             return np.array([-np.inf, np.inf, np.nan])
-        coefficients = np.zeros(len(self.center))
-        np.add.at(coefficients, [top, bottom], [1.0, -a / b])
-        estimated = coefficients[self.covariance.scores.columns, None]
-        t = stdtrit(self.covariance.degrees_of_freedom(estimated)[0], TAILS[1])
-        # The ratio a/b + d is in the interval where (d·b)² ≤ t²·‖gap − d·noise‖².
-        gap, noise = coefficients @ root, root[bottom]
-        error, lead = np.linalg.norm(gap) / abs(b), b**2 - t**2 * noise @ noise
-        if lead <= 0:
-            return np.array([-np.inf, np.inf, error])
-        middle = -(t**2) * (gap @ noise) / lead
-        half = np.sqrt(middle**2 + t**2 * (gap @ gap) / lead)
-        return np.array([a / b + middle - half, a / b + middle + half, error])
+        contrast = np.zeros(len(self.center))
+        np.add.at(contrast, [top, bottom], [1.0, -a / b])
+        freedom = self.covariance.degrees_of_freedom(contrast[self.covariance.scores.columns, None])
+        return fieller_ratio(estimates, self.covariance.root[[top, bottom]], freedom[0])
+
+    @cached_property
+    def _profile_draws(self) -> Floats:
+        return self.draws(PROFILE_DRAWS, np.random.default_rng(0))
 
     def draws(self, n: int, rng: np.random.Generator) -> Floats:
         """n rows of parameters, from Student's t around the estimate."""
@@ -125,13 +215,13 @@ class Analytic:
         if np.isfinite(freedom):
             noise *= np.sqrt(freedom / rng.chisquare(freedom, (n, 1)))
         centers, roots = np.tile(self.center, (n, 1)), [self.covariance.root] * n
-        if (profile := self.found.profile) is not None:
+        if (profile := self.maximum.profile) is not None:
             distances = self._discount_quantile(rng.uniform(1e-9, 1 - 1e-9, n))
             centers = self._along_profile(distances)
             nearest = np.abs(profile.distances - distances[:, None]).argmin(axis=1)
             by_point = {i: self._root_at(i) for i in set(nearest.tolist())}
             roots = [by_point[i] for i in nearest]
-        region, weights, draws = self.found.fitter.region, self.layout.weights, []
+        region, weights, draws = self.maximum.fitter.region, self.layout.weights, []
         for center, root, z in zip(centers, roots, noise, strict=True):
             draw = center + root @ z
             if not region.contains(draw[weights]):
@@ -142,7 +232,7 @@ class Analytic:
 
     @cached_property
     def _discount_quantile(self) -> Callable[[Floats], Floats]:
-        """From a probability to a distance along the profile."""
+        """From a probability to a signed root of the likelihood ratio, the profile's distance."""
         test = discount_test(self.covariance.scores) if self.errors == "clustered" else None
         scale = np.sqrt(max(test.inflation, 1.0)) if test else 1.0
         freedom = test.degrees_of_freedom if test else np.inf
@@ -150,7 +240,7 @@ class Analytic:
 
     def _along_profile(self, distances: Floats) -> Floats:
         """The best parameters at these distances from the best discount."""
-        profile, discount = self.found.profile, self.layout.discount
+        profile, discount = self.maximum.profile, self.layout.discount
         assert profile is not None
         known = np.array([fit.logit.parameters.vector for fit in profile.fits])
         known[:, discount] = logit(known[:, discount])
@@ -162,39 +252,24 @@ class Analytic:
 
     def _root_at(self, point: int) -> Floats:
         """Weights change their scale with the discount, and so do their errors."""
-        assert self.found.profile is not None
-        there, decisions = self.found.profile.fits[point].logit, self.covariance.scores.decisions
-        covariance = Covariance.of(Scores.of(self.found.fitter, there, decisions), self.errors)
+        assert self.maximum.profile is not None
+        there, decisions = self.maximum.profile.fits[point].logit, self.covariance.scores.decisions
+        covariance = Covariance.of(Scores.of(self.maximum.fitter, there, decisions), self.errors)
         return (covariance or self.covariance).root
 
 
 @dataclass(frozen=True, eq=False)
 class Resampled:
-    """The uncertainty that a bootstrap shows."""
+    """The bootstrap's distribution."""
 
     rows: Floats
+    """The parameters of each resample whose fit converged in time."""
     layout: Layout
+    resamples: int
+    """How many were drawn."""
 
     def table(self) -> Floats:
-        return percentiles(self.rows, self.layout)
+        return percentile_intervals(self.layout.with_rates(self.rows))
 
     def ratio(self, top: int, bottom: int) -> Floats:
-        return ratio_percentiles(self.rows, top, bottom)
-
-
-def percentiles(draws: Floats, layout: Layout) -> Floats:
-    """For each parameter: the ends of the middle 95% of the draws, and their deviation."""
-    return _summary(layout.with_rates(draws))
-
-
-def ratio_percentiles(draws: Floats, top: int, bottom: int) -> Floats:
-    """The same for a ratio, which has no bounds if its denominator may be 0."""
-    low, high = np.quantile(draws[:, bottom], TAILS)
-    if low <= 0 <= high:
-        return np.array([-np.inf, np.inf, np.nan])
-    draws = draws[draws[:, bottom] != 0]
-    return np.asarray(_summary(draws[:, [top]] / draws[:, [bottom]])[0])
-
-
-def _summary(draws: Floats) -> Floats:
-    return np.column_stack([*np.quantile(draws, TAILS, axis=0), draws.std(axis=0, ddof=1)])
+        return percentile_ratio(self.rows[:, top], self.rows[:, bottom])

@@ -148,6 +148,7 @@ def recover(
         floor=floor,
         r_max=r_max,
         consistent=problem,
+        _given_r_max=r_max,
     )
 
 

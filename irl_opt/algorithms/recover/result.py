@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
-from irl_opt.language.units import bound_sizes
-from irl_opt.language.variables import Weight
+from irl_opt.algorithms.inference.uncertainty import Inference
+from irl_opt.algorithms.recover.uncertainty import ConsistentRewards
+from irl_opt.lp.registry import SolverLike
+from irl_opt.numerics.arrays import Floats
 from irl_opt.problem import Problem
+from irl_opt.runtime.call import current_call
 from irl_opt.runtime.deadline import TimeLimit
 from irl_opt.runtime.progress import Progress
 from irl_opt.solving.ranges import Ranges
@@ -19,7 +22,7 @@ from irl_opt.solving.solution import Solution
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Recovery(Solution):
+class Recovery(Solution, Inference):
     """A `Solution`, with the choices that `recover` made. Its timings cover all its work.
 
     Attributes
@@ -44,33 +47,51 @@ class Recovery(Solution):
     floor: float
     r_max: float
     consistent: Problem
+    _given_r_max: float
+    _solver: SolverLike = field(default_factory=lambda: current_call().solver)
+
+    @property
+    def policy(self) -> Floats:
+        """S×A: the expert's policy."""
+        return np.array(self.point.scope.experts[0].policy)
 
     @cached_property
+    def uncertainty(self) -> ConsistentRewards:
+        """The rewards that explain the policy, as `predict` and `improve` read them."""
+        return ConsistentRewards(
+            self._solver, self.consistent, self.point, self.features, self.policy, self._given_r_max
+        )
+
+    @property
     def held(self) -> Hashable | None:
         """The weight that `ranges` holds at its value, or None if side constraints set the scale.
 
         It is the one that contributes most.
         """
-        if bound_sizes(self.consistent) and _sets_scale(self.consistent):
-            return None
-        point = self.point
-        return point.scope.names[np.abs(point.weights * point.scope.sizes).round(9).argmax()]
+        with self.uncertainty.call():
+            return self.uncertainty.held
 
     @property
     def at_scale(self) -> Problem:
         """The rewards that explain the policy and have the scale of this one."""
-        if self.held is None:
-            return self.consistent
-        value = self.point.weights[self.point.scope.names.position(self.held, "held")]
-        return self.consistent.subject_to(Weight(self.held) == value)
+        with self.uncertainty.call():
+            return self.uncertainty.at_scale
 
-    def ranges(self, *, time_limit: TimeLimit = None, progress: Progress | None = None) -> Ranges:
+    def ranges(
+        self,
+        *,
+        solver: SolverLike = "auto",
+        time_limit: TimeLimit = None,
+        progress: Progress | None = None,
+    ) -> Ranges:
         """Find how far each weight could lie, among all the rewards that explain the policy.
 
         Every multiple of a reward explains it too, so the weight `held` keeps its value.
 
         Parameters
         ----------
+        solver : str or Backend, optional
+            By default the one that `recover` was given.
         time_limit : float, optional
             Seconds for the whole call.
         progress : callable, optional
@@ -86,10 +107,5 @@ class Recovery(Solution):
         SolverError
             If an end could not be verified in time.
         """
-        return self.at_scale.ranges(time_limit=time_limit, progress=progress)
-
-
-def _sets_scale(problem: Problem) -> bool:
-    """Whether the side constraints keep some weight away from both zero and infinity."""
-    low, high = problem.ranges().to_frame().to_numpy().T
-    return bool((np.isfinite(low) & np.isfinite(high) & (np.sign(low) * np.sign(high) > 0)).any())
+        with self.uncertainty.call(solver, time_limit, progress):
+            return self.uncertainty.at_scale.ranges(progress=progress)

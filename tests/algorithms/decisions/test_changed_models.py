@@ -6,7 +6,6 @@ import pytest
 
 import irl_opt as irl
 from irl_opt.algorithms.decisions.change import changed_features
-from irl_opt.algorithms.fit.result import Chooser
 from irl_opt.model.features import as_features
 
 SHOP = irl.MDP(
@@ -83,14 +82,14 @@ def test_todays_policy_is_never_read_in_another_order():
     by_label = irl.improve(costs, turned, baseline=irl.read_policy(today, turned))
     assert not by_label.improved
     assert np.array_equal(irl.improve(costs, turned, baseline=costs).baseline, by_label.baseline)
-    with pytest.raises(irl.InputError, match="today's policy by position"):
+    with pytest.raises(irl.InputError, match="ambiguous"):
         irl.improve(costs, turned, baseline=irl.plan(shop.mdp, shop.reward).policy)
 
 
 def test_draws_that_would_never_arrive_are_left_out_and_counted():
     today, table = roads("c"), LINKS[["time"]]
     trips = irl.sample_log(
-        today, Chooser(pd.Series({"time": -0.5})).policy(today, table), episodes=100, steps=50
+        today, irl.Chooser(pd.Series({"time": -0.5})).policy(today, table), episodes=100, steps=50
     )
     drivers = irl.fit(today, trips, features=table, intercept=0.4)
     # The round trip a, b, a takes 3 and pays the intercept twice. Now it only just costs something.

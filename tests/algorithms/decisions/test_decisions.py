@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import irl_opt as irl
 from irl_opt import L1, Weight, Weights
-from irl_opt.algorithms.decisions import improve as improving
+from irl_opt.algorithms.decisions import guarantees
 from irl_opt.bench.targets.decisions import Case
 from tests.judge import World
 from tests.worlds import SOLVERS, mdp_of, seeds, treatment, worlds
@@ -200,7 +200,7 @@ def test_the_bus_engines(data):
     fit = irl.fit(mdp, irl.read_log(folder / "decisions.csv", **BUS_COLUMNS), features=features)
     for price, expected in [(0.5, 32.9), (1, 14.8), (2, 5.7)]:
         priced = features.assign(replacement=features.replacement * price)
-        prediction = irl.predict(fit, features=priced, draws=20)
+        prediction = irl.predict(fit, features=priced, draws=40)
         value, low, high = 1200 * prediction.actions.loc["replace"]
         assert value == pytest.approx(expected, abs=0.05)
         assert 0 < low < value < high < 2 * value
@@ -351,7 +351,7 @@ def test_a_fit_bounds_the_loss_of_its_worst_draws():
 
 def test_wrong_rows_fail_the_check(monkeypatch):
     case = Case.of(12, 0, 0.05)
-    for risk in (improving._EveryReward, improving._Draws):
+    for risk in (guarantees.EveryReward, guarantees.WorstDraws):
         monkeypatch.setattr(risk, "constraints", lambda *_: [])
     with pytest.raises(irl.SolverError, match="may lose under a reward that explains"):
         irl.improve(case.recovered(), case.changed, baseline=case.expert)

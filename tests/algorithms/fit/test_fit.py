@@ -379,5 +379,5 @@ def test_a_loss_with_large_rounding_errors_settles(seed):
     assert result.converged and result.objective > 1e4
     for move in (-0.01, 0.01):
         moved = fit(subject_to=irl.Weight(0) == result.weights[0] + move)
-        penalty = 0.001 * moved.logit.features.sizes[0] * abs(moved.weights[0])
+        penalty = 0.001 * moved.features.sizes[0] * abs(moved.weights[0])
         assert moved.objective + penalty > result.objective

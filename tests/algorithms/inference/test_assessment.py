@@ -246,7 +246,9 @@ def test_a_wrong_discount_is_rejected_and_can_be_estimated():
     log = irl.sample_log(world.mdp, policy, episodes=200, steps=200)
     right, wrong = (irl.fit(world.mdp, log, features=features, discount=x) for x in (0.95, 0.999))
     assert mark(right, "reject the discount") is None and mark(right, "excludes zero") == "pass"
-    assert mark(wrong, "a smaller one fits") == "fail" and mark(wrong, "excludes zero") == "note"
+    assert (
+        mark(wrong, "a smaller discount fits") == "fail" and mark(wrong, "excludes zero") == "note"
+    )
     result = irl.fit(world.mdp, log, features=features, discount="estimate")
     table = result.assess(errors="hessian").to_frame().set_index("name")
     assert ((table["low"] < [*truth, 0.95]) & (table["high"] > [*truth, 0.95])).all()

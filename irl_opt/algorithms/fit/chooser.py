@@ -1,0 +1,124 @@
+"""A noisy expert who can choose in any model, and draws of such experts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import pandas as pd
+
+from irl_opt.errors import InputError
+from irl_opt.logit.likelihood import Logit
+from irl_opt.logit.parameters import Parameters
+from irl_opt.logit.route_logit import logit_of
+from irl_opt.model.features import Features, as_features
+from irl_opt.model.labels.names import listing
+from irl_opt.model.mdp import MDP, as_mdp
+from irl_opt.numerics.arrays import Floats
+from irl_opt.runtime.arguments import number
+from irl_opt.types import Discount, FeaturesLike
+
+
+@dataclass(frozen=True, eq=False)
+class Chooser:
+    """A noisy expert, apart from any MDP.
+
+    Attributes
+    ----------
+    weights
+        By the name of each feature.
+    intercept
+        What each step pays, beside the features.
+    mistake_rate
+        The share of decisions that are drawn at random from the allowed actions.
+    discount
+        The expert's own, or None to take that of the MDP.
+    """
+
+    weights: pd.Series[float]
+    intercept: float = 0.0
+    mistake_rate: float = 0.0
+    discount: Discount | None = None
+
+    def __post_init__(self) -> None:
+        number(self.intercept, "the intercept")
+        if number(self.mistake_rate, "the mistake rate", least=0) >= 1:
+            raise InputError(f"the mistake rate must be below 1, not {self.mistake_rate:g}")
+
+    def logit(self, features: Features, near: Logit | None = None) -> Logit:
+        """This expert in the features' MDP. A similar expert in that MDP, `near`, saves time."""
+        names = features.names
+        if len(names) != len(self.weights):
+            raise InputError(
+                f"the features are {listing(names)}, but the weights are for "
+                f"{listing(self.weights.keys())}"
+            )
+        weights = names.vector(self.weights, "the fitted weights")
+        mdp = features.mdp if self.discount is None else features.mdp.with_discount(self.discount)
+        parameters = Parameters.of(weights, self.intercept, self.mistake_rate, mdp.gamma)
+        return logit_of(features, parameters, near)
+
+    def policy(self, mdp: MDP, features: FeaturesLike | Features | None = None) -> Floats:
+        """The probability of each action, mistakes included.
+
+        Parameters
+        ----------
+        mdp
+            Any MDP.
+        features
+            On that MDP, with the names of the weights in any order.
+
+        Returns
+        -------
+        numpy.ndarray
+            S×A.
+
+        Raises
+        ------
+        InputError
+            If the features' names are not those of the weights.
+        """
+        return self.logit(as_features(as_mdp(mdp, "policy"), features)).choices
+
+
+@dataclass(frozen=True, eq=False)
+class Draws:
+    """Draws of all the parameters of a fit.
+
+    Attributes
+    ----------
+    choosers
+        One noisy expert for each draw.
+    caveat
+        Why the spread of the draws is no statistical interval, or "" if it is one.
+    """
+
+    choosers: list[Chooser]
+    caveat: str
+
+    @property
+    def weights(self) -> pd.DataFrame:
+        """A row for each draw, and a column for each feature."""
+        return pd.DataFrame([chooser.weights for chooser in self.choosers]).reset_index(drop=True)
+
+    def policies(
+        self, mdp: MDP, features: FeaturesLike | Features | None = None
+    ) -> Iterator[Floats]:
+        """Compute the expert's policy under each draw in turn.
+
+        Parameters
+        ----------
+        mdp : MDP
+            The model, which may differ from the one that was fitted.
+        features : FeaturesLike, optional
+            As in `Chooser.policy`.
+
+        Yields
+        ------
+        numpy.ndarray
+            The S×A probabilities of the actions.
+        """
+        checked, logit = as_features(as_mdp(mdp, "policies"), features), None
+        for chooser in self.choosers:
+            logit = chooser.logit(checked, logit)
+            yield logit.choices

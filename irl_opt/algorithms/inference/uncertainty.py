@@ -1,0 +1,145 @@
+"""What the data leave open about an expert, in one form for every method of estimation.
+
+`predict` and `improve` read only this. A method supports both by deriving its result from
+`Inference`, and giving it an `Uncertainty` of its own.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import ClassVar, Literal, TypeAlias
+
+from irl_opt.errors import InputError
+from irl_opt.language.constraint import Constraint
+from irl_opt.lp.registry import SolverLike
+from irl_opt.model.features import Features
+from irl_opt.model.mdp import MDP
+from irl_opt.numerics.arrays import Floats
+from irl_opt.problem import Problem
+from irl_opt.runtime.call import Call, call_context, is_auto
+from irl_opt.runtime.deadline import TimeLimit
+from irl_opt.runtime.progress import Progress
+
+Answers: TypeAlias = Mapping[Hashable, Hashable]
+"""By state of a changed model, the action that the expert says they would take."""
+
+
+class Inference(ABC):
+    """A result that knows what its data leave open, as those of `recover` and `fit` do."""
+
+    @property
+    @abstractmethod
+    def features(self) -> Features:
+        """Those that the weights are for, in the model as it was given."""
+
+    @property
+    def mdp(self) -> MDP:
+        """The model in which the expert was observed."""
+        return self.features.mdp
+
+    @property
+    @abstractmethod
+    def policy(self) -> Floats:
+        """S×A: the probability of each action of the expert in that model."""
+
+    @property
+    @abstractmethod
+    def uncertainty(self) -> Uncertainty:
+        """What the data leave open, as `predict` and `improve` read it."""
+
+
+def as_inference(result: object, caller: str) -> Inference:
+    """Check the result that a user passed to `caller`."""
+    if not isinstance(result, Inference):
+        raise InputError(
+            f"{caller} takes a result of recover or fit, not a {type(result).__name__}; for a "
+            "reward that you know, use plan"
+        )
+    return result
+
+
+@dataclass(frozen=True, eq=False)
+class Uncertainty(ABC):
+    """The experts who could have given the data. The methods work within the current call."""
+
+    kind: ClassVar[Literal["set", "distribution"]]
+    """A set holds every expert who explains the data exactly, and none is likelier than another.
+    A distribution is that of a statistical estimate, so its quantiles have a confidence level."""
+
+    solver: SolverLike
+    """The one that the estimate was asked to use."""
+
+    def call(
+        self,
+        solver: SolverLike = "auto",
+        time_limit: TimeLimit = None,
+        progress: Progress | None = None,
+    ) -> AbstractContextManager[Call]:
+        """The context of a later call on the estimate, in which "auto" is the estimate's solver."""
+        return call_context(self.solver if is_auto(solver) else solver, time_limit, progress)
+
+    @abstractmethod
+    def forecast(self, features: Features, n: int, seed: int, answers: Answers | None) -> Forecast:
+        """How the estimated expert and up to `n` draws behave in the model of these features."""
+
+    @abstractmethod
+    def rewards(
+        self, features: Features, n: int, seed: int, constraints: list[Constraint]
+    ) -> RewardSet | RewardDraws:
+        """The weights of these features that may be the true ones, given further `constraints`.
+
+        Where they cannot be written as inequalities, they are up to `n` draws.
+        """
+
+
+@dataclass(frozen=True, eq=False)
+class Behaviour:
+    """What one drawn expert does in a model."""
+
+    policy: Floats
+    """S×A."""
+    visits: Floats | None = None
+    """The expected visits to each state in an episode, where finding the policy gave them too."""
+
+
+@dataclass(frozen=True, eq=False)
+class Forecast:
+    """What the estimated expert and the drawn ones do in a model."""
+
+    weights: Floats
+    policy: Floats
+    """S×A, under `weights`."""
+    draws: Iterable[Behaviour | None]
+    """To be read once, since they may be computed as they are read. None stands for an expert who
+    would never end an episode, and so has no policy."""
+    caveat: str = ""
+    """Why the draws say less than they seem to."""
+
+
+@dataclass(frozen=True, eq=False)
+class RewardSet:
+    """Every reward that may be the true one: the weights w with rows·w + offsets ≥ 0."""
+
+    weights: Floats
+    """The estimate, which is one of them."""
+    rows: Floats
+    offsets: Floats
+    declared: Problem
+    """The same set as it was declared, for a check that does not rely on the rows."""
+    at_scale: Problem
+    """The part of it that has the scale of the estimate."""
+    size: float
+    """What a typical feature contributes to the estimated reward."""
+    caveat: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class RewardDraws:
+    """Rewards that may be the true one, each as likely as the next."""
+
+    draws: Floats
+    """A row of weights for each."""
+    caveat: str = ""
