@@ -51,7 +51,7 @@ def profile_figure(profile: pd.DataFrame, decisions: float, estimate: pd.Series[
 
 
 def calibration_figure(rates: pd.DataFrame) -> Figure:
-    """Pairs of like fitted rate are taken together, so that rare actions show."""
+    """Pairs are binned by their fitted rate, so that rare actions are visible."""
     figure, (ax,) = new_figure(size=(4.2, 3.4))
     rates = rates.sort_values("fitted")
     sums = rates[["fitted", "observed"]].mul(rates["visits"], axis=0).assign(n=rates["visits"])
@@ -71,7 +71,7 @@ def by_state_figure(rates: pd.DataFrame) -> Figure:
     figure, (ax,) = new_figure(size=(4.2, 3.4))
     level = pd.to_numeric(rates["state"].astype(str), errors="coerce")
     rates = rates.assign(level=level).sort_values("level")
-    # Where the fitted rate jumps about, the numbers are mere names.
+    # Where the fitted rate is erratic along numbered states, the numbers form no scale.
     smooth = rates["fitted"].diff().abs().sum() <= 3 * np.ptp(rates["fitted"].to_numpy())
     if np.isfinite(level).all() and smooth and 1 < len(rates) <= MOST_POINTS:
         area = 6 + 40 * rates["visits"] / rates["visits"].max()

@@ -64,7 +64,7 @@ def _verdicts(prediction: Prediction) -> list[Verdict]:
 
 
 def _rows(prediction: Prediction, kind: str) -> tuple[pd.DataFrame, int]:
-    """Those of one kind, or the ones that change most, and how many there are in all."""
+    """The rows of one kind, cut to those that change most, and their number before the cut."""
     table = prediction.to_frame()
     table = table[table["kind"] == kind].drop(columns="kind")
     table = table.rename(columns={"name": kind, "value": "predicted"})

@@ -104,31 +104,31 @@ def _old_entries(old: MDP, new: MDP) -> Ints:
 def _carried_features(old: Features, mdp: MDP) -> Features:
     """Today's values, with those that depend on the next state averaged over the new moves."""
     if not old.by_move or mdp.links is not None:  # A link has only one next state.
-        return _same_values(old, mdp)
+        return _copied_features(old, mdp)
     moving = as_features(mdp, old.by_move)
     placing = selector(old.names.positions(moving.names, "features"), len(old.names))
     matrix = moving.matrix @ placing
     if len(moving.names) < len(old.names):
         others = csr(old.matrix * (placing.sum(axis=0) == 0))
-        rest = _same_values(replace(old, matrix=others), mdp)
+        rest = _copied_features(replace(old, matrix=others), mdp)
         matrix = matrix + (rest.matrix if rest.per_action else _at_pairs(mdp) @ rest.matrix)
     return Features(mdp, csr(matrix), old.names, per_action=True)
 
 
 def _at_pairs(mdp: MDP) -> Sparse:
-    """(S·A)×S: it writes a value by state into each of the state's pairs that pay."""
+    """(S·A)×S: it turns a feature by state into one by state and action."""
     return selector(np.arange(mdp.allowed.size) // mdp.n_actions, mdp.n_states, paying(mdp).ravel())
 
 
-def _same_values(old: Features, mdp: MDP) -> Features:
-    """Each state, pair and ending of the changed model with the values that it has today."""
+def _copied_features(old: Features, mdp: MDP) -> Features:
+    """Today's values, copied by label to each state and pair of the changed model."""
     before, matrix = old.mdp, old.matrix
-    first = np.arange(before.n_states)
+    first = np.arange(before.n_states)  # For each state, a row of the matrix that has its values.
     of_state = np.array([name in old.by_state or not old.per_action for name in old.names])
     if old.per_action:
         first = first * before.n_actions + paying(before).argmax(axis=1)
     by_state = csr(matrix[first] * of_state)
-    states, _ = _same_rows(by_state, _Rows.of_states(before), _Rows.of_states(mdp))
+    states, _ = _matching_rows(by_state, _Rows.of_states(before), _Rows.of_states(mdp))
     if (states == ABSENT).any():
         raise _unknown(mdp.state(int(states.argmin())))
     if not old.per_action:
@@ -136,27 +136,33 @@ def _same_values(old: Features, mdp: MDP) -> Features:
 
     by_action = csr(matrix * ~of_state)
     by_pair, pairs = csr(by_action[np.flatnonzero(before.allowed)]), np.flatnonzero(mdp.allowed)
-    found, _ = _same_rows(by_pair, _Rows.of_pairs(before, before), _Rows.of_pairs(mdp, before))
+    found, _ = _matching_rows(by_pair, _Rows.of_pairs(before, before), _Rows.of_pairs(mdp, before))
     if (found == ABSENT).any():
         raise _unknown(mdp.pair(int(pairs[found.argmin()])))
-    at_states = by_state[states] + _on_arrival(old, csr(by_action[first]), of_state, mdp, states)
+    at_states = by_state[states] + _terminal_values(
+        old, csr(by_action[first]), of_state, mdp, states
+    )
     matrix = csr(_at_pairs(mdp) @ at_states + selector(pairs, mdp.allowed.size).T @ by_pair[found])
     matrix.eliminate_zeros()
     return Features(mdp, matrix, old.names, per_action=True)
 
 
-def _on_arrival(old: Features, paid: Sparse, of_state: Mask, mdp: MDP, states: Ints) -> Sparse:
-    """S×k: what the features by action pay in the terminal states, wherever the horizon now is."""
+def _terminal_values(old: Features, paid: Sparse, of_state: Mask, mdp: MDP, states: Ints) -> Sparse:
+    """S×k: what the features by action pay in the changed model's terminal states.
+
+    `paid` has today's values by state, and `states` the row of it for each new state.
+    """
     ends = np.flatnonzero(mdp.terminal)
     paid = csr(paid[np.flatnonzero(old.mdp.terminal)])
     today, changed = (_Rows.of_states(model, model.terminal) for model in (old.mdp, mdp))
-    found, matched = _same_rows(paid, today, changed)
+    found, matched = _matching_rows(paid, today, changed)
     if (unclear := matched & (found == ABSENT)).any():
         raise _unknown(mdp.state(int(ends[unclear.argmax()])))
     values = selector(ends[matched], mdp.n_states).T @ paid[found[matched]]
     if mdp.links is not None:
         return csr(values)
-    # A state that has become terminal, and not only at a horizon, keeps what all its actions paid.
+    # A state that is newly terminal, other than at a horizon, pays what all its actions had in
+    # common.
     original, index = mdp.over(mdp.states.parts[mdp.stacking.added :])
     ended = ends[~matched & original.terminal[index[ends]]]
     shared = csr(old.parts[0].matrix * ~of_state)[states[ended]]
@@ -165,7 +171,7 @@ def _on_arrival(old: Features, paid: Sparse, of_state: Mask, mdp: MDP, states: I
 
 @dataclass(frozen=True, eq=False)
 class _Rows:
-    """Some states or pairs of a model. An action is numbered as today's model names it."""
+    """Some states or pairs of a model. Actions have the positions of their names in today's."""
 
     mdp: MDP
     states: Ints
@@ -183,10 +189,11 @@ class _Rows:
         return cls(mdp, pairs // mdp.n_actions, today.action_names(pairs[:0])[0].locate(names)[at])
 
 
-def _same_rows(values: Sparse, old: _Rows, new: _Rows) -> tuple[Ints, Mask]:
-    """For each new row, the row of today's `values` or ABSENT; and whether any row matches it.
+def _matching_rows(values: Sparse, old: _Rows, new: _Rows) -> tuple[Ints, Mask]:
+    """For each new row, the row of today's `values` to copy, or ABSENT; and whether any matches.
 
-    A row whose step, context or destination is new takes the values on which today's all agree.
+    A row whose step, context or destination is new matches today's rows for all the others. It has
+    one to copy only if those all hold the same values.
     """
     found, matched = np.full(len(new.states), ABSENT), np.zeros(len(new.states), bool)
     for old_groups, new_groups in _groupings(old.mdp, new.mdp):
@@ -204,7 +211,10 @@ def _same_rows(values: Sparse, old: _Rows, new: _Rows) -> tuple[Ints, Mask]:
 
 
 def _groupings(old: MDP, new: MDP) -> Iterator[tuple[Ints, Ints]]:
-    """Each state's group in both models: by its whole label, then with ever fewer added parts."""
+    """A group for each state of both models: by its whole label, then by ever fewer of its parts.
+
+    Only a step, a context or a destination is left out.
+    """
     yield np.arange(old.n_states), old_states(old, new)
     added, own = old.states.parts[: old.stacking.added], old.states.parts[old.stacking.added :]
     for size in reversed(range(len(added))):

@@ -91,7 +91,7 @@ class Rates:
         )
 
     def of_visits(self, policy: Floats, visits: Floats) -> Floats:
-        """The figures of so many visits to each state."""
+        """The figures of a policy that visits each state so often."""
         pairs, terminal = visits[:, None] * policy, self.features.mdp.terminal
         pairs[terminal, 0] = visits[terminal]  # That entry holds a terminal state's own features.
         collected = (pairs.ravel() if self.features.per_action else visits) @ self.features.matrix

@@ -69,7 +69,8 @@ class LikelyChoosers(Uncertainty):
         if not isinstance(found.method, Resampled):
             return found.method.draws(n, np.random.default_rng(seed)), found.caveat
         if not len(found.method.rows):
-            raise SolverError("no resample had a verified fit in time, so there are no draws")
+            late = " within the time limit" * current_call().deadline.passed
+            raise SolverError(f"no resample had a verified fit{late}, so there are no draws")
         return found.method.rows, found.caveat
 
     def _chooser(self, drawn: Parameters) -> Chooser:

@@ -1,4 +1,4 @@
-"""What the results of the methods that estimate a reward have in common."""
+"""The base of the results that wrap the `Solution` of their last linear program."""
 
 from __future__ import annotations
 

@@ -73,17 +73,44 @@ def test_a_prediction_in_a_network_counts_each_link():
     assert np.allclose(rows, [[0.5, 0.0], [0.0, 0.5]])
 
 
-def test_todays_policy_is_never_read_in_another_order():
-    shop = irl.examples.maintenance()
-    costs = irl.recover(shop.mdp, shop.policy, features=shop.features)
-    today = irl.tables.policy_frame(shop.mdp, shop.policy)
-    moves = dict(reversed(list(zip(shop.mdp.actions, shop.mdp.transitions, strict=True))))
-    turned = irl.MDP(moves, shop.mdp.discount, states=shop.mdp.states)
-    by_label = irl.improve(costs, turned, baseline=irl.read_policy(today, turned))
-    assert not by_label.improved
-    assert np.array_equal(irl.improve(costs, turned, baseline=costs).baseline, by_label.baseline)
-    with pytest.raises(irl.InputError, match="ambiguous"):
-        irl.improve(costs, turned, baseline=irl.plan(shop.mdp, shop.reward).policy)
+@pytest.mark.parametrize("turn", ["states", "actions"])
+def test_an_array_that_two_orders_read_differently_is_refused(turn):
+    shop = irl.examples.maintenance(8)
+    mdp, features = shop.mdp, shop.features
+    costs = irl.recover(mdp, shop.policy, features=features)
+    s, a = (slice(None, None, -1 if turn == x else 1) for x in ("states", "actions"))
+    moves = [matrix.toarray()[s, s] for matrix in mdp.transitions[a]]
+    turned = irl.MDP(moves, mdp.discount, states=list(mdp.states)[s], actions=list(mdp.actions)[a])
+    # Neither is today's: the rule must not depend on recognising the values.
+    doubled = {name: 2 * np.asarray(values) for name, values in features.items()}
+    other = np.arange(8) // 6
+    with pytest.raises(irl.InputError, match=r"ambiguous.*Give the features by label"):
+        irl.predict(costs, turned, features=doubled)
+    with pytest.raises(irl.InputError, match=r"ambiguous.*Give the baseline by label"):
+        irl.improve(costs, turned, baseline=other)
+
+    labelled = {
+        name: pd.Series(x, mdp.states) if x.ndim == 1 else pd.DataFrame(x, mdp.states, mdp.actions)
+        for name, x in doubled.items()
+    }
+    prediction = irl.predict(costs, turned, features=labelled, draws=2)
+    assert np.array_equal(prediction.policy[s, a], costs.policy)
+    by_state = dict(zip(mdp.states, mdp.actions.pick(other), strict=True))
+    for given, expected in [(by_state, np.eye(3)[other]), (costs, costs.policy)]:
+        assert np.array_equal(irl.improve(costs, turned, baseline=given).baseline[s, a], expected)
+    # Both orders read this array alike.
+    assert irl.improve(costs, turned, baseline=np.full((8, 3), 1 / 3)).improved
+
+
+def test_terminal_states_in_another_order_make_an_array_ambiguous_too():
+    def model(*ends):
+        return irl.MDP([np.eye(3)[[1, 1, 2]]], 0.9, states=["start", *ends], terminal=ends)
+
+    for values in ([0, 1, -1], [[0], [1], [-1]]):
+        today = as_features(model("win", "lose"), {"prize": values})
+        with pytest.raises(irl.InputError, match=r"ambiguous.*state 'lose'"):
+            changed_features(today, model("lose", "win"), {"prize": values}, "predict")
+        changed_features(today, model("win", "lose"), {"prize": values}, "predict")
 
 
 def test_draws_that_would_never_arrive_are_left_out_and_counted():

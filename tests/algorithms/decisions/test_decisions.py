@@ -12,7 +12,10 @@ from hypothesis import strategies as st
 import irl_opt as irl
 from irl_opt import L1, Weight, Weights
 from irl_opt.algorithms.decisions import guarantees
+from irl_opt.algorithms.decisions.rates import Rates
 from irl_opt.bench.targets.decisions import Case
+from irl_opt.model.features import as_features
+from tests.algorithms.fit.test_fit import coin
 from tests.judge import World
 from tests.worlds import SOLVERS, mdp_of, seeds, treatment, worlds
 
@@ -240,6 +243,36 @@ def test_figures_count_from_the_start_and_may_be_infinite():
         )
 
 
+@pytest.mark.parametrize("unit", [1, 0.1, 1e-9, 1e9])
+@pytest.mark.parametrize(("start", "total"), [(0, 5 / 3), (1, -4 / 3), (None, 0)])
+def test_gains_and_losses_that_cancel_on_a_cycle_have_a_finite_total(unit, start, total):
+    mdp = irl.MDP([np.eye(4)[[1, 2, 0, 3]]], 0.9, terminal={3}, start=start)
+    tables = {"swings": [3, -1, -2, 0], "drifts": [3, -1, -2.000001, 0], "end": [0, 0, 0, 1]}
+    rates = Rates(as_features(mdp, pd.DataFrame(tables) * unit))
+    # From state 0 the partial sums are 3, 2, 0, 3, 2, 0 and so on.
+    assert rates.of(mdp.allowed * 1.0)[1:] / unit == pytest.approx([total, -np.inf, 0], abs=1e-6)
+
+
+def test_too_few_draws_of_a_fit_give_no_interval(tmp_path):
+    mdp, log, features = coin(60, 40)
+    fit = irl.fit(mdp, log, features=features)
+    one, few, enough = (irl.predict(fit, draws=n) for n in (1, 39, 40))
+    assert [x.intervals for x in (one, few, enough)] == ["spread", "spread", "statistical"]
+    assert one.to_frame()[["low", "high"]].isna().all(axis=None) and "40 draws" in few.caveat
+    one.save(tmp_path / "one.md")
+    assert "single draw" in (tmp_path / "one.md").read_text(encoding="utf-8")
+    with pytest.raises(irl.InputError, match="takes 20 draws"):
+        irl.improve(fit, baseline=fit, draws=19)
+
+
+def test_the_loops_over_draws_keep_the_time_limit():
+    for result in (shop(), treated()[2]):
+        with pytest.raises(irl.SolverError, match="time limit"):
+            irl.predict(result, time_limit=1e-9)
+        with pytest.raises(irl.SolverError, match="time limit"):
+            irl.improve(result, baseline=result, time_limit=1e-9)
+
+
 def test_a_changed_model_is_matched_by_its_labels():
     case, found = moved()
     back = slice(None, None, -1)
@@ -323,6 +356,32 @@ def test_limits_on_the_policy():
     assert limited.policy[0].tolist() == pytest.approx([0.25, 0.75])
     with pytest.raises(irl.InfeasibleError, match=r"baseline meets Occupancy\(mdp\)\[0\] <= 0.5"):
         irl.improve(found, baseline=[0], subject_to=first <= 0.5)
+    limits = [first <= 3, irl.Occupancy(mdp) <= 1.5]
+    with pytest.raises(irl.InfeasibleError, match=r"baseline meets Occupancy\(mdp\) <= 1.5; loos"):
+        irl.improve(found, baseline=[0], subject_to=limits)
+
+
+def test_no_bound_narrows_the_worst_gain():
+    # The rewards have w₀ = 0.25 and −0.75 ≤ w₁ ≤ 0, and w₂ ≤ 0 has no lower end.
+    mdp, policy, features = choice([0, 0, 0], [0, 1, 0], [-3, -1, 0], [0, 0, 1])
+    found = centre(mdp, policy, features, subject_to=Weight(0) == 0.25)
+    changed = np.array([[[4, 1, 0], [0, 0, 0], [0, 0, 0], [0, 0, 0]]], float)
+    assert irl.improve(found, baseline=[1], features=changed).worst_gain == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize("discount", [0.5, "average"])
+def test_a_safe_policy_is_planned_at_the_models_discount_and_not_the_experts(discount):
+    log = irl.sample_log(SHOP.mdp, 0.7 * np.eye(3)[SHOP.policy] + 0.1, episodes=20, steps=30)
+    fit = irl.fit(SHOP.mdp, log, features=SHOP.features, discount=discount, mistakes=False)
+    default, given = (irl.improve(fit, *mdp, baseline=fit, draws=40) for mdp in ([], [SHOP.mdp]))
+    assert default.mdp is given.mdp is fit.mdp is SHOP.mdp
+    before, after = (
+        irl.feature_expectations(SHOP.mdp, policy, features=SHOP.features)
+        for policy in (fit.policy, default.policy)
+    )
+    assert default.gain == given.gain == pytest.approx(default.weights @ (after - before))
+    assert default.gain > 0
+    assert irl.predict(fit, draws=2).policy == pytest.approx(fit.policy)
 
 
 def test_a_rare_risk_with_no_bound_on_its_cost_is_not_taken():

@@ -293,6 +293,17 @@ def test_a_sure_sign_is_no_pass_without_beating_the_baseline():
     assert mark(result, "excludes zero for 1 of 1") == "note"
 
 
+def test_an_assessment_that_runs_out_of_time_says_what_it_lacks(plain):
+    mdp, log, features, result = plain
+    for fit in result, irl.fit(mdp, log, features=features, l1=0.01):
+        late = fit.assess(time_limit=1e-9)
+        assert late.held_out.empty and late.intervals["low"].isna().all()
+        assert mark(late, "before the fit was scored") == "note"
+        assert mark(late, "no interval: the time limit") == "note"
+        with pytest.raises(irl.SolverError, match="time limit"):
+            fit.draws(time_limit=1e-9)
+
+
 def test_draws_are_seeded_and_choose_in_another_model(plain):
     result = plain[-1]
     draws = result.draws(3, seed=1)
