@@ -93,7 +93,8 @@ class EveryReward:
         # loss unbounded. The allowance of the check outweighs it, so no bound is needed.
         allowance = L1(scale=2 * scale.tolerance * scale.units)
         worst = rewards.at_scale.minimize(change @ Weights() + allowance).solve()
-        return max(float(change @ worst.weights.to_numpy()), 0.0)
+        gain = float(change @ worst.weights.to_numpy())
+        return gain if gain > worst.value(allowance) else 0.0
 
 
 class WorstDraws:
@@ -117,12 +118,13 @@ class WorstDraws:
     def worst_gain(self, change: Floats, scale: Scale) -> float:
         """The mean gain of the worst draws, computed afresh."""
         worst = worst_mean(self._draws @ change, RISK)
-        if worst < -scale.tolerance * largest(self._draws * scale.units):
+        allowance = scale.tolerance * largest(self._draws * scale.units)
+        if worst < -allowance:
             raise SolverError(
                 f"the solver's policy failed the check: the worst draws lose {-worst:.3g}; try "
                 "another solver"
             )
-        return max(worst, 0.0)
+        return worst if worst > allowance else 0.0
 
 
 Guarantee: TypeAlias = EveryReward | WorstDraws

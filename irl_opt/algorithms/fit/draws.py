@@ -102,8 +102,8 @@ class LikelyChoosers(Uncertainty):
                 "for a fit an answer is one more decision: add it to the log and fit again"
             )
         draws, policy = self.draws(n, seed), self.estimate.logit(features).choices
-        weights = self.estimate.weights.to_numpy()
-        return Forecast(weights, policy, _behaviours(draws.choosers, features), draws.caveat)
+        behaviours = _behaviours(draws.choosers, features)
+        return Forecast(self.logit.weights, policy, behaviours, draws.caveat)
 
 
 def _behaviours(choosers: list[Chooser], features: Features) -> Iterator[Behaviour | None]:
@@ -115,8 +115,10 @@ def _behaviours(choosers: list[Chooser], features: Features) -> Iterator[Behavio
             yield None
             continue
         # A network's factors give the visits, unless mistakes lead drivers off their routes.
-        at_hand = isinstance(logit, RouteLogit) and not logit.mistake_rate
-        yield Behaviour(logit.choices, logit.visits() if at_hand else None)
+        if isinstance(logit, RouteLogit) and not logit.mistake_rate:
+            yield Behaviour(logit.choices, logit.visits())
+        else:
+            yield Behaviour(logit.choices)
 
 
 def _has_values(near: Logit, parameters: Parameters) -> bool:

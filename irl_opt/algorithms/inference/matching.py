@@ -20,7 +20,7 @@ def carried_policy(old: MDP, policy: Floats, new: MDP) -> Floats:
 
 
 def old_states(old: MDP, new: MDP) -> Ints:
-    """The old position of each state, or ABSENT. A step or context that today's lacks is ignored."""
+    """The old position of each state, or ABSENT. A part that today's states lack is ignored."""
     surplus = len(new.states.parts) - len(old.states.parts)
     view, index = new.over(new.states.parts[int(np.clip(surplus, 0, new.stacking.added)) :])
     return np.asarray(located(old.states, view.states)[index])

@@ -430,7 +430,7 @@ def test_the_commands(cli, tmp_path):
     table = pd.read_csv("a.csv").set_index(["kind", "name"]).loc["action", "replace"]
     assert table["low"] > 2 * table["today"]
     code, out, _ = cli("improve", *given, "--json", "--out", "b.csv", "--report", "b.html")
-    assert code == 0 and json.loads(out)["gain"] >= json.loads(out)["worst_gain"] > 0
+    assert code == 0 and json.loads(out)["gain"] > json.loads(out)["worst_gain"] == 0
     irl.feature_expectations(SHOP.mdp, irl.read_policy("b.csv", SHOP.mdp))
     assert "Checked afresh" in (tmp_path / "b.html").read_text(encoding="utf-8")
     assert "Nothing is safely better" in cli("improve", *given[:2])[1]
