@@ -11,7 +11,7 @@ import pandas as pd
 
 from irl_opt.algorithms.decisions.change import changed_features
 from irl_opt.algorithms.decisions.rates import Rates
-from irl_opt.algorithms.inference.intervals import FEWEST_DRAWS, TAILS
+from irl_opt.algorithms.inference.intervals import FEWEST_DRAWS, order_interval
 from irl_opt.algorithms.inference.uncertainty import Answers, Forecast, Inference, as_inference
 from irl_opt.errors import SolverError
 from irl_opt.lp.registry import SolverLike
@@ -180,8 +180,7 @@ def predict(
     if uncertainty.kind == "set":
         low, high = np.minimum(figures.min(axis=0), values), np.maximum(figures.max(axis=0), values)
     else:
-        # Interpolation would make NaN of an infinite total.
-        low, high = np.quantile(figures, TAILS, axis=0, method="inverted_cdf")
+        low, high = order_interval(figures)
         if len(figures) < FEWEST_DRAWS:
             caveats.append(f"a 95% interval takes {FEWEST_DRAWS} draws or more")
         if len(figures) == 1:

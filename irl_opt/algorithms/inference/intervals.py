@@ -14,6 +14,16 @@ FEWEST_DRAWS = round(1 / TAILS[0])
 """With fewer, not even the least and the most of the draws hold 95% of the distribution."""
 
 
+def order_interval(draws: Floats) -> tuple[Floats, Floats]:
+    """The ends alone, for each column: the k-th least and the k-th greatest of n draws.
+
+    They hold (n + 1 − 2k) / (n + 1) of the distribution on average. Nothing is interpolated, so
+    draws may be infinite.
+    """
+    ranked, k = np.sort(draws, axis=0), max(len(draws) // FEWEST_DRAWS, 1)
+    return ranked[k - 1], ranked[-k]
+
+
 def percentile_intervals(draws: Floats) -> Floats:
     """A row for each column of the draws."""
     return np.column_stack([*np.quantile(draws, TAILS, axis=0), draws.std(axis=0, ddof=1)])

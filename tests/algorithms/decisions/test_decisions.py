@@ -259,6 +259,9 @@ def test_too_few_draws_of_a_fit_give_no_interval(tmp_path):
     one, few, enough = (irl.predict(fit, draws=n) for n in (1, 39, 40))
     assert [x.intervals for x in (one, few, enough)] == ["spread", "spread", "statistical"]
     assert one.to_frame()[["low", "high"]].isna().all(axis=None) and "40 draws" in few.caveat
+    # Only the least and the greatest of 40 draws hold 95% of the distribution.
+    shares = [policy[0, 1] for policy in fit.draws(40).policies(mdp, features)]
+    assert enough.actions.iloc[1, 1:].tolist() == pytest.approx([min(shares), max(shares)])
     one.save(tmp_path / "one.md")
     assert "single draw" in (tmp_path / "one.md").read_text(encoding="utf-8")
     with pytest.raises(irl.InputError, match="takes 20 draws"):
