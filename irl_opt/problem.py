@@ -5,18 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, Literal
 
+import numpy as np
+
 from irl_opt.compiler.compilation import Compilation
 from irl_opt.compiler.forms import choose_form
 from irl_opt.errors import InputError
 from irl_opt.language.declaration import Declaration
 from irl_opt.language.expert import Expert
-from irl_opt.language.region import Region
+from irl_opt.language.region import Region, margins_fit
 from irl_opt.lp.program import LinearProgram
 from irl_opt.lp.registry import SolverLike
 from irl_opt.model.features import Features, as_features
 from irl_opt.model.labels.names import Labels
 from irl_opt.model.mdp import MDP, as_mdp
-from irl_opt.numerics.arrays import Floats
+from irl_opt.numerics.arrays import Floats, Mask
 from irl_opt.runtime.call import as_call
 from irl_opt.runtime.deadline import TimeLimit
 from irl_opt.runtime.progress import Progress
@@ -93,6 +95,66 @@ class Problem(Declaration):
     def feature_sizes(self) -> Floats:
         """The most reward that one unit of each weight can give."""
         return self.scope.sizes
+
+    @property
+    def deviations(self) -> Mask:
+        """S×A: the actions that the expert could take and does not. Each has a margin."""
+        expert = self._own_expert()
+        mask = np.zeros(expert.mdp.shape, bool)
+        mask.flat[expert.deviations.pairs] = True
+        return mask
+
+    def margins(self, weights: Floats) -> Floats:
+        """Compute by how much the expert's action beats each of the `deviations`.
+
+        Parameters
+        ----------
+        weights : numpy.ndarray
+            In the order of `weight_names`.
+
+        Returns
+        -------
+        numpy.ndarray
+            By state and then by action, as ``table[problem.deviations]`` would be.
+
+        Raises
+        ------
+        InputError
+            If the problem has no policy.
+        """
+        expert = self._own_expert()
+        return expert.at_deviations(expert.evaluate(weights))
+
+    def margin_sizes(self, limits: Floats) -> Floats:
+        """Estimate how large each margin can be, which is the unit of its errors.
+
+        Parameters
+        ----------
+        limits : numpy.ndarray
+            The size of each weight.
+
+        Returns
+        -------
+        numpy.ndarray
+            In the order of `margins`.
+
+        Raises
+        ------
+        InputError
+            If the problem has no policy.
+        """
+        expert = self._own_expert()
+        return expert.at_deviations(expert.sizes_at(limits, limits).entering)
+
+    def _own_expert(self) -> Expert:
+        if self.expert is None:
+            raise InputError("margins need an expert, so give the problem a policy")
+        return self.expert
+
+    @property
+    def margins_fit(self) -> bool:
+        """Whether the margins are few enough for `region` to write them out."""
+        return margins_fit(self.scope)
 
     def region(self, *, margins: bool = False) -> Region:
         """Write out the linear constraints on the weights as bounds and rows.

@@ -55,6 +55,14 @@ L1Weight = Annotated[
     str, Option("--l1", help="The weight of the L1 term, or auto: 0.9 of the one that gives zero.")
 ]
 RMax = Annotated[float, Option("--r-max", help="The most reward that any one feature gives.")]
+OptionalRMax = Annotated[
+    float | None,
+    Option(
+        "--r-max",
+        help="The most reward that any one feature gives. By default --require sets the scale, "
+        "or else it is 1.",
+    ),
+]
 Solver = Annotated[
     str, Option("--solver", help="auto, cvxpy, pulp, glop, highs, piqp, cholesky or name:engine.")
 ]

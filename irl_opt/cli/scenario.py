@@ -55,7 +55,7 @@ class Scenario:
     require: Require = None
     choose: Choose = "auto"
     l1: Annotated[str, Option(help="The L1 weight, as in recover or fit.")] = "auto"
-    r_max: options.RMax = 1.0
+    r_max: options.OptionalRMax = None
     pool: Pool = None
     unseen: Unseen = None
     seed: options.Seed = 0
@@ -114,7 +114,7 @@ class Scenario:
         assert self.log is not None
         if self.policy or self.example:
             raise InputError("give one of --log, --policy and --example")
-        if (self.choose, self.r_max) != ("auto", 1.0):
+        if (self.choose, self.r_max) != ("auto", None):
             raise InputError("--choose and --r-max are for --policy; a log is fitted")
         log, discount = tables.log(self.log), self._discount(tables)
         if self.transitions is not None:

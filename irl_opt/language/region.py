@@ -88,9 +88,10 @@ class Region:
 
     @property
     def is_cone(self) -> bool:
-        """Whether it holds every positive multiple of each of its points."""
+        """Whether the constraints are known to allow every positive multiple of what they allow."""
         ends = np.r_[self.lower, self.upper, self.row_lower, self.row_upper]
-        return self.complete and not ends[np.isfinite(ends)].any()
+        homogeneous = all(isinstance(c, Optimal) and not c.margin for c in self.left_out)
+        return homogeneous and not ends[np.isfinite(ends)].any()
 
     def inequalities(self) -> tuple[Floats, Floats]:
         """The dense G and h with G·w + h ≥ 0. They include the bounds; an equality is two rows."""

@@ -8,6 +8,8 @@ SUM_ROUNDING = 8 * EPSILON
 """The error of one computed sum, as a share of the sum of its terms' absolute values."""
 ROUNDING = 1e-12
 """The error of a longer computation, such as a linear solve. A smaller difference counts as 0."""
+RANK_TOL = 1e-9
+"""A singular value, or the part of a row within a subspace, that is this small counts as 0."""
 
 # Checking an answer.
 
@@ -15,6 +17,10 @@ TOLERANCE = 1e-6
 """The error that a verified answer may have. It decides optimality, ties and agreement."""
 CONSTANT_SHARE = 1e-8
 """The share of a known constant that counts in a size. Times `TOLERANCE`, it is its rounding."""
+STRICT_MARGIN_TOL = 10 * TOLERANCE
+"""A margin this large is clearly no tie."""
+FLAT_CONE_TOL = 1e-7
+"""A cone is flat if it holds no wider ball than this around a unit vector."""
 
 # What solvers return.
 

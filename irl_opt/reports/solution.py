@@ -87,9 +87,10 @@ def _choice(solution: Solution, ends: pd.DataFrame | None) -> list[Verdict]:
             Verdict("This is the sparse answer: a corner of the rewards that explain the policy.")
         ]
     found = [Verdict("This is the centre of the rewards that explain the policy.")]
-    if ends is not None and solution.held is None:
-        reach = ends.abs().max(axis=1) * solution.point.scope.sizes
-        if len(cut := ends.index[np.isfinite(reach) & (reach > solution.r_max * 1.001)]):
+    r_max = solution.uncertainty.r_max
+    if ends is not None and r_max is not None and solution.held is None:
+        reach = ends.abs().max(axis=1) * solution.consistent.feature_sizes
+        if len(cut := ends.index[np.isfinite(reach) & (reach > r_max * 1.001)]):
             text = f"r_max cuts off a part of the range of {some(cut)}; raise it to count all."
             found.append(Verdict(text))
     return found

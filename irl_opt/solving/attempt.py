@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from irl_opt.language.scope import Point
@@ -31,6 +31,10 @@ class Attempt:
     certificate: Certificate | None = None
     residuals: Residuals | None = None
     """At unit scale."""
+
+
+Observer = Callable[[Attempt], None] | None
+"""Is shown each attempt."""
 
 
 def summed(*timings: Mapping[str, float]) -> dict[str, float]:

@@ -65,6 +65,12 @@ class Solution(Result):
         return self.point.weights * self.point.scope.sizes
 
     @property
+    def margin_sizes(self) -> Floats:
+        """As `Problem.margin_sizes`, in the units in which this answer was checked."""
+        source = self.point.scope.source(None)
+        return source.at_deviations(self.point.sizes(source).entering)
+
+    @property
     def features(self) -> Features:
         """The features, and through them the MDP, on which `reward` is given."""
         if self.point.scope.features is None:

@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 
 from irl_opt.errors import SolverError
 from irl_opt.language.declaration import Declaration
 from irl_opt.lp.result import Status
-from irl_opt.solving.attempt import Attempt, summed
+from irl_opt.solving.attempt import Observer, summed
 from irl_opt.solving.diagnosis import raise_if_unsolvable
 from irl_opt.solving.routes import Route
 from irl_opt.solving.run import attempt
 from irl_opt.solving.solution import Solution
-
-Observer = Callable[[Attempt], None] | None
 
 
 def solve(problem: Declaration, routes: Iterable[Route], observe: Observer = None) -> Solution:

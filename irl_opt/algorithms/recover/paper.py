@@ -6,11 +6,11 @@ positive objective, so the answer is R = 0.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from copy import copy
 
 import numpy as np
 
+from irl_opt.algorithms.recover.ties import proves_no_preference
 from irl_opt.errors import InputError
 from irl_opt.language.constraint import Constraint
 from irl_opt.language.expressions import Bound, as_expression
@@ -21,16 +21,21 @@ from irl_opt.lp.registry import SolverLike
 from irl_opt.numerics.arrays import Floats, largest
 from irl_opt.problem import Problem
 from irl_opt.runtime.arguments import number
-from irl_opt.runtime.deadline import Deadline, TimeLimit
-from irl_opt.solving.attempt import Attempt, summed
+from irl_opt.runtime.call import as_call
+from irl_opt.runtime.deadline import TimeLimit
+from irl_opt.solving.attempt import Observer
 from irl_opt.types import MaskLike, VectorLike
 
 L1_SHARE = 0.9
 """Of λ₀. Close below it the reward is at its sparsest, which finds sparse true rewards well."""
+DEFAULT_R_MAX = 1.0
+"""The largest contribution of any feature, where nothing sets the reward's scale."""
+ROOM = 10
+"""Where the rewards are unbounded, an answer is sought within this multiple of their known size."""
 
 
 def paper_problem(
-    problem: Problem, l1: float, r_max: float = 1.0, scale: Floats | float = 1.0
+    problem: Problem, l1: float, r_max: float = DEFAULT_R_MAX, scale: Floats | float = 1.0
 ) -> Problem:
     """For the problem's expert, with each weight counted `scale` times."""
     objective = Margin() - number(l1, "l1", least=0) * L1(scale=scale)
@@ -38,6 +43,7 @@ def paper_problem(
     return problem.maximize(objective).subject_to(Optimal(), box)
 
 
+@as_call
 def critical_l1(
     problem: Problem,
     *,
@@ -75,47 +81,48 @@ def critical_l1(
     """
     if not isinstance(problem, Problem):
         raise InputError(f"critical_l1 takes a Problem, not a {type(problem).__name__}")
-    margin, norm, deadline = Margin(where=where), L1(scale=scale), Deadline.after(time_limit)
-    return find_critical_l1(problem, margin, norm, solver, deadline)[0]
+    return find_critical_l1(problem, Margin(where=where), L1(scale=scale))
 
 
 def find_critical_l1(
-    problem: Problem, margin: Margin, norm: L1, solver: SolverLike, deadline: Deadline
-) -> tuple[float, Mapping[str, float]]:
-    """λ₀, and the seconds that it took by stage."""
-    sizes = bound_sizes(problem) or [1.0]
-    critical, timings = _most_margin(_cone(problem, max(sizes)), margin, norm, solver, deadline)
-    if critical or max(sizes) <= (moderate := min(sizes) / SMALL):
-        return critical, timings
-    # A weight that is fixed far beyond the others uses up all of ‖w‖₁, so count it as moderate.
-    critical, again = _most_margin(_cone(problem, moderate), margin, norm, solver, deadline)
-    return critical, summed(timings, again)
+    problem: Problem, margin: Margin, norm: L1, on_attempt: Observer = None
+) -> float:
+    """λ₀ for this margin and this norm."""
+    sizes = bound_sizes(problem) or [DEFAULT_R_MAX]
+    cone, moderate = _cone(problem, max(sizes)), min(sizes) / SMALL
+    critical = _most_margin(problem, cone, margin, norm, on_attempt)
+    if critical or max(sizes) <= moderate:
+        return critical
+    # A penalty fixed at −1e9 beside a cost fixed at −1 takes up all of ‖w‖₁, and leaves margins
+    # that count as zero. So count it as a moderate one.
+    return _most_margin(problem, _cone(problem, moderate), margin, norm, on_attempt)
 
 
 def _most_margin(
-    cone: Problem, margin: Margin, norm: L1, solver: SolverLike, deadline: Deadline
-) -> tuple[float, Mapping[str, float]]:
-    densest = cone.maximize(margin).subject_to(norm <= 1)
-    attempts: list[Attempt] = []
-    # Turned round, the same LP lets the dual simplex start from w = 0 and stay sparse.
-    turned = cone.minimize(norm).subject_to(margin >= 1)
-    found = turned.try_solve(
-        solver, effort="brief", time_limit=deadline, on_attempt=attempts.append
-    )
-    if found:
-        return 1 / found.objective, found.timings
-    solution = densest.solve(solver, time_limit=deadline)
-    critical = 0.0 if solution.certificate.trivial else max(solution.objective, 0.0)
-    return critical, summed(*(a.timings for a in attempts), solution.timings)
+    problem: Problem, cone: Problem, margin: Margin, norm: L1, on_attempt: Observer
+) -> float:
+    """The most margin for each unit of the norm, within the problem's cone."""
+    # The least norm for a margin of 1 is the reciprocal. A dual simplex starts on it from w = 0,
+    # which is fast where the answer is sparse.
+    reciprocal = cone.minimize(norm).subject_to(margin >= 1)
+    if found := reciprocal.try_solve(effort="brief", on_attempt=on_attempt):
+        return 1 / found.objective
+    direct = cone.maximize(margin).subject_to(norm <= 1)
+    if (found := direct.try_solve(on_attempt=on_attempt)) is None:
+        if proves_no_preference(problem, problem.feature_sizes):
+            return 0.0
+        found = direct.solve(on_attempt=on_attempt)
+    return 0.0 if found.certificate.trivial else max(found.objective, 0.0)
 
 
 def _cone(problem: Problem, size: float) -> Problem:
     """All multiples of the rewards that explain the policy and meet the side constraints.
 
-    A side constraint that asks for more reward than `size` asks for that much.
+    A constraint a·w ≤ b becomes a·w ≤ t·b for some t ≥ 0. A constant b that would take a reward
+    larger than `size` to balance counts as one that takes a reward of that size.
     """
     origin, cone = problem.scope.origin, list[Constraint]()
-    stretch = Variable("stretch of the side constraints")
+    multiple = Variable("multiple of the side constraints")
     for constraint in problem.constraints:
         if isinstance(constraint, Optimal):
             cone.append(loose := copy(constraint))
@@ -125,9 +132,8 @@ def _cone(problem: Problem, size: float) -> Problem:
             if any(isinstance(x, L1) and x.center.numbers.any() for x in excess.leaves()):
                 continue
             if (constant := excess.value(origin)).any():
-                # A multiple of a reward meets the same multiple of the constant.
                 own = largest(constant) / (largest(excess.scale_at(origin)) or np.inf)
-                excess = excess - constant + constant / max(size, own) * stretch
-                cone.append(stretch >= 0)
+                excess = excess - constant + constant / max(size, own) * multiple
+                cone.append(multiple >= 0)
             cone.append(Bound(excess, constraint.sense, as_expression(0)))
     return problem.with_objective(None).without(*problem.constraints).subject_to(Optimal(), cone)

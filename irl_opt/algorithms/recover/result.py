@@ -36,7 +36,7 @@ class Recovery(Solution, Inference):
     floor : float
         The least margin that was required of every deviation that can have one.
     r_max : float
-        As given.
+        As given. Otherwise it bounds nothing, and is 1 or the largest contribution if that is more.
     consistent : Problem
         `Optimal()` and the side constraints alone: all the rewards that explain the policy.
     """
@@ -47,7 +47,7 @@ class Recovery(Solution, Inference):
     floor: float
     r_max: float
     consistent: Problem
-    _given_r_max: float
+    _given_r_max: float | None
     _solver: SolverLike = field(default_factory=lambda: current_call().solver)
 
     @property

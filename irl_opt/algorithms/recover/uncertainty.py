@@ -48,7 +48,7 @@ class ConsistentRewards(Uncertainty):
     estimate: Point
     features: Features
     policy: Floats
-    r_max: float
+    r_max: float | None
     """The user's bound on the draws."""
 
     @cached_property
@@ -91,7 +91,7 @@ class ConsistentRewards(Uncertainty):
         """With `answers`, only the draws that give them count, and the estimate is their mean."""
         planner = _Planner(self, features, _answered_pairs(features.mdp, answers))
         weights, caveat = self.estimate.weights, ""
-        if (found := sample(self.problem, self.r_max, seed, current_call().deadline)) is None:
+        if (found := sample(self.problem, self.r_max, seed)) is None:
             pool, caveat = (
                 weights[None],
                 "the policy fixes the weights, so all draws are alike",

@@ -1,0 +1,229 @@
+"""The sparse answer: Ng and Russell's LP, with λ chosen and ties broken.
+
+1. λ is 0.9·λ₀, unless the user gave it (see `paper.py`).
+2. The reward's size is `r_max` or, where side constraints set it, that of the LP's answer.
+3. A floor under the margins, a small share of that size, makes the policy the only optimal one.
+
+That nearly always works with a floor under every margin. Where it does not, further LPs find the
+ties that can be broken, and the largest margin that all of those can have at once.
+"""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from irl_opt.algorithms.recover.paper import DEFAULT_R_MAX, L1_SHARE, ROOM, find_critical_l1
+from irl_opt.algorithms.recover.ties import Floor, proves_no_preference, why_no_preference
+from irl_opt.errors import InfeasibleError, InputError, UnboundedError
+from irl_opt.language.terms import L1, Box, CappedMargin, LeastMargin, Margin
+from irl_opt.numerics.arrays import Floats, Mask, largest
+from irl_opt.numerics.tolerances import STRICT_MARGIN_TOL, TOLERANCE
+from irl_opt.problem import Problem
+from irl_opt.runtime.call import announce
+from irl_opt.solving.attempt import Observer
+from irl_opt.solving.solution import Solution
+
+FLOOR_SHARE = 1e-4
+"""The usual floor under the margins, as a share of the reward's size."""
+TINY_MARGIN = 0.01
+"""A margin that cannot reach this share of the reward's size is measured against its own size."""
+
+
+@dataclass(frozen=True, eq=False)
+class Scale:
+    """How large the reward and its margins are."""
+
+    size: float
+    """A bound on each weight's contribution."""
+    box: Box
+    """That bound as a constraint."""
+    margin_units: Floats
+    """For each deviation 1 or, for a tiny margin, its size as a share of `size`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Answer:
+    """A checked answer, with the choices that led to it."""
+
+    solution: Solution
+    l1: float
+    critical_l1: float
+    scale: Scale
+    floor: Floor
+
+
+@dataclass(frozen=True, eq=False)
+class SparseSearch:
+    """The LPs that find the sparse answer. `where` masks the deviations that count; None is all."""
+
+    problem: Problem
+    """`Optimal()` and the side constraints."""
+    sizes: Floats
+    """What each weight is multiplied by, in the box and in the penalty."""
+    l1: float | None
+    r_max: float | None
+    break_ties: bool
+    on_attempt: Observer
+
+    def run(self) -> Answer:
+        """Find the answer, or raise an error that says why there is none."""
+        critical, scale = self._critical(None), None
+        if critical > STRICT_MARGIN_TOL * self._scale(1.0).margin_units.min(initial=1.0):
+            l1 = L1_SHARE * critical if self.l1 is None else self.l1
+            if _gives_a_reward(l1, critical):
+                scale = self._fitted_scale(l1, None)
+                if answer := self._with_all_ties_broken(l1, critical, scale):
+                    return answer
+        return self._with_some_ties_broken(critical, scale)
+
+    def _with_all_ties_broken(self, l1: float, critical: float, scale: Scale) -> Answer | None:
+        """The answer under the usual floor, or None if that is infeasible or distorts it."""
+        floor = Floor(FLOOR_SHARE * scale.size * self.break_ties, None, scale.margin_units)
+        announce("solving for the reward")
+        problem = self._paper(l1, None).subject_to(scale.box, floor.constraints)
+        found = problem.try_solve(on_attempt=self.on_attempt)
+        if found is None or found.certificate.trivial:
+            return None
+        # With no floor, each unit of ‖w‖₁ earns at least λ of margin.
+        if self.break_ties and found.value(Margin()) < l1 / 2 * found.value(self._norm):
+            return None
+        return Answer(found, l1, critical, scale, floor)
+
+    def _with_some_ties_broken(self, critical: float, scale: Scale | None) -> Answer:
+        where = self._breakable(scale)
+        critical = critical if where is None else self._critical(where)
+        l1 = L1_SHARE * critical if self.l1 is None else self.l1
+        if self.l1 is not None and not _gives_a_reward(l1, critical):
+            raise InputError(
+                f"l1 = {l1:g} is not below λ₀ = {critical:.7g}, so the answer would be the zero "
+                "reward; choose a smaller l1, or leave it to 'auto'"
+            )
+        scale = self._fitted_scale(l1, where)
+        floor = Floor(
+            self._floor(scale, where) if self.break_ties else 0.0, where, scale.margin_units
+        )
+        problem = self._paper(l1, where).subject_to(scale.box, floor.constraints)
+        found = self._solve("solving for the reward", problem)
+        if found.certificate.trivial:
+            raise InfeasibleError(
+                f"the best reward at l1 = {l1:.4g} prefers nothing; try a smaller l1, or looser "
+                "side constraints"
+            )
+        return Answer(found, l1, critical, scale, floor)
+
+    # The objective.
+
+    @cached_property
+    def _norm(self) -> L1:
+        return L1(scale=self.sizes)
+
+    def _paper(self, l1: float, where: Mask | None) -> Problem:
+        return self.problem.maximize(Margin(where=where) - l1 * self._norm)
+
+    def _critical(self, where: Mask | None) -> float:
+        announce("choosing λ")
+        return find_critical_l1(self.problem, Margin(where=where), self._norm, self.on_attempt)
+
+    # The reward's size.
+
+    @cached_property
+    def _scale_is_free(self) -> bool:
+        """Whether the side constraints allow every multiple of a reward that they allow."""
+        return self.problem.region().is_cone
+
+    @cached_property
+    def _smallest_size(self) -> float:
+        """The size of a smallest reward that meets the constraints."""
+        if self._scale_is_free:
+            return 0.0
+        return self._size(self._solve("sizing the reward", self.problem.minimize(self._norm)))
+
+    @cached_property
+    def _bound(self) -> float:
+        """The user's `r_max`, or else a bound for the LPs that would be unbounded without one."""
+        if self.r_max is not None:
+            return self.r_max
+        region = self.problem.region()
+        has_unit = region.lower[region.fixed].any()
+        return max(ROOM * self._smallest_size, 0.0 if has_unit else DEFAULT_R_MAX)
+
+    def _fitted_scale(self, l1: float, where: Mask | None) -> Scale:
+        """Twice the size of the answer without a floor, so that the floor is small beside it."""
+        if self._scale_is_free:
+            return self._scale(self._bound)
+        paper = self._paper(l1, where)
+        found = self._solve("sizing the reward", paper.subject_to(self._box(self._bound)))
+        size = min(2 * self._size(found) or np.inf, self._bound)
+        if self.r_max is None and 2 * self._size(found) > self._bound:
+            # That bound is not the user's, so it stays only if the LP has no optimum without it.
+            with suppress(UnboundedError):
+                found = self._solve("sizing the reward", paper)
+                size = 2 * self._size(found)
+        return self._scale(size, 2 * found.margin_sizes)
+
+    def _scale(self, size: float, margin_sizes: Floats | float = np.inf) -> Scale:
+        shares = np.minimum(self._unit_margins, margin_sizes / size)
+        return Scale(size, self._box(size), np.where(shares < TINY_MARGIN, shares, 1.0))
+
+    @cached_property
+    def _unit_margins(self) -> Floats:
+        """The size of each margin under a reward of size 1."""
+        return self.problem.margin_sizes(1 / self.sizes)
+
+    def _box(self, size: float) -> Box:
+        return Box(size / self.sizes)
+
+    def _size(self, solution: Solution) -> float:
+        return largest(solution.weights.to_numpy() * self.sizes)
+
+    # Ties.
+
+    def _breakable(self, scale: Scale | None) -> Mask | None:
+        """The deviations that can have a positive margin, or None if all can."""
+        if proves_no_preference(self.problem, self.sizes):
+            if not self._scale_is_free:
+                # Constraints that rule out the zero reward are infeasible, and this names them.
+                self._solve("looking for a conflict", self.problem)
+            raise InfeasibleError(why_no_preference(self.problem))
+        scale = scale or self._scale(min(ROOM * self._smallest_size or np.inf, self._bound))
+        deviations, least = self.problem.deviations, STRICT_MARGIN_TOL * scale.size
+        tied = deviations.copy()
+        # One answer may leave a breakable tie for the sake of others, so ask again about the rest.
+        while tied.any():
+            capped = CappedMargin(100 * least, where=tied).relative_to(scale.margin_units)
+            problem = self.problem.maximize(capped).subject_to(scale.box)
+            weights = self._solve("finding ties to break", problem).weights.to_numpy()
+            broken = self.problem.margins(weights) > least * scale.margin_units
+            if not (broken & tied[deviations]).any():
+                break
+            tied[deviations] &= ~broken
+        if (tied == deviations).all():
+            raise InfeasibleError(why_no_preference(self.problem))
+        return deviations & ~tied if tied.any() else None
+
+    def _floor(self, scale: Scale, where: Mask | None) -> float:
+        """A hundredth of the largest floor that is feasible, kept strict and at most the usual."""
+        least = LeastMargin(where=where).relative_to(scale.margin_units)
+        problem = self.problem.maximize(least).subject_to(scale.box)
+        most = max(self._solve("choosing a floor for the margins", problem).objective, 0.0)
+        floor = np.clip(most / 100, STRICT_MARGIN_TOL * scale.size, FLOOR_SHARE * scale.size)
+        return min(float(floor), most / 2)
+
+    def _solve(self, message: str, problem: Problem) -> Solution:
+        announce(message)
+        try:
+            return problem.solve(on_attempt=self.on_attempt)
+        except InfeasibleError as error:
+            ours = [str(c) for c in problem.constraints if c not in self.problem.constraints]
+            if self.r_max is None or not set(ours) & set(error.conflict):
+                raise
+            advice = f"That box is r_max = {self.r_max:g} over each feature's size; raise r_max."
+            raise InfeasibleError(f"{error}\n{advice}", error.conflict) from None
+
+
+def _gives_a_reward(l1: float, critical: float) -> bool:
+    return l1 < critical * (1 - TOLERANCE)

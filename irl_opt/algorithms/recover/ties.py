@@ -1,0 +1,69 @@
+"""Whether any reward prefers the expert's actions, and the floor that makes that preference strict.
+
+A deviation is an action that the expert could take in a state and does not. Its margin is how much
+worse it is than the expert's. Some ties cannot be broken: the margin is zero under every reward
+that explains the policy.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from irl_opt.algorithms.inference.interior import relative_interior
+from irl_opt.language.constraint import Constraint
+from irl_opt.language.terms import Optimal
+from irl_opt.numerics.arrays import Floats, Mask
+from irl_opt.problem import Problem
+
+
+@dataclass(frozen=True, eq=False)
+class Floor:
+    """A lower bound on the margins."""
+
+    value: float
+    where: Mask | None
+    """S×A: the deviations that have it, or None for all."""
+    units: Floats
+    """For each deviation, the share of the value that applies. It is 1 but for tiny margins."""
+
+    @property
+    def constraints(self) -> list[Constraint]:
+        """What declares it."""
+        return [Optimal(self.value, where=self.where).relative_to(self.units)] if self.value else []
+
+
+def proves_no_preference(problem: Problem, sizes: Floats | float) -> bool:
+    """Whether every margin is zero under all rewards that explain the policy, shown with no LP.
+
+    A few wrong actions can shrink those rewards to the single point 0, while rewards that miss by
+    only 1e-9 still have large margins. No solver can verify an optimum there. With many weights
+    this test would be slow, so it is not made, and the answer is False.
+    """
+    expert, k = problem.expert, len(problem.weight_names)
+    if expert is None or 4 * k > expert.mdp.n_states or not problem.margins_fit:
+        return False
+    alone = problem.without(*problem.constraints).subject_to(Optimal())
+    margins = alone.region(margins=True).inequalities()[0]
+    # Leaving out the side constraints that have a constant only adds rewards.
+    side, offsets = problem.region().inequalities()
+    found = relative_interior(np.vstack([margins, side[offsets == 0]]) / sizes, np.eye(k))
+    return found is None or not found.strict[: len(margins)].any()
+
+
+def why_no_preference(problem: Problem) -> str:
+    """The message for a policy that no reward prefers."""
+    if problem.features.mdp.allowed.sum(axis=1).max() < 2:
+        return "no reward can prefer this policy: no state allows more than one action"
+    if not problem.deviations.any():
+        return (
+            "no reward can prefer this policy: in every state the expert uses all the actions "
+            "that differ. For a noisy expert, use fit"
+        )
+    side = " that meets the side constraints" if len(problem.constraints) > 1 else ""
+    return (
+        f"no reward of this form{side} prefers the expert's action anywhere while keeping the "
+        "policy optimal. Try other features, such as ones that depend on the action, or use "
+        "fit if the expert is noisy"
+    )
