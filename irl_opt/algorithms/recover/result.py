@@ -53,7 +53,8 @@ class Recovery(Solution, Inference):
     @property
     def policy(self) -> Floats:
         """S×A: the expert's policy."""
-        return np.array(self.point.scope.experts[0].policy)
+        assert self.consistent.expert is not None
+        return np.array(self.consistent.expert.policy)
 
     @cached_property
     def uncertainty(self) -> ConsistentRewards:

@@ -56,19 +56,19 @@ class ConsistentRewards(Uncertainty):
         """The weight that contributes most, or None if side constraints set the scale."""
         if bound_sizes(self.problem) and _sets_scale(self.problem):
             return None
-        return self.estimate.scope.names[self._contributions.round(9).argmax()]
+        return self.features.names[self._contributions.round(9).argmax()]
 
     @property
     def at_scale(self) -> Problem:
         """The rewards of the set that have the scale of the estimate."""
         if self.held is None:
             return self.problem
-        value = self.estimate.weights[self.estimate.scope.names.position(self.held, "held")]
+        value = self.estimate.weights[self.features.names.position(self.held, "held")]
         return self.problem.subject_to(Weight(self.held) == value)
 
     @property
     def _contributions(self) -> Floats:
-        return np.abs(self.estimate.weights * self.estimate.scope.sizes)
+        return np.abs(self.estimate.weights * self.problem.feature_sizes)
 
     def rewards(
         self, features: Features, n: int, seed: int, constraints: list[Constraint]
@@ -117,7 +117,7 @@ class ConsistentRewards(Uncertainty):
         weights = kept.mean(axis=0)
         if (policy := planner.policy(weights)) is None:
             # The rewards that give an answer need not be a convex set, so their mean may not.
-            distances = np.linalg.norm((kept - weights) * self.estimate.scope.sizes, axis=1)
+            distances = np.linalg.norm((kept - weights) * self.problem.feature_sizes, axis=1)
             weights, policy = agreeing[distances.argmin()]
         return Forecast(weights, policy, [Behaviour(each) for _, each in agreeing], caveat)
 

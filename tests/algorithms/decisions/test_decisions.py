@@ -253,6 +253,18 @@ def test_gains_and_losses_that_cancel_on_a_cycle_have_a_finite_total(unit, start
     assert rates.of(mdp.allowed * 1.0)[1:] / unit == pytest.approx([total, -np.inf, 0], abs=1e-6)
 
 
+@pytest.mark.parametrize("unit", [4, 1, 1e-3])
+def test_the_default_r_max_cuts_no_prediction(unit):
+    features = {**SHOP.features, "wear": SHOP.features["wear"] / 4}
+    features = {name: unit * np.asarray(values) for name, values in features.items()}
+    found = centre(SHOP.mdp, SHOP.policy, features, subject_to=Weight("wear") == -1)
+    assert found.weights.tolist() == pytest.approx([-1, -0.55, -1.73], abs=0.02)
+    cheaper = irl.predict(
+        found, features={**features, "replace": features["replace"] / 2}, draws=40
+    )
+    assert cheaper.actions.loc["replace"].tolist() == pytest.approx([0.118, 0, 0.118], abs=1e-3)
+
+
 def test_too_few_draws_of_a_fit_give_no_interval(tmp_path):
     mdp, log, features = coin(60, 40)
     fit = irl.fit(mdp, log, features=features)
