@@ -144,7 +144,7 @@ class Problem(Declaration):
             If the problem has no policy.
         """
         expert = self._own_expert()
-        return expert.at_deviations(expert.sizes_at(limits, limits).entering)
+        return expert.at_deviations(expert.sizes_at(limits, limits).net)
 
     def _own_expert(self) -> Expert:
         if self.expert is None:

@@ -19,7 +19,7 @@ from irl_opt.comparison.isolation import StartClock
 from irl_opt.comparison.trial import Outcome, Trial, isolated_trial, peak_megabytes, run_trial
 from irl_opt.errors import InputError
 from irl_opt.examples import Example, gridworld
-from irl_opt.language.sources import TOLERANCE
+from irl_opt.numerics.tolerances import TOLERANCE
 from irl_opt.runtime.arguments import number
 from irl_opt.runtime.call import call_context, spread
 from irl_opt.runtime.progress import Progress

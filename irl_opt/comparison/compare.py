@@ -13,9 +13,9 @@ from irl_opt.comparison.trial import Outcome, Trial, run_trial
 from irl_opt.compiler.forms import choose_form
 from irl_opt.errors import InputError
 from irl_opt.language.scope import Point
-from irl_opt.language.sources import TOLERANCE
 from irl_opt.lp.registry import SolverLike
 from irl_opt.numerics.arrays import largest
+from irl_opt.numerics.tolerances import TOLERANCE
 from irl_opt.problem import Problem
 from irl_opt.runtime.arguments import number
 from irl_opt.runtime.call import announce, call_context

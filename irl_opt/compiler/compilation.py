@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -15,10 +16,10 @@ from irl_opt.language.declaration import Declaration
 from irl_opt.language.expressions import Expression
 from irl_opt.language.scope import Point
 from irl_opt.language.terms import Optimal
-from irl_opt.language.units import NOISE, Units
+from irl_opt.language.units import Units
 from irl_opt.lp.program import LinearProgram
 from irl_opt.numerics.arrays import Floats, largest
-from irl_opt.numerics.tolerances import TOLERANCE
+from irl_opt.numerics.tolerances import INTERIOR_POINT_TOL, TOLERANCE
 
 
 class Compilation(Blocks):
@@ -41,10 +42,11 @@ class Compilation(Blocks):
         if not self.layout.n_columns:
             raise InputError("the problem has no weights and no variables; give it an MDP")
         self.layout.infer_column_units()
-        # An outlier that the last answer avoided gets a unit in which it dwarfs nothing.
+        # A column with an outlier that the last answer left at zero gets a unit so small that the
+        # outlier is of ordinary size.
         for key, (values, units) in (self.scale.variables or {}).items():
             avoided = self.variables[key][np.abs(values) < TOLERANCE * units]
-            self.layout.column_units[avoided] *= self.layout.usual_share[avoided]
+            self.layout.column_units[avoided] *= self.layout.outlier_scales[avoided]
 
     def existing(self, expression: Expression) -> Affine:
         """Compile a linear expression over the columns that the finished program already has."""
@@ -86,17 +88,16 @@ class Compilation(Blocks):
         return self.units.point(self.weights.decode(x), variables, unit)
 
     def candidates(self, x: Floats, host_unit: float | None = None) -> list[Point]:
-        """The answer with the solver's noise rounded away and, if that differs, as it came.
+        """The answer with the solver's noise rounded away, and then as it came.
 
-        A host's answer is held to no objective, so it is rounded only within its own tolerance.
+        Nothing checks a host's objective, so its answer is rounded only within its own tolerance.
         """
         point = rounded = self.decode(x, host_unit)
-        if (self.layout.usual_share < 1).any():
-            # The least trace of a plan that leads to an outlier would spoil its total.
-            noise = np.abs(x) < NOISE * self.layout.column_units
+        if self.layout.has_outliers:
+            # Even a trace of occupancy on an outlier would spoil the plan's total.
+            noise = np.abs(x) < INTERIOR_POINT_TOL * self.layout.column_units
             rounded = self.decode(np.where(noise, 0.0, x), host_unit)
         units = (self.scale if host_unit is None else point).weight_units
         weights = self.units.rounded(point.weights, units)
-        if rounded is point and np.array_equal(weights, point.weights):
-            return [point]
-        return [self.units.point(weights, rounded.variables, host_unit), point]
+        rounded = self.units.point(weights, rounded.variables, host_unit)
+        return [replace(rounded, precision=INTERIOR_POINT_TOL), point]

@@ -17,9 +17,7 @@ from irl_opt.language.least import Least
 from irl_opt.language.sources import Source
 from irl_opt.lp.program import Block
 from irl_opt.numerics.arrays import Floats, Ints, Sparse, csr
-
-VIOLATED = 1e-9
-"""At unit scale. A row is built on demand when an answer misses it by more."""
+from irl_opt.numerics.tolerances import FEASIBILITY_TOL
 
 
 class DenseForm(MarginBlock):
@@ -74,8 +72,8 @@ class SparseForm(DenseForm):
         self._bellman_rows = layout.add_rows(block, left - reward, 0.0, 0.0, units)
 
     def row_sizes(self) -> Floats:
-        """A row of values is only as accurate as they are, however much of them cancels."""
-        return self.sizes.uncancelled
+        """A row over the values is only as accurate as they are, however much of them cancels."""
+        return self.sizes.gross
 
     def combine(self, mix: Sparse, *, ties: bool = False) -> Affine:
         """Mix the margins D V + F w."""
@@ -112,7 +110,7 @@ class OnDemandForm(DenseForm):
         self._bundles: list[Bundles] = []
 
     def total(self, least: Least) -> Affine:
-        """Stand in for a term over very many states by a few columns under cuts."""
+        """Replace a term over very many states by a few columns bounded by cutting planes."""
         if not worth_bundling(least, len(self.weights)):
             return super().total(least)
         self._bundles.append(bundles := Bundles(self.layout, least, self.units))
@@ -134,7 +132,7 @@ class OnDemandForm(DenseForm):
             slack /= self.units[family.least.deviations]
             slack[family.rows >= 0] = np.inf
             worst = family.least.argmins(slack)
-            worst = worst[slack[worst] < -VIOLATED]
+            worst = worst[slack[worst] < -FEASIBILITY_TOL]
             most = max(2 * len(self.weights), 100)
             if len(worst) > most:
                 # Neighbours have nearly the same row, so take the worst of each stretch.
@@ -145,7 +143,7 @@ class OnDemandForm(DenseForm):
             self._cut(bundles, margins, x[bundles.columns])
 
     def _cut(self, bundles: Bundles, margins: Floats, claimed: Floats) -> None:
-        at, mix, constant = bundles.cuts(margins, claimed - VIOLATED * bundles.units)
+        at, mix, constant = bundles.cuts(margins, claimed - FEASIBILITY_TOL * bundles.units)
         if len(at):
             # A cut's error counts once for each of its states, so it gets a finer unit.
             cuts = self.combine(mix) - Affine.of(bundles.columns[at])
@@ -174,9 +172,10 @@ def choose_form(form: str, sources: tuple[Source, ...]) -> Form:
 
 
 def _prefers_dense(source: Source) -> bool:
-    # Solvers lose V's differences in its size near γ = 1, and where they nearly cancel.
+    # The differences of V are tiny beside V itself near γ = 1, and where values nearly cancel.
+    # A solver cannot resolve them, so V is substituted.
     if source.equations and DenseForm.entries(source) <= DenseForm.limit / 10:
         sizes = source.unit_sizes
-        if source.equations.chain.nearly_singular or (sizes.entering < sizes.uncancelled).any():
+        if source.equations.chain.nearly_singular or (sizes.net < sizes.gross).any():
             return True
     return has_few_weights(source) and DenseForm.fits(source)

@@ -25,6 +25,7 @@ from irl_opt.numerics.arrays import (
     largest,
     row_scales,
 )
+from irl_opt.numerics.tolerances import FEASIBILITY_TOL
 
 INFER = 0.0
 """In place of a unit: take it from the entries."""
@@ -59,9 +60,9 @@ class Layout:
         self.blocks: list[Block] = []
         self.lower = self.upper = self.column_units = np.zeros(0)
         self.reach = np.zeros(0)
-        """A bound on each column's size, in its own unit, when each weight is at most one unit."""
-        self.usual_share = np.zeros(0)
-        """1 or, for a column that collects an outlier, the share of it that has a usual effect."""
+        """A bound on each column's value, in its own unit, when each weight is at most one unit."""
+        self.outlier_scales = np.zeros(0)
+        """1 or, for a column with an outlier, the factor that brings it to an ordinary size."""
         self.auxiliary = np.zeros(0, bool)
         """The columns that have rows of their own, such as one for a minimum."""
         self.rows: list[Rows] = []
@@ -74,6 +75,11 @@ class Layout:
     def n_columns(self) -> int:
         """The number of columns so far."""
         return len(self.lower)
+
+    @property
+    def has_outliers(self) -> bool:
+        """Whether some column has a coefficient that is an outlier."""
+        return bool((self.outlier_scales < 1).any())
 
     def add_columns(
         self,
@@ -92,7 +98,7 @@ class Layout:
         self.upper = np.append(self.upper, np.full(block.size, upper))
         self.column_units = np.append(self.column_units, np.full(block.size, unit))
         self.reach = np.append(self.reach, np.full(block.size, reach))
-        self.usual_share = np.append(self.usual_share, np.ones(block.size))
+        self.outlier_scales = np.append(self.outlier_scales, np.ones(block.size))
         self.auxiliary = np.append(self.auxiliary, np.full(block.size, auxiliary))
         return np.arange(first, self.n_columns)
 
@@ -164,7 +170,7 @@ class Layout:
             matrix = rows.affine.matrix
             if self.column_units[matrix.indices].all():
                 continue
-            size = row_scales(matrix, self.column_units * self.usual_share)
+            size = row_scales(matrix, self.column_units * self.outlier_scales)
             if use_bounds:
                 size = np.abs(np.where(np.isfinite(rows.lower), rows.lower, rows.upper))
             size = size[entry_rows(matrix)]
@@ -179,7 +185,7 @@ class Layout:
         scales = row_scales(rows.affine.matrix, self.column_units)
         # The user's constant must stay well above the solver's tolerance.
         constant = largest(rows.affine.constant) if rows.meaning.claim else 0.0
-        return np.clip(100 * constant, 1e-9 * scales, scales) if constant else scales
+        return np.clip(100 * constant, FEASIBILITY_TOL * scales, scales) if constant else scales
 
     def claims(self) -> Mask:
         """Which rows state a constraint of the user's, and so can be part of a conflict."""

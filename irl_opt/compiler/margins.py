@@ -60,7 +60,7 @@ class MarginBlock(ABC):
 
     def row_sizes(self) -> Floats:
         """The units of the rows, in the source's own shape."""
-        return self.sizes.entering
+        return self.sizes.net
 
     def first_rows(self, family: MarginRows) -> Ints:
         """The members of a family that stand in the program from the start."""

@@ -23,10 +23,10 @@ from irl_opt.language.occupancy import Occupancy, Total
 from irl_opt.language.terms import L1, Box, MarginTerm, Optimal
 from irl_opt.language.variables import SomeWeights, Variable
 from irl_opt.lp.program import Block
-from irl_opt.model.features import OUTLYING
 from irl_opt.model.mdp import MDP
 from irl_opt.model.planning.plan import plan, within_reach
 from irl_opt.numerics.arrays import Floats, Ints, csr, entry_rows, selector
+from irl_opt.numerics.scale import SCALE_GAP
 
 
 @singledispatch
@@ -172,8 +172,8 @@ def _repair_flow_duals(
 def _total(total: Total, blocks: Blocks) -> Affine:
     result = lower(total.occupancy, blocks).mapped(total.matrix) + Affine.fixed(total.constant)
     shares = total.sizes[entry_rows(result.matrix)] / np.abs(result.matrix.data)
-    outlying = shares < 1 / OUTLYING
-    np.minimum.at(blocks.layout.usual_share, result.matrix.indices[outlying], shares[outlying])
+    outlying = shares < 1 / SCALE_GAP
+    np.minimum.at(blocks.layout.outlier_scales, result.matrix.indices[outlying], shares[outlying])
     return result
 
 

@@ -1,18 +1,16 @@
-"""Each action against a policy's own, computed from the MDP, and the sizes that enter each.
+"""The advantage of each action over a policy, and the size of the rewards that make it up.
 
-An action's advantage is Q(s, a) − V(s). It is judged against the rewards that can follow either
-choice, and against no others, so that a huge number elsewhere excuses no error here:
+An advantage is Q(s, a) − V(s), computed from the MDP. Its size counts the rewards that can follow
+either choice and no others, so that a huge number elsewhere excuses no error here:
 
     size(s, a)  =  the mean of W over the next states in which the two choices differ
 
-where W(t) is the largest reward that the policy goes on to collect from t. A reward that only an
-unlikely branch leads to counts for that much less, and so does a difference of under 1% between
-the two choices' next states.
+W(t) is the largest reward that the policy goes on to collect from t, times the probability of the
+branches that lead to it, relative to the likeliest ones.
 """
 
 from __future__ import annotations
 
-from collections.abc import Hashable
 from functools import cached_property
 
 import numpy as np
@@ -20,12 +18,10 @@ from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 
 from irl_opt.errors import SolverError
-from irl_opt.model.criterion import Total
 from irl_opt.model.planning.chain import Chain, changes
-from irl_opt.model.planning.undiscounted import endless_states, paying_cycle
 from irl_opt.numerics.arrays import (
     Floats,
-    Mask,
+    Ints,
     Sparse,
     compact,
     csr,
@@ -33,16 +29,15 @@ from irl_opt.numerics.arrays import (
     largest,
     row_scales,
 )
-from irl_opt.numerics.tolerances import ROUNDING, TOLERANCE
+from irl_opt.numerics.scale import offset_of
+from irl_opt.numerics.tolerances import ROUNDING
 
 RARE = 0.01
-"""Two choices whose next-state distributions differ by less than this get a smaller tolerance."""
-RAREST = 1e-5
-"""The least factor by which such a small difference multiplies the tolerance."""
-FAINTEST = 1e-4
+"""Below this distance between two next-state distributions, the size shrinks in proportion."""
+MIN_RARITY = 1e-5
+"""The least factor by which such a small distance multiplies the size."""
+MIN_SHARE = 1e-4
 """The least factor by which unlikely branches multiply it. Below, rounding error would decide."""
-CANCELLING = 1e-3
-"""Where what enters a comparison cancels to less than this share, the tolerance shrinks too."""
 
 
 class Comparisons:
@@ -54,8 +49,8 @@ class Comparisons:
         self.states = self.pairs // self.mdp.n_actions
 
     @cached_property
-    def _moves(self) -> Sparse:
-        """P_a − P_π."""
+    def moves(self) -> Sparse:
+        """P_a − P_π, with a row for each of the `pairs`."""
         moves = csr(self.mdp.matrix[self.pairs] - (self.chain.mixer @ self.mdp.matrix)[self.states])
         moves.data[np.abs(moves.data) < ROUNDING] = 0.0
         moves.eliminate_zeros()
@@ -64,25 +59,40 @@ class Comparisons:
     @cached_property
     def rarity(self) -> Floats:
         """For each pair 1, or less where its next states are nearly those of the policy."""
-        return np.asarray(np.clip(abs(self._moves).sum(axis=1) / RARE, RAREST, 1.0))
+        return np.asarray(np.clip(abs(self.moves).sum(axis=1) / RARE, MIN_RARITY, 1.0))
+
+    @cached_property
+    def _references(self) -> Ints:
+        """For each pair, the next state in which it differs most. Values are measured from it."""
+        moves, references = self.moves, self.states.copy()
+        rows = entry_rows(moves)
+        most = np.abs(moves.data) == row_scales(moves, np.ones(moves.shape[1]))[rows]
+        references[rows[most]] = moves.indices[most]
+        return references
+
+    def offset(self, reward: Floats) -> float:
+        """A constant in what the policy collects, which changes no advantage. It is often 0."""
+        return 0.0 if self.mdp.terminal.any() else offset_of(self.chain.earned(reward))
 
     def advantages(self, reward: Floats) -> Floats:
         """S×A, for a reward of shape S or S×A. An action that is not allowed has −∞."""
         chain, mdp = self.chain, self.mdp
+        table = np.where(mdp.allowed, 0.0, -np.inf)
+        if not reward.any():
+            return table
         collected = chain.earned(reward)
         values = chain.precise_values(collected)
-        self._require_own_values(collected, values[0] + values[1])
-        ahead = sum(changes(self._moves, self.states, part) for part in values)
+        self._check_bellman_equation(collected, values[0] + values[1])
+        ahead = sum(changes(self.moves, self._references, part) for part in values)
         now = 0.0 if reward.ndim == 1 else reward.flat[self.pairs] - collected[self.states]
-        table = np.where(mdp.allowed, 0.0, -np.inf)
         table.flat[self.pairs] = now + mdp.gamma * ahead
         return table
 
-    def _require_own_values(self, collected: Floats, values: Floats) -> None:
+    def _check_bellman_equation(self, collected: Floats, values: Floats) -> None:
         """V is trusted only because it meets the policy's Bellman equation in the MDP itself."""
         ahead = self.chain.mixer @ (self.mdp.matrix @ values)
         earned = collected - self.chain.system.gain(values)
-        if largest(earned + self.mdp.gamma * ahead - values) > 1e-12 * largest(values):
+        if largest(earned + self.mdp.gamma * ahead - values) > ROUNDING * largest(values):
             raise SolverError(
                 "the policy's values could not be computed accurately enough to check"
             )
@@ -93,10 +103,11 @@ class Comparisons:
         `collected` is the size of what it collects in each state, and `finest` the least size of
         reward that matters.
         """
-        top, floor = collected.max(), FAINTEST * finest
+        top, floor = collected.max(), MIN_SHARE * finest
         if collected.min() == top or top <= floor:
             return np.maximum(collected, floor)
-        # A shortest path from an extra node, in logarithms, against the direction of the moves.
+        # The largest product is a shortest path in logarithms. It is searched backwards, from an
+        # extra node that is joined to each state by that state's reward.
         moves, n = self.chain.matrix, self.mdp.n_states
         origins, paid = entry_rows(moves), np.flatnonzero(collected > floor)
         likeliest = row_scales(moves, np.ones(n))[origins]
@@ -108,18 +119,18 @@ class Comparisons:
         )[:n]
         return np.asarray(np.maximum(np.exp(np.log(top) - distance), floor))
 
-    def sizes(self, onward: Floats, immediate: Floats | float, finest: float) -> Floats:
-        """S×A, from W and from the size of the rewards in which each pair differs at once."""
-        moves = abs(self._moves)
+    def sizes(self, ahead: Floats, immediate: Floats | float, finest: float) -> Floats:
+        """S×A, from W and from the size of the immediate rewards in which each pair differs."""
+        moves = abs(self.moves)
         mass: Floats = np.asarray(moves.sum(axis=1))
-        mean = np.divide(np.asarray(moves @ onward), mass, out=np.zeros(len(mass)), where=mass > 0)
-        sizes = np.maximum(self.rarity * np.maximum(mean, FAINTEST * finest), immediate)
-        # What differs in nothing has an advantage of exactly zero, and needs no fine scale.
+        mean = np.divide(np.asarray(moves @ ahead), mass, out=np.zeros(len(mass)), where=mass > 0)
+        sizes = np.maximum(self.rarity * np.maximum(mean, MIN_SHARE * finest), immediate)
+        # A copy of the policy's action has an advantage of exactly zero, so any size serves.
         table = np.full(self.mdp.shape, finest)
         table.flat[self.pairs] = np.where((mass > 0) | (immediate > 0), sizes, finest)
-        return self.shared(table)
+        return self.with_mixed(table)
 
-    def shared(self, table: Floats) -> Floats:
+    def with_mixed(self, table: Floats) -> Floats:
         """Raise each state's sizes to those of the actions that the policy mixes there.
 
         Those actions are compared with their mean, so their errors enter every comparison.
@@ -133,23 +144,3 @@ class Comparisons:
         """S×A: what each action gains over the worst one that the policy uses."""
         least = np.where(self.chain.policy > 0, advantages, 0.0).min(axis=1, keepdims=True)
         return np.asarray(advantages - least)
-
-    def paying_cycle(self, advantages: Floats, reward: Floats, amounts: Floats) -> int | None:
-        """At γ = 1, a state on a cycle that pays, given the size `amounts` of each reward.
-
-        Going round for ever multiplies the least gain without limit, so a cycle is judged against
-        its own rewards, and not against what follows when it is left.
-        """
-        if not isinstance(self.mdp.criterion, Total):
-            return None
-        # A cycle pays the mean of its advantages, which may have been lost in rounding.
-        noise = ROUNDING * self.chain.horizon * largest(reward)
-        if not (advantages.flat[self.pairs] > -noise).any():
-            return None
-        return paying_cycle(self.mdp, reward - TOLERANCE * amounts)
-
-    def endless(self, tied: Mask) -> tuple[Hashable, ...] | None:
-        """At γ = 1, the states among which tied actions can keep a policy for ever."""
-        if not isinstance(self.mdp.criterion, Total):
-            return None
-        return self.mdp.states.pick(endless_states(self.chain, tied))

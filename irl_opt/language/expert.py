@@ -7,7 +7,7 @@ V = (I − γP_π)⁻¹Φ_π w, its margin is
 
 F is zero for a reward on states, which leaves Ng and Russell's (P_π − P_a)(I − γP_π)⁻¹R.
 
-The compiler reads D and F. An answer is judged without them, through `comparisons.py`.
+The compiler reads D and F. An answer is judged without them, in `judgement.py`.
 """
 
 from __future__ import annotations
@@ -17,19 +17,17 @@ from functools import cached_property
 
 import numpy as np
 
-from irl_opt.language.comparisons import CANCELLING, FAINTEST, Comparisons
-from irl_opt.language.sources import Axes, Contrast, Sizes, Source, ValueEquations, describe
-from irl_opt.model.criterion import Total
+from irl_opt.language.comparisons import Comparisons
+from irl_opt.language.judgement import Judgement
+from irl_opt.language.scale import margin_sizes, without_rounding
+from irl_opt.language.sources import Axes, Contrast, Sizes, Source, ValueEquations
 from irl_opt.model.features import Features, as_features
 from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.model.planning.chain import Chain, changes
 from irl_opt.model.policy import as_policy
-from irl_opt.numerics.arrays import Floats, Ints, Mask, Sparse, compact, csr, row_scales, selector
-from irl_opt.numerics.tolerances import ROUNDING, TOLERANCE
+from irl_opt.numerics.arrays import Floats, Ints, Mask, Sparse, csr, selector
+from irl_opt.numerics.tolerances import ROUNDING
 from irl_opt.types import FeaturesLike, MaskLike, PolicyLike
-
-PROBES = 3
-"""Random weights that show how strongly each margin depends on the weights."""
 
 
 class Expert(Source):
@@ -72,13 +70,20 @@ class Expert(Source):
         mdp.criterion.require_future("explaining a policy by its margins")
         self.chain = Chain(mdp, self.policy)
         self.chain.system  # noqa: B018 (it refuses a policy that has no values)
-        self.names, self.sizes = self.features.names, self.features.sizes
+        self.names, used = self.features.names, (self.policy > 0) | mdp.terminal[:, None]
+        by_action = self.features.per_action
+        self.sizes = self.features.sizes_given(used.ravel()) if by_action else self.features.sizes
         self._known_sizes: dict[Hashable, Sizes] = {}
 
     @property
     def n_states(self) -> int:
         """The states of the MDP."""
         return self.mdp.n_states
+
+    @cached_property
+    def has_outliers(self) -> bool:
+        """Whether some feature has values, such as penalties, that lie beyond its size."""
+        return bool((self.features.peaks > 10 * self.sizes).any())
 
     # The margins as D V + F w, for the compiler.
 
@@ -89,7 +94,7 @@ class Expert(Source):
 
     @cached_property
     def deviations(self) -> Contrast:
-        """Without those that copy an action of the expert's: they would erase a state's margin."""
+        """The unused actions. A copy of a used one is left out, as its margin is always 0."""
         n_actions = self.mdp.n_actions
         pairs = np.flatnonzero(self.mdp.allowed & (self.policy == 0))
         states = pairs // n_actions
@@ -124,17 +129,17 @@ class Expert(Source):
 
     def _contrast(self, reference: Sparse, pairs: Ints) -> Contrast:
         difference = reference - selector(pairs, self.policy.size)
-        successors = _without_residue(csr(difference @ self.mdp.matrix), 1.0)
+        successors = without_rounding(csr(difference @ self.mdp.matrix), 1.0)
         if not self.features.per_action:
             return Contrast(pairs, successors, csr((len(pairs), len(self.names))))
-        features = _without_residue(csr(difference @ self.features.centred.matrix), self.sizes)
+        features = without_rounding(csr(difference @ self.features.centred.matrix), self.sizes)
         return Contrast(pairs, successors, csr(features / self.mdp.gamma))
 
     @cached_property
     def _feature_values(self) -> tuple[Floats, ...]:
-        """Ψ with V = Ψw, as a sum of two parts where one would lose its differences."""
+        """Ψ with V = Ψw, in a coarse and a fine part if one array would round its differences."""
         collected = self.chain.collected(self.features.centred).toarray()
-        if self.chain.nearly_singular or self.features.has_outliers:
+        if self.chain.nearly_singular or self.has_outliers:
             return self.chain.precise_values(collected)
         return (np.ascontiguousarray(self.chain.solve(collected)),)
 
@@ -148,8 +153,8 @@ class Expert(Source):
             result = np.asarray(mix[:, rows] @ (changes(moves, states, values) + moves @ fine[0]))
         else:
             moves = mix @ contrast.successors
-            crowded = moves.nnz > 0.03 * moves.shape[0] * moves.shape[1]
-            result = np.asarray((moves.toarray() if crowded else moves) @ values)
+            is_dense = moves.nnz > 0.03 * moves.shape[0] * moves.shape[1]
+            result = np.asarray((moves.toarray() if is_dense else moves) @ values)
         if contrast.features.nnz:
             result += (mix @ contrast.features).toarray()
         result[np.abs(result) < ROUNDING * self.sizes] = 0.0
@@ -168,9 +173,10 @@ class Expert(Source):
 
     def axes(self, rows: Ints, *, ties: bool = False) -> Axes:
         """Give the state and the action of some deviations, or of some ties."""
-        return self._axes((self.alternatives if ties else self.deviations).pairs[rows])
+        return self.pair_axes((self.alternatives if ties else self.deviations).pairs[rows])
 
-    def _axes(self, pairs: Ints) -> Axes:
+    def pair_axes(self, pairs: Ints) -> Axes:
+        """Give the state and the action of some pairs, each numbered s·A + a."""
         return (self.mdp.states, pairs // self.mdp.n_actions), self.mdp.action_names(pairs)
 
     # The margins from the MDP itself, for judging an answer.
@@ -181,9 +187,7 @@ class Expert(Source):
         return Comparisons(self.chain)
 
     def evaluate(self, weights: Floats) -> Floats:
-        """Compute the advantage of each action, S×A, over γ and with the sign of a margin."""
-        if not weights.any():
-            return np.where(self.mdp.allowed, 0.0, np.inf)
+        """Compute the margin of each action, S×A, which is minus its advantage over γ."""
         reward = self.features.centred.reward(weights)
         return -self.comparisons.advantages(reward) / self.mdp.gamma
 
@@ -191,84 +195,35 @@ class Expert(Source):
         """Pick the entries of an S×A table that belong to the deviations, or to the ties."""
         return np.asarray(table.ravel()[(self.alternatives if ties else self.deviations).pairs])
 
-    def shortfall(self, margins: Floats, sizes: Sizes, where: MaskLike | None) -> str | None:
-        """Name an action that beats the expert's, whether or not it is among the deviations."""
-        gains = self.comparisons.gains(-margins)
-        counted = self.mdp.mask(True if where is None else where, "where") | (self.policy > 0)
-        excess = np.where(counted, gains / (TOLERANCE * sizes.entering + 1e-300), 0.0)
-        if excess.max() <= 1:
-            return None
-        worst = np.array([excess.argmax()])
-        if self.policy.flat[worst[0]]:
-            state = self.mdp.states[worst[0] // self.mdp.n_actions]
-            return f"fails: the expert's actions in state {state!r} do not tie"
-        return f"{describe(self._axes(worst), 0)} has the margin {-gains.flat[worst[0]]:.3g}"
+    def judge(self, weights: Floats, errors: Floats) -> Judgement:
+        """Judge the reward Φw of a solver's answer, whose weights are known to these errors.
 
-    def paying_cycle(self, weights: Floats, margins: Floats) -> int | None:
-        """At γ = 1, a state on a cycle that pays, given what `evaluate` gave for the weights."""
-        if not isinstance(self.mdp.criterion, Total):
-            return None
+        An entry that is within its error of zero, or of the reward's offset, is first set to it.
+        The error would otherwise be all that is left of the entry, and pass for a preference.
+        """
         reward = self.features.reward(weights)
-        amounts = (abs(self.features.matrix) @ np.abs(weights)).reshape(reward.shape)
-        return self.comparisons.paying_cycle(-margins, reward, amounts)
+        noise = (abs(self.features.centred.matrix) @ errors).reshape(reward.shape)
+        for level in (self.comparisons.offset(reward), 0.0):
+            reward = np.where(np.abs(reward - level) < noise, level, reward)
+        return Judgement(self.comparisons, reward)
 
     def sizes_at(self, units: Floats, amounts: Floats) -> Sizes:
-        """Find the sizes of reward that enter each comparison, as S×A tables."""
-        key = units.tobytes(), amounts.tobytes() if self.features.has_outliers else None
-        if key not in self._known_sizes:
+        """Find the size of each margin, as S×A tables."""
+        amounts = amounts if self.has_outliers else np.zeros(len(amounts))
+        if (key := (units.tobytes(), amounts.tobytes())) not in self._known_sizes:
             if len(self._known_sizes) > 3:
                 self._known_sizes.clear()
-            self._known_sizes[key] = self._sizes_at(units, amounts)
+            features = self.features.centred
+            sizes = margin_sizes(self.comparisons, features, self.sizes, units, amounts)
+            self._known_sizes[key] = sizes
         return self._known_sizes[key]
-
-    def _sizes_at(self, units: Floats, amounts: Floats) -> Sizes:
-        features, comparisons = self.features.centred, self.comparisons
-        finest = float((units * self.sizes).min())
-
-        def entering(matrix: Sparse) -> Floats:
-            # An outlier among a feature's values counts at the weight that it really has.
-            usual = abs(matrix)
-            usual.data = np.minimum(usual.data, self.sizes[usual.indices])
-            sizes = row_scales(usual, units)
-            return (
-                np.maximum(sizes, row_scales(matrix, amounts)) if features.has_outliers else sizes
-            )
-
-        collected = self.chain.collected(features)
-        immediate: Floats | float = 0.0
-        if features.per_action:
-            differences = csr(features.matrix[comparisons.pairs] - collected[comparisons.states])
-            immediate = entering(_without_residue(differences, self.sizes))
-        onward = comparisons.largest_ahead(entering(collected), finest)
-        coarse = comparisons.sizes(onward, immediate, finest)
-        if not features.per_action and len(self.names) >= self.mdp.n_states:
-            return Sizes(coarse, coarse, onward, np.zeros(self.mdp.shape, bool))
-
-        # With few weights, what enters a comparison may cancel whatever the weights are.
-        probes = np.random.default_rng(0).normal(size=(PROBES, len(units))) * units
-        felt = np.max([np.abs(self.evaluate(weights)) for weights in probes], axis=0)
-        noise = coarse * ROUNDING * max(1.0, self.chain.horizon / 100)
-        noise.flat[comparisons.pairs] /= comparisons.rarity
-        unfelt = felt <= noise
-        floor = np.minimum(
-            FAINTEST * np.maximum(coarse, finest * (coarse >= FAINTEST * finest)), coarse
-        )
-        fine = np.where(unfelt, coarse, np.clip(felt / CANCELLING, floor, coarse))
-        return Sizes(fine, coarse, onward, unfelt)
 
     @cached_property
     def distinguishable(self) -> Mask:
         """S×A: the deviations whose margin is not zero under all weights."""
         mask = np.zeros(self.mdp.shape, bool)
         mask.flat[self.deviations.pairs] = True
-        return np.asarray(mask & ~self.unit_sizes.unfelt)
+        return np.asarray(mask & ~self.unit_sizes.always_zero)
 
     def __repr__(self) -> str:
         return f"Expert({self.mdp if self.name is None else self.name!r})"
-
-
-def _without_residue(matrix: Sparse, sizes: Floats | float) -> Sparse:
-    limit = ROUNDING * (sizes[matrix.indices] if isinstance(sizes, np.ndarray) else sizes)
-    matrix.data[np.abs(matrix.data) < limit] = 0.0
-    matrix.eliminate_zeros()
-    return compact(matrix)

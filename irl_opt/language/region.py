@@ -164,7 +164,7 @@ def _margin_rows(optimal: Optimal, scope: Scope) -> _Rows:
         )
     source, deviations, floors = optimal.floors(scope)
     # The row of a margin that no weight changes is rounding error, and would cut at random.
-    kept = source.at_deviations(source.unit_sizes.unfelt.astype(float))[deviations] == 0
+    kept = source.at_deviations(source.unit_sizes.always_zero.astype(float))[deviations] == 0
     n, n_ties = int(kept.sum()), source.n_ties
     rows, order = np.zeros((n + n_ties, k)), scope.order(source)
     if n:

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from irl_opt.errors import InputError
-from irl_opt.language.sources import Axes, Sizes, Source, describe
+from irl_opt.language.sources import Axes, Sizes, Source
 from irl_opt.model.labels.names import Labels
 from irl_opt.numerics.arrays import Floats, Ints, Sparse, floats
-from irl_opt.numerics.tolerances import ROUNDING, TOLERANCE
+from irl_opt.numerics.tolerances import ROUNDING
 from irl_opt.types import MaskLike, MatrixLike
 
 
@@ -89,18 +89,9 @@ class Samples(Source):
         return table
 
     def sizes_at(self, units: Floats, amounts: Floats) -> Sizes:
-        """Find the largest part of each margin, but no less than the finest weight can give."""
+        """Find each margin's largest term, but no less than the smallest unit of reward."""
         sizes = np.maximum((np.abs(self._matrix) * units).max(axis=1), (units * self.sizes).min())
         return Sizes(sizes, sizes, np.zeros(0), np.zeros(len(sizes), bool))
-
-    def shortfall(self, margins: Floats, sizes: Sizes, where: MaskLike | None) -> str | None:
-        """Name a sample whose margin is negative."""
-        rows = self.select(where)
-        rows = rows[margins[rows] < -TOLERANCE * sizes.entering[rows]]
-        if not len(rows):
-            return None
-        worst = int(margins[rows].argmin())
-        return f"{describe(self.axes(rows), worst)} has the margin {margins[rows[worst]]:.3g}"
 
     def select(self, where: MaskLike | None) -> Ints:
         """The rows that a mask with one entry per row picks."""

@@ -11,11 +11,12 @@ import numpy as np
 
 from irl_opt.errors import InputError
 from irl_opt.language.expert import Expert
+from irl_opt.language.judgement import Judgement
 from irl_opt.language.sources import Sizes, Source
 from irl_opt.model.features import Features
 from irl_opt.model.labels.names import Labels, listing
 from irl_opt.numerics.arrays import Floats, Ints, Mask
-from irl_opt.numerics.tolerances import CONSTANT_SHARE, TOLERANCE
+from irl_opt.numerics.tolerances import CONSTANT_SHARE, ROUNDING, TOLERANCE
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +35,10 @@ class Scope:
     def experts(self) -> list[Expert]:
         """The sources that act in an MDP, whose policies can be checked."""
         return [source for source in self.sources if isinstance(source, Expert)]
+
+    def expert_with(self, features: Features) -> Expert | None:
+        """The first expert that has these features, if any has."""
+        return next((expert for expert in self.experts if expert.features is features), None)
 
     @cached_property
     def source_names(self) -> dict[Source, Hashable]:
@@ -73,7 +78,10 @@ class Scope:
         """The most reward that one unit of each weight can give."""
         sizes = np.zeros(len(self.names))
         owners: list[Source | Features] = [*self.sources]
-        for owner in owners + ([self.features] if self.features else []):
+        # An expert knows its features' sizes best, since it shows which values are penalties.
+        if self.features and not self.expert_with(self.features):
+            owners.append(self.features)
+        for owner in owners:
             order = self.order(owner)
             sizes[order] = np.maximum(sizes[order], owner.sizes)
         return np.where(sizes > 0, sizes, 1.0)
@@ -91,13 +99,16 @@ class Point:
     scope: Scope
     weights: Floats
     unit: float
-    """The reward that counts as 1."""
+    """The unit of reward."""
     weight_units: Floats
     variables: Mapping[Hashable, tuple[Floats, Floats]] | None = None
     """Values and units by key, or None at the origin."""
     constants: Floats | None = None
     """The part of each weight that side constraints hold far from zero."""
+    precision: float = ROUNDING
+    """The share of each weight that is taken for noise when the reward is formed."""
     _evaluated: dict[Source, Floats] = field(default_factory=dict, init=False)
+    _judged: dict[Expert, Judgement] = field(default_factory=dict, init=False)
 
     @property
     def nonzero(self) -> Mask:
@@ -111,8 +122,24 @@ class Point:
             return self
         return replace(self, weights=self.weights - self.constants, constants=None)
 
+    @property
+    def _amounts(self) -> Floats:
+        """The size of each weight, in which its constant part counts only for its rounding."""
+        return np.abs(self.varying.weights) + CONSTANT_SHARE * np.abs(self.weights)
+
+    def judgement(self, expert: Expert) -> Judgement:
+        """The reward that these weights give in the expert's MDP, judged against its policy."""
+        if expert not in self._judged:
+            order = self.scope.order(expert)
+            errors = self.precision * self._amounts[order]
+            self._judged[expert] = expert.judge(self.weights[order], errors)
+        return self._judged[expert]
+
     def comparisons(self, source: Source) -> Floats:
         """The margins of all the source's comparisons, in its own shape."""
+        # The judged reward saves an evaluation, unless a large offset has cost it digits.
+        if isinstance(source, Expert) and (np.abs(source.features.offsets) <= source.sizes).all():
+            return -self.judgement(source).advantages / source.mdp.gamma
         if source not in self._evaluated:
             self._evaluated[source] = source.evaluate(self.weights[self.scope.order(source)])
         return self._evaluated[source]
@@ -122,13 +149,14 @@ class Point:
         return source.at_deviations(self.comparisons(source))
 
     def sizes(self, source: Source) -> Sizes:
-        """The sizes of reward that enter the source's comparisons."""
+        """The size of each of the source's margins, in these units."""
         order = self.scope.order(source)
-        amounts = np.abs(self.varying.weights) + CONSTANT_SHARE * np.abs(self.weights)
-        return source.sizes_at(self.weight_units[order], amounts[order])
+        return source.sizes_at(self.weight_units[order], self._amounts[order])
 
     def reward(self, features: Features) -> Floats:
         """The reward that these weights give with these features."""
+        if expert := self.scope.expert_with(features):
+            return self.judgement(expert).reward.copy()
         return features.reward(self.weights[self.scope.order(features)])
 
     def variable(self, key: Hashable, size: int, what: str) -> tuple[Floats, Floats]:

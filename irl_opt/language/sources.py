@@ -1,4 +1,4 @@
-"""What the margin terms need of an expert or of samples, whichever they are given."""
+"""The interface that `Expert` and `Samples` share: margins that are linear in the weights."""
 
 from __future__ import annotations
 
@@ -14,8 +14,6 @@ from irl_opt.model.features import Features
 from irl_opt.model.labels.names import Labels
 from irl_opt.model.planning.chain import Chain
 from irl_opt.numerics.arrays import Floats, Ints, Mask, Sparse
-from irl_opt.numerics.tolerances import CONSTANT_SHARE, TOLERANCE  # noqa: F401
-from irl_opt.numerics.tolerances import ROUNDING as RESIDUE  # noqa: F401
 from irl_opt.types import MaskLike
 
 Axes: TypeAlias = tuple[tuple[Labels, Ints], ...]
@@ -24,16 +22,16 @@ Axes: TypeAlias = tuple[tuple[Labels, Ints], ...]
 
 @dataclass(frozen=True, eq=False)
 class Sizes:
-    """The sizes of reward that enter a source's comparisons, in the shape that `evaluate` gives."""
+    """The size of each of a source's margins, in the shape that `evaluate` gives."""
 
-    entering: Floats
-    """What errors are judged against."""
-    uncancelled: Floats
-    """The same before anything cancels, which is what a row in terms of values holds."""
+    net: Floats
+    """After its terms have cancelled. It is the unit of a row over the weights."""
+    gross: Floats
+    """Before they cancel. It is the unit of a row over the policy's values."""
     values: Floats
     """By state: the size of the rewards that make up its value."""
-    unfelt: Mask
-    """The comparisons that no weights can change."""
+    always_zero: Mask
+    """The margins that are zero under all weights."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,19 +110,15 @@ class Source(ABC):
 
     @abstractmethod
     def evaluate(self, weights: Floats) -> Floats:
-        """Compute the margins of all comparisons, in any shape, without the compiler's help."""
+        """Compute all margins, in the source's own shape, independently of the program's rows."""
 
     @abstractmethod
     def sizes_at(self, units: Floats, amounts: Floats) -> Sizes:
-        """Find the sizes that enter each comparison, from the weights' units and actual sizes."""
+        """Find the size of each margin, from the weights' units and their actual sizes."""
 
     @abstractmethod
     def at_deviations(self, table: Floats, *, ties: bool = False) -> Floats:
         """Pick the entries for the deviations, or the ties, out of what `evaluate` gives."""
-
-    @abstractmethod
-    def shortfall(self, margins: Floats, sizes: Sizes, where: MaskLike | None) -> str | None:
-        """Name a comparison that the expert loses, given what `evaluate` gave."""
 
     @abstractmethod
     def compiled_margins(self, weights: Floats) -> Floats:

@@ -19,6 +19,7 @@ from irl_opt.errors import InputError
 from irl_opt.language.constraint import Constraint
 from irl_opt.language.expert import Expert
 from irl_opt.language.expressions import Constant, Expression
+from irl_opt.language.judgement import Judgement
 from irl_opt.language.least import Least
 from irl_opt.language.scope import Point, Scope
 from irl_opt.language.sources import Source, describe
@@ -104,29 +105,37 @@ class Optimal(OnDeviations, Constraint):
         floors = np.full(len(deviations), self.margin) * self.strengths(deviations)
         return source, deviations, floors
 
-    def _covers(self, expert: Expert) -> bool:
-        return len(expert.select(self.where)) == len(expert.groups)
-
     def violation(self, point: Point) -> str | None:
         source, deviations, floors = self.floors(point.scope)
-        if point.weights.any():
-            shortfall = source.shortfall(point.comparisons(source), point.sizes(source), self.where)
-            if shortfall:
-                return f"{self} {shortfall}"
-            if isinstance(source, Expert) and source.mdp.gamma == 1 and self._covers(source):
-                weights = point.weights[point.scope.order(source)]
-                if (state := source.paying_cycle(weights, point.comparisons(source))) is not None:
-                    return f"{self} fails: {pays_for_ever(source.mdp, state)}"
-        if not self.margin or not len(deviations):
+        if not self.margin and not point.weights.any():
             return None
-        # A margin that is small beside the rewards that enter it must still come out positive.
-        sizes = source.at_deviations(point.sizes(source).entering)[deviations]
+        if isinstance(source, Expert) and (flaw := self._flaw(source, point.judgement(source))):
+            return f"{self} {flaw}"
+        # Each row must also hold in the problem's own units. A margin that is small beside the
+        # rewards that make it up must still come out positive.
+        slack = TOLERANCE * source.at_deviations(point.sizes(source).net)[deviations]
         margins = point.margins(source)[deviations]
-        missing = floors - np.minimum(TOLERANCE * sizes, floors / 2) - margins
-        if missing[worst := int(missing.argmax())] <= 0:
+        missing = floors - (np.minimum(slack, floors / 2) if self.margin else slack) - margins
+        if not (missing > 0).any():
             return None
+        worst = int(missing.argmax())
         place = describe(source.axes(deviations), worst)
         return f"{self} {place} has the margin {margins[worst]:.3g}"
+
+    def _flaw(self, expert: Expert, judged: Judgement) -> str | None:
+        """Why the certificate would fail. This looks at every action, deviation or not."""
+        mdp = expert.mdp
+        counted = mdp.mask(True if self.where is None else self.where, "where")
+        failing = (judged.gains > judged.tolerances) & (counted | (expert.policy > 0))
+        if failing.any():
+            state, action = divmod(int(np.where(failing, judged.gains, 0).argmax()), mdp.n_actions)
+            if expert.policy[state, action]:
+                return f"fails: the expert's actions in state {mdp.states[state]!r} do not tie"
+            place = describe(expert.pair_axes(np.array([state * mdp.n_actions + action])), 0)
+            return f"{place} has the margin {-judged.gains[state, action] / mdp.gamma:.3g}"
+        if counted.flat[expert.deviations.pairs].all() and judged.paying_cycle is not None:
+            return f"fails: {pays_for_ever(mdp, judged.paying_cycle)}"
+        return None
 
     def __str__(self) -> str:
         return self._call(f"margin={self.margin:.6g}" if self.margin else "")
@@ -154,7 +163,7 @@ class MarginTerm(OnDeviations, Expression):
 
     def scale_at(self, point: Point) -> Floats:
         source, least = self.least(point.scope)
-        sizes = least.members(source.at_deviations(point.sizes(source).uncancelled))
+        sizes = least.members(source.at_deviations(point.sizes(source).gross))
         return np.array([least.minima(sizes).sum()])
 
     def __str__(self) -> str:

@@ -10,24 +10,20 @@ unknown about that part of the weight, so it widens no tolerance beyond its own 
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from irl_opt.language.declaration import Declaration
-from irl_opt.language.expressions import Bound, Constant
+from irl_opt.language.expressions import Bound
+from irl_opt.language.region import Region
 from irl_opt.language.scope import Point
 from irl_opt.language.terms import L1, Box, Optimal
-from irl_opt.language.variables import Weight, Weights
 from irl_opt.numerics.arrays import Floats, largest
-from irl_opt.numerics.tolerances import CONSTANT_SHARE, TOLERANCE
-
-SMALL = 1e-3
-"""An answer this much smaller than its unit has too few digits left."""
-NOISE = 1e-7
-"""Interior-point methods leave a weight about this many units from where it belongs."""
+from irl_opt.numerics.scale import SCALE_GAP
+from irl_opt.numerics.tolerances import CONSTANT_SHARE, INTERIOR_POINT_TOL, TOLERANCE
 
 
 class Units:
@@ -38,43 +34,20 @@ class Units:
         boxes = [c.limits(self.scope) for c in problem.constraints if isinstance(c, Box)]
         self.box: Floats = np.min([np.full(len(self.scope.names), np.inf), *boxes], axis=0)
         """The tightest r_max of each weight."""
+        self._region = Region.of(self.scope, problem.constraints)
         self._fixed = next((x.fixed_unit for x in problem.leaves() if x.fixed_unit), None)
 
     @cached_property
-    def limits(self) -> tuple[Floats, Floats]:
-        """The bounds on each weight, from the box and the side constraints on that weight alone."""
-        low, high = -self.box, self.box.copy()
-        origin = self.scope.origin
-        ones = replace(origin, weight_units=np.ones(len(low)))
-        for bound in self._problem.constraints:
-            if not isinstance(bound, Bound):
-                continue
-            excess, first, *others = bound.excess, *_variables(bound)
-            if others or not isinstance(first, Weights if excess.per_weight else Weight):
-                continue
-            constant, at = excess.value(origin), first.positions(self.scope)
-            if len(constant) != len(at):
-                continue
-            far = np.full(len(low), 1e100)
-            slope = np.sign(excess.value(replace(origin, weights=far)) - constant)
-            slope *= excess.scale_at(ones)
-            end = np.divide(-constant, slope, out=np.zeros(len(at)), where=slope != 0) + 0.0
-            side = {"<=": slope, ">=": -slope, "==": 0 * slope}[bound.sense]
-            np.minimum.at(high, at, np.where((side >= 0) & (slope != 0), end, np.inf))
-            np.maximum.at(low, at, np.where((side <= 0) & (slope != 0), end, -np.inf))
-        return low, high
-
-    @cached_property
-    def _held(self) -> Floats:
+    def _nearest_zero(self) -> Floats:
         """The value nearest to zero that each weight may have."""
-        return np.asarray(np.clip(0.0, *self.limits))
+        return self._region.clip(np.zeros(len(self.box)))
 
     @cached_property
     def _stated(self) -> list[float]:
         """The sizes of reward that boxes, side constraints and the centres of L1 mention."""
         scope = self.scope
-        box = self.box * scope.sizes
-        sizes = {*np.unique(box).tolist(), *np.unique(np.abs(self._held) * scope.sizes).tolist()}
+        bounds = np.r_[self.box * scope.sizes, np.abs(self._nearest_zero) * scope.sizes]
+        sizes = set(np.unique(bounds).tolist())
         sizes.update(bound_sizes(self._problem))
         for leaf in self._problem.leaves():
             if isinstance(leaf, L1):
@@ -83,9 +56,9 @@ class Units:
 
     @cached_property
     def natural(self) -> list[float]:
-        """The candidates for the unit of reward, from the likeliest downwards.
+        """The candidates for the unit of reward, in falling order.
 
-        That is the box where there is one, and otherwise the largest constant.
+        The first is the box where there is one, and otherwise the largest constant.
         """
         if self._fixed:
             return [self._fixed]
@@ -96,6 +69,7 @@ class Units:
 
     @cached_property
     def _finest(self) -> float:
+        """The smallest size of reward that the declaration mentions."""
         return self._fixed or min(
             [self.natural[0], *(x for x in self._stated if 2 * x < self.natural[0])]
         )
@@ -103,26 +77,27 @@ class Units:
     @cached_property
     def constants(self) -> Floats:
         """The part of each weight that is held far beyond the finest size, or else zero."""
-        features = self.scope.features
-        sizes = self.scope.sizes
-        if features is not None and features.has_outliers:
-            sizes = sizes.copy()
-            sizes[self.scope.order(features)] = features.centred.magnitudes
-        return np.where(SMALL * np.abs(self._held) * sizes >= self._finest, self._held, 0.0)
+        features, sizes = self.scope.features, self.scope.sizes.copy()
+        if features is not None:
+            order = self.scope.order(features)
+            sizes[order] = np.maximum(sizes[order], features.peaks)
+        return np.where(
+            np.abs(self._nearest_zero) * sizes >= SCALE_GAP * self._finest, self._nearest_zero, 0.0
+        )
 
     def uniform(self, unit: float | None = None) -> Point:
-        """One unit of reward for all weights, by default the likeliest."""
+        """One unit of reward for all weights, by default the largest candidate."""
         unit = unit or self.natural[0]
         units = np.minimum(unit / self.scope.sizes, self.box)
         return Point(self.scope, units, unit, units)
 
-    def starts(self) -> Iterator[Point]:
-        """The units to solve in first, and others for the case that the solver finds nothing."""
-        if self.constants.any():
-            finest = self.uniform(self._finest)
-            units = np.maximum(finest.weight_units, np.abs(self.constants))
-            yield replace(finest, weights=units, weight_units=units)
-        yield self.uniform()
+    def initial(self) -> Point:
+        """The units to solve in first. Only the weights that are held far from zero are coarse."""
+        if not self.constants.any():
+            return self.uniform()
+        finest = self.uniform(self._finest)
+        units = np.maximum(finest.weight_units, np.abs(self.constants))
+        return replace(finest, weights=units, weight_units=units)
 
     def point(
         self,
@@ -136,7 +111,7 @@ class Units:
         size = largest(amounts)
         for smaller in self.natural if len(weights) else ():
             # Box(1e9) beside Optimal(margin=1) would otherwise let the zero reward pass.
-            if max(size, smaller) < SMALL * unit:
+            if SCALE_GAP * max(size, smaller) < unit:
                 unit = max(size, smaller)
         units = np.minimum(np.clip(amounts, min(self._finest, unit), unit) / sizes, self.box)
         units = np.maximum(units, CONSTANT_SHARE * np.abs(self.constants))
@@ -144,20 +119,15 @@ class Units:
 
     def rounded(self, weights: Floats, units: Floats) -> Floats:
         """The weights, with those that a solver left next to zero or a bound put right on it."""
-        low, high = self.limits
         result = np.zeros(len(weights)) if largest(weights / units) <= TOLERANCE else weights
-        for place in (np.zeros(len(weights)), low, high):
-            result = np.where(np.abs(result - place) <= NOISE * units, place, result)
+        for place in (np.zeros(len(weights)), self._region.lower, self._region.upper):
+            result = np.where(np.abs(result - place) <= INTERIOR_POINT_TOL * units, place, result)
         return result
 
 
 def bound_sizes(problem: Declaration) -> list[float]:
-    """For each side constraint with a constant, the reward that would balance it."""
+    """For each side constraint with a constant, the size of reward that equals the constant."""
     origin = problem.scope.origin
     excesses = [c.excess for c in problem.constraints if isinstance(c, Bound)]
     pairs = [(largest(e.value(origin)), largest(e.scale_at(origin))) for e in excesses]
     return [constant / scale for constant, scale in pairs if constant and scale]
-
-
-def _variables(bound: Bound) -> list[object]:
-    return [leaf for leaf in bound.leaves() if not isinstance(leaf, Constant)] or [None]

@@ -20,22 +20,19 @@ import numpy as np
 from scipy.sparse.linalg import lsqr
 
 from irl_opt.lp.program import LinearProgram
-from irl_opt.numerics.arrays import EPSILON, Floats, Mask, csr, entry_rows, largest
+from irl_opt.numerics.arrays import Floats, Mask, csr, entry_rows, largest
+from irl_opt.numerics.tolerances import FEASIBILITY_TOL, ROUNDING, SUM_ROUNDING
 
-ROUNDING = 1e-12
-"""The share of its parts below which a reduced cost is rounding, and the error of a row."""
-SUM_ERROR = 8 * EPSILON
-"""The share of its parts by which a computed reduced cost can be off."""
-LEAST_PARTS = 0.01
-"""A column whose duals are all rounding errors themselves is judged as if its parts were this."""
-FAR = 100.0
-"""A bound this far from the answer multiplies a solver's errors too much."""
-CORRECTIONS = 8
+MIN_TERMS = 0.01
+"""The least size of a reduced cost's terms, for a column whose duals are all rounding errors."""
+DISTANT_BOUND = 100.0
+"""A bound further than this from the answer multiplies a solver's errors too much."""
+MAX_CORRECTIONS = 8
 DENSE_UP_TO = 250_000
 """Entries, up to which a correction is found by a dense method."""
 
 
-def reduced_cost_parts(program: LinearProgram, duals: Floats) -> Floats:
+def reduced_cost_sizes(program: LinearProgram, duals: Floats) -> Floats:
     """For each column, the sum of the sizes of the terms of its reduced cost."""
     return np.asarray(np.abs(program.cost) + np.abs(duals) @ abs(program.matrix))
 
@@ -43,7 +40,9 @@ def reduced_cost_parts(program: LinearProgram, duals: Floats) -> Floats:
 def usable_duals(program: LinearProgram, x: Floats, duals: Floats) -> Floats:
     """The duals, without those of rows that are far from binding on the side they point at."""
     slack = np.abs(np.where(duals > 0, program.row_lower, program.row_upper) - program.matrix @ x)
-    harmful = (slack > FAR) & (np.abs(duals) > 1e-9 / np.maximum(slack, FAR))
+    harmful = (slack > DISTANT_BOUND) & (
+        np.abs(duals) > FEASIBILITY_TOL / np.maximum(slack, DISTANT_BOUND)
+    )
     return np.where(harmful, 0.0, duals)
 
 
@@ -82,7 +81,7 @@ def lower_bound(
     cutoff = 2 * abs(float(program.cost @ x)) + 1
     at_x = replace(at_x, program=_with_implied_bounds(program, cutoff))
     corrected = np.isinf(program.lower) & np.isinf(program.upper)
-    for _ in range(CORRECTIONS):
+    for _ in range(MAX_CORRECTIONS):
         best = max(best, min(at_x.bound(duals), cutoff + program.offset))
         if best >= enough or not (costly := at_x.too_costly(duals)).any():
             break
@@ -107,7 +106,7 @@ class _BoundAt:
         columns = np.where(rounding, self.x, np.where(reduced > 0, program.lower, program.upper))
         if np.isinf(columns).any():
             return -np.inf
-        errors = SUM_ERROR * parts + np.abs(reduced) * rounding
+        errors = SUM_ROUNDING * parts + np.abs(reduced) * rounding
         inequalities = program.row_lower < program.row_upper
         charge = errors @ np.where(rounding, self.sizes, np.abs(columns))
         charge += ROUNDING * np.abs(duals[inequalities]).sum()
@@ -117,16 +116,16 @@ class _BoundAt:
         """The columns whose reduced cost points at a bound that is far away."""
         reduced, _, rounding = self._reduced_costs(duals)
         binding = np.where(reduced > 0, self.program.lower, self.program.upper)
-        return np.asarray(~rounding & (np.abs(binding - self.x) > FAR))
+        return np.asarray(~rounding & (np.abs(binding - self.x) > DISTANT_BOUND))
 
     def _reduced_costs(self, duals: Floats) -> tuple[Floats, Floats, Mask]:
-        """With the sum of the sizes of their parts, and whether each is only rounding."""
+        """The reduced costs, the sizes of their terms, and which are only rounding error."""
         program = self.program
         reduced = program.reduced_costs(duals)
-        parts = reduced_cost_parts(program, duals)
-        far = np.abs(np.where(reduced > 0, program.lower, program.upper) - self.x) > FAR
-        # Towards a near bound a small reduced cost is simply paid for, if its sign is sure.
-        limit = np.where(far, ROUNDING * (parts + LEAST_PARTS), SUM_ERROR * parts)
+        parts = reduced_cost_sizes(program, duals)
+        far = np.abs(np.where(reduced > 0, program.lower, program.upper) - self.x) > DISTANT_BOUND
+        # A small reduced cost that points at a near bound is charged in full, if its sign is sure.
+        limit = np.where(far, ROUNDING * (parts + MIN_TERMS), SUM_ROUNDING * parts)
         return reduced, parts, np.abs(reduced) <= limit
 
 
@@ -141,14 +140,14 @@ def _with_implied_bounds(program: LinearProgram, cutoff: float) -> LinearProgram
             # In a row Σ aⱼxⱼ ≤ limit, no term is more than the limit less the least of the others.
             a = sign * matrix.data[kept]
             least = a * np.where(a > 0, lower[columns], upper[columns])
-            endless = np.isinf(least)
-            least[endless] = 0.0
-            total, size, n_endless = (
+            infinite = np.isinf(least)
+            least[infinite] = 0.0
+            total, size, n_infinite = (
                 np.bincount(rows, terms, len(limits))[rows]
-                for terms in (least, np.abs(least), endless)
+                for terms in (least, np.abs(least), infinite)
             )
             most = limits[rows] - (total - least) + ROUNDING * size
-            implied = np.where(n_endless > endless, np.inf, most) / a
+            implied = np.where(n_infinite > infinite, np.inf, most) / a
             np.minimum.at(upper, columns[a > 0], implied[a > 0])
             np.maximum.at(lower, columns[a < 0], implied[a < 0])
     return replace(program, lower=lower, upper=upper)

@@ -8,7 +8,7 @@ averaged over the transitions, and so is by state and action.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -24,11 +24,19 @@ from irl_opt.model.labels.spreading import by_position, member_part
 from irl_opt.model.mdp import MDP
 from irl_opt.model.moves import averaged, by_next_state
 from irl_opt.model.rewards import reward_array
-from irl_opt.numerics.arrays import EPSILON, Floats, Mask, Sparse, csr, entry_rows, floats, selector
+from irl_opt.numerics.arrays import (
+    EPSILON,
+    Floats,
+    Ints,
+    Mask,
+    Sparse,
+    csr,
+    entry_rows,
+    floats,
+    selector,
+)
+from irl_opt.numerics.scale import offset_of, outlier_threshold
 from irl_opt.types import FeaturesLike, RewardLike
-
-OUTLYING = 1000
-"""How many times larger than a feature's other values an outlier is."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,11 +49,11 @@ class Features:
     names: Labels
     per_action: bool
     by_move: Mapping[Hashable, Any] = field(default_factory=dict, kw_only=True)
-    """As given, the features that depend on the next state. Other dynamics average them anew."""
+    """The features that depend on the next state, as given, to average under other dynamics."""
     by_state: frozenset[Hashable] = field(default=frozenset(), kw_only=True)
-    """If `per_action`, those given by state alone. A horizon or a new destination pays them."""
-    _sizes: Floats | None = field(default=None, kw_only=True)
-    """For centred features, the sizes of those that they were made from."""
+    """If `per_action`, those given by state alone. A state that becomes terminal keeps them."""
+    _original: Features | None = field(default=None, kw_only=True)
+    """For centred features, those that they were made from."""
 
     @cached_property
     def extremes(self) -> tuple[Floats, Floats]:
@@ -63,24 +71,41 @@ class Features:
         magnitudes = np.abs(self.extremes).max(axis=0)
         return np.where(magnitudes > 0, magnitudes, 1.0)
 
+    @property
+    def peaks(self) -> Floats:
+        """The largest distance of each feature from its offset, outliers included."""
+        return np.asarray(np.abs(self.centred.extremes).max(axis=0))
+
     @cached_property
     def sizes(self) -> Floats:
-        """The most by which each feature can tell two steps apart, outliers aside.
+        """The ordinary size of each feature, which leaves out its outliers.
 
-        Where episodes never end, that is its range, since a constant changes no decision.
-        Otherwise, and for a feature that is itself constant, it is its largest absolute value.
+        Where episodes never end it is the range, since a constant changes no decision. Otherwise,
+        and for a feature that is itself constant, it is the largest absolute value.
         """
-        return self._sizes if self._sizes is not None else self._measured[0]
+        return self.sizes_given(None) if self._original is None else self._original.sizes
+
+    def sizes_given(self, used: Mask | None) -> Floats:
+        """The `sizes`, where an expert is known to collect only the `used` rows of the matrix."""
+        (low, high), endless = self.extremes, not self.mdp.terminal.any()
+        sizes = np.where(endless & self._varies, high - low, self.magnitudes)
+        matrix = self.centred.matrix
+        # An outlier needs another value to stand out from.
+        for i, rows, values in _by_column(matrix, np.bincount(matrix.indices) > 1):
+            top = outlier_threshold(values, None if used is None else values[used[rows]])
+            if top < np.inf:
+                sizes[i] = np.ptp(np.append(values[np.abs(values) <= top], 0.0)) if endless else top
+        return sizes
 
     @cached_property
-    def has_outliers(self) -> bool:
-        """Whether some feature has a few values, such as a catastrophe's, that dwarf its others."""
-        return bool((self.centred.magnitudes > 10 * self.sizes)[self._varies].any())
-
-    @property
     def offsets(self) -> Floats:
-        """A part of each feature that every policy collects alike: its median if nothing ends."""
-        return np.zeros(len(self.names)) if self._sizes is not None else self._measured[1]
+        """A constant part of each feature. Where episodes never end, it changes no decision."""
+        offsets = np.zeros(len(self.names))
+        if self._original is None and not self.mdp.terminal.any():
+            never_zero = np.bincount(self.matrix.indices) == self._n_rows
+            for i, _, values in _by_column(self.matrix, never_zero):
+                offsets[i] = offset_of(values)
+        return offsets
 
     @cached_property
     def centred(self) -> Features:
@@ -93,27 +118,7 @@ class Features:
         matrix = csr(self.matrix - offsets)
         matrix.data[~self._varies[matrix.indices] & np.isin(matrix.indices, shifted)] = 0.0
         matrix.eliminate_zeros()
-        return replace(self, matrix=matrix, _sizes=self.sizes)
-
-    @cached_property
-    def _measured(self) -> tuple[Floats, Floats]:
-        """The sizes and the offsets."""
-        (low, high), k = self.extremes, len(self.names)
-        endless = not self.mdp.terminal.any()
-        sizes = np.where(endless & self._varies, high - low, self.magnitudes)
-        offsets = np.zeros(k)
-        # A feature with a single entry, such as a state's own, has neither offset nor outlier.
-        columns = np.flatnonzero(np.bincount(self.matrix.indices, minlength=k) > (self._n_rows > 2))
-        by_column = csr(self.matrix.T) if len(columns) else self.matrix
-        for i in columns:
-            values = by_column.data[by_column.indptr[i] : by_column.indptr[i + 1]]
-            if endless and 2 * len(values) > self._n_rows:
-                values = np.append(values, np.zeros(self._n_rows - len(values)))
-                offsets[i] = _offset(values)
-            usual = _usual(values - offsets[i]) if self._varies[i] else None
-            if usual is not None:
-                sizes[i] = np.ptp(np.append(usual, 0.0)) if endless else np.abs(usual).max()
-        return sizes, offsets
+        return replace(self, matrix=matrix, _original=self)
 
     @property
     def _n_rows(self) -> int:
@@ -121,9 +126,9 @@ class Features:
 
     @cached_property
     def parts(self) -> tuple[Features, ...]:
-        """Features that add up to these: what states pay and, if there is any, what actions pay.
+        """These features as a sum of a part by state and, if there is one, a part by action.
 
-        Episodes show a last state without its action, so the two are counted apart.
+        An episode's last state has no action, so the two parts are counted separately.
         """
         if not self.per_action:
             return (self,)
@@ -161,28 +166,12 @@ def _entries(matrix: Sparse, kept: Mask) -> Sparse:
     return result
 
 
-def _offset(values: Floats) -> float:
-    """The median, unless taking it off would blur the differences among far smaller values."""
-    middle = [(len(values) - 1) // 2, len(values) // 2]
-    median = float(min(np.partition(values, middle)[middle], key=abs))
-    smaller = values[OUTLYING * np.abs(values) < abs(median)]
-    return 0.0 if len(smaller) and np.ptp(smaller) else median
-
-
-def _usual(values: Floats) -> Floats | None:
-    """The values of ordinary size, if a wide gap parts them from a minority of outliers."""
-    # What is smaller than this is the residue of a subtraction, and no ordinary size.
-    values = values[np.abs(values) > 10 * EPSILON * np.abs(values).max()]
-    sizes = np.abs(values)
-    if not len(sizes) or sizes.max() < OUTLYING * sizes.min():
-        return None
-    quartile, median = np.quantile(sizes, [0.25, 0.5], method="lower")
-    usual = sizes <= 100 * median
-    top = sizes[usual].max()
-    # The tail of a bell curve has gaps too, but no ordinary size.
-    if usual.all() or sizes[~usual].min() < OUTLYING * top or OUTLYING * quartile < top:
-        return None
-    return np.asarray(values[usual])
+def _by_column(matrix: Sparse, wanted: Mask) -> Iterator[tuple[int, Ints, Floats]]:
+    """The position, rows and values of each wanted column."""
+    columns = csr(matrix.T) if wanted.any() else matrix
+    for i in np.flatnonzero(wanted).tolist():
+        entries = slice(columns.indptr[i], columns.indptr[i + 1])
+        yield i, columns.indices[entries], columns.data[entries]
 
 
 def paying(mdp: MDP) -> Mask:

@@ -11,8 +11,8 @@ import pandas as pd
 
 from irl_opt.comparison.compare import STAGES, Comparison, trial_row
 from irl_opt.comparison.trial import Outcome, Trial
-from irl_opt.language.sources import TOLERANCE
 from irl_opt.numerics.arrays import largest
+from irl_opt.numerics.tolerances import TOLERANCE
 from irl_opt.reports.document import Report, Section, Verdict, counted, seconds
 from irl_opt.reports.findings import model_facts
 from irl_opt.reports.machine import machine_facts

@@ -9,12 +9,12 @@ from irl_opt.compiler.forms import SparseForm, choose_form
 from irl_opt.compiler.margins import Form
 from irl_opt.errors import InfeasibleError, UnboundedError
 from irl_opt.language.declaration import Declaration
-from irl_opt.language.sources import TOLERANCE
 from irl_opt.language.terms import Box
 from irl_opt.language.units import Units
 from irl_opt.lp.proofs import conflict, improving_ray
 from irl_opt.model.mdp import MDP
 from irl_opt.numerics.arrays import Floats, largest
+from irl_opt.numerics.tolerances import TOLERANCE
 
 SHOWN = 8
 SEARCH_UP_TO = 1000

@@ -14,12 +14,12 @@ from irl_opt.errors import InputError, SolverError, UnboundedError
 from irl_opt.language.declaration import Declaration
 from irl_opt.language.expressions import Bound, Expression
 from irl_opt.language.scope import Point
-from irl_opt.language.sources import TOLERANCE
 from irl_opt.language.variables import Weight
 from irl_opt.lp.registry import find_solver
 from irl_opt.model.features import paying
 from irl_opt.model.labels.names import Labels
 from irl_opt.numerics.arrays import Floats, largest
+from irl_opt.numerics.tolerances import TOLERANCE
 from irl_opt.runtime.arguments import number
 from irl_opt.runtime.call import announce, current_call, is_auto
 from irl_opt.runtime.results import Result

@@ -13,14 +13,12 @@ from irl_opt.errors import SolverError
 from irl_opt.language.declaration import Declaration
 from irl_opt.language.expressions import Expression
 from irl_opt.language.scope import Point
-from irl_opt.language.sources import CONSTANT_SHARE, TOLERANCE
-from irl_opt.language.units import SMALL, Units
+from irl_opt.language.units import Units
 from irl_opt.lp.duality import (
-    FAR,
-    SUM_ERROR,
+    DISTANT_BOUND,
     balanced_duals,
     lower_bound,
-    reduced_cost_parts,
+    reduced_cost_sizes,
     usable_duals,
 )
 from irl_opt.lp.program import LinearProgram
@@ -28,31 +26,30 @@ from irl_opt.lp.residuals import residuals
 from irl_opt.lp.result import RawResult, Status
 from irl_opt.lp.session import CrashError, Session
 from irl_opt.numerics.arrays import Floats, largest
+from irl_opt.numerics.scale import SCALE_GAP
+from irl_opt.numerics.tolerances import CONSTANT_SHARE, SUM_ROUNDING, TOLERANCE
 from irl_opt.solving.attempt import Attempt, summed
 from irl_opt.solving.routes import Route
 from irl_opt.solving.solution import Solution
 from irl_opt.verify.certificate import certify_point
 from irl_opt.verify.claims import objective_at, violations
 
-MOST_ROUNDS = 500
+MAX_ROUNDS = 500
 """Of adding rows on demand."""
-MOST_CORRECTIONS = 5
+MAX_SOLVES = 5
+"""Of one problem on one route: the first, and the corrections to it."""
 
 
 def attempt(problem: Declaration, route: Route) -> Attempt:
-    """Compile, solve and check. An answer that is too rough is solved again in its own units."""
-    spent: dict[str, float] = {}
-    for scale in Units(problem).starts():
-        run: Run | None = Run(problem, route, scale)
-        for _ in range(MOST_CORRECTIONS):
-            assert run is not None
-            result = run.solve()
-            result.timings.update(summed(spent, result.timings))
-            spent = result.timings
-            if result.solution or (run := run.corrected(result)) is None:
-                break
-        if result.solution or result.status is Status.TIME_LIMIT:
+    """Compile, solve and check. An answer that is too rough is corrected in its own units."""
+    run = Run(problem, route, Units(problem).initial())
+    result = run.solve()
+    for _ in range(MAX_SOLVES - 1):
+        if result.solution or (correction := run.correction(result)) is None:
             break
+        run, spent = correction, result.timings
+        result = run.solve()
+        result.timings.update(summed(spent, result.timings))
     return result
 
 
@@ -64,15 +61,18 @@ class Run:
         problem: Declaration,
         route: Route,
         scale: Point | None = None,
-        cost_unit: float | None = None,
+        objective_size: float = np.inf,
         near: Floats | None = None,
     ) -> None:
-        """With `near`, the solver is asked only for the change from those columns' values."""
+        """A correction is given an answer's units, the size of its objective, and its columns."""
         start = time.perf_counter()
         self.problem, self._route = problem, route
         self._compilation = compilation = Compilation(problem, route.form, scale)
-        self.cost_unit = cost_unit or compilation.cost_unit(compilation.program.cost)
-        self._cost_was_hidden = cost_unit is not None
+        largest_cost = compilation.cost_unit(compilation.program.cost)
+        # One huge cost, on a column that stays at 0, hides the others from the solver.
+        has_huge_cost = largest_cost > SCALE_GAP * objective_size
+        self.cost_unit = objective_size if has_huge_cost else largest_cost
+        self._has_outliers = has_huge_cost or compilation.layout.has_outliers
         self._program = compilation.scaled(self.cost_unit)
         self._near = None if near is None else near / compilation.layout.column_units
         self._session = Session(
@@ -82,32 +82,28 @@ class Run:
         self._x = np.zeros(0)
         """The last answer, in the user's units."""
 
-    def corrected(self, result: Attempt) -> Run | None:
-        """A run in the units of an answer that failed its check, unless nothing would change."""
+    def correction(self, result: Attempt) -> Run | None:
+        """A run that solves for the change from a failed answer, in that answer's own units.
+
+        It is None if the solver would only be given the same program again.
+        """
         if (point := result.point) is None:
             return None
-        before, size = self._compilation.scale, objective_at(self.problem.objective, point)[1]
-        ratios = [point.weight_units / before.weight_units]
-        ratios += [point.sizes(s).entering / before.sizes(s).entering for s in point.scope.sources]
-        rescaled = any(largest(np.log10(ratio)) > 1 for ratio in ratios)
-        if rescaled:
-            return Run(self.problem, self._route, point, near=self._x)
-        # Huge constants blur an answer, and a correction that went far may have been cut short.
-        has_constants = point.varying is not point
-        if (has_constants or self._near is not None) and not self._stayed_near():
-            return Run(self.problem, self._route, point, near=self._x)
-        if before.variables is None and (self._compilation.layout.usual_share < 1).any():
-            # The answer shows which outliers the plan avoids.
-            return Run(self.problem, self._route, point)
-        if size < SMALL * self.cost_unit:
-            # One huge cost, on a column that stays at 0, hid the others from the solver.
-            return Run(self.problem, self._route, before, size, self._x if has_constants else None)
-        return None
+        size = objective_at(self.problem.objective, point)[1]
+        run = Run(self.problem, self._route, point, size, self._x)
+        # Shifting the origin removes large numbers: huge constants, or a long last correction.
+        if self._near is None:
+            shifted = point.varying is not point
+        else:
+            shifted = largest(self._x / self._compilation.layout.column_units - self._near) >= 1
+        rescaled = largest(np.log10(run._units() / self._units())) > 1
+        return run if shifted or rescaled else None
 
-    def _stayed_near(self) -> bool:
-        """Whether this run was a correction, and changed no column by as much as its unit."""
-        x = self._x / self._compilation.layout.column_units
-        return self._near is not None and largest(x - self._near) < 1
+    def _units(self) -> Floats:
+        """The units of the cost, of the columns and of the margins."""
+        compilation = self._compilation
+        margins = (block.sizes.net.ravel() for block in compilation.margin_blocks.values())
+        return np.concatenate([[self.cost_unit], compilation.layout.column_units, *margins])
 
     def _shifted(self, program: LinearProgram) -> LinearProgram:
         return program if self._near is None else program.around(self._near)
@@ -146,7 +142,7 @@ class Run:
         return result
 
     def _solve_adding_rows(self) -> RawResult:
-        for _ in range(MOST_ROUNDS):
+        for _ in range(MAX_ROUNDS):
             raw = self._session.solve()
             if raw.status is not Status.OPTIMAL or raw.x is None:
                 return raw
@@ -163,7 +159,7 @@ class Run:
                 self._program = self._session.program
             else:
                 self._program = self._program.with_rows(rows.matrix, rows.row_lower, rows.row_upper)
-        return RawResult(Status.FAILED, f"rows were still missing after {MOST_ROUNDS} rounds")
+        return RawResult(Status.FAILED, f"rows were still missing after {MAX_ROUNDS} rounds")
 
     def _check(self, result: Attempt, x: Floats, duals: Floats) -> Attempt:
         compilation, program, problem = self._compilation, self._program, self.problem
@@ -171,9 +167,11 @@ class Run:
         duals = balanced_duals(program, x, usable_duals(program, x, duals), layout.auxiliary)
         for repair in compilation.repairs:
             repair(duals, program.reduced_costs(duals))
-        if (layout.usual_share < 1).any() or self._cost_was_hidden:
-            # Beside a huge cost, rounding leaves the sign of a reduced cost open. Leave it room.
-            room = 4 * SUM_ERROR * reduced_cost_parts(program, duals) * np.isfinite(program.lower)
+        if self._has_outliers:
+            # Beside a huge cost, rounding can turn a reduced cost negative. Keep it clear of 0.
+            room = (
+                4 * SUM_ROUNDING * reduced_cost_sizes(program, duals) * np.isfinite(program.lower)
+            )
             for repair in compilation.repairs:
                 repair(duals, program.reduced_costs(duals) - room)
 
@@ -205,10 +203,10 @@ class Run:
         return replace(result, solution=solution)
 
     def _constants_priced(self, duals: Floats) -> float:
-        """How much of the rows' huge constants reaches the objective, with their rounding."""
+        """What the rows' huge constants add to the dual bound, in absolute value."""
         program = self._program
         sides = np.abs(np.where(duals > 0, program.row_lower, program.row_upper))
-        huge = (sides > FAR) & np.isfinite(sides)
+        huge = (sides > DISTANT_BOUND) & np.isfinite(sides)
         return self.cost_unit * float(np.abs(duals[huge]) @ sides[huge])
 
     def _bound(self, x: Floats, duals: Floats, objective: float, size: float) -> float:

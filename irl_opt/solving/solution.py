@@ -68,7 +68,7 @@ class Solution(Result):
     def margin_sizes(self) -> Floats:
         """As `Problem.margin_sizes`, in the units in which this answer was checked."""
         source = self.point.scope.source(None)
-        return source.at_deviations(self.point.sizes(source).entering)
+        return source.at_deviations(self.point.sizes(source).net)
 
     @property
     def features(self) -> Features:

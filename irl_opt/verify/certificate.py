@@ -11,16 +11,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from irl_opt.language.expert import Expert
+from irl_opt.language.judgement import Judgement
 from irl_opt.language.scope import Point
 from irl_opt.model.features import as_reward
 from irl_opt.model.labels.names import listing
 from irl_opt.model.mdp import MDP, as_mdp
+from irl_opt.model.planning.undiscounted import endless_states
 from irl_opt.numerics.arrays import Floats, Mask
 from irl_opt.numerics.tolerances import TOLERANCE
 from irl_opt.runtime.arguments import number
 from irl_opt.types import PolicyLike, RewardLike
 from irl_opt.verify.exact import prove
-from irl_opt.verify.tolerances import offset_of, reward_tolerances
 
 
 @dataclass(frozen=True, repr=False)
@@ -127,34 +128,20 @@ def certify(
     """
     expert, table = Expert(as_mdp(mdp, "certify"), policy), as_reward(mdp, reward)
     r_max = None if r_max is None else number(r_max, "r_max", above=0)
-    tolerances = reward_tolerances(expert.comparisons, table, r_max)
-    amounts = np.abs(table) if r_max is None else np.full(table.shape, r_max)
+    judged = Judgement(expert.comparisons, table, r_max)
     if exact:
-        return _certify_exactly(expert, table, tolerances, amounts)
+        return _certify_exactly(expert, judged)
     # Some reward by state and action can tell any two actions apart.
     distinct = mdp.allowed & (expert.policy == 0) if table.ndim == 2 else expert.distinguishable
-    advantages = expert.comparisons.advantages(table - offset_of(mdp, table))
-    cycle = expert.comparisons.paying_cycle(advantages, table, amounts)
-    return _certify(expert, advantages, tolerances, distinct, cycle)
+    return _certify(expert, judged, distinct)
 
 
 def certify_point(point: Point) -> Certificate:
-    """Check an answer against every expert of its problem."""
+    """Check the reward of an answer against every expert of its problem, as `certify` does."""
     sources, experts = point.scope.sources, point.scope.experts
-    parts = [
-        _certify(
-            expert,
-            -point.comparisons(expert) * expert.mdp.gamma,
-            TOLERANCE * point.sizes(expert).entering,
-            expert.distinguishable,
-            expert.paying_cycle(
-                point.weights[point.scope.order(expert)], point.comparisons(expert)
-            ),
-        )
-        for expert in experts
-    ]
+    parts = [_certify(x, point.judgement(x), x.distinguishable) for x in experts]
     sampled = [
-        (np.abs(point.comparisons(source)) <= TOLERANCE * point.sizes(source).entering).all()
+        (np.abs(point.comparisons(source)) <= TOLERANCE * point.sizes(source).net).all()
         for source in sources
         if source not in experts
     ]
@@ -188,13 +175,11 @@ def certify_point(point: Point) -> Certificate:
     )
 
 
-def _certify(
-    expert: Expert, advantages: Floats, tolerances: Floats, distinct: Mask, cycle: int | None
-) -> Certificate:
-    """All are S×A. `distinct` has the unused actions that some reward can tell from the used."""
-    mdp, gains = expert.mdp, expert.comparisons.gains(advantages)
+def _certify(expert: Expert, judged: Judgement, distinct: Mask) -> Certificate:
+    """`distinct` has the unused actions that some reward can tell from the used ones."""
+    mdp, gains, tolerances, cycle = expert.mdp, judged.gains, judged.tolerances, judged.paying_cycle
     optimal = bool((gains <= tolerances).all()) and cycle is None
-    worse = -advantages / mdp.gamma > tolerances
+    worse = -judged.advantages > tolerances
     return Certificate(
         policy_optimal=optimal,
         worst_advantage=float(gains.max(initial=0.0)) + 0.0,
@@ -202,16 +187,15 @@ def _certify(
         indistinguishable=_pairs(mdp, mdp.allowed & (expert.policy == 0) & ~distinct),
         trivial=optimal and not (distinct & worse).any(),
         tolerance=_deciding_tolerance(gains, tolerances),
-        endless=expert.comparisons.endless(~worse),
+        endless=_endless(expert, ~worse),
         paying_cycle=_cycle_state(mdp, cycle),
     )
 
 
-def _certify_exactly(
-    expert: Expert, reward: Floats, tolerances: Floats, amounts: Floats
-) -> Certificate:
-    mdp, proof = expert.mdp, prove(expert.mdp, expert.policy, reward)
-    cycle = None if proof.optimal else expert.comparisons.paying_cycle(proof.high, reward, amounts)
+def _certify_exactly(expert: Expert, judged: Judgement) -> Certificate:
+    mdp, proof = expert.mdp, prove(expert.mdp, expert.policy, judged.reward)
+    tolerances = judged.tolerances_for(proof.high)
+    cycle = None if proof.optimal else judged.paying_cycle_for(proof.high)
     gains, worse = proof.gains, proof.sign < 0
     optimal = bool((gains <= tolerances).all()) and cycle is None
     best = np.array([np.argmax(np.where(proof.sign > 0, gains, 0.0))])
@@ -227,9 +211,16 @@ def _certify_exactly(
         exactly_optimal=proof.optimal,
         least_loss=max(0.0, -float(proof.high[proof.rivals].max())) if has_loss else None,
         best_deviation=mdp.pair_labels(best)[0] if proof.optimal is False else None,
-        endless=expert.comparisons.endless(~worse),
+        endless=_endless(expert, ~worse),
         paying_cycle=_cycle_state(mdp, cycle),
     )
+
+
+def _endless(expert: Expert, tied: Mask) -> tuple[Hashable, ...] | None:
+    """At γ = 1, the states among which tied actions can keep a policy for ever."""
+    if not expert.mdp.criterion.must_end:
+        return None
+    return expert.mdp.states.pick(endless_states(expert.chain, tied))
 
 
 def _cycle_state(mdp: MDP, cycle: int | None) -> tuple[Hashable, ...] | None:
@@ -237,7 +228,7 @@ def _cycle_state(mdp: MDP, cycle: int | None) -> tuple[Hashable, ...] | None:
 
 
 def _deciding_tolerance(gains: Floats, tolerances: Floats) -> float:
-    """That of the largest gain that fails, or else of the largest gain, or else the usual one."""
+    """That of the largest gain that fails, or else of the largest gain, or else the median."""
     for deciding in (gains > tolerances, gains > 0):
         if deciding.any():
             return float(tolerances.flat[np.where(deciding, gains, 0.0).argmax()])

@@ -59,17 +59,17 @@ def _inequalities(constraint: Constraint, scope: Scope) -> Iterator[tuple[Floats
     elif isinstance(constraint, Optimal):
         source, deviations, floors = constraint.floors(scope)
         tables = [point.comparisons(source) for point in probes(1.0)]
-        unfelt = source.unit_sizes.unfelt
+        always_zero = source.unit_sizes.always_zero
 
         def slopes(picked: list[Floats]) -> Floats:
             matrix = np.column_stack(picked)
             return np.asarray(np.where(np.abs(matrix) < ROUNDING, 0.0, matrix) * scope.sizes)
 
-        felt = [source.at_deviations(np.where(unfelt, 0.0, table)) for table in tables]
+        felt = [source.at_deviations(np.where(always_zero, 0.0, table)) for table in tables]
         yield slopes(felt)[deviations], -floors
         if source.n_ties:
             ties = slopes(
-                [source.at_deviations(np.where(unfelt, 0.0, t), ties=True) for t in tables]
+                [source.at_deviations(np.where(always_zero, 0.0, t), ties=True) for t in tables]
             )
             yield np.vstack([ties, -ties]), np.zeros(2 * len(ties))
     elif isinstance(constraint, Bound) and all(

@@ -171,4 +171,4 @@ def test_it_imports_nothing_that_it_checks():
     tree = ast.parse(inspect.getsource(exact))
     modules = {node.module for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)}
     ours = {module.split(".")[1] for module in modules if module.startswith("irl_opt")}
-    assert ours == {"arrays", "errors", "model"}
+    assert ours == {"errors", "model", "numerics"}

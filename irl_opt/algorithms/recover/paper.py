@@ -15,10 +15,11 @@ from irl_opt.errors import InputError
 from irl_opt.language.constraint import Constraint
 from irl_opt.language.expressions import Bound, as_expression
 from irl_opt.language.terms import L1, Box, Margin, Optimal
-from irl_opt.language.units import SMALL, bound_sizes
+from irl_opt.language.units import bound_sizes
 from irl_opt.language.variables import Variable
 from irl_opt.lp.registry import SolverLike
 from irl_opt.numerics.arrays import Floats, largest
+from irl_opt.numerics.scale import SCALE_GAP
 from irl_opt.problem import Problem
 from irl_opt.runtime.arguments import number
 from irl_opt.runtime.call import as_call
@@ -89,7 +90,7 @@ def find_critical_l1(
 ) -> float:
     """λ₀ for this margin and this norm."""
     sizes = bound_sizes(problem) or [DEFAULT_R_MAX]
-    cone, moderate = _cone(problem, max(sizes)), min(sizes) / SMALL
+    cone, moderate = _cone(problem, max(sizes)), min(sizes) * SCALE_GAP
     critical = _most_margin(problem, cone, margin, norm, on_attempt)
     if critical or max(sizes) <= moderate:
         return critical

@@ -188,4 +188,4 @@ class _Planner:
     def _tie_tolerance(self) -> Floats:
         """S×A: the loss that counts as none, as in the certificate."""
         expert = Expert(self._mdp, self._initial, self._features)
-        return TOLERANCE * self._estimate.sizes(expert).entering
+        return TOLERANCE * self._estimate.sizes(expert).net

@@ -1,0 +1,156 @@
+"""Whether a reward makes a policy optimal. `certify`, `Optimal` and every certificate use this.
+
+The verdict depends on the model, the policy and the reward alone, and not on how the reward was
+found. Each entry of the reward is taken as known to `TOLERANCE` of its own size, and a comparison's
+tolerance is the effect of such errors on its advantage. It is found in two steps.
+
+1. The gross size is that of the rewards which can follow either choice (see `comparisons.py`).
+   A penalty on an unused action enters only the comparison with that action.
+2. An advantage below `TOLERANCE` of that size is in doubt. What both choices lead to alike, such as
+   one prize or a common level of reward, cancels and must excuse nothing. So the reward is
+   perturbed at random, and the tolerance shrinks to what the perturbations do to the advantage.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from irl_opt.language.comparisons import Comparisons
+from irl_opt.model.planning.chain import finest_size
+from irl_opt.model.planning.undiscounted import paying_cycle
+from irl_opt.numerics.arrays import EPSILON, Floats, Ints, largest
+from irl_opt.numerics.scale import SCALE_GAP
+from irl_opt.numerics.tolerances import (
+    CONSTANT_SHARE,
+    FEASIBILITY_TOL,
+    ROUNDING,
+    SUM_ROUNDING,
+    TOLERANCE,
+)
+
+PERTURBATIONS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Judgement:
+    """A reward of shape S or S×A, judged against a policy. The results are S×A tables."""
+
+    comparisons: Comparisons
+    reward: Floats
+    r_max: float | None = None
+    """If given, every entry is known only to `TOLERANCE` of this, whatever its own size."""
+
+    @cached_property
+    def advantages(self) -> Floats:
+        """Q(s, a) − V(s), or −∞ for an action that is not allowed."""
+        return self.comparisons.advantages(self.reward - self._offset)
+
+    @cached_property
+    def gains(self) -> Floats:
+        """What each action gains over the worst one that the policy uses."""
+        return self.comparisons.gains(self.advantages)
+
+    @cached_property
+    def tolerances(self) -> Floats:
+        """The advantage that counts as zero."""
+        return self.tolerances_for(self.advantages)
+
+    @cached_property
+    def paying_cycle(self) -> int | None:
+        """At γ = 1, a state on a cycle whose rewards add up to more than their errors."""
+        return self.paying_cycle_for(self.advantages)
+
+    def tolerances_for(self, advantages: Floats) -> Floats:
+        """The tolerances, given the advantages from here or from the exact check."""
+        comparisons, gross = self.comparisons, self._gross_sizes()
+        tolerances = TOLERANCE * gross
+        if self.r_max is not None:
+            return tolerances
+        limit = tolerances + 2 * EPSILON * abs(self._offset) * comparisons.chain.horizon
+        in_doubt = (advantages != 0) & (np.abs(advantages) <= limit)
+        # The actions that a policy mixes enter every comparison in their state.
+        rows = np.flatnonzero(in_doubt.any(axis=1)[comparisons.states])
+        if not len(rows):
+            return tolerances
+        pairs = comparisons.pairs[rows]
+        tolerances.flat[pairs] = self._net_tolerances(rows, gross.flat[pairs])
+        return comparisons.with_mixed(tolerances)
+
+    def paying_cycle_for(self, advantages: Floats) -> int | None:
+        """The paying cycle, given the advantages from here or from the exact check.
+
+        Going round for ever multiplies the least gain without limit, so a cycle is judged against
+        its own rewards, and not against what follows when it is left.
+        """
+        comparisons = self.comparisons
+        if not comparisons.mdp.criterion.must_end:
+            return None
+        # A cycle pays the mean of its advantages, so none does if all are clearly negative.
+        noise = ROUNDING * comparisons.chain.horizon * largest(self.reward)
+        if not (advantages.flat[comparisons.pairs] > -noise).any():
+            return None
+        errors = TOLERANCE * (self.r_max or np.abs(self.reward))
+        return paying_cycle(comparisons.mdp, self.reward - errors)
+
+    @cached_property
+    def _offset(self) -> float:
+        return self.comparisons.offset(self.reward)
+
+    def _gross_sizes(self) -> Floats:
+        comparisons, reward = self.comparisons, self.reward
+        earned, pairs, states = comparisons.chain.earned, comparisons.pairs, comparisons.states
+        if self.r_max is None:
+            amounts = np.abs(reward - self._offset) + CONSTANT_SHARE * abs(self._offset)
+        else:
+            amounts = np.full(reward.shape, self.r_max)
+        collected = earned(amounts)
+        finest = finest_size(collected) or finest_size(amounts) or 1.0
+        immediate: Floats | float = 0.0
+        if reward.ndim == 2:
+            differs = reward.flat[pairs] != earned(reward)[states]
+            immediate = np.maximum(amounts.flat[pairs], collected[states]) * differs
+        gamma, ahead = comparisons.mdp.gamma, comparisons.largest_ahead(collected, finest)
+        return comparisons.sizes(gamma * ahead, immediate, gamma * finest)
+
+    def _net_tolerances(self, rows: Ints, gross: Floats) -> Floats:
+        """For these comparisons, the tolerance that is left when common rewards have cancelled."""
+        comparisons, chain = self.comparisons, self.comparisons.chain
+        centred = self.reward - self._offset
+        collected = chain.earned(centred)
+        unit = largest(collected) or 1.0
+        errors = np.random.default_rng(0).normal(size=(PERTURBATIONS, len(collected)))
+        rewards = np.vstack([errors * (collected / unit), errors, np.ones(len(collected))])
+        values = chain.solve(np.vstack([rewards, collected / unit]).T)
+        moves = comparisons.mdp.gamma * comparisons.moves[rows]
+        # The effects of relative errors, of absolute errors, and of a reward of 1 at every step.
+        effects = np.asarray(moves @ values[:, :-1]).T
+        relative, absolute, steps = np.split(effects, [PERTURBATIONS, 2 * PERTURBATIONS])
+
+        # A common level c accounts for c times the absolute errors' effect. Fit c by least squares.
+        squares = (absolute**2).sum(axis=0)
+        level = (relative * absolute).sum(axis=0) / np.where(squares > 0, squares, 1.0)
+        # Where episodes end, one choice may collect the level for longer, and then it does count.
+        without_level = np.abs(relative - level * absolute).max(axis=0) + np.abs(level * steps[0])
+        with_level = unit * np.abs(relative).max(axis=0)
+        net = np.minimum(unit * without_level, with_level)
+        if centred.ndim == 2:
+            own = centred.flat[comparisons.pairs[rows]]
+            net += np.abs(own - collected[comparisons.states[rows]])
+            with_level += np.abs(own)
+
+        tolerances = (
+            TOLERANCE * SCALE_GAP * net
+            # A solver leaves entries that should be equal this far apart.
+            + FEASIBILITY_TOL * np.minimum(with_level, gross)
+            # Rounding in the rewards that cancel, and in the values that are subtracted.
+            + TOLERANCE * CONSTANT_SHARE * gross
+            + SUM_ROUNDING * unit * np.asarray(abs(moves) @ np.abs(values[:, -1]))
+        )
+        # Each entry was rounded when the offset was added to it, and those errors add up.
+        offset_rounding = TOLERANCE * CONSTANT_SHARE + EPSILON * np.abs(absolute).max(axis=0)
+        return np.asarray(
+            np.minimum(tolerances, TOLERANCE * gross) + abs(self._offset) * offset_rounding
+        )
