@@ -4,16 +4,19 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import reverse_cuthill_mckee
-
-from irl_opt.lp import Footprint, InputError, LinearProgram, Settings, Sparse, factorising
+from irl_opt.lp import (
+    Footprint,
+    InputError,
+    LinearProgram,
+    Settings,
+    Sparse,
+    factor_size,
+    factorising,
+)
 from irl_opt_backends.highs import highs_options
 from irl_opt_backends.piqp import BYTES_PER_ENTRY, TIGHT
 
 Options = dict[str, Any]
-DENSE_LINE = 100
 WHOLE_SOLVE = 30
 """The steps of an interior-point method, all of which an engine with no time limit takes."""
 
@@ -89,21 +92,13 @@ def engine_footprint(program: LinearProgram, settings: Settings) -> Footprint:
 
 
 def _local(matrix: Sparse) -> bool:
-    """Whether a large matrix is as narrow as a map of the plane, apart from a few dense lines.
+    """Whether a large matrix has a factor as narrow as that of a grid.
 
-    Its factor then stays sparse. Clarabel would still choose faer, its supernodal method, which
-    is several times slower than QDLDL there, and several times faster on any other large matrix.
+    Clarabel would still choose faer, its supernodal method, which is several times slower than
+    QDLDL there, and several times faster on any other large matrix.
     """
     size = sum(matrix.shape)
-    rows = np.diff(matrix.indptr) <= DENSE_LINE
-    columns = np.bincount(matrix.indices, minlength=matrix.shape[1]) <= DENSE_LINE
-    if size < 10_000 or size - rows.sum() - columns.sum() > size**0.5:
-        return False
-    core = matrix[rows][:, columns]
-    graph = sparse.csr_array(sparse.block_array([[None, core], [core.T, None]], format="csr"))
-    place = np.argsort(reverse_cuthill_mckee(graph, symmetric_mode=True))
-    edges = graph.tocoo()
-    return bool(np.abs(place[edges.row] - place[edges.col]).max(initial=0) <= 8 * size**0.5)
+    return size >= 10_000 and factor_size(matrix).width <= (2 * size) ** 0.5
 
 
 def _glpk_options(tight: bool, given: Mapping[str, Any]) -> Options:

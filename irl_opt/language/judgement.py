@@ -20,7 +20,7 @@ import numpy as np
 
 from irl_opt.language.comparisons import Comparisons
 from irl_opt.model.planning.chain import finest_size
-from irl_opt.model.planning.undiscounted import paying_cycle
+from irl_opt.model.planning.cycles import paying_cycle
 from irl_opt.numerics.arrays import EPSILON, Floats, Ints, largest
 from irl_opt.numerics.scale import SCALE_GAP
 from irl_opt.numerics.tolerances import (

@@ -23,7 +23,7 @@ from irl_opt.language.judgement import Judgement
 from irl_opt.language.least import Least
 from irl_opt.language.scope import Point, Scope
 from irl_opt.language.sources import Source, describe
-from irl_opt.model.planning.undiscounted import pays_for_ever
+from irl_opt.model.planning.recurrence import pays_for_ever
 from irl_opt.numerics.arrays import Floats, Ints, largest
 from irl_opt.numerics.tolerances import TOLERANCE
 from irl_opt.runtime.arguments import number

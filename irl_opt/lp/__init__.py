@@ -19,7 +19,7 @@ from irl_opt.lp.footprint import Footprint, factorising
 from irl_opt.lp.program import Block, LinearProgram
 from irl_opt.lp.result import RawResult, Status
 from irl_opt.numerics.arrays import Floats, Ints, Sparse
-from irl_opt.numerics.fill import factor_size
+from irl_opt.numerics.fill import factor_size, hubs
 from irl_opt.runtime.call import current_call as current_series
 from irl_opt.runtime.deadline import Deadline
 from irl_opt.runtime.memory import require_memory
@@ -49,6 +49,7 @@ __all__ = [
     "factor_size",
     "factorising",
     "free_prefix",
+    "hubs",
     "native_output",
     "require_memory",
     "split_rows",

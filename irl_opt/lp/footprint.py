@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from irl_opt.lp.program import LinearProgram
-from irl_opt.numerics.fill import FactorSize, factor_size
+from irl_opt.numerics.fill import FactorSize, dense_factor_size, factor_size
 
 TOLERATED_OVERRUN = 1.0
 """Seconds. Starting a worker takes about as long."""
@@ -63,6 +63,5 @@ def factorising(
         return Footprint(bytes_per_entry * entries, steps * step)
 
     # Where even a dense factor would do no harm, the pattern is not worth a look.
-    n = min(program.matrix.shape)
-    dense = footprint(FactorSize(n**2 / 2 + program.matrix.nnz, n**3 / 3))
+    dense = footprint(dense_factor_size(program.matrix))
     return dense if dense.overrun <= TOLERATED_OVERRUN else footprint(factor_size(program.matrix))

@@ -1,29 +1,20 @@
-"""How rewards add up over time. All that differs between the criteria is here.
+"""How rewards add up over time: discounted, until the episode ends, or per step in the long run.
 
-    discount     a policy's values solve                    if
-    0 ≤ γ < 1    V = R + γPV                                always
-    1            V = R + PV                                 it ends from every state
-    "average"    g + h = R + Ph, with h = 0 in one state    it has one recurrent class
-
-Each is one square system BV = R. Under the average V = h + g, so the gain g is V in the reference
-state r where h is zero, and B = I − P + 1eᵣᵀ. Two actions are compared through differences of V
-alone, so a margin is the same expression under every criterion.
+All that differs between these criteria is a method or an attribute of `Criterion`, or of the
+equations in `bellman.py` that it makes. Other code asks these, and never tests the discount.
 """
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Hashable
 from dataclasses import dataclass
-from functools import cached_property
 from numbers import Real
 from typing import ClassVar, NamedTuple
 
 import numpy as np
-from scipy import sparse
-from scipy.linalg import LinAlgWarning
 
-from irl_opt.errors import InputError, SolverError
+from irl_opt.errors import InputError
+from irl_opt.model.bellman import Bellman, Recurrent, Undiscounted
 from irl_opt.model.labels.pairs import Pairs
 from irl_opt.model.reachability import (
     closed_classes,
@@ -33,181 +24,7 @@ from irl_opt.model.reachability import (
     repeatable,
 )
 from irl_opt.numerics.arrays import Floats, Ints, Mask, Sparse, csr, selector
-from irl_opt.numerics.linear import Solve, factorise
 from irl_opt.types import Discount
-
-LONGEST = 1e13
-"""Expected steps, beyond which rounding leaves no digit of a policy's values."""
-NEARLY_ONE = 1 - 1e-7
-"""The discount under which visits are counted to choose a reference state."""
-
-
-class Bellman:
-    """The system BV = R of one policy under a discount below 1. It is factorised once.
-
-    Parameters
-    ----------
-    model : Pairs
-    moves : sparse matrix
-        The policy's S×S transition matrix P.
-    gamma : float
-    """
-
-    reference: int | None = None
-    """Under the average, the state whose value is the gain."""
-
-    def __init__(self, model: Pairs, moves: Sparse, gamma: float) -> None:
-        self.model, self.moves, self.gamma = model, moves, gamma
-
-    @cached_property
-    def matrix(self) -> Sparse:
-        """B."""
-        return _identity_less(self.gamma * self.moves)
-
-    @cached_property
-    def solve(self) -> Solve:
-        """Solves with B or with its transpose."""
-        return factorise(self.matrix)
-
-    @property
-    def horizon(self) -> float:
-        """The most by which a reward at every step adds up in a value."""
-        return 1 / (1 - self.gamma)
-
-    def level(self, values: Floats) -> Floats:
-        """What BV holds beside γ(V − PV), which sees only the differences of V."""
-        return np.asarray((np.where(self.model.terminal, 1.0, 1 - self.gamma) * values.T).T)
-
-    def visits(self, start: Floats) -> Floats:
-        """How much each state's reward counts in the worth of the policy."""
-        return self.solve(np.array(start), True)
-
-    def worth(self, values: Floats, start: Floats) -> float:
-        """What the criterion maximises."""
-        return float(start @ values)
-
-    def gain(self, values: Floats) -> float:
-        """The g of the average, and otherwise 0."""
-        return 0.0
-
-    @property
-    def gain_gradient(self) -> Floats:
-        """The slope of `gain` in each state's value."""
-        return np.zeros(self.model.n_states)
-
-    def with_gain(self, values: Floats, gain: float) -> Floats:
-        """The values with the same differences and this gain. Only the average shifts them."""
-        return values
-
-    @property
-    def steps(self) -> Floats:
-        """From each state, the expected number of steps whose rewards count. Here it is a bound."""
-        return np.full(self.model.n_states, self.horizon)
-
-
-class Undiscounted(Bellman):
-    """The system of a policy that comes to its `anchors` from every state, and ends there."""
-
-    _destination = "end"
-
-    @property
-    def anchors(self) -> Mask:
-        """The states from which the values are counted."""
-        return self.model.terminal
-
-    @property
-    def solve(self) -> Solve:
-        """Solves with B or with its transpose."""
-        return self._factorised[0]
-
-    @property
-    def steps(self) -> Floats:
-        """The expected number of steps from each state to an anchor."""
-        return self._factorised[1]
-
-    @property
-    def horizon(self) -> float:
-        """The most by which a reward at every step adds up in a value."""
-        return float(self.steps.max()) + 1
-
-    @cached_property
-    def _factorised(self) -> tuple[Solve, Floats]:
-        try:
-            with warnings.catch_warnings(), np.errstate(all="ignore"):
-                warnings.simplefilter("ignore", LinAlgWarning)
-                solve = factorise(self.matrix)
-                steps = np.where(self.anchors, 0.0, self._steps(solve))
-        except RuntimeError:  # SuperLU finds the rounded matrix singular.
-            raise self._too_long(~self.anchors) from None
-        if (wrong := ~self.anchors & ~((steps > 0.5) & (steps < LONGEST))).any():
-            raise self._too_long(wrong)
-        return solve, steps
-
-    def _steps(self, solve: Solve) -> Floats:
-        return solve((~self.anchors).astype(np.float64), False)
-
-    def _too_long(self, states: Mask) -> SolverError:
-        return SolverError(
-            f"from state {self.model.states[states.argmax()]!r} the policy takes over "
-            f"{LONGEST:.0e} steps to {self._destination}, which is too long to compute its values; "
-            "use a discount below 1"
-        )
-
-
-class Recurrent(Undiscounted):
-    """The system of a policy with one recurrent class, which holds the states `recurrent`."""
-
-    reference: int
-    _destination = "settle"
-
-    def __init__(self, model: Pairs, moves: Sparse, recurrent: Mask) -> None:
-        super().__init__(model, moves, 1.0)
-        self.recurrent = recurrent
-        # Values that are counted from a state that is hardly ever visited would be huge.
-        members = np.flatnonzero(recurrent)
-        solve = factorise(_identity_less(NEARLY_ONE * csr(moves[members][:, members])))
-        self.reference = int(members[solve(np.ones(len(members)), True).argmax()])
-
-    @property
-    def anchors(self) -> Mask:
-        """The reference state."""
-        return np.asarray(np.arange(self.model.n_states) == self.reference)
-
-    @cached_property
-    def matrix(self) -> Sparse:
-        """B."""
-        n = self.model.n_states
-        return csr(_identity_less(self.moves) + selector(np.full(n, self.reference), n))
-
-    def _steps(self, solve: Solve) -> Floats:
-        # With a reward of 1 in the reference state, each step on the way there loses the gain.
-        values = solve(self.anchors.astype(np.float64), False)
-        return np.asarray(1 - values / values[self.reference])
-
-    def level(self, values: Floats) -> Floats:
-        """The gain."""
-        return np.broadcast_to(values[self.reference], values.shape)
-
-    def visits(self, start: Floats) -> Floats:
-        """The share of all steps that is spent in each state, whatever the start."""
-        return np.asarray(self.solve(self.anchors.astype(np.float64), True) * self.recurrent)
-
-    def worth(self, values: Floats, start: Floats) -> float:
-        """The gain."""
-        return self.gain(values)
-
-    def gain(self, values: Floats) -> float:
-        """The reward per step in the long run."""
-        return float(values[self.reference])
-
-    @property
-    def gain_gradient(self) -> Floats:
-        """1 in the reference state."""
-        return self.anchors.astype(np.float64)
-
-    def with_gain(self, values: Floats, gain: float) -> Floats:
-        """The values, shifted so that the reference state has this one."""
-        return np.asarray(values + (gain - values[self.reference]))
 
 
 class Flow(NamedTuple):
@@ -495,7 +312,3 @@ def _trapped(model: Pairs, moves: Sparse) -> int | None:
     """A state on a cycle that these moves never leave."""
     endless = (closed_classes(moves) >= 0) & ~model.terminal
     return int(endless.argmax()) if endless.any() else None
-
-
-def _identity_less(matrix: Sparse) -> Sparse:
-    return csr(sparse.eye_array(matrix.shape[0], format="csr") - matrix)

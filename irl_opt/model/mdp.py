@@ -20,8 +20,11 @@ from irl_opt.model.probability import normalised
 from irl_opt.model.reachability import possible_moves
 from irl_opt.model.transitions import stack, unstack
 from irl_opt.numerics.arrays import Floats, Mask, Sparse, csr, floats
-from irl_opt.numerics.linear import fills_in
+from irl_opt.numerics.fill import FactorSize, factor_size, is_nearly_dense
 from irl_opt.types import CoordinatesLike, Discount, MaskLike, StatesLike, TransitionsLike
+
+CHAIN_WIDTH = 6
+"""A factor that is narrower than this is like that of a chain, or of a strip ten states wide."""
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -190,9 +193,18 @@ class MDP(Pairs):
         return unstack(self.matrix)
 
     @cached_property
+    def _factor_size(self) -> FactorSize:
+        return factor_size(possible_moves(self.matrix), square=True)
+
+    @property
+    def is_chain_like(self) -> bool:
+        """Whether a factorisation hardly fills in at all, as for states in a row."""
+        return self._factor_size.width < CHAIN_WIDTH
+
+    @property
     def fills_in(self) -> bool:
         """Whether a factorisation would come out nearly dense, as random dynamics make it."""
-        return fills_in(possible_moves(self.matrix))
+        return is_nearly_dense(self._factor_size, self.n_states)
 
     def mask(self, values: Any, what: str) -> Mask:
         """An S×A mask, from what `table` takes or from one truth value."""

@@ -31,6 +31,11 @@ FEASIBILITY_TOL = 1e-9
 
 # Planning.
 
+RESIDUAL_TOL = 1e-14
+"""The residual at which a linear system counts as solved."""
+IMPROVEMENT_TOL = 1e-13
+"""The gain by which an action must beat the policy's own to replace it."""
+
 # Fitting.
 
 # Sampling and deciding.

@@ -19,16 +19,12 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
-import numpy as np
-
 from irl_opt.compiler.forms import DenseForm, OnDemandForm, SparseForm, choose_form, has_few_weights
 from irl_opt.compiler.margins import Form
 from irl_opt.errors import InputError
 from irl_opt.language.declaration import Declaration
 from irl_opt.lp.registry import Solver, find_solver, is_installed
 from irl_opt.model.mdp import MDP
-from irl_opt.numerics.arrays import csr, selector
-from irl_opt.numerics.linear import band_width
 from irl_opt.runtime.call import current_call, is_auto
 
 FEW_STATES = 50
@@ -43,8 +39,6 @@ CHOLESKY = {"local": 3000, "random": 300}
 """Past this many states "cholesky" is the fastest, by the kind of dynamics."""
 SLOW = {"local": 30_000, "random": 2500}
 """Past this many, a solve without it takes ten seconds or more."""
-NARROW = 10
-"""A band of fewer states than this makes a model like a chain."""
 PIVOTS = 2
 """Simplex pivots allowed per state. A sparse answer needs one; past two, interior point wins."""
 
@@ -119,18 +113,13 @@ def _cholesky(mdps: Iterable[MDP], n_states: int) -> Iterator[Route]:
     if n_states <= min(CHOLESKY.values()):
         return
     kind = "random" if any(mdp.fills_in for mdp in mdps) else "local"
-    if n_states <= CHOLESKY[kind] or all(map(_is_chain_like, mdps)):
+    # On a chain there is no fill to save, so the cheaper steps of PIQP win at any size.
+    if n_states <= CHOLESKY[kind] or all(mdp.is_chain_like for mdp in mdps):
         return
     if is_installed("cholesky"):
         yield Route(find_solver("cholesky"), SparseForm)
     elif n_states > SLOW[kind]:
         _suggest_the_extra()
-
-
-def _is_chain_like(mdp: MDP) -> bool:
-    """Whether the factors hardly fill at all, so that PIQP's cheaper steps win at any size."""
-    origins = selector(np.repeat(np.arange(mdp.n_states), mdp.n_actions), mdp.n_states)
-    return band_width(csr(origins.T @ mdp.matrix)) < NARROW
 
 
 @cache  # So that a process says it once.

@@ -16,7 +16,6 @@ from irl_opt.language.scope import Point
 from irl_opt.model.features import as_reward
 from irl_opt.model.labels.names import listing
 from irl_opt.model.mdp import MDP, as_mdp
-from irl_opt.model.planning.undiscounted import endless_states
 from irl_opt.numerics.arrays import Floats, Mask
 from irl_opt.numerics.tolerances import TOLERANCE
 from irl_opt.runtime.arguments import number
@@ -218,9 +217,8 @@ def _certify_exactly(expert: Expert, judged: Judgement) -> Certificate:
 
 def _endless(expert: Expert, tied: Mask) -> tuple[Hashable, ...] | None:
     """At γ = 1, the states among which tied actions can keep a policy for ever."""
-    if not expert.mdp.criterion.must_end:
-        return None
-    return expert.mdp.states.pick(endless_states(expert.chain, tied))
+    mdp = expert.mdp
+    return mdp.criterion.endless(mdp, mdp.matrix, (tied & mdp.allowed) | (expert.policy > 0))
 
 
 def _cycle_state(mdp: MDP, cycle: int | None) -> tuple[Hashable, ...] | None:

@@ -31,7 +31,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from irl_opt.errors import SolverError
-from irl_opt.model.criterion import Undiscounted
 from irl_opt.model.mdp import MDP
 from irl_opt.model.planning.chain import Chain
 from irl_opt.numerics.arrays import Floats, Ints, Mask, Sparse, csr
@@ -239,7 +238,7 @@ class _Advantages:
     def _find_horizon(self) -> Fraction:
         """H, from expected steps that floating point proposes and that are checked exactly."""
         system = self._chain.system
-        if not isinstance(system, Undiscounted):
+        if self._chain.mdp.criterion.always_has_values:
             return 1 / (1 - self._discount)
         steps = np.array([int(x) for x in np.ldexp(system.steps, STEP_BITS).tolist()], dtype=object)
         falls = self._mixed(self.denominators * steps[self._states] - self._rows.times(steps))

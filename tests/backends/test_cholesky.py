@@ -13,7 +13,7 @@ import irl_opt as irl
 from irl_opt.bench.targets import large
 from irl_opt.examples.example import planned
 from irl_opt.examples.grids import grid_mdp
-from irl_opt.lp import Footprint, Settings, Status, registry
+from irl_opt.lp import Footprint, Settings, Status, factor_size, registry
 from irl_opt.lp.residuals import residuals
 from irl_opt.numerics.arrays import csr, selector
 from irl_opt.runtime.progress import silent
@@ -118,7 +118,7 @@ def test_a_floor_under_ties_is_soon_called_infeasible():
 
 
 @pytest.mark.parametrize("products", [0, factor.MOST_PRODUCTS])
-def test_the_sparse_factor_and_the_size_that_its_analysis_foretold(products, monkeypatch):
+def test_the_sparse_factor_and_the_size_that_was_estimated(products, monkeypatch):
     monkeypatch.setattr(factor, "MOST_PRODUCTS", products)
     matrix, random = GRID.mdp.matrix, np.random.default_rng(0)
     w, b, found = random.random(1600), random.random(400), factor.factor_for(matrix)
@@ -126,7 +126,7 @@ def test_the_sparse_factor_and_the_size_that_its_analysis_foretold(products, mon
     x = found.solve(b)
     assert x + matrix.T @ (w * (matrix @ x)) == pytest.approx(b)
     stored = np.array(cholmod.getfactor(found._analysis.factor).V)
-    assert np.count_nonzero(stored) <= found._analysis.entries <= len(stored)
+    assert 0.5 < factor_size(found._analysis.upper, square=True).entries / len(stored) < 2
 
 
 def test_recover_analyses_once_and_reports_each_iteration(monkeypatch):

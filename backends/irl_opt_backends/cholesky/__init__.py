@@ -52,7 +52,7 @@ class CholeskyBackend:
         return {name: version(name) for name in ("cvxopt", "scipy")}
 
     def footprint(self, program: LinearProgram, settings: Settings) -> Footprint:
-        """No memory is declared, since the analysis finds the factor's exact size in time."""
+        """No memory is declared, since the factor is sized once the system is reduced."""
         return factorising(program, rate=RATE) if settings.timed else Footprint()
 
     def load(self, program: LinearProgram, settings: Settings) -> "CholeskyHandle":

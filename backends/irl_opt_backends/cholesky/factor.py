@@ -1,6 +1,5 @@
 """The Cholesky factor of diag(d) + Gᵀ diag(w) G, for one sparse G and many d and w."""
 
-import ctypes
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -11,7 +10,7 @@ from cvxopt import cholmod
 from scipy import sparse
 from scipy.linalg import blas, cho_factor
 
-from irl_opt.lp import Floats, Sparse, current_series, require_memory
+from irl_opt.lp import Floats, Sparse, current_series, factor_size, require_memory
 
 SMALL = 200
 """Up to this many columns, a dense factor is cheaper than analysing the pattern."""
@@ -55,9 +54,6 @@ class Analysis:
         columns, rows = (cvxopt.matrix(index.astype(np.intp)) for index in upper.tocoo().coords)
         self.lower = cvxopt.spmatrix(1.0, rows, columns)
         self.factor = cholmod.symbolic(self.lower)
-        counts = _column_counts(self.factor, upper.shape[0])
-        self.entries, self.operations = counts.sum(), counts @ counts
-        self.has_memory = False
 
 
 class SparseFactor:
@@ -65,10 +61,6 @@ class SparseFactor:
 
     def __init__(self, matrix: Sparse, analysis: Analysis) -> None:
         self._analysis, self._assemble = analysis, _assembler(matrix, analysis.upper)
-        if not analysis.has_memory:
-            # Supernodes store some zeros, and each factorisation copies the matrix twice.
-            require_memory(14 * analysis.entries + 48 * analysis.upper.nnz, "the Cholesky factor")
-            analysis.has_memory = True
 
     def update(self, d: Floats, w: Floats, shift: float) -> None:
         """Factorise, with the diagonal raised by the share `shift`. May raise LinAlgError."""
@@ -92,17 +84,18 @@ def factor_for(matrix: Sparse) -> DenseFactor | SparseFactor:
     if n <= SMALL or _is_full(matrix):
         return DenseFactor(matrix)
     analysis = _analyse(matrix)
-    if analysis.operations > 0.6 * n**3 / 3:
-        return DenseFactor(matrix)
-    return SparseFactor(matrix, analysis)
+    return DenseFactor(matrix) if analysis is None else SparseFactor(matrix, analysis)
 
 
 def _is_full(matrix: Sparse) -> bool:
     return bool(matrix.nnz > FULL * matrix.shape[0] * matrix.shape[1])
 
 
-def _analyse(matrix: Sparse) -> Analysis:
-    """The analysis of GᵀG, which is that of the series' last program if the pattern is the same."""
+def _analyse(matrix: Sparse) -> Analysis | None:
+    """The analysis of GᵀG, or None if its factor would be nearly dense.
+
+    It is that of the call's last program if the pattern is the same.
+    """
     n, pattern = matrix.shape[1], matrix.astype(bool)
     require_memory(20 * min(_n_products(matrix), n * n / 2), "the pattern of the Cholesky factor")
     upper: Any = sparse.triu(pattern.T @ pattern + sparse.eye_array(n, dtype=bool), format="csr")
@@ -111,7 +104,11 @@ def _analyse(matrix: Sparse) -> Analysis:
     last: Analysis | None = kept.pop("cholesky", None)
     if last is None or last.upper.shape != upper.shape or (last.upper != upper).nnz:
         del last  # Frees its factor before the next is made.
-        require_memory(80 * upper.nnz, "the analysis of the Cholesky factor")
+        size = factor_size(upper, square=True)
+        if size.operations > 0.6 * n**3 / 3:
+            return None
+        # Supernodes store some zeros, and the estimate of a grid's factor can be half too low.
+        require_memory(28 * size.entries + 80 * upper.nnz, "the Cholesky factor")
         last = Analysis(upper)
     kept["cholesky"] = last
     return last
@@ -146,21 +143,3 @@ def _multiplied(matrix: Sparse, where: Any, w: Floats) -> Floats:
     product = matrix.T @ (sparse.diags_array(w) @ matrix)
     product.sum_duplicates()  # Sorts it, for the search.
     return np.asarray(product[where])
-
-
-class _FactorHead(ctypes.Structure):
-    """The first fields of `cholmod_factor`, as cholmod.h declares them."""
-
-    _fields_ = (
-        ("n", ctypes.c_size_t),
-        ("minor", ctypes.c_size_t),
-        ("Perm", ctypes.c_void_p),
-        ("ColCount", ctypes.POINTER(ctypes.c_ssize_t)),
-    )
-
-
-def _column_counts(factor: object, n: int) -> Floats:
-    """The entries in each column of a symbolic factor. CVXOPT has no call that tells them."""
-    signature = ctypes.PYFUNCTYPE(ctypes.POINTER(_FactorHead), ctypes.py_object, ctypes.c_char_p)
-    head = signature(("PyCapsule_GetPointer", ctypes.pythonapi))(factor, b"CHOLMOD FACTOR D L")
-    return np.ctypeslib.as_array(head.contents.ColCount, (n,)).astype(float)

@@ -19,7 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from irl_opt.lp import Floats, Ints, Sparse, require_memory
+from irl_opt.lp import Floats, Ints, Sparse, hubs, require_memory
 from irl_opt_backends.cholesky.factor import DenseFactor, factor_for
 
 MOST_LONG_ROWS = 100
@@ -81,7 +81,7 @@ class ShortRows:
         single, local = counts <= 1, _local_columns(matrix, counts)
         kept = np.flatnonzero(~single & ~local)
         # Long columns go last, since CVXOPT loads a column of the triangle in quadratic time.
-        kept = kept[np.argsort(counts[kept] > np.sqrt(matrix.shape[0]), kind="stable")]
+        kept = kept[np.argsort(hubs(matrix.T)[kept], kind="stable")]
         self._columns = [np.flatnonzero(single), np.flatnonzero(local), kept]
         by_column = matrix.tocsc()
         self._single, self._local, rest = (by_column[:, at] for at in self._columns)
@@ -133,7 +133,7 @@ class ShortRows:
 def _without_long_rows(matrix: Sparse) -> tuple[Sparse, Ints, Sparse]:
     """The matrix with its long rows emptied, their numbers, and those rows."""
     lengths = np.diff(matrix.indptr)
-    long = np.flatnonzero(lengths > 10 * matrix.nnz / max(len(lengths), 1) + matrix.shape[1] ** 0.5)
+    long = np.flatnonzero(hubs(matrix))
     long = long[np.argsort(-lengths[long], kind="stable")[:MOST_LONG_ROWS]]
     short = matrix
     if len(long):

@@ -25,7 +25,7 @@ from irl_opt.model.expectations import by_name, chain_with, expectations
 from irl_opt.model.logs.behaviour import BehaviourLike
 from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.model.planning.chain import Chain
-from irl_opt.model.planning.plan import SLOW
+from irl_opt.model.planning.iteration import SLOW
 from irl_opt.model.policy import uniform_policy
 from irl_opt.numerics.arrays import Floats
 from irl_opt.numerics.tolerances import TOLERANCE

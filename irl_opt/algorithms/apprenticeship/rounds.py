@@ -27,8 +27,9 @@ from irl_opt.algorithms.apprenticeship.goal import Goal
 from irl_opt.errors import InputError
 from irl_opt.model.expectations import expectations, occupancy_of
 from irl_opt.model.planning.chain import Chain
-from irl_opt.model.planning.plan import better_policies, within_reach
-from irl_opt.model.planning.undiscounted import PayingCycleError
+from irl_opt.model.planning.iteration import better_policies
+from irl_opt.model.planning.plan import within_reach
+from irl_opt.model.planning.recurrence import PayingCycleError
 from irl_opt.model.policy import policy_of, uniform_policy
 from irl_opt.numerics.arrays import Floats, Sparse, csr
 from irl_opt.numerics.tolerances import FEASIBILITY_TOL

@@ -3,7 +3,7 @@
     V = B⁻¹ R_π          Q(s, a) = R(s, a) + γ P_a(s) V
 
 A terminal state has an empty row in P_π, so V there is its own reward. For B and V under the
-average, see `criterion.py`.
+average, see `bellman.py`.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ import numpy as np
 from scipy import sparse
 
 from irl_opt.errors import SolverError
-from irl_opt.model.criterion import Bellman
+from irl_opt.model.bellman import Bellman
 from irl_opt.model.features import Features
 from irl_opt.model.mdp import MDP
 from irl_opt.numerics.arrays import EPSILON, Floats, Ints, Sparse, csr, entry_rows
@@ -133,6 +133,11 @@ class Chain:
     def __reduce__(self) -> tuple[Any, ...]:
         # A factorisation cannot be sent to another process.
         return Chain, (self.mdp, self.policy)
+
+
+def chain_of(mdp: MDP, actions: Ints) -> Chain:
+    """The chain of one action index for each state."""
+    return Chain(mdp, (actions[:, None] == np.arange(mdp.n_actions)) * mdp.allowed * 1.0)
 
 
 def changes(matrix: Sparse, origins: Ints, values: Floats) -> Floats:

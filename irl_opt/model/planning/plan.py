@@ -2,35 +2,26 @@
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Hashable, Iterator
-from contextlib import suppress
+from collections.abc import Hashable
 from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
 
 from irl_opt.errors import InputError, SolverError
-from irl_opt.model.criterion import Total
-from irl_opt.model.features import as_reward, reward_as_feature
+from irl_opt.model.features import as_reward
 from irl_opt.model.mdp import MDP, as_mdp
-from irl_opt.model.planning import undiscounted
 from irl_opt.model.planning.chain import Chain, q_values
-from irl_opt.model.planning.greedy import (
-    PATIENCE,
-    SWEEPS,
-    chain_of,
-    greedy,
-    has_stalled,
-    sweeps,
-    toward,
-)
-from irl_opt.model.policy import as_policy, uniform_policy
+from irl_opt.model.planning.cycles import paying_cycle
+from irl_opt.model.planning.iteration import better_policies, sweeps
+from irl_opt.model.planning.recurrence import no_best_total
+from irl_opt.model.policy import as_policy
 from irl_opt.numerics.arrays import Floats, Ints
+from irl_opt.numerics.scale import offset_of
+from irl_opt.numerics.tolerances import ROUNDING
+from irl_opt.runtime.call import current_call
 from irl_opt.types import PolicyLike, RewardLike
 
-SLOW = 1e8
-"""Steps to end or to settle, beyond which a policy's values are too rough to start from."""
 SETTLING = 100
 """Sweeps that `relative_q_values` tries before it turns to exact evaluations."""
 
@@ -83,42 +74,44 @@ def plan(mdp: MDP, reward: RewardLike, *, initial: PolicyLike | None = None) -> 
     InputError
         If the reward does not fit the MDP; if the discount is 1 and a cycle pays; or if under the
         average the best policy has several recurrent classes.
+    SolverError
+        If, without discounting, a policy takes too long to end or to settle to be evaluated.
     """
-    given = reward_as_feature(as_mdp(mdp, "plan"), reward)
-    # An offset would cost digits, so it is added afterwards.
-    table, base = given.centred.reward(np.ones(1)), given.offsets[0] * mdp.criterion.constant_worth
+    table = as_reward(as_mdp(mdp, "plan"), reward)
     known = [] if initial is None else [Chain(mdp, as_policy(mdp, initial))]
-    if isinstance(mdp.criterion, Total):
-        undiscounted.refuse_paying_cycle(mdp, table)
-    ((chain, values),) = deque(better_policies(mdp, table, known), maxlen=1)
-    policy = chain.policy.argmax(axis=1)
-    if chain.system.reference is not None:
-        gain = chain.system.gain(values)
-        relative = values - gain
-        return Plan(policy, relative, q_values(mdp, table - gain, relative), float(gain + base))
-    q = q_values(mdp, table, values)
-    if not isinstance(mdp.criterion, Total):
-        return Plan(policy, values + base, q + base)
-    tied = q >= (values - undiscounted.ROUNDING * np.abs(values))[:, None]
-    endless = undiscounted.endless_states(chain, tied)
-    return Plan(policy, values, q, endless=mdp.states.pick(endless))
+    if (state := paying_cycle(mdp, table)) is not None:
+        raise InputError(no_best_total(mdp, state))
+    offset = _offset(mdp, table)
+    chain, values = optimal_policy(mdp, table - offset, known)
+    gain, base = chain.system.gain(values), offset * mdp.criterion.constant_worth
+    q = q_values(mdp, table - offset - gain, values - gain)
+    tied = q >= (values - ROUNDING * np.abs(values))[:, None]
+    endless = mdp.criterion.endless(mdp, mdp.matrix, tied | (chain.policy > 0)) or ()
+    # The offset returns in the gain if there is one, and otherwise in the values.
+    reported = mdp.criterion.reported_gain(gain + base)
+    shift = base if reported is None else 0.0
+    return Plan(chain.policy.argmax(axis=1), values - gain + shift, q + shift, reported, endless)
 
 
-def better_policies(mdp: MDP, reward: Floats, known: list[Chain]) -> Iterator[tuple[Chain, Floats]]:
-    """Ever better deterministic policies with their values. The last one is optimal.
+def optimal_policy(mdp: MDP, reward: Floats, known: list[Chain]) -> tuple[Chain, Floats]:
+    """The last of `better_policies`, or a `SolverError` if the call's deadline passes first."""
+    policies, deadline = better_policies(mdp, reward, known), current_call().deadline
+    best = next(policies)
+    for best in policies:  # noqa: B007
+        if deadline.passed:
+            raise SolverError("planning reached the time limit")
+    return best
 
-    The search starts from the `known` policies, if there are any.
+
+def _offset(mdp: MDP, reward: Floats) -> float:
+    """A constant that changes no choice, and that would cost digits if it were left in the reward.
+
+    It is taken from the best reward of each state, so penalties that can be avoided play no part.
     """
-    if mdp.gamma < 1:
-        # The uniform policy feels every reward from everywhere, which is a good first guess.
-        chains = known or [Chain(mdp, uniform_policy(mdp))]
-        return improvements(mdp, reward, np.maximum.reduce([x.values(reward) for x in chains]))
-    for chain in reversed(known):
-        policy = chain.policy.argmax(axis=1)
-        with suppress(InputError, SolverError):
-            if chain_of(mdp, policy).horizon < SLOW:
-                return undiscounted.improvements(mdp, reward, policy)
-    return undiscounted.improvements(mdp, reward, undiscounted.first_policy(mdp, reward))
+    if mdp.terminal.any():
+        return 0.0
+    best = np.where(mdp.allowed, reward.reshape(mdp.n_states, -1), -np.inf).max(axis=1)
+    return offset_of(best)
 
 
 def within_reach(mdp: MDP, reward: Floats) -> Floats:
@@ -134,29 +127,8 @@ def relative_q_values(mdp: MDP, reward: RewardLike) -> Floats:
     """
     reward = as_reward(mdp, reward)
     values = np.where(mdp.terminal, reward.reshape(mdp.n_states, -1)[:, 0], 0.0)
-    for q in islice(sweeps(mdp, reward, values), SETTLING):
-        values, before = q.max(axis=0), values
+    for q, best in islice(sweeps(mdp, reward, values), SETTLING):  # noqa: B007
+        values, before = best, values
         if np.ptp(values - before) <= 1e-8 * np.ptp(reward) / mdp.criterion.constant_worth:
             return q_values(mdp, reward, values)
     return plan(mdp, reward, initial=q.argmax(axis=0)).q_values
-
-
-def improvements(mdp: MDP, reward: Floats, values: Floats) -> Iterator[tuple[Chain, Floats]]:
-    """`better_policies` for a discount below 1.
-
-    `values` are those of a policy to start from, or the greatest of several policies' values.
-    """
-    seen: set[int] = set()
-    while True:
-        policy = next(islice(sweeps(mdp, reward, values), SWEEPS - 1, None)).argmax(axis=0)
-        chain = chain_of(mdp, policy)
-        before, values = values, chain.values(reward)
-        yield chain, values
-        better, size = greedy(mdp, reward, values, policy)
-        stalled = bool(seen) and has_stalled(values - before, size)
-        if np.array_equal(better, policy) or stalled or hash(policy.tobytes()) in seen:
-            return
-        seen.add(hash(policy.tobytes()))
-        if len(seen) % PATIENCE == 0:
-            leap = toward(mdp, better, better != policy)
-            values = np.maximum(values, chain_of(mdp, leap).values(reward))

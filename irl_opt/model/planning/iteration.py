@@ -1,0 +1,209 @@
+"""Policy iteration, for every criterion.
+
+Between two evaluations, sweeps of value iteration look further ahead than one step. An action is
+replaced only by one that is strictly better, so no policy is worse than the one before. Without
+discounting, a better policy can close a new recurrent class; `recurrence.py` deals with that.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from irl_opt.errors import InputError, SolverError
+from irl_opt.model.bellman import NEARLY_ONE
+from irl_opt.model.mdp import MDP
+from irl_opt.model.planning.chain import Chain, chain_of, finest_size, q_values
+from irl_opt.model.planning.recurrence import with_values
+from irl_opt.model.policy import uniform_policy
+from irl_opt.model.reachability import hops_from, hops_to, possible_moves, way_to
+from irl_opt.numerics.arrays import Floats, Ints, Mask, selector
+from irl_opt.numerics.tolerances import IMPROVEMENT_TOL
+
+SWEEPS = 30
+"""Of value iteration between two evaluations. Each carries a gain one state further, at a small
+part of an evaluation's cost."""
+SHORTCUT_EVERY = 5
+"""After this many evaluations, a gain may have further to go than sweeps can carry it."""
+SLOW = 1e8
+"""Steps to end or to settle, beyond which a policy's values are too rough to start from."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Evaluated:
+    """An action for each state, with the chain and the values of that policy."""
+
+    actions: Ints
+    chain: Chain
+    values: Floats
+
+    @classmethod
+    def of(cls, mdp: MDP, reward: Floats, actions: Ints) -> _Evaluated:
+        chain = chain_of(mdp, actions)
+        return cls(actions, chain, chain.values(reward))
+
+    @property
+    def gain(self) -> float:
+        return self.chain.system.gain(self.values)
+
+
+def better_policies(mdp: MDP, reward: Floats, known: list[Chain]) -> Iterator[tuple[Chain, Floats]]:
+    """Ever better deterministic policies with their values. The last one is optimal.
+
+    The search starts from the `known` policies, if there are any.
+
+    Raises
+    ------
+    PayingCycleError
+        If no policy that has values is optimal.
+    """
+    policy = _Evaluated.of(mdp, reward, _first_policy(mdp, reward, known))
+    yield policy.chain, policy.values
+    # No action leaves the visitable states, so they can be planned first. Under the average that
+    # fixes the gain, against which a cycle among the other states is then judged.
+    visitable = mdp.criterion.visitable(mdp.matrix, mdp.start)
+    for states in filter(np.any, (visitable, ~visitable)):
+        seen: set[int] = set()
+        while (key := hash(policy.actions.tobytes())) not in seen:
+            seen.add(key)
+            # Policy improvement
+            greedy, size = _greedy(mdp, reward, policy, states)
+            if np.array_equal(greedy, policy.actions):
+                break
+            # Policy evaluation
+            shortcut = len(seen) % SHORTCUT_EVERY == 0
+            before, policy = policy, _successor(reward, policy, greedy, states, size, shortcut)
+            yield policy.chain, policy.values
+            if _differ_by_rounding(before, policy, size):
+                break
+
+
+def sweeps(mdp: MDP, reward: Floats, values: Floats) -> Iterator[tuple[Floats, Floats]]:
+    """Value iteration: each sweep's A×S table Q, which the next overwrites, and its maxima V."""
+    # Rows are actions here, since NumPy reduces along a long axis far faster than a short one.
+    now = np.where(mdp.allowed, reward.reshape(mdp.n_states, -1), -np.inf)
+    now[mdp.terminal, 0] = values[mdp.terminal]
+    now, q = np.ascontiguousarray(now.T), np.empty(mdp.shape[::-1])
+    while True:
+        ahead = np.asarray(mdp.matrix @ (mdp.gamma * values))
+        values = np.add(now, ahead.reshape(mdp.shape).T, out=q).max(axis=0)
+        yield q, values
+
+
+def _first_policy(mdp: MDP, reward: Floats, known: list[Chain]) -> Ints:
+    """A policy that has values, and is a good guess."""
+    if mdp.criterion.always_has_values:
+        # The uniform policy reaches every reward from everywhere, so its values point the way.
+        chains = known or [Chain(mdp, uniform_policy(mdp))]
+        values = np.maximum.reduce([chain.values(reward) for chain in chains])
+        q, _ = next(islice(sweeps(mdp, reward, values), SWEEPS - 1, None))
+        return np.asarray(q.argmax(axis=0))
+    for chain in reversed(known):
+        actions: Ints = chain.policy.argmax(axis=1)
+        with suppress(InputError, SolverError):
+            if chain_of(mdp, actions).horizon < SLOW:
+                return actions
+    if mdp.criterion.must_end:
+        return way_to(mdp.matrix, mdp.terminal)
+    # Head for the best reward that can be reached from everywhere.
+    candidates = mdp.allowed & mdp.criterion.visitable(mdp.matrix, mdp.start)[:, None]
+    table = np.where(candidates, reward.reshape(mdp.n_states, -1), -np.inf)
+    state, action = divmod(int(table.argmax()), mdp.n_actions)
+    actions = way_to(mdp.matrix, np.arange(mdp.n_states) == state)
+    actions[state] = action
+    return actions
+
+
+def _greedy(mdp: MDP, reward: Floats, policy: _Evaluated, states: Mask) -> tuple[Ints, Floats]:
+    """The policy with the best action in those of the states where that gains more than rounding.
+
+    It comes with the size of each state's comparison. Only the terms of the two actions that are
+    compared enter it, so a huge penalty on a third hides nothing.
+    """
+    every, q = np.arange(mdp.n_states), q_values(mdp, reward, policy.values)
+    best, terms = q.argmax(axis=1), q_values(mdp, np.abs(reward), np.abs(policy.values))
+    size = np.maximum(terms[every, best], terms[every, policy.actions]).clip(0)
+    # Values decay without end far from all rewards, and the smallest reward says when to stop.
+    margin = IMPROVEMENT_TOL * (size + finest_size(reward))
+    gains = states & (q[every, best] > q[every, policy.actions] + margin)
+    return np.where(gains, best, policy.actions), size
+
+
+def _successor(
+    reward: Floats, policy: _Evaluated, greedy: Ints, states: Mask, size: Floats, shortcut: bool
+) -> _Evaluated:
+    """A better policy, evaluated. It starts from the `greedy` step, and looks further ahead.
+
+    With `shortcut`, it also tries heading straight for the states that the step improves.
+    """
+    mdp, start, values, gain = policy.chain.mdp, greedy, policy.values, policy.gain
+
+    def evaluated(actions: Ints) -> _Evaluated:
+        actions = with_values(policy.chain, reward, policy.gain, actions)
+        return _Evaluated.of(mdp, reward, actions)
+
+    if shortcut:
+        with suppress(SolverError):
+            way = _toward(mdp, greedy, greedy != policy.actions)
+            other = evaluated(np.where(states, way, greedy))
+            if other.gain > gain:
+                return other
+            if other.gain == gain:
+                higher = other.values > values + IMPROVEMENT_TOL * size
+                start = np.where(higher, other.actions, greedy)
+                values = np.where(higher, other.values, values)
+    try:
+        return evaluated(_look_ahead(mdp, reward - gain, values, start, states, size))
+    except SolverError:
+        if mdp.criterion.always_has_values:
+            raise
+        # Without discounting, a policy on the way can take too long to settle for its values to be
+        # computed, as between two wells of a queue. Under a slight discount every policy has
+        # values, and the best one is nearly the best without it.
+        discounted = better_policies(mdp.with_discount(NEARLY_ONE), reward - gain, [])
+        best = deque(discounted, maxlen=1)[0][0].policy.argmax(axis=1)
+        other = evaluated(np.where(states, best, greedy))
+        if other.gain < gain or _differ_by_rounding(policy, other, size):
+            raise
+        return other
+
+
+def _look_ahead(
+    mdp: MDP, reward: Floats, values: Floats, start: Ints, states: Mask, size: Floats
+) -> Ints:
+    """The policy after sweeps of value iteration, in each of which a tie keeps the action.
+
+    So a new cycle closes only if it pays more than the policy did.
+    """
+    n = mdp.n_states
+    entries, margin = start * n + np.arange(n), np.where(states, IMPROVEMENT_TOL * size, np.inf)
+    for q, best in islice(sweeps(mdp, reward, values), SWEEPS):
+        beaten = np.flatnonzero(best - q.take(entries) > margin + IMPROVEMENT_TOL * np.abs(best))
+        entries[beaten] = q[:, beaten].argmax(axis=0) * n + beaten
+    return entries // n
+
+
+def _toward(mdp: MDP, actions: Ints, improved: Mask) -> Ints:
+    """The actions on the likeliest paths from `improved`, and elsewhere the shortest way there."""
+    moves = chain_of(mdp, actions).matrix
+    likeliest = selector(np.asarray(moves.argmax(axis=1)).ravel(), mdp.n_states, ~mdp.terminal)
+    likeliest.eliminate_zeros()
+    on_path = np.isfinite(hops_from(likeliest, improved))
+    hops = hops_to(possible_moves(mdp.matrix), on_path)
+    ahead = (mdp.matrix @ np.minimum(hops, mdp.n_states)).reshape(mdp.shape)
+    nearest = np.where(mdp.allowed, ahead, np.inf).argmin(axis=1)
+    return np.where(on_path | np.isinf(hops), actions, nearest)
+
+
+def _differ_by_rounding(before: _Evaluated, after: _Evaluated, size: Floats) -> bool:
+    """Exact values never fall, so a rise that is hardly larger than the falls is rounding."""
+    if after.gain - before.gain > IMPROVEMENT_TOL * after.chain.system.gain(size):
+        return False
+    rise = after.values - before.values
+    shares = (rise - after.chain.system.gain(rise)) / (size + np.abs(after.values) + 1e-300)
+    return bool(shares.max() <= -4 * shares.min())
