@@ -110,7 +110,7 @@ def _most_margin(
         return 1 / found.objective
     direct = cone.maximize(margin).subject_to(norm <= 1)
     if (found := direct.try_solve(on_attempt=on_attempt)) is None:
-        if proves_no_preference(problem, problem.feature_sizes):
+        if proves_no_preference(problem):
             return 0.0
         found = direct.solve(on_attempt=on_attempt)
     return 0.0 if found.certificate.trivial else max(found.objective, 0.0)

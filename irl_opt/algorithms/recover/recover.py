@@ -136,7 +136,7 @@ def recover(
         l1=None if centre else answer.l1,
         critical_l1=answer.critical_l1,
         floor=answer.floor.value,
-        r_max=r_max or max(DEFAULT_R_MAX, largest(answer.solution.contributions.round(9))),
+        r_max=r_max or max(DEFAULT_R_MAX, round(largest(answer.solution.contributions), 9)),
         consistent=problem,
         _given_r_max=r_max,
     )

@@ -94,6 +94,11 @@ class SparseSearch:
         return Answer(found, l1, critical, scale, floor)
 
     def _with_some_ties_broken(self, critical: float, scale: Scale | None) -> Answer:
+        if not critical and proves_no_preference(self.problem):
+            if not self._scale_is_free:
+                # If the side constraints rule out the zero reward too, this names the conflict.
+                self._solve("looking for a conflict", self.problem)
+            raise InfeasibleError(why_no_preference(self.problem))
         where = self._breakable(scale)
         critical = critical if where is None else self._critical(where)
         l1 = L1_SHARE * critical if self.l1 is None else self.l1
@@ -184,11 +189,6 @@ class SparseSearch:
 
     def _breakable(self, scale: Scale | None) -> Mask | None:
         """The deviations that can have a positive margin, or None if all can."""
-        if proves_no_preference(self.problem, self.sizes):
-            if not self._scale_is_free:
-                # Constraints that rule out the zero reward are infeasible, and this names them.
-                self._solve("looking for a conflict", self.problem)
-            raise InfeasibleError(why_no_preference(self.problem))
         scale = scale or self._scale(min(ROOM * self._smallest_size or np.inf, self._bound))
         deviations, least = self.problem.deviations, STRICT_MARGIN_TOL * scale.size
         tied = deviations.copy()

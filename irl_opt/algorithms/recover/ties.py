@@ -15,6 +15,7 @@ from irl_opt.algorithms.inference.interior import relative_interior
 from irl_opt.language.constraint import Constraint
 from irl_opt.language.terms import Optimal
 from irl_opt.numerics.arrays import Floats, Mask
+from irl_opt.numerics.tolerances import ROUNDING
 from irl_opt.problem import Problem
 
 
@@ -34,7 +35,7 @@ class Floor:
         return [Optimal(self.value, where=self.where).relative_to(self.units)] if self.value else []
 
 
-def proves_no_preference(problem: Problem, sizes: Floats | float) -> bool:
+def proves_no_preference(problem: Problem) -> bool:
     """Whether every margin is zero under all rewards that explain the policy, shown with no LP.
 
     A few wrong actions can shrink those rewards to the single point 0, while rewards that miss by
@@ -48,7 +49,9 @@ def proves_no_preference(problem: Problem, sizes: Floats | float) -> bool:
     margins = alone.region(margins=True).inequalities()[0]
     # Leaving out the side constraints that have a constant only adds rewards.
     side, offsets = problem.region().inequalities()
-    found = relative_interior(np.vstack([margins, side[offsets == 0]]) / sizes, np.eye(k))
+    rows = np.vstack([margins, side[offsets == 0]]) / problem.feature_sizes
+    # Near-ties make a large model's cone very narrow, so only rounding error counts as flat.
+    found = relative_interior(rows, np.eye(k), flat=ROUNDING)
     return found is None or not found.strict[: len(margins)].any()
 
 

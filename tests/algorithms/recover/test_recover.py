@@ -3,6 +3,8 @@ import pytest
 
 import irl_opt as irl
 from irl_opt import Weight, Weights
+from irl_opt.algorithms.recover.ties import proves_no_preference
+from irl_opt.solving import solve
 from tests import liars
 from tests.worlds import SOLVERS, paper_lp, switch
 
@@ -93,3 +95,38 @@ def test_a_failed_first_solve_does_not_change_the_floor():
     solution = irl.recover(GRID.mdp, GRID.policy, solver=liars.RightWhenTight())
     assert solution.floor == honest.floor == 1e-4
     assert solution.objective == pytest.approx(honest.objective)
+
+
+def with_wrong_actions():
+    grid = irl.examples.apprenticeship_grid(16)
+    policy = np.array(grid.policy)
+    policy[[193, 116, 212]] = 2, 1, 1
+    return grid.mdp, policy, grid.features
+
+
+@pytest.mark.parametrize("solver", ["auto", "highs", "glop"])
+def test_three_wrong_actions_are_refused_without_trying_every_solver(solver, monkeypatch):
+    # Only the zero reward explains them, and no solver can verify an optimum on that one point.
+    mdp, policy, features = with_wrong_actions()
+    tried, attempt = [], solve.attempt
+    monkeypatch.setattr(solve, "attempt", lambda *given: tried.append(given) or attempt(*given))
+    with pytest.raises(irl.InfeasibleError, match="no reward of this form"):
+        irl.recover(mdp, policy, features=features, solver=solver)
+    assert len(tried) == 1
+
+
+def test_wrong_actions_under_a_side_constraint_and_in_critical_l1():
+    mdp, policy, features = with_wrong_actions()
+    assert irl.critical_l1(irl.Problem(mdp, policy, features=features)) == 0
+    with pytest.raises(irl.InfeasibleError):
+        irl.recover(mdp, policy, features=features, subject_to=Weights()[63] == 1)
+    shop = irl.examples.maintenance()
+    policy = np.where(np.arange(20) == 1, 2, shop.policy)
+    with pytest.raises(irl.InfeasibleError) as error:
+        irl.recover(shop.mdp, policy, features=shop.features, subject_to=Weight("wear") == -1)
+    assert any("in state 1 " in item for item in error.value.conflict)
+
+
+def test_a_narrow_cone_is_not_taken_for_an_empty_one():
+    grid = irl.examples.apprenticeship_grid(64)
+    assert not proves_no_preference(irl.Problem(grid.mdp, grid.policy, features=grid.features))
