@@ -75,7 +75,7 @@ class SparseSearch:
         if critical > STRICT_MARGIN_TOL * self._scale(1.0).margin_units.min(initial=1.0):
             l1 = L1_SHARE * critical if self.l1 is None else self.l1
             if _gives_a_reward(l1, critical):
-                scale = self._fitted_scale(l1, None)
+                scale = self.scale_for(l1, None)
                 if answer := self._with_all_ties_broken(l1, critical, scale):
                     return answer
         return self._with_some_ties_broken(critical, scale)
@@ -107,7 +107,7 @@ class SparseSearch:
                 f"l1 = {l1:g} is not below λ₀ = {critical:.7g}, so the answer would be the zero "
                 "reward; choose a smaller l1, or leave it to 'auto'"
             )
-        scale = self._fitted_scale(l1, where)
+        scale = self.scale_for(l1, where)
         floor = Floor(
             self._floor(scale, where) if self.break_ties else 0.0, where, scale.margin_units
         )
@@ -156,7 +156,7 @@ class SparseSearch:
         has_unit = region.lower[region.fixed].any()
         return max(ROOM * self._smallest_size, 0.0 if has_unit else DEFAULT_R_MAX)
 
-    def _fitted_scale(self, l1: float, where: Mask | None) -> Scale:
+    def scale_for(self, l1: float, where: Mask | None) -> Scale:
         """Twice the size of the answer without a floor, so that the floor is small beside it."""
         if self._scale_is_free:
             return self._scale(self._bound)
@@ -196,7 +196,7 @@ class SparseSearch:
         while tied.any():
             capped = CappedMargin(100 * least, where=tied).relative_to(scale.margin_units)
             problem = self.problem.maximize(capped).subject_to(scale.box)
-            weights = self._solve("finding ties to break", problem).weights.to_numpy()
+            weights = np.asarray(self._solve("finding ties to break", problem).weights, float)
             broken = self.problem.margins(weights) > least * scale.margin_units
             if not (broken & tied[deviations]).any():
                 break

@@ -12,9 +12,10 @@ import numpy as np
 import pandas as pd
 
 from irl_opt.algorithms.recover.paper import critical_l1, paper_problem
+from irl_opt.algorithms.recover.sparse import SparseSearch
 from irl_opt.errors import InfeasibleError, InputError
 from irl_opt.language.constraint import ConstraintsLike
-from irl_opt.language.terms import L1, LeastMargin, Margin
+from irl_opt.language.terms import L1, LeastMargin, Margin, Optimal
 from irl_opt.lp.registry import SolverLike
 from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.numerics.arrays import Floats
@@ -69,7 +70,7 @@ def sweep(
     features: FeaturesLike | None = None,
     l1: float | Iterable[float] | Literal["auto"] = "auto",
     points: int = POINTS,
-    r_max: float = 1.0,
+    r_max: float | None = None,
     subject_to: ConstraintsLike = (),
     solver: SolverLike = "auto",
     time_limit: TimeLimit = None,
@@ -93,7 +94,8 @@ def sweep(
     points : int, optional
         How many values "auto" takes.
     r_max : float, optional
-        A bound on each feature's largest contribution to the reward.
+        A bound on each feature's largest contribution to the reward. By default there is none,
+        as in `recover`.
     subject_to : ConstraintsLike, optional
         Side constraints on the weights, such as ``Weight(name) <= 0``.
     solver : str or Backend, optional
@@ -125,9 +127,9 @@ def sweep(
         raise InputError("l1 holds no value to solve at")
     mdp, points = as_mdp(mdp, "sweep"), count(points, "points", least=2)
     problem = Problem(mdp, policy, features=features).subject_to(subject_to)
-    r_max = number(r_max, "r_max", above=0)
+    r_max = None if r_max is None else number(r_max, "r_max", above=0)
     announce("finding λ₀")
-    critical = critical_l1(problem, scale=problem.scope.sizes)
+    critical = critical_l1(problem, scale=problem.feature_sizes)
     if values is None:
         if not critical:
             raise InfeasibleError(
@@ -136,13 +138,16 @@ def sweep(
         values = np.linspace(0, PAST_CRITICAL * critical, points).tolist()
     work = partial(_solve_at, problem, r_max)
     rows, weights = zip(*spread(work, values, executor, "solving along λ"), strict=True)
-    names = problem.scope.names.pandas.rename("name")
+    names = problem.weight_names.pandas.rename("name")
     frame = pd.DataFrame(np.array(weights), pd.Index(values, name="l1"), names)
     return Sweep(critical, frame, pd.DataFrame(rows))
 
 
-def _solve_at(problem: Problem, r_max: float, l1: float) -> tuple[dict[str, Any], Floats]:
-    sizes = problem.scope.sizes
+def _solve_at(problem: Problem, r_max: float | None, l1: float) -> tuple[dict[str, Any], Floats]:
+    sizes = problem.feature_sizes
+    if r_max is None:
+        search = SparseSearch(problem.subject_to(Optimal()), sizes, l1, None, False, None)
+        r_max = search.scale_for(l1, None).size
     solution = paper_problem(problem, l1, r_max, sizes).solve()
     point, certificate = solution.point, solution.certificate
     row = {

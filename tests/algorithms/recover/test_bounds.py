@@ -16,6 +16,10 @@ def shop(wear=1.0, **options):
     return irl.recover(SHOP.mdp, SHOP.policy, features=features, **options)
 
 
+def verdicts(found):
+    return " ".join(verdict.text for verdict in found.outputs().report().verdicts)
+
+
 def choice(*options, **keywords):
     """One state, whose actions have these features. The expert takes the first."""
     mdp = irl.MDP([np.eye(1)] * len(options), 0.5)
@@ -28,7 +32,7 @@ def test_the_centre_is_in_the_unit_that_a_side_constraint_sets(unit):
     assert (found.weights / unit).tolist() == pytest.approx([-1, -0.55, -1.73], abs=0.01)
     assert found.certificate.ties == ()
     assert found.r_max == pytest.approx(max(1, abs(found.contributions).max()))
-    assert "r_max" not in str(found)
+    assert "r_max" not in verdicts(found)
 
 
 def test_a_given_r_max_is_obeyed_and_reported():
@@ -36,7 +40,7 @@ def test_a_given_r_max_is_obeyed_and_reported():
     assert found.r_max == 1
     assert np.abs(sample(found.consistent, 1, 0).draws[:, 2]).max() <= 1
     assert found.weights["replace"] >= -1
-    assert "r_max cuts off" in str(found)
+    assert "r_max cuts off" in verdicts(found)
 
 
 @pytest.mark.parametrize("break_ties", [True, False])
@@ -78,6 +82,14 @@ def test_draws_from_an_unbounded_set_have_no_end():
     rarer = irl.predict(found, features=np.array([[[1, 0], [0, 0.05]]]))
     assert rarer.actions.loc[0, ["low", "high"]].tolist() == pytest.approx([0, 1])
     assert -sample(found.consistent, 30, 0).draws[:, 1].min() <= 30
+
+
+def test_a_sweep_is_not_cut_either():
+    features = {**SHOP.features, "wear": SHOP.features["wear"] / 4}
+    given = {"features": features, "subject_to": UNIT, "points": 3}
+    free, loose = (irl.sweep(SHOP.mdp, SHOP.policy, r_max=r, **given) for r in (None, 100))
+    assert free.weights.to_numpy() == pytest.approx(loose.weights.to_numpy())
+    assert free.weights["replace"].min() < -1
 
 
 def test_a_free_scale_is_one():
