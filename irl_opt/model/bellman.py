@@ -64,7 +64,7 @@ class Bellman:
 
     @property
     def horizon(self) -> float:
-        """The most by which a reward at every step adds up in a value."""
+        """The largest value that a reward of 1 at every step can give."""
         return 1 / (1 - self.gamma)
 
     def level(self, values: Floats) -> Floats:
@@ -115,7 +115,7 @@ class Undiscounted(Bellman):
 
     @property
     def horizon(self) -> float:
-        """The most by which a reward at every step adds up in a value."""
+        """The largest value that a reward of 1 at every step can give."""
         return float(self.steps.max()) + 1
 
     @cached_property

@@ -74,7 +74,10 @@ class Criterion:
         return Bellman(model, moves, self.gamma)
 
     def visitable(self, matrix: Sparse, start: Floats) -> Mask:
-        """Leaves out the states in which flow could circle although no policy brings it there."""
+        """The states that an occupancy may cover. No action leads out of them.
+
+        Without discounting, the flow equations also allow a cycle that no policy enters.
+        """
         return np.ones(len(start), bool)
 
     def trapped(self, model: Pairs, moves: Sparse) -> Mask:
@@ -143,7 +146,7 @@ class Total(Criterion):
 
     @property
     def constant_worth(self) -> float:
-        """Nothing, since every model ends and so no constant is ever set aside."""
+        """0: a constant changes decisions where episodes end, so none is taken off a reward."""
         return 0.0
 
     def check(self, model: Pairs, matrix: Sparse) -> None:

@@ -6,9 +6,8 @@ import numpy as np
 
 from irl_opt.errors import InputError
 from irl_opt.numerics.arrays import Floats, Ints, Mask, Sparse, compact, entry_rows
+from irl_opt.numerics.tolerances import PROBABILITY_SUM_TOL, ROUNDING
 
-ROUNDING = 0.005
-"""The furthest from 1 that a sum may be, however few digits its probabilities have."""
 _SINGLE = float(np.finfo(np.float32).eps)
 
 
@@ -28,9 +27,9 @@ def normalised(matrix: Sparse, used: Mask, row: Callable[[int], str], advice: st
     if (inexact := used & (np.abs(totals - 1) > _SINGLE / 2)).any():
         entries = inexact[rows]
         slack = _rounding_error(result.data[entries], rows[entries], len(used))
-        # A half is rounded up, so a sum may reach its bound from above only.
-        excess = np.where(totals > 1, totals - 1 - 1e-12, 1 - totals + 1e-12)
-        wrong = inexact & ((excess > slack) | (np.abs(totals - 1) > ROUNDING + 1e-12))
+        # Ties are rounded up, so a sum can be too high by the full slack, but not too low.
+        excess = np.where(totals > 1, totals - 1 - ROUNDING, 1 - totals + ROUNDING)
+        wrong = inexact & ((excess > slack) | (np.abs(totals - 1) > PROBABILITY_SUM_TOL + ROUNDING))
         if wrong.any():
             total = totals[wrong][0]
             if total > 0:

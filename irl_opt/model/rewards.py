@@ -62,9 +62,9 @@ def _converted(view: Pairs, reward: Any, what: str) -> Floats:
 
 
 def _without_action(view: Pairs, reward: Any) -> tuple[Any, dict[int, Any]]:
-    """The values by pair and, by state, those that stand with no action: they are paid on arrival.
+    """Split the values into those by pair, and those with no action, which are paid on arrival.
 
-    A state may have one if it is terminal, or if it stands for several, some of which may be.
+    A state may have a value with no action if it is terminal, or merges states that may be.
     """
     may_end = view.terminal | (not isinstance(view, MDP))
     if not isinstance(reward, Mapping | pd.Series) or not may_end.any():
@@ -80,14 +80,14 @@ def _without_action(view: Pairs, reward: Any) -> tuple[Any, dict[int, Any]]:
         if at is not None and may_end[at]:
             final[at] = value
         elif key in by_pair:
-            return reward, {}  # The error that follows names the pair that stands twice.
+            return reward, {}  # The caller's conversion then names the repeated pair.
         else:
             by_pair[key] = value
     return by_pair, final
 
 
 def _on_arrival(view: Pairs, table: Floats, what: str) -> Floats:
-    """What each terminal state pays, by the values that stand under its actions."""
+    """What each terminal state pays, from the values given for its actions."""
     result, rows = np.zeros(view.n_states), table[view.terminal]
     low, high = np.fmin.reduce(rows, axis=1), np.fmax.reduce(rows, axis=1)
     if (differing := np.flatnonzero(low < high)).size:

@@ -72,7 +72,7 @@ def unroll(mdp: MDP | Sequence[MDP], horizon: int, *, discount: Discount = 1) ->
     members.append(members[-1])
     steps = Labels.of(STEP, None, horizon + 1)
     reached = [
-        (step + 1) * first.n_states + _among(members[step], members[step + 1], step)
+        (step + 1) * first.n_states + _next_positions(members[step], members[step + 1], step)
         for step in range(horizon)
     ]
     start = np.pad(first.start, (0, horizon * first.n_states))
@@ -132,8 +132,8 @@ def require_room(n_states: int, n_actions: int, n_transitions: int, what: str) -
     )
 
 
-def _among(now: MDP, then: MDP, step: int) -> Ints:
-    """Where the states of one step's model stand among those of the next step's."""
+def _next_positions(now: MDP, then: MDP, step: int) -> Ints:
+    """The position of each state of one step's model in the next step's model."""
     if now.states is then.states or now.states == then.states:
         return np.arange(now.n_states)
     for own, other, at in ((now, then, step), (then, now, step + 1)):

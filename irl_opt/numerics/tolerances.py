@@ -31,6 +31,8 @@ FEASIBILITY_TOL = 1e-9
 
 # Planning.
 
+PROBABILITY_SUM_TOL = 0.005
+"""The furthest from 1 that a user's probabilities may sum, however few digits they have."""
 RESIDUAL_TOL = 1e-14
 """The residual at which a linear system counts as solved."""
 IMPROVEMENT_TOL = 1e-13

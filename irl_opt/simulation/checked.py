@@ -15,8 +15,8 @@ from irl_opt.errors import InputError
 from irl_opt.model.criterion import strict_discount
 from irl_opt.model.mdp import MDP
 from irl_opt.model.policy import as_policy
-from irl_opt.model.probability import ROUNDING
 from irl_opt.numerics.arrays import Floats, Ints, Mask
+from irl_opt.numerics.tolerances import PROBABILITY_SUM_TOL
 from irl_opt.runtime.arguments import count
 from irl_opt.simulation.simulator import MDPSimulator, Policy, States
 
@@ -162,7 +162,7 @@ class CheckedSimulator:
         choice, n = _numbers(on_batch(policy, states), "the result of the policy"), len(states)
         if choice.shape == (n, self.n_actions):
             totals = choice.sum(axis=1)
-            valid = (choice >= 0).all(axis=1) & (np.abs(totals - 1) <= ROUNDING)
+            valid = (choice >= 0).all(axis=1) & (np.abs(totals - 1) <= PROBABILITY_SUM_TOL)
         elif choice.shape == (n,):
             valid = (choice >= 0) & (choice < self.n_actions) & (choice == np.floor(choice))
         else:

@@ -15,10 +15,11 @@ from irl_opt.model.criterion import as_discount
 from irl_opt.model.labels.names import Labels, is_labelled
 from irl_opt.model.labels.parts import NEXT, STEP, joined
 from irl_opt.model.mdp import MDP
-from irl_opt.model.probability import ROUNDING, normalised
+from irl_opt.model.probability import normalised
 from irl_opt.model.transformations import combine, unroll
 from irl_opt.model.transitions import unstack
 from irl_opt.numerics.arrays import Floats, Ints, Mask, entry_rows
+from irl_opt.numerics.tolerances import PROBABILITY_SUM_TOL
 from irl_opt.runtime.arguments import count
 from irl_opt.tables.column import Column, first_repeat
 from irl_opt.tables.header import ColumnNames, Schema, SharedNames
@@ -204,7 +205,9 @@ def _check_repeats(there: Column, pair: Ints, keys: Ints, chance: Floats, ignore
     again = pd.Index(keys).duplicated()
     error = np.abs(np.bincount(pair, chance) - 1)
     error_without = np.abs(np.bincount(pair, chance * ~again) - 1)
-    rows = np.flatnonzero(((error > ROUNDING) | (error > error_without))[pair] & ~ignored)
+    rows = np.flatnonzero(
+        ((error > PROBABILITY_SUM_TOL) | (error > error_without))[pair] & ~ignored
+    )
     if repeat := first_repeat(keys[rows]):
         row, earlier = rows[list(repeat)]
         problem = (

@@ -40,11 +40,11 @@ class Stacking:
     added : int
         How many of the states' first parts were added to those of the original model.
     repeated : int
-        How many of those parts repeat the same states and actions, in the same order, for each of
-        their values. Arrays of the original model carry over these.
+        How many of those parts have the same states and actions, in the same order, for each of
+        their values. An array for the original model is repeated along these parts.
     members : tuple of MDP
-        The model behind each value of the first part, if there is one. Its states stand together,
-        in its own order.
+        The model behind each value of the first part, if there is one. Its states are adjacent,
+        and keep their order.
     """
 
     added: int = 0
@@ -54,7 +54,7 @@ class Stacking:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Pairs:
-    """What an MDP is without its dynamics. The pair (s, a) has the number s·A + a."""
+    """An MDP's states and actions, without dynamics. The pair (s, a) has the number s·A + a."""
 
     states: Labels
     actions: Labels
@@ -85,10 +85,10 @@ class Pairs:
         return self.states.pick(np.flatnonzero(self.terminal))
 
     def over(self, parts: Sequence[str]) -> tuple[Pairs, Ints]:
-        """The pairs as a table sees them that has only these parts of the state.
+        """Project the states onto some of their parts, and give each state's new position.
 
-        States that differ only in other parts become one. It allows what any of them allows, and
-        is terminal if all are. The array says which one each state becomes.
+        States that differ only in other parts are merged. A merged state allows the actions that
+        any of them allows, and is terminal if all of them are.
         """
         key = tuple(part for part in self.states.parts if part in parts)
         if key == self.states.parts:
@@ -114,7 +114,7 @@ class Pairs:
         return {}
 
     def action_names(self, rows: Ints) -> tuple[Labels, Ints]:
-        """What results call the actions of some pairs: labels, and a position for each pair."""
+        """The labels of actions in results, and the position among them of each pair's action."""
         if self.links is None:
             return self.actions, rows % self.n_actions
         # A terminal state has no link, so its next state is blank.

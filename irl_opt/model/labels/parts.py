@@ -21,7 +21,7 @@ _RESERVED = ("action", "probability", "reward")
 
 
 class PartLabels(Labels):
-    """Labels that are tuples with named parts. Each part is found as a label of its own is."""
+    """Labels that are tuples with named parts. Each part is looked up like a plain label."""
 
     _levels: tuple[Labels, ...]
     _codes: tuple[Ints, ...]
@@ -167,8 +167,8 @@ def part_called(name: Hashable, parts: Iterable[str]) -> str | None:
 def parts_meant(names: Sequence[Hashable], parts: Sequence[str], added: int) -> list[str] | None:
     """The part that each column stands for, or None if that is not clear.
 
-    A column is matched by its name. The others stand, in their order, for the remaining parts, less
-    as many of the first `added` ones as must be left out.
+    Columns are matched by name first. The other columns take the remaining parts in order. If they
+    are too few, the first parts go without a column, provided that they are `added` ones.
     """
     found = [part_called(name, parts) for name in names]
     free = [part for part in parts if part not in found]

@@ -15,9 +15,9 @@ from irl_opt.model.labels.parts import part_called, parts_meant
 from irl_opt.numerics.arrays import Floats, Ints
 
 Convert: TypeAlias = Callable[[Pairs, Any, str], Floats]
-"""From a user's values, and their name in messages, to a number for each state or to a row: an
-entry for each action, and then perhaps others."""
-SAMPLED = 200
+"""Takes a model, a user's values and their name in messages. Gives a number for each state, or a
+row for each state with an entry for each action, which further columns may follow."""
+INSPECTED_KEYS = 200
 """So many keys of a mapping are looked at to tell which parts they hold."""
 
 
@@ -30,11 +30,11 @@ def spread(
     partial: bool = False,
     whole: Callable[[Pairs, Any], bool] | None = None,
 ) -> Floats:
-    """`convert` the values on the states as they name them, and give each state of `model` its own.
+    """Convert a user's values with `convert`, and broadcast them over the parts that they lack.
 
     They may be an array of the original model; be labelled by only some parts; or map each context
     or step to the values of its own model. With `partial`, those that such a mapping leaves out get
-    zeros. `whole` tells values that must be converted on the model itself.
+    zeros. Values for which `whole` is true are converted on the full model, with no broadcasting.
     """
     if whole is not None and whole(model, values):
         return convert(model, values, what)
@@ -51,7 +51,7 @@ def spread(
         for i, own in given.items():
             member, name = model.stacking.members[i], f"{what} in {level.kind} {level[i]!r}"
             blocks[i] = spread(member, own, name, convert, partial=partial, whole=whole)
-        return _joined(model, blocks, what, partial)
+        return _concatenated(model, blocks, what, partial)
     if is_labelled(values) or isinstance(values, pd.DataFrame):
         parts, values = _rekeyed(model, values, what)
         view, index = model.over(parts)
@@ -61,7 +61,7 @@ def spread(
 
 
 def by_position(model: Pairs, values: Any) -> tuple[Pairs, Ints]:
-    """`model.over` the states that an array has rows for: its own, or an original model's."""
+    """The projection of the model that has a state for each row of an array. See `Pairs.over`."""
     shape = (len(values),) if isinstance(values, list | tuple) else getattr(values, "shape", ())
     parts = model.states.parts
     for dropped in range(model.stacking.repeated + 1):
@@ -76,7 +76,7 @@ def member_part(model: Pairs, values: Any) -> str | None:
     if not isinstance(values, Mapping) or not values:
         return None
     keys, cells = split(values)
-    if any(isinstance(x, str | tuple) or not np.iterable(x) for x in cells[:SAMPLED]):
+    if any(isinstance(x, str | tuple) or not np.iterable(x) for x in cells[:INSPECTED_KEYS]):
         return None
     member = model
     while member.stacking.members:
@@ -92,8 +92,8 @@ def member_part(model: Pairs, values: Any) -> str | None:
     return None
 
 
-def _joined(model: Pairs, blocks: dict[int, Floats], what: str, partial: bool) -> Floats:
-    """The values of each member in turn, under the actions of the whole model."""
+def _concatenated(model: Pairs, blocks: dict[int, Floats], what: str, partial: bool) -> Floats:
+    """Concatenate the members' values, with their actions in the order of the whole model."""
     level, members = model.states.levels[0], model.stacking.members
     others = [x.shape[1] - members[i].n_actions for i, x in blocks.items() if x.ndim == 2]
     result = np.zeros((model.n_states, model.n_actions + others[0]) if others else model.n_states)
@@ -149,11 +149,14 @@ def _by_level_names(model: Pairs, index: pd.Index[Any]) -> tuple[tuple[str, ...]
 
 
 def _parts_in(model: Pairs, keys: list[Any]) -> tuple[str, ...]:
-    """All parts, or an original model's: those that fit most keys, and then leave out no state."""
+    """The parts that the keys hold: all of the model's, or those of a model it was stacked from.
+
+    The choice that matches most keys wins. A tie goes to one under which every state has a key.
+    """
 
     def fit(parts: tuple[str, ...]) -> int:
         view = model.over(parts)[0]
-        return sum(_state_in(view, key) is not None for key in keys[:SAMPLED])
+        return sum(_state_in(view, key) is not None for key in keys[:INSPECTED_KEYS])
 
     def covers(parts: tuple[str, ...]) -> bool:
         view = model.over(parts)[0]

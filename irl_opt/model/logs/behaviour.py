@@ -33,7 +33,7 @@ def as_behaviour(mdp: MDP, expert: Any) -> Chain | Log:
             "it with read_policy or with read_log"
         )
     if isinstance(expert, Log | Episodes | str | os.PathLike):
-        return as_log(mdp, cast(Any, expert))  # It explains how to read a file.
+        return as_log(mdp, cast(Any, expert))  # For a path, its error names read_log.
     if isinstance(expert, Iterable) and not isinstance(expert, Mapping):
         expert = expert if hasattr(expert, "ndim") else list(expert)
     if not _may_be_episodes(expert):

@@ -19,14 +19,14 @@ from irl_opt.types import PolicyLike
 
 FEWEST_EPISODES = 5
 STRETCHES = 20
-"""With fewer episodes than that, the log is cut into this many runs of consecutive rows."""
+"""With fewer than `FEWEST_EPISODES`, the log is cut into this many runs of consecutive rows."""
 MOST_GROUPS = 1000
 """More episodes are dealt at random into this many groups, so that cost stops growing with rows."""
 
 
 @dataclass(frozen=True, eq=False)
 class Decisions:
-    """What a fit sees of a log or of a policy."""
+    """The counts of each action in each state, from a log or a policy, as a fit uses them."""
 
     mdp: MDP
     states: Ints

@@ -28,6 +28,7 @@ END = "(end)"
 """The terminal state of episodes that ended in no state, or in one where others went on."""
 UNSEEN = {"error": "unseen", "disallow": "disallowed", "stay": "assumed to stay"}
 MOST_SHIFTS = 5_000_000
+"""The most transitions that an action may get when its changes are pooled over all states."""
 BYTES_PER_TRANSITION = 100
 """At the peak, while an MDP is made from the counts and checked."""
 
@@ -253,7 +254,7 @@ def _shifted(
     entries = outcomes.tocoo()
     own = entries.row % len(actions) == action
     source, target = entries.row[own] // len(actions), entries.col[own]
-    # An ending is no change of number: it leads to the same terminal state from anywhere.
+    # A move to a terminal state is not shifted: it has the same target from every state.
     change = np.where(terminal[target], 0.0, level[target] - level[source]).round(9)
     kinds = np.column_stack([change, np.where(terminal[target], target, ABSENT)])
     kinds, kind = np.unique(kinds, axis=0, return_inverse=True)

@@ -168,7 +168,7 @@ class Log:
             terminated=self.terminated | ended | arrived,
         )
         log = log.select(~padding) if padding.any() else log
-        return log if mdp.links is None else log._filled(mdp)
+        return log if mdp.links is None else log._with_inferred_actions(mdp)
 
     def with_actions(self, mdp: MDP) -> Log:
         """Like `align`, but a log of states only gets the action that each of its moves shows.
@@ -188,9 +188,9 @@ class Log:
         InputError
             As `align` does, and if no action or more than one can make one of the moves.
         """
-        return self.align(mdp)._filled(mdp)
+        return self.align(mdp)._with_inferred_actions(mdp)
 
-    def _filled(self, mdp: MDP) -> Log:
+    def _with_inferred_actions(self, mdp: MDP) -> Log:
         rows = np.flatnonzero(self.next_state != ABSENT)
         if self.acted.any() or not rows.size:
             return self
@@ -200,7 +200,7 @@ class Log:
         pairs = (here[:, None] * mdp.n_actions + np.arange(mdp.n_actions)).ravel()
         chances = mdp.matrix[pairs, there.repeat(mdp.n_actions)]
         possible = np.asarray(chances).reshape(len(moves), -1) > 0
-        # Leaving out the unclear moves would bias a fit towards the actions that always show.
+        # Dropping ambiguous moves would bias a fit towards actions that their moves identify.
         if (unclear := (possible.sum(axis=1) != 1)[move]).any():
             i = unclear.argmax()
             actions = listing(mdp.actions.pick(np.flatnonzero(possible[move[i]])))

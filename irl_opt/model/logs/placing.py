@@ -20,9 +20,9 @@ def placed(
     steps: Callable[[Labels], Ints],
     where: Callable[[int], str],
 ) -> list[Ints]:
-    """The model's positions of each row's state and next state, from those among `own`.
+    """Recode each row's state and next state from the log's `own` labels to the model's.
 
-    If `own` lacks the step, `steps` gives each row's from the model's steps.
+    If those labels have no part for the step, the function `steps` supplies each row's step.
     """
     parts = mdp.states.parts
     own = _unpacked(own)
@@ -72,8 +72,8 @@ def placed(
 def steps_from_zero(written: Ints | None, time: Ints, deciding: Mask, horizon: int) -> Ints:
     """Each row's step, from the whole numbers `written` in the log, or else its `time`.
 
-    Numbers are taken as they are, unless the decisions span the horizon from another first number,
-    as weeks 1 to 12 do.
+    The numbers are used as written, unless they cover the whole horizon from another start, as
+    weeks 1 to 12 do. They are then shifted to start at 0.
     """
     if written is None or not deciding.any():
         return time

@@ -19,9 +19,11 @@ from irl_opt.errors import SolverError
 from irl_opt.model.bellman import Bellman
 from irl_opt.model.features import Features
 from irl_opt.model.mdp import MDP
-from irl_opt.numerics.arrays import EPSILON, Floats, Ints, Sparse, csr, entry_rows
+from irl_opt.numerics.arrays import Floats, Ints, Sparse, csr, entry_rows
+from irl_opt.numerics.tolerances import RESIDUAL_TOL, SUM_ROUNDING
 
 REFINEMENTS = 6
+"""The most steps of iterative refinement."""
 CHUNK = 4_000_000
 """Differences that `changes` holds at once."""
 
@@ -69,12 +71,12 @@ class Chain:
 
     @property
     def horizon(self) -> float:
-        """The most by which a reward at every step adds up."""
+        """The largest value that a reward of 1 at every step can give."""
         return self.system.horizon
 
     @property
     def nearly_singular(self) -> bool:
-        """Whether V is so large that its differences, which decide, are easily lost in it."""
+        """Whether V is so large that rounding can hide its differences, which decide the action."""
         return self.horizon > 1000
 
     def earned(self, reward: Floats) -> Floats:
@@ -82,14 +84,18 @@ class Chain:
         return reward if reward.ndim == 1 else np.asarray(self.mixer @ reward.ravel())
 
     def values(self, reward: Floats) -> Floats:
-        """V under a reward of shape S or S×A. A huge value does not blur the others."""
+        """V under a reward of shape S or S×A.
+
+        It is refined until each state's residual is small beside the values in that state's own
+        equation, so that a huge value elsewhere costs it no digits.
+        """
         collected = self.earned(reward)
         values = self.solve(collected)
         floor = finest_size(collected)
         for _ in range(REFINEMENTS):
             residual = collected - np.asarray(self.bellman @ values)
             size = np.abs(values) + self.matrix @ np.abs(values) + floor
-            if (np.abs(residual) <= 50 * EPSILON * size).all():
+            if (np.abs(residual) <= RESIDUAL_TOL * size).all():
                 break
             values = values + self.solve(residual)
         return values
@@ -103,19 +109,18 @@ class Chain:
         error, fine = self._residual(collected, coarse), np.zeros(collected.shape)
         for _ in range(REFINEMENTS):
             fine += (step := self.solve(self._residual(error, fine)))
-            # V is trusted only because it meets the policy's own Bellman equation.
             size = np.abs(coarse) / self.horizon + np.abs(collected) + floor
             if (np.abs(step) <= 1e-10 * size).all():
                 return coarse, fine
             residual = np.abs(self._residual(error, fine))
-            if (residual <= 8 * EPSILON * size).all():
+            if (residual <= SUM_ROUNDING * size).all():
                 return coarse, fine
         if (residual <= 1e-11 * (size + self.matrix @ np.abs(coarse) / self.horizon)).all():
             return coarse, fine
         raise SolverError("the policy's values could not be computed accurately enough to check")
 
     def _residual(self, collected: Floats, values: Floats) -> Floats:
-        """R − BV, written so that what V has in common across states never enters."""
+        """R − BV, computed from differences of V, so that a large constant in V cancels exactly."""
         ahead = changes(self.matrix, np.arange(self.mdp.n_states), values)
         return np.asarray(collected - self.system.level(values) + self.mdp.gamma * ahead)
 

@@ -115,7 +115,7 @@ def _offset(mdp: MDP, reward: Floats) -> float:
 
 
 def within_reach(mdp: MDP, reward: Floats) -> Floats:
-    """The reward, with nothing to gain in the states that no policy's occupancy can hold."""
+    """The reward, with its least value in the states that no occupancy covers."""
     beyond = ~mdp.criterion.visitable(mdp.matrix, mdp.start)
     return np.where(beyond, reward.min(initial=0.0), reward.T).T if beyond.any() else reward
 
