@@ -38,7 +38,7 @@ def recover_command(
     tables: Tables,
     choose: Choose = "auto",
     l1: options.L1Weight = "auto",
-    r_max: options.OptionalRMax = None,
+    r_max: options.RMax = 1.0,
     break_ties: Annotated[bool, Option(help="Make the policy the only optimal one.")] = True,
     solver: options.Solver = "auto",
     time_limit: options.TimeLimit = None,

@@ -23,7 +23,7 @@ def sweep_command(
     tables: Tables,
     points: Annotated[int, Option(help="How many values of λ, from 0 to past λ₀.")] = POINTS,
     l1: Annotated[list[float] | None, Option(help="A λ to solve at instead; repeat it.")] = None,
-    r_max: options.OptionalRMax = None,
+    r_max: options.RMax = 1.0,
     solver: options.Solver = "auto",
     time_limit: options.TimeLimit = None,
     out: options.Out = None,
