@@ -4,7 +4,8 @@ With y = D(w − w₀) the move along the axes of the loss's curvature,
 
     loss(w) ≈ loss(w₀) + g·(w − w₀) + Σⱼ ½hⱼyⱼ²,        |yⱼ| ≤ reachⱼ
 
-and each parabola is replaced by chords that grow longer away from 0.
+Each term ½hⱼyⱼ² is replaced by its piecewise-linear interpolation, whose chords grow longer away
+from 0.
 """
 
 from __future__ import annotations
@@ -39,7 +40,7 @@ class LocalLoss(Expression):
     fixed_unit = 1.0
 
     @property
-    def coarseness(self) -> float:
+    def chord_error(self) -> float:
         """The most by which the shortest chords lie above the parabolas."""
         return float(self.curvature @ (KNOTS[1] * self.reach) ** 2 / 8)
 
@@ -54,4 +55,4 @@ class LocalLoss(Expression):
         return np.array([max(largest(self.slope * point.weight_units), 1.0)])
 
     def __str__(self) -> str:
-        return f"LocalLoss(<{len(self.reach)} parabolas around the weights so far>)"
+        return f"LocalLoss(<{len(self.reach)} piecewise-linear terms around the fitted weights>)"

@@ -3,8 +3,8 @@
     Q = R + γPV        V(s) = log Σₐ exp Q(s, a)        π(a | s) = exp(Q(s, a) − V(s))
 
 The reward is R = Φw, plus an intercept c in every state that is not terminal. The expert follows π,
-but with the mistake rate ε draws lots instead, so choices follow p = (1 − ε)π + ε·uniform. With nₛₐ
-the share of the decisions that took a in s, the loss is −Σ nₛₐ log p(a | s).
+but with the mistake rate ε chooses at random instead, so choices follow p = (1 − ε)π + ε·uniform.
+With nₛₐ the share of the decisions that took a in s, the loss is −Σ nₛₐ log p(a | s).
 
 With Ψ = (I − γP_π)⁻¹Φ_π, the slope of log π(a | s) is the advantage Aₛₐ = Φₛₐ + γPₐ(s)Ψ − Ψ(s). The
 intercept acts as a feature of ones, and the discount as the feature PV. Without mistakes,
@@ -12,16 +12,15 @@ intercept acts as a feature of ones, and the discount as the feature PV. Without
     gradient = Σ (uₛπₛₐ − nₛₐ) Φₛₐ        Hessian = Σ uₛπₛₐ AₛₐAₛₐᵀ
 
 where u = (I − γP_π)⁻ᵀ(nₛ − γPᵀn). With mistakes, n counts only the share r = (1 − ε)π / p of each
-decision that was deliberate, and doubt about which those were takes away from the Hessian.
+decision that was deliberate, and the Hessian loses the missing information about which those were.
 
-Under the average, V(s) + g stands for V(s), and the linear system is that of `criterion.py`. There
+Under the average, V(s) + g stands for V(s), and the linear system is that of `bellman.py`. There
 and at γ = 1, some parameters give no values.
 """
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -32,13 +31,14 @@ from scipy.special import logit as log_odds
 
 from irl_opt.errors import InputError, SolverError
 from irl_opt.logit.parameters import Layout, Parameters
-from irl_opt.model.criterion import Undiscounted
+from irl_opt.model.criterion import discount_with
 from irl_opt.model.features import Features
 from irl_opt.model.mdp import MDP
 from irl_opt.model.planning.chain import Chain, q_values
-from irl_opt.model.planning.plan import better_policies
+from irl_opt.model.planning.plan import optimal_policy
 from irl_opt.model.policy import uniform_policy
 from irl_opt.numerics.arrays import Floats, Ints, Mask
+from irl_opt.numerics.tolerances import ROUNDING
 
 MOST_SWEEPS = 200
 
@@ -51,9 +51,9 @@ class NoValuesError(SolverError):
         self.args = self._cause = mdp, reward
 
     def __str__(self) -> str:
-        # Finding the state takes a solve, which a search that merely steps back can spare.
+        # Finding the state takes a solve, so it waits until somebody reads the message.
         mdp, reward = self._cause
-        state = mdp.states[_lingering_state(mdp, reward)]
+        state = mdp.states[_most_visited_state(mdp, reward)]
         return (
             f"with discount={'1' if mdp.terminal.any() else repr(mdp.discount)} the noisy expert "
             f"has no values: it would stay around state {state!r} for ever, where choosing freely "
@@ -137,15 +137,25 @@ class Logit(ABC):
         """The share of decisions that are mistakes."""
         return self.parameters.mistake_rate
 
+    @property
+    def sizes(self) -> Floats:
+        """The size of each parameter's feature, and 1 for a parameter that is no weight."""
+        return self.layout.vector(1.0, weights=self.features.sizes)
+
+    @property
+    def uniform(self) -> Floats:
+        """The probability of each action in a mistake."""
+        return np.asarray(self.allowed / self.allowed.sum(axis=1, keepdims=True).clip(1))
+
     @cached_property
     def log_choices(self) -> Floats:
         """log p, with 0 for actions that are not allowed."""
         if not (rate := self.mistake_rate):
             return self.log_policy
         allowed = self.allowed
-        lots = np.log(rate / allowed.sum(axis=1, keepdims=True).clip(1))
+        random = np.log(rate / allowed.sum(axis=1, keepdims=True).clip(1))
         logs = np.zeros(allowed.shape)
-        return np.asarray(np.logaddexp(self._log_deliberate, lots, out=logs, where=allowed))
+        return np.asarray(np.logaddexp(self._log_deliberate, random, out=logs, where=allowed))
 
     @cached_property
     def choices(self) -> Floats:
@@ -171,9 +181,9 @@ class Logit(ABC):
 
     def gradient(self, shares: Floats) -> Floats:
         """The slope of the loss in every parameter, at the cost of one solve."""
-        meant = shares * self.deliberate
-        weights, intercept, discount = self._reward_slopes(meant)
-        mistakes = meant.sum() - (1 - self.mistake_rate) * shares.sum()
+        deliberate = shares * self.deliberate
+        weights, intercept, discount = self._reward_slopes(deliberate)
+        mistakes = deliberate.sum() - (1 - self.mistake_rate) * shares.sum()
         return self.layout.vector(
             weights=weights, intercept=intercept, mistakes=mistakes, discount=discount
         )
@@ -218,15 +228,14 @@ class GeneralLogit(Logit):
     def of(
         cls, features: Features, parameters: Parameters, near: GeneralLogit | None = None
     ) -> GeneralLogit:
-        """By soft policy iteration, from the policy of `near`.
+        """By soft policy iteration, which starts from the policy of `near`.
 
         Raises
         ------
         NoValuesError
             If there is no discounting, and these parameters give the model no values.
         """
-        if parameters.discount != features.mdp.gamma:
-            features = with_discount(features, parameters.discount)
+        features = with_discount(features, parameters.discount)
         mdp = features.mdp
         reward = features.centred.reward(parameters.weights).reshape(mdp.n_states, -1)
         reward = np.broadcast_to(reward + parameters.intercept * ~mdp.terminal[:, None], mdp.shape)
@@ -234,8 +243,10 @@ class GeneralLogit(Logit):
         if chain.mdp is not mdp:
             chain = Chain(mdp, chain.policy)
         logs = near.log_policy if near else np.log(np.where(mdp.allowed, chain.policy, 1.0))
-        settle = _settle if mdp.gamma < 1 else _settle_undiscounted
-        return cls(features, parameters, *settle(reward, chain, logs))
+        iterate = (
+            _soft_policy_iteration if mdp.criterion.always_has_values else _undiscounted_iteration
+        )
+        return cls(features, parameters, *iterate(reward, chain, logs))
 
     def at(self, parameters: Parameters) -> Logit:
         """The expert of other parameters."""
@@ -264,16 +275,16 @@ class GeneralLogit(Logit):
     def advantages(self, columns: Ints) -> Floats:
         """A, of shape S×A×columns. It is exactly 0 where only rounding sets actions apart."""
         mdp, chain = self.features.mdp, self.chain
-        own = self._own(columns)
+        own = self._direct_effects(columns)
         collected = np.asarray(chain.mixer @ own.reshape(mdp.allowed.size, -1))
         values = chain.solve(collected)
-        # Pivoting carries the rounding of huge values into states that never meet them.
+        # One step of refinement, since pivoting spreads the rounding of huge values to all states.
         values = np.ascontiguousarray(values + chain.solve(collected - chain.bellman @ values))
         q = own + mdp.gamma * (mdp.matrix @ values).reshape(own.shape)
-        noise = 1e-12 * (np.abs(own) + (mdp.matrix @ np.abs(values)).reshape(own.shape))
-        if mdp.gamma == 1:
+        noise = ROUNDING * (np.abs(own) + (mdp.matrix @ np.abs(values)).reshape(own.shape))
+        if not mdp.criterion.always_has_values:
             noise *= max(1.0, chain.horizon / 100)
-        noise += 1e-24 * np.abs(values).max(axis=0)
+        noise += ROUNDING**2 * np.abs(values).max(axis=0)
         best = np.arange(mdp.n_states), chain.policy.argmax(axis=1)
         q -= q[best][:, None]
         q[(np.abs(q) <= noise + noise[best][:, None]) | ~mdp.allowed[:, :, None]] = 0.0
@@ -281,26 +292,26 @@ class GeneralLogit(Logit):
 
     def _reward_slopes(self, shares: Floats) -> tuple[Floats, float, float]:
         features, mdp = self.features.centred, self.features.mdp
-        exposure = self._exposure(shares)
-        by_state = exposure - shares.sum(axis=1)
-        by_pair = exposure @ self.chain.mixer - shares.ravel()
+        adjoint = self._adjoint(shares)
+        by_state = adjoint - shares.sum(axis=1)
+        by_pair = adjoint @ self.chain.mixer - shares.ravel()
         weights = (by_pair if features.per_action else by_state) @ features.matrix
         following = mdp.matrix @ self.values
         return weights, float(by_state @ ~mdp.terminal), float(by_pair @ following)
 
     def _curvature(self, columns: Ints, advantages: Floats, shares: Floats) -> Floats:
-        return gram(advantages, self._exposure(shares)[:, None] * self.policy)
+        return gram(advantages, self._adjoint(shares)[:, None] * self.policy)
 
-    def _exposure(self, shares: Floats) -> Floats:
+    def _adjoint(self, shares: Floats) -> Floats:
         """u: how much each state's value counts in the loss."""
         mdp = self.features.mdp
         arrivals = shares.ravel() @ mdp.matrix
         direct = shares.sum(axis=1) - mdp.gamma * arrivals
-        if (reference := self.chain.system.reference) is not None:
-            direct[reference] += shares.sum()  # Under the average every decision pays the gain.
+        # Under the average every decision also pays the gain.
+        direct += shares.sum() * self.chain.system.gain_gradient
         return np.asarray(self.chain.solve(direct, transposed=True))
 
-    def _own(self, columns: Ints) -> Floats:
+    def _direct_effects(self, columns: Ints) -> Floats:
         """S×A×columns: what a unit of each parameter adds to Q while V stays as it is."""
         features, mdp = self.features.centred, self.features.mdp
         own = np.zeros((*mdp.shape, len(columns)))
@@ -318,11 +329,14 @@ def with_discount(features: Features, gamma: float) -> Features:
 
     A γ of 1 stands for the total where episodes end, and otherwise for the average.
     """
-    endless = gamma == 1 and not features.mdp.terminal.any()
-    return replace(features, mdp=features.mdp.with_discount("average" if endless else gamma))
+    if gamma == features.mdp.gamma:
+        return features
+    return replace(features, mdp=features.mdp.with_discount(discount_with(gamma, features.mdp)))
 
 
-def _settle(reward: Floats, chain: Chain, logs: Floats) -> tuple[Floats, Floats, Chain]:
+def _soft_policy_iteration(
+    reward: Floats, chain: Chain, logs: Floats
+) -> tuple[Floats, Floats, Chain]:
     """V, log π and the chain of π, from a policy's chain and the logarithms of its choices."""
     mdp, values = chain.mdp, chain.values(reward - logs)
     for _ in range(MOST_SWEEPS):
@@ -334,9 +348,9 @@ def _settle(reward: Floats, chain: Chain, logs: Floats) -> tuple[Floats, Floats,
         rest = np.log(np.exp(excess).sum(axis=1))
         logs = np.where(mdp.allowed, excess - rest[:, None], 0.0)
         chain, residual = Chain(mdp, np.exp(logs) * mdp.allowed), top + rest - gain
-        if (reference := chain.system.reference) is not None:
-            values = values + (gain - values[reference])
-        # Each state is judged by the values that enter it, so an avoided pit excuses nothing.
+        values = chain.system.with_gain(values, gain)
+        # A state's tolerance grows only with the values that its policy can lead to, so a huge cost
+        # that is avoided loosens nothing.
         ahead = chain.policy * (mdp.matrix @ np.abs(values)).reshape(mdp.shape)
         if (np.abs(residual) <= _tolerance(np.abs(values) + ahead.sum(axis=1))).all():
             return values, logs, chain
@@ -344,20 +358,20 @@ def _settle(reward: Floats, chain: Chain, logs: Floats) -> tuple[Floats, Floats,
     raise SolverError("the noisy expert's values did not settle; try a smaller discount")
 
 
-def _settle_undiscounted(
+def _undiscounted_iteration(
     reward: Floats, chain: Chain, logs: Floats
 ) -> tuple[Floats, Floats, Chain]:
-    """As `_settle`, where a policy on the way may have no values although the last one has.
+    """Soft policy iteration where an iterate may have no values although the answer has.
 
     From the optimal policy of the reward, the values rise to the answer if there is one.
     """
     mdp = chain.mdp
     with suppress(InputError, SolverError):
-        if _is_at_rest(found := _settle(reward, chain, logs)):
+        if _is_finite(found := _soft_policy_iteration(reward, chain, logs)):
             return found
     with suppress(InputError, SolverError):
-        ((best, _),) = deque(better_policies(mdp, reward, []), maxlen=1)
-        if _is_at_rest(found := _settle(reward, best, np.zeros(mdp.shape))):
+        best, _ = optimal_policy(mdp, reward, [])
+        if _is_finite(found := _soft_policy_iteration(reward, best, np.zeros(mdp.shape))):
             return found
     raise NoValuesError(mdp, reward)
 
@@ -367,19 +381,24 @@ def _tolerance(sizes: Floats) -> Floats:
     return np.asarray(1e-11 + 1e-14 * sizes)
 
 
-def _is_at_rest(found: tuple[Floats, Floats, Chain]) -> bool:
-    """Values that grow without limit look settled once the chance to leave is below tolerance."""
+def _is_finite(found: tuple[Floats, Floats, Chain]) -> bool:
+    """Whether the values truly converged.
+
+    Values that grow without limit also have a small residual, once the chance of ending is tiny.
+    So the residual times the expected number of steps must be small too.
+    """
     values, _, chain = found
-    assert isinstance(chain.system, Undiscounted)
     steps = chain.system.steps
     return bool(((steps < 100) | (steps * _tolerance(2 * np.abs(values)) < 0.1)).all())
 
 
-def _lingering_state(mdp: MDP, reward: Floats) -> int:
-    """Where a noisy expert with a slight discount spends most time, if it could leave for good."""
-    patient = mdp.with_discount(1 - 1e-4)
-    chain = Chain(patient, uniform_policy(mdp))
-    chain = _settle(reward, chain, np.log(np.where(mdp.allowed, chain.policy, 1.0)))[2]
+def _most_visited_state(mdp: MDP, reward: Floats) -> int:
+    """Where the noisy expert of a discount just below 1 is most often, before any end."""
+    discounted = mdp.with_discount(1 - 1e-4)
+    chain = Chain(discounted, uniform_policy(mdp))
+    chain = _soft_policy_iteration(reward, chain, np.log(np.where(mdp.allowed, chain.policy, 1.0)))[
+        2
+    ]
     return int((chain.solve(np.ones(mdp.n_states), transposed=True) * ~mdp.terminal).argmax())
 
 
@@ -390,7 +409,7 @@ def gram(rows: Floats, mass: Floats) -> Floats:
     return np.asarray((flat.T * mass.take(used)) @ flat)
 
 
-def favourite(policy: Floats) -> Floats:
-    """The policy that takes the likeliest action, and draws lots among ties."""
+def likeliest(policy: Floats) -> Floats:
+    """The policy that takes the likeliest action, and mixes ties evenly."""
     best = policy >= policy.max(axis=1, keepdims=True) * (1 - 1e-6)
     return np.asarray(best / best.sum(axis=1, keepdims=True))

@@ -22,6 +22,7 @@ from irl_opt.model.labels.names import ABSENT
 from irl_opt.model.network import Network
 from irl_opt.model.route_choice import network_mdp
 from irl_opt.numerics.arrays import Floats, Ints, Mask, Sparse, csr, selector
+from irl_opt.numerics.tolerances import ROUNDING
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +45,7 @@ class Routes:
         """For every state. None without a network, or if features differ by destination."""
         if (network := features.mdp.network) is None:
             return None
-        features = features if features.mdp.gamma == 1 else with_discount(features, 1.0)
+        features = with_discount(features, 1.0)
         mdp, matrix = features.mdp, features.matrix
         origins = network.states[:, network.tails]
         taken = (origins != ABSENT) & mdp.allowed[origins, network.slots]
@@ -118,7 +119,7 @@ class Routes:
         return RouteLogit(self.features, parameters, self, rewards, blocks)
 
     def _no_values(self, rewards: Floats, goal: int) -> NoValuesError:
-        """In a model of this one destination, where the error finds its state quickly."""
+        """The error, with a model of this one destination, so that it finds its state quickly."""
         network = self.network
         mdp = network_mdp(
             network.nodes, network.tails, network.heads, network.destinations[[goal]], 1.0
@@ -137,7 +138,7 @@ class RouteLogit(Logit):
     """By link."""
     blocks: list[Block]
     _known_slopes: dict[int, Floats] = field(default_factory=dict)
-    """Drivers who differ only in their mistakes share these."""
+    """A cache for `_slopes`, which `with_mistake_rate` shares."""
 
     def at(self, parameters: Parameters) -> Logit:
         """The driver of other parameters."""
@@ -166,7 +167,7 @@ class RouteLogit(Logit):
         links, here, there = self.routes.pairs
         values = self._joined([block.values for block in self.blocks]).ravel()
         logs = self.rewards[links] + values[there] - values[here]
-        # This removes the rounding of V, which would be all of the loss of a sure choice.
+        # Normalise again, or the loss of a nearly certain choice would be only the rounding of V.
         return np.asarray(logs - np.log(np.bincount(here, np.exp(logs))[here]))
 
     @cached_property
@@ -183,10 +184,10 @@ class RouteLogit(Logit):
         best = np.searchsorted(entries, np.arange(n_rows) * n_actions + self.policy.argmax(axis=1))
         best, table = best[rows], np.zeros((self.allowed.size, len(columns)))
         for i, column in enumerate(columns):
-            by_link, by_head = self._own(column)
+            by_link, by_head = self._direct_effects(column)
             own = by_link[links] * (1.0 if by_head is None else by_head.take(there))
             ahead = self._slopes(column).take(there)
-            q, noise = own + ahead, 1e-12 * (np.abs(own) + np.abs(ahead))
+            q, noise = own + ahead, ROUNDING * (np.abs(own) + np.abs(ahead))
             q -= q[best]
             q *= np.abs(q) > noise + noise[best]
             table[entries, i] = q - np.bincount(rows, chances * q)[rows]
@@ -221,7 +222,7 @@ class RouteLogit(Logit):
         total = np.zeros((k, k))
         if not k:
             return total
-        own = np.array([self._own(column)[0] for column in columns])
+        own = np.array([self._direct_effects(column)[0] for column in columns])
         for block, potentials in self._potentials(shares):
             slopes = np.array([self._slopes(column).take(block.goals, 1) for column in columns])
             for chunk in block.chunks:
@@ -247,7 +248,7 @@ class RouteLogit(Logit):
         values = self._joined([block.values for block in self.blocks])
         return np.asarray(values + self.routes.on_arrival @ self.weights)
 
-    def _own(self, column: int) -> tuple[Floats, Floats | None]:
+    def _direct_effects(self, column: int) -> tuple[Floats, Floats | None]:
         """What a unit of a parameter adds to Q: a factor by link, and perhaps one by its head."""
         layout = self.layout
         if column < layout.n_weights:
@@ -258,7 +259,7 @@ class RouteLogit(Logit):
     def _slopes(self, column: int) -> Floats:
         """Nodes × destinations: Ψ, up to a constant for each destination."""
         if column not in self._known_slopes:
-            by_link, by_head = self._own(column)
+            by_link, by_head = self._direct_effects(column)
             totals = [
                 block.totals(by_link, None if by_head is None else by_head[:, block.goals])
                 if by_link.any()

@@ -28,7 +28,8 @@ from irl_opt.numerics.arrays import Floats, Ints, Sparse
 SMALLEST, LARGEST = 1e-200, 1e40
 """While z stays between these, what underflows on the way to it is far below its rounding."""
 MOST_RETURNS = 1e3
-"""Visits to one node, beyond which shared factors would lose digits to trips that do not count."""
+"""Expected returns to a node. With more, dividing out the trips that pass through their
+destination would lose too many digits."""
 LEAST_PIVOT = 1e-9
 """A smaller pivot means that a trip circles over a billion times, which counts as for ever."""
 CHUNK = 50_000
@@ -60,7 +61,7 @@ class Block:
         return np.asarray(np.log(np.where(self.z > 0, self.z, 1.0)) + self.scale)
 
     def totals(self, by_link: Floats, by_head: Floats | None) -> Floats:
-        """What the rest of a trip collects of by_link × by_head, up to a constant per column."""
+        """The expected by_link × by_head of the rest of a trip, up to a constant by column."""
         ahead = self.z if by_head is None else self.z * by_head
         collected = _matrix(self.network, self.weights * by_link) @ ahead
         return np.asarray(np.multiply(self._inverse, self.factors.solve(collected), order="C"))
@@ -95,12 +96,12 @@ def solve_network(network: Network, rewards: Floats) -> list[Block]:
     EndlessTripsError
         If the trips to some destination have no values.
     """
-    shared = _shared(network, rewards)
+    shared = _shared_block(network, rewards)
     rest = np.setdiff1d(np.arange(len(network.destinations)), [x.goals for x in shared])
-    return shared + [_own(network, rewards, int(goal)) for goal in rest]
+    return shared + [_separate_block(network, rewards, int(goal)) for goal in rest]
 
 
-def _shared(network: Network, rewards: Floats) -> list[Block]:
+def _shared_block(network: Network, rewards: Floats) -> list[Block]:
     """The destinations that the factors of the whole network serve, if there are any."""
     weights = np.exp(rewards.clip(max=2 * np.log(LARGEST)))
     factors = _factorise(network, weights, 1 / MOST_RETURNS)
@@ -108,14 +109,16 @@ def _shared(network: Network, rewards: Floats) -> list[Block]:
         return []
     z = factors.solve(_arrivals(network, network.destinations))
     returns = z[network.destinations, np.arange(z.shape[1])]
-    sound = ((z > SMALLEST) | (network.states.T == ABSENT)).all(axis=0) & (returns < MOST_RETURNS)
-    if not sound.any():
+    accurate = ((z > SMALLEST) | (network.states.T == ABSENT)).all(axis=0) & (
+        returns < MOST_RETURNS
+    )
+    if not accurate.any():
         return []
-    z = np.ascontiguousarray(z[:, sound] / returns[sound])
-    return [Block(network, np.flatnonzero(sound), weights, factors, z, 0.0)]
+    z = np.ascontiguousarray(z[:, accurate] / returns[accurate])
+    return [Block(network, np.flatnonzero(accurate), weights, factors, z, 0.0)]
 
 
-def _own(network: Network, rewards: Floats, goal: int) -> Block:
+def _separate_block(network: Network, rewards: Floats, goal: int) -> Block:
     node, n = network.destinations[goal], len(network.nodes)
     used = (network.states[goal, network.heads] != ABSENT) & (network.tails != node)
     tails, heads = network.tails[used].astype(np.int32), network.heads[used].astype(np.int32)

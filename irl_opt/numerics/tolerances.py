@@ -40,6 +40,14 @@ IMPROVEMENT_TOL = 1e-13
 
 # Fitting.
 
+OBJECTIVE_TOL = 1e-8
+"""A gain in log-likelihood per decision that is not worth another round. Where the loss is above 1
+it is a share of that, since a discount near 1 can make a loss whose rounding errors are larger."""
+RANK_TOL = 1e-10
+"""An eigenvalue of a correlation matrix, or an entry of its eigenvector, that counts as 0."""
+IMPOSSIBLE_TOL = 1e-12
+"""A less likely action says nothing about the parameters, as long as it was never taken."""
+
 # Sampling and deciding.
 
 ROLLOUT_TOL = 1e-10

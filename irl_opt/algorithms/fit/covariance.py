@@ -21,7 +21,8 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from irl_opt.algorithms.fit.descent import Fitter
-from irl_opt.algorithms.fit.identification import Directions, directions
+from irl_opt.algorithms.fit.directions import Directions
+from irl_opt.algorithms.fit.identification import directions
 from irl_opt.logit.likelihood import Logit, gram
 from irl_opt.model.logs.decisions import Decisions
 from irl_opt.numerics.arrays import Floats, Ints, Mask
@@ -60,8 +61,8 @@ class Scores:
         return self.logit.information(self.by_pair, self.decisions.counts())
 
     def inverse(self, matrix: Floats) -> Floats | None:
-        """Within the directions that are allowed and felt. None if it is singular there."""
-        basis = self.directions.felt / self.directions.units[:, None]
+        """Within the directions that are allowed and identified. None if it is singular there."""
+        basis = self.directions.identified / self.directions.units[:, None]
         within = basis.T @ matrix @ basis
         values, vectors = np.linalg.eigh(within)
         if len(values) and values[0] <= 1e-15 * values[-1]:
@@ -112,11 +113,13 @@ class Covariance:
             return cls(scores, bread, bread, np.zeros(len(bread), bool))
         influence = scores.by_pair @ bread
         n = scores.effective_clusters(influence)
-        pulls = scores.by_cluster(influence)
-        sandwich = pulls.T @ pulls * len(pulls) / (len(pulls) - 1)
-        shown = (n >= 2) & (sandwich.diagonal() >= 1e-4 * bread.diagonal())
-        matrix = sandwich * np.outer(shown, shown) + bread * np.outer(~shown, ~shown)
-        return cls(scores, bread, matrix, shown)
+        by_cluster = scores.by_cluster(influence)
+        sandwich = by_cluster.T @ by_cluster * len(by_cluster) / (len(by_cluster) - 1)
+        clustered = (n >= 2) & (sandwich.diagonal() >= 1e-4 * bread.diagonal())
+        matrix = sandwich * np.outer(clustered, clustered) + bread * np.outer(
+            ~clustered, ~clustered
+        )
+        return cls(scores, bread, matrix, clustered)
 
     def degrees_of_freedom(self, combinations: Floats) -> Floats:
         """For each column of coefficients on the parameters."""

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit, logit
 
-from irl_opt.algorithms.fit.descent import SETTLED, Descent, Fitter
+from irl_opt.algorithms.fit.descent import Descent, Fitter
+from irl_opt.algorithms.fit.optimiser.objective import negligible
 from irl_opt.logit.likelihood import Logit
 from irl_opt.numerics.arrays import Floats
 from irl_opt.runtime.call import announce
@@ -30,7 +31,7 @@ class Profile:
     def best(self) -> Descent:
         """Of those that are equally good, the one nearest to where the search starts."""
         least = min(fit.objective for fit in self.fits)
-        tied = [fit for fit in self.fits if fit.objective <= least + SETTLED * max(least, 1.0)]
+        tied = [fit for fit in self.fits if fit.objective <= least + negligible(least)]
         return min(tied, key=lambda fit: abs(fit.logit.parameters.discount - FIRST))
 
     @property
@@ -63,7 +64,7 @@ def profile_discount(
     def fit_at(odds: float) -> float:
         announce(f"estimating the discount, trying {expit(odds):.4g}")
         near = fits[min(fits, key=lambda x: abs(x - odds))].logit if fits else start
-        moved = _moved(fitter, near, expit(odds), counts)
+        moved = _start_at(fitter, near, expit(odds), counts)
         fits[odds] = fitter.fit(counts, l1, moved, max_rounds=max_rounds)
         return fits[odds].objective
 
@@ -86,11 +87,11 @@ def profile_discount(
     return profile()
 
 
-def _moved(fitter: Fitter, near: Logit, discount: float, counts: Floats) -> Logit:
+def _start_at(fitter: Fitter, near: Logit, discount: float, counts: Floats) -> Logit:
     """A start at another discount.
 
-    The same weights may make quite other choices there, and a fit with mistakes would then call
-    every decision one. So it starts from the weights that best imitate the choices of `near`.
+    The same weights may give very different choices there, and the fit would then take every
+    decision for a mistake. So it starts from the weights that best imitate the choices of `near`.
     """
     moved = near.changed(discount=discount)
     if not near.mistake_rate:

@@ -75,7 +75,8 @@ def fit(
     seed
         Decides the folds, the resamples and the samples.
     max_rounds
-        Stop the final descent early, with `.converged` false.
+        Stop the final descent early, or that at each discount that is tried. `.converged` is
+        then false.
     time_limit
         In seconds.
     progress
@@ -110,13 +111,12 @@ def fit(
         where = f" on {mdp!r} under side constraints that are more than bounds"
         _check_size(len(checked.names), fitter.most_dense_weights, where)
     found = select(fitter, decisions, given, rounds)
-    descent = found.fitter.check(decisions.counts(), found.descent, rounds)
+    descent, last = found.fitter.check(found.descent, rounds)
     if not descent.converged and max_rounds is None:
         raise SolverError(
-            f"the likelihood did not settle in {rounds} rounds; try a larger l1 or fewer features"
+            f"the likelihood did not settle in {len(descent.rounds)} rounds; try a larger l1 or "
+            "fewer features"
         )
-    last = descent.solution
-    assert last is not None
     solution = replace(last, point=replace(last.point, weights=descent.logit.weights))
     return Fit(solution, decisions, seed, checked, replace(found, descent=descent))
 

@@ -10,6 +10,7 @@ import pandas as pd
 from irl_opt.algorithms.fit.descent import MOST_ROUNDS, ROUGH, Descent, Fitter
 from irl_opt.algorithms.fit.discount import FIRST, Profile, profile_discount
 from irl_opt.algorithms.fit.identification import intercept_matters, smallest
+from irl_opt.algorithms.fit.programs import smallest_weights
 from irl_opt.algorithms.fit.start import costly_start, valid_start
 from irl_opt.algorithms.fit.validation import CLEAR, Fold, choose_l1
 from irl_opt.logit.likelihood import Logit
@@ -19,12 +20,10 @@ from irl_opt.numerics.arrays import Floats
 from irl_opt.runtime.call import announce
 
 FEW_WEIGHTS = 10
-DECISIONS_EACH = 10
-"""Overfitting costs about half a unit of log-likelihood for each weight. So with few weights, and
-this many decisions for each, no penalty can gain what is `CLEAR`."""
+"""Overfitting costs about half a unit of log-likelihood for each weight. So with this many weights
+at most, and this many decisions for each, no penalty can gain what is `CLEAR`."""
 HIGH_RATE = 0.1
-FIRST_RATES = (0.003, 0.03, HIGH_RATE, 0.3)
-"""Of mistakes."""
+"""A rate of mistakes to start from, well away from a local maximum of the likelihood at 0."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,18 +76,18 @@ def select(fitter: Fitter, decisions: Decisions, given: Choices, max_rounds: int
     """The fit with what is given, and with whatever else the data clearly call for."""
     counts, mdp = decisions.counts(), decisions.mdp
     parameters = Parameters.of(
-        fitter.smallest_weights(),
+        smallest_weights(fitter.features, fitter.constraints, fitter.region),
         given.intercept or 0.0,
         given.mistake_rate or 0.0,
         FIRST if given.discount is None else given.discount,
     )
     may_have_intercept = given.intercept is None and mdp.terminal.any()
     if may_have_intercept and intercept_matters(fitter, costly_start(fitter, parameters), counts):
-        # This cancels what the logit model pays for having a choice.
+        # Start with an intercept that cancels the entropy of choosing at random.
         entropy = np.log(mdp.allowed.sum(axis=1)[~mdp.terminal]).mean()
         start = costly_start(fitter, replace(parameters, intercept=-entropy))
         found = _select(replace(fitter, intercept=True), start, decisions, given, max_rounds)
-        # It may have mattered only on the way to an end that the fitted expert never comes near.
+        # The start may have reached terminal states that the fitted expert all but never does.
         if found.descent.separated or intercept_matters(fitter, found.descent.logit, counts):
             return found
     start = valid_start(fitter, parameters, counts)
@@ -111,35 +110,42 @@ def _select(
     l1, search, folds = given.l1 or 0.0, None, list[Fold]()
     n_weights = int(np.count_nonzero(~fitter.region.fixed))
     automatic = given.l1 is None and decisions.n_groups > 1
-    few = n_weights <= min(FEW_WEIGHTS, counts.sum() / DECISIONS_EACH)
+    few = n_weights <= min(FEW_WEIGHTS, counts.sum() / FEW_WEIGHTS)
     found = best(fitter, l1, start) if few or not automatic else None
-    # Where mistakes explain a rare action, a penalty would only hand it back to its weight.
+    # If mistakes explain a rare action, its weight diverges. A larger penalty would not mend that,
+    # but only make the weight explain the action in their place.
     if found is None or (automatic and found.descent.separated and not fitter.mistakes):
         l1, folds, search = choose_l1(fitter, decisions, start)
         found = best(fitter, l1, folds[0].logit)
     if given.mistake_rate is None and found.descent.converged:
         announce("looking for mistakes")
         erring = replace(fitter, mistakes=True)
-        if near := _with_clear_mistakes(erring, found.descent, counts, l1):
-            found, folds = best(erring, l1, near), []
+        if near := _with_clear_mistakes(erring, found.descent, counts):
+            plain, found, folds = found.descent, best(erring, found.descent.l1, near), []
+            # Weights that grow without limit in the plain model do so with mistakes too.
+            separated = plain.separated or found.descent.separated
+            found = replace(found, descent=replace(found.descent, separated=separated))
     in_doubt = given.mistake_rate is None and not found.fitter.mistakes
     return replace(found, l1_search=search, folds=folds, mistakes_in_doubt=in_doubt)
 
 
-def _with_clear_mistakes(fitter: Fitter, plain: Descent, counts: Floats, l1: float) -> Logit | None:
+def _with_clear_mistakes(fitter: Fitter, plain: Descent, counts: Floats) -> Logit | None:
     """An expert who makes mistakes and explains the decisions clearly better, if one is found."""
     if plain.separated and (fitter.has_many_weights or fitter.is_perfect(plain.logit, counts)):
         return None
-    starts = [plain.logit.with_mistake_rate(rate) for rate in FIRST_RATES]
+    starts = [plain.logit.with_mistake_rate(rate) for rate in (0.003, 0.03, HIGH_RATE, 0.3)]
     start = min(starts, key=lambda start: start.loss(counts))
     if plain.logit.loss(counts) - start.loss(counts) > CLEAR:
         return start
     # Many weights can fit noise by making some choices sure and calling the rest mistakes.
     if fitter.has_many_weights:
         return None
-    # Mistakes flatten the plain fit, so its own best rate may be 0. A higher start gets past that.
-    # It only has to show whether the gain is clear, so it need not follow a rate all the way to 0.
+    # Mistakes shrink the weights of the plain fit, and at those weights the best rate may be 0. So
+    # refit the weights at a high rate, and only then free the rate. Rough fits show a clear gain.
     slack = max(ROUGH, CLEAR / 10 / len(plain.logit.weights))
-    trial = fitter.fit(counts, l1, starts[2], rough=True, slack=slack, max_rounds=30)
+    start = plain.logit.with_mistake_rate(HIGH_RATE)
+    for stage in (replace(fitter, mistakes=False), fitter):
+        trial = stage.fit(counts, plain.l1, start, rough=True, slack=slack, max_rounds=30)
+        start = trial.logit
     gain = (plain.objective - trial.objective) * counts.sum()
     return trial.logit if gain > CLEAR else None

@@ -1,4 +1,4 @@
-"""A first expert for a fit, where the smallest weights give none.
+"""A starting point for a fit, where the logit model has no values at the smallest weights.
 
 At γ = 1 the logit model has no values unless every cycle costs more than the entropy of its
 choices, so it has none at w = 0. A high enough cost for each step always gives values. That cost is
@@ -20,9 +20,9 @@ from irl_opt.logit.parameters import Parameters
 from irl_opt.numerics.arrays import Floats, Sparse
 
 STAGES = 15
-"""Fits, each with less of a cost that the model does not have."""
-RISING = (0.9, 0.99, 0.999, 0.9999)
-"""Discounts on the way to the average."""
+"""The most fits over which an artificial cost for each step is withdrawn."""
+DISCOUNTS = (0.9, 0.99, 0.999, 0.9999)
+"""Under the average, fits at these discounts in turn provide a start."""
 
 
 def costly_start(fitter: Fitter, parameters: Parameters) -> Logit:
@@ -61,7 +61,7 @@ def valid_start(fitter: Fitter, parameters: Parameters, counts: Floats) -> Logit
 
 def _by_cost(fitter: Fitter, parameters: Parameters, counts: Floats) -> Logit | None:
     region, steps = fitter.region, _steps(fitter)
-    # The weights that come nearest to paying 1 at every step nearly always serve, turned round.
+    # Least squares finds weights that pay about 1 at every step. A negative multiple is a cost.
     scale = ~region.fixed / fitter.features.sizes
     constant = scale * lsqr(steps * scale, np.ones(steps.shape[0]))[0]
     for times in (1, 4, 16):
@@ -86,7 +86,7 @@ def _by_cost(fitter: Fitter, parameters: Parameters, counts: Floats) -> Logit | 
 
 
 def _by_discount(fitter: Fitter, parameters: Parameters, counts: Floats) -> Logit | None:
-    for discount in RISING:
+    for discount in DISCOUNTS:
         trial = replace(parameters, discount=discount)
         logit = fitter.fit(counts, 0.0, fitter.logit(trial), rough=True).logit
         with suppress(NoValuesError):
@@ -104,5 +104,5 @@ def _steps(fitter: Fitter) -> Sparse:
 
 
 def _step_cost(fitter: Fitter) -> float:
-    """More than any choice is worth."""
+    """A cost above the entropy of any state's choice."""
     return float(np.log(fitter.features.mdp.allowed.sum(axis=1).max()) + 1)

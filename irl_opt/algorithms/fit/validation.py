@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from irl_opt.algorithms.fit.descent import MANY_WEIGHTS, Fitter
-from irl_opt.logit.likelihood import Logit, favourite
+from irl_opt.logit.likelihood import Logit, likeliest
 from irl_opt.model.logs.decisions import Decisions
 from irl_opt.numerics.arrays import Floats, Mask, largest
 from irl_opt.runtime.call import announce
@@ -18,7 +18,7 @@ FOLDS = 5
 ENOUGH = 1000
 """Held-out decisions after which a fit of many weights, whose rounds are slow, adds no fold."""
 CLEAR = 5.0
-"""A gain in total log-likelihood that is clear. An idle parameter gains it once in 600 logs."""
+"""A gain in total log-likelihood that is clear. A useless parameter gains it once in 600 logs."""
 SHARES = (*10 ** (-np.arange(9) / 2), 0.0)
 """The candidates for λ, as shares of the one at which every weight stays zero."""
 MODELS = ("fitted reward", "overall action rates", "action rates by state", "random choice")
@@ -35,7 +35,7 @@ class Fold:
 
 
 def new_folds(decisions: Decisions, start: Logit) -> list[Fold]:
-    """None where there is nothing to hold out."""
+    """An empty list where there is nothing to hold out."""
     n = decisions.n_groups
     masks = [np.arange(n) % FOLDS == i for i in range(min(FOLDS, n))] if n > 1 else []
     if len(start.weights) > MANY_WEIGHTS:
@@ -73,7 +73,8 @@ def choose_l1(
         tried.append((share * top, folds, scores))
         best = max(tried, key=lambda candidate: candidate[2].sum())
         lead, error = _mean(best[2] - scores, sizes)
-        # A few ruinous predictions make the standard error as large as the lead, yet are clear.
+        # A few very unlikely decisions make the standard error as large as the lead itself, so a
+        # large enough lead is clear whatever its error.
         if lead * sizes.sum() > (CLEAR if lead > 2 * error else 3 * CLEAR):
             break
     else:
@@ -91,11 +92,11 @@ def held_out_scores(decisions: Decisions, folds: Sequence[Fold]) -> pd.DataFrame
     allowed, tables = decisions.allowed, []
     for fold in folds:
         counts = decisions.counts(~fold.held_out)
-        # One imagined decision keeps an action that was not seen from being impossible.
+        # A pseudo-count of 1 keeps an action that was not seen from being impossible.
         overall = _shares(allowed * (counts.sum(axis=0) + 1 / allowed.shape[1]))
         rules = [overall, _shares(counts + overall), _shares(allowed.astype(float))]
         logs = [fold.logit.log_choices, *(np.log(np.where(allowed, p, 1.0)) for p in rules)]
-        hits = map(favourite, [fold.logit.choices, *rules])
+        hits = map(likeliest, [fold.logit.choices, *rules])
         tables.append(np.stack([*logs, *hits, np.ones(allowed.shape)], axis=-1))
     *scores, sizes = _by_group(decisions, folds, tables).T
     rows = [

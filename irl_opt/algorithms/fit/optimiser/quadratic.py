@@ -1,0 +1,169 @@
+"""The quadratic model of a loss, and the quadratic program that gives a Newton step.
+
+With d the step in scaled entries, z the scaled point and c the scaled penalty, the program is
+
+    minimise    g·d + ½ dᵀHd + c·t
+    subject to  −(t + |z|) ≤ z + d ≤ t + |z|,    |d| ≤ radius,    and the constraints
+
+so that t is the change in |z|. Where no penalty or constraint acts, it comes down to Hd = −g.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from irl_opt.algorithms.fit.optimiser.objective import Loss, Objective
+from irl_opt.language.region import Region
+from irl_opt.numerics.arrays import Floats, Ints, Sparse, csr, largest, row_scales, selector
+from irl_opt.numerics.tolerances import FEASIBILITY_TOL, INTERIOR_POINT_TOL, ROUNDING
+
+RADIUS, LEAST_RADIUS = 4.0, 0.05
+"""Of the first trust region and of the smallest, in scaled entries."""
+
+
+@dataclass(frozen=True, eq=False)
+class QuadraticModel:
+    """level + gradient·d + ½ Σⱼ curvatureⱼ·(axesⱼ·d)², for a scaled step d from `center`."""
+
+    center: Floats
+    columns: Ints
+    """The entries that may move."""
+    scales: Floats
+    level: float
+    gradient: Floats
+    axes: Floats
+    """The eigenvectors of the Hessian, as rows."""
+    curvature: Floats
+    """Positive, so that the model is convex even where the loss is not."""
+    exact: bool
+    """False if the Hessian had to be changed for that."""
+
+    @classmethod
+    def of(cls, loss: Loss, objective: Objective) -> QuadraticModel:
+        """At the loss's point. A negative eigenvalue of the Hessian counts by its size."""
+        columns = objective.moving(loss)
+        gradient, hessian, scales = loss.derivatives(columns)
+        scales = np.maximum(scales, objective.penalty[columns])
+        eigenvalues, vectors = np.linalg.eigh(hessian / np.outer(scales, scales))
+        curvature = np.abs(eigenvalues).clip(ROUNDING)
+        exact = bool(eigenvalues.min(initial=0.0) > -FEASIBILITY_TOL)
+        return cls(
+            loss.point, columns, scales, loss.value, gradient / scales, vectors.T, curvature, exact
+        )
+
+    def scaled_step(self, point: Floats) -> Floats:
+        return np.asarray((point - self.center)[self.columns] * self.scales)
+
+    def value(self, point: Floats) -> float:
+        step = self.scaled_step(point)
+        rise = self.curvature @ (self.axes @ step) ** 2 / 2
+        return float(self.level + self.gradient @ step + rise)
+
+    def minimiser(self, objective: Objective, radius: float) -> Floats | None:
+        """Of the model plus the penalty, in the region and the radius. None if PIQP fails."""
+        point, region = self.center.copy(), objective.region
+        if not len(self.columns):
+            return point
+        if not objective.penalty[self.columns].any() and len(region.lower) == len(point):
+            slopes = self.axes @ self.gradient
+            step = -(slopes * (np.abs(slopes) > ROUNDING) / self.curvature) @ self.axes
+            point[self.columns] += step / self.scales
+            if largest(step) <= radius and region.contains(point):
+                return point
+        if (step := self._solve_program(objective, radius)) is None:
+            return None
+        found = self.center[self.columns] + step / self.scales
+        # An interior-point method stops just short of a bound, or of the penalty's kink at zero.
+        lower, upper = (bound[self.columns] for bound in objective.bounds)
+        kink = np.where(objective.penalty[self.columns] > 0, 0.0, np.inf)
+        for place in (kink, lower, upper):
+            found = np.where(np.abs(found - place) * self.scales < INTERIOR_POINT_TOL, place, found)
+        point[self.columns] = found.clip(lower, upper)
+        return point
+
+    def _solve_program(self, objective: Objective, radius: float) -> Floats | None:
+        """The variables are d, then the region's auxiliary variables, then t."""
+        region, n = self._scaled_region(objective.region, radius), len(self.columns)
+        cost = objective.penalty[self.columns] / self.scales
+        penalised, width = np.flatnonzero(cost), len(region.lower)
+        size = width + len(penalised)
+        # No step reaches a kink that lies beyond the radius, so it may as well lie at the radius.
+        z = (self.center[self.columns] * self.scales)[penalised].clip(-radius, radius)
+        d, t = selector(penalised, size), selector(np.arange(width, size), size)
+        rows = csr(region.rows)
+        rows.resize(rows.shape[0], size)
+        unbounded = np.full(len(penalised), np.inf)
+        with_penalty = Region(
+            np.r_[region.lower, -unbounded],
+            np.r_[region.upper, unbounded],
+            csr(sparse.vstack([rows, t - d, t + d])),
+            np.r_[region.row_lower, z - np.abs(z), -z - np.abs(z)],
+            np.r_[region.row_upper, unbounded, unbounded],
+        )
+        hessian = csr(np.triu((self.axes.T * self.curvature) @ self.axes))
+        hessian.resize(size, size)
+        linear = np.r_[self.gradient, np.zeros(width - n), cost[penalised]]
+        answer = _solve_by_piqp(hessian, linear, with_penalty)
+        return None if answer is None else answer[:n]
+
+    def _scaled_region(self, region: Region, radius: float) -> Region:
+        """Over d and the auxiliary variables, with the largest entry of each row at 1."""
+        k, n = len(self.center), len(self.columns)
+        used = np.r_[self.columns, k : len(region.lower)]
+        origin = np.pad(self.center, (0, len(used) - n))
+        rows, at_origin = csr(region.rows[:, used]), region.rows @ origin
+        units = np.r_[1 / self.scales, np.zeros(len(used) - n)]
+        # An auxiliary variable takes its unit from the entries that it shares a row with.
+        units[n:] = row_scales(csr(rows.T), _inverse(row_scales(rows, units), 0.0))[n:]
+        units[n:] = _inverse(units[n:], 1.0)
+        sizes = row_scales(rows, units)
+        kept = np.flatnonzero(sizes)
+        limit = np.r_[np.full(n, radius), np.full(len(used) - n, np.inf)]
+        low, high = (
+            (side - at_origin)[kept] / sizes[kept] for side in (region.row_lower, region.row_upper)
+        )
+        # A huge slack would cost PIQP its accuracy. So a side that no step comes near is brought
+        # closer, which keeps every step feasible.
+        far = 100 * (n * radius + np.abs(at_origin[kept] / sizes[kept]).sum())
+        low = np.where(np.isfinite(low) & (high > -far), low.clip(-far), low)
+        high = np.where(np.isfinite(high) & (low < far), high.clip(max=far), high)
+        return Region(
+            np.maximum((region.lower - origin)[used] / units, -limit),
+            np.minimum((region.upper - origin)[used] / units, limit),
+            csr(selector(kept, len(sizes), 1 / sizes[kept]) @ (rows * units)),
+            low,
+            high,
+        )
+
+
+def _inverse(values: Floats, for_zero: float) -> Floats:
+    return np.asarray(np.divide(1.0, values, out=np.full(len(values), for_zero), where=values > 0))
+
+
+def _solve_by_piqp(hessian: Sparse, linear: Floats, region: Region) -> Floats | None:
+    """Minimise linear·x + ½ xᵀHx in the region, given the upper triangle of H."""
+    import piqp  # Only a fit with a penalty, a constraint or a long step needs it.
+
+    solver = piqp.SparseSolver()
+    solver.settings.eps_abs = solver.settings.eps_duality_gap_abs = ROUNDING
+    solver.settings.eps_rel = solver.settings.eps_duality_gap_rel = ROUNDING
+    equal = region.row_lower == region.row_upper
+    solver.setup(
+        sparse.csc_matrix(hessian),
+        linear,
+        sparse.csc_matrix(region.rows[equal]),
+        region.row_lower[equal],
+        sparse.csc_matrix(region.rows[~equal]),
+        region.row_lower[~equal],
+        region.row_upper[~equal],
+        region.lower,
+        region.upper,
+    )
+    solver.solve()
+    # It may stop short of the accuracy that was asked for, and still have enough.
+    info = solver.result.info
+    error = np.max([info.primal_res, info.dual_res, info.duality_gap])
+    return np.array(solver.result.x) if error <= FEASIBILITY_TOL else None

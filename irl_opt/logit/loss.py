@@ -1,0 +1,123 @@
+"""The negative log-likelihood of some decisions, as a function of one vector for an optimiser.
+
+That vector holds the mistake rate ε as η = −log(1 − ε), which is about ε near 0. The log odds
+would not do: the slope in them vanishes as ε nears 0, so that every tiny rate would look optimal.
+Nor would ε, since one step could then reach ε = 1, where the weights have no gradient. With u the
+probability of an action in a mistake, θ the other parameters, and the notation of `likelihood.py`,
+
+    s = ∂ log p / ∂η = (1 − ε)(u − π) / p
+    ∂² loss / ∂η² = Σ n·s(s + 1)        ∂² loss / ∂η∂θ = Σ n·rA(s + 1)
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from irl_opt.logit.likelihood import Logit, NoValuesError
+from irl_opt.numerics.arrays import Floats, Ints
+from irl_opt.numerics.tolerances import IMPOSSIBLE_TOL
+
+PROBES = 24
+"""Gradients from which `rough_scales` are estimated."""
+
+
+@dataclass(frozen=True, eq=False)
+class LogitLoss:
+    """The loss at the parameters of one `Logit`. Entries stand as in its `layout`."""
+
+    logit: Logit
+    shares: Floats
+    """Each pair's share of the decisions."""
+    point: Floats
+    """The parameters, with η in place of the log odds of a mistake."""
+
+    @classmethod
+    def of(cls, logit: Logit, shares: Floats) -> LogitLoss:
+        """At the parameters of this expert."""
+        point = logit.parameters.vector.copy()
+        point[logit.layout.mistakes] = np.logaddexp(0.0, logit.parameters.mistake_log_odds)
+        return cls(logit, shares, point)
+
+    def at(self, point: Floats) -> LogitLoss | None:
+        """At another point, or None if the expert has no values there."""
+        layout, vector = self.logit.layout, point.copy()
+        if eta := point[layout.mistakes]:
+            vector[layout.mistakes] = np.log(np.expm1(eta))
+        else:
+            vector[layout.mistakes] = -np.inf
+        try:
+            return LogitLoss(self.logit.at_vector(vector), self.shares, point)
+        except NoValuesError:
+            return None
+
+    @cached_property
+    def value(self) -> float:
+        """Per decision."""
+        return self.logit.loss(self.shares)
+
+    @cached_property
+    def gradient(self) -> Floats:
+        """In every entry, at the cost of one solve."""
+        gradient = self.logit.gradient(self.shares)
+        gradient[self.logit.layout.mistakes] = -np.vdot(self.shares, self._rate_scores)
+        return gradient
+
+    def derivatives(self, columns: Ints) -> tuple[Floats, Floats, Floats]:
+        """The gradient, the Hessian and the scales of some entries, none of them the discount."""
+        logit, shares = self.logit, self.shares
+        advantages, deliberate = logit.advantages(columns), shares * logit.deliberate
+        gradient = -np.einsum("sa,sak->k", deliberate, advantages)
+        hessian = logit.hessian(columns, advantages, shares)
+        scales = self._scales(columns, advantages)
+        for i in np.flatnonzero(columns == logit.layout.mistakes):
+            scores = self._rate_scores
+            hessian[i] = hessian[:, i] = np.einsum(
+                "sa,sak->k", deliberate * (scores + 1), advantages
+            )
+            hessian[i, i] = np.vdot(shares, scores * (scores + 1))
+            gradient[i] = -np.vdot(shares, scores)
+            scales[i] = self._rate_scale
+        return gradient, hessian, scales
+
+    def rough_scales(self) -> Floats:
+        """About the root of each entry's information, from a few solves whatever their number.
+
+        The gradient is a sum of scores, so with random signs its mean square is the information.
+        """
+        logit, rng = self.logit, np.random.default_rng(0)
+        root = np.sqrt(self._mass(logit.choices))
+        probes = [logit.gradient(root * rng.choice([-1, 1], root.shape)) for _ in range(PROBES)]
+        scales = np.maximum(np.sqrt(np.mean(np.square(probes), axis=0)), 1e-4 * logit.sizes)
+        scales[logit.layout.mistakes] = self._rate_scale
+        return np.asarray(scales)
+
+    def _scales(self, columns: Ints, advantages: Floats) -> Floats:
+        """By how much a unit of each entry changes the log odds of the choices, on average.
+
+        An action that is neither taken nor possible does not count, however huge its features.
+        """
+        policy = self.logit.policy
+        gaps = advantages - advantages[np.arange(len(policy)), policy.argmax(axis=1)][:, None]
+        mass = self._mass(policy * (policy > IMPOSSIBLE_TOL))
+        spread = np.sqrt(np.einsum("sa,sak,sak->k", mass, gaps, gaps))
+        return np.where(spread > 0, spread, self.logit.sizes[columns])
+
+    def _mass(self, probabilities: Floats) -> Floats:
+        """The mean of the observed shares and of those that these probabilities predict."""
+        return (self.shares + self.shares.sum(axis=1, keepdims=True) * probabilities) / 2
+
+    @cached_property
+    def _rate_scores(self) -> Floats:
+        """s, or zeros for a model without mistakes."""
+        logit, scores = self.logit, np.zeros(self.shares.shape)
+        if logit.mistake_rate:
+            np.divide(logit.uniform - logit.policy, logit.choices, out=scores, where=logit.allowed)
+        return scores * np.exp(-self.point[logit.layout.mistakes])
+
+    @property
+    def _rate_scale(self) -> float:
+        """The root of η's information, but enough that a step of a few scales keeps ε moderate."""
+        return max(float(np.sqrt(np.vdot(self.shares, self._rate_scores**2))), 4.0)

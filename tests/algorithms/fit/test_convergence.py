@@ -1,0 +1,78 @@
+"""Fits whose maximum is hard to reach."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.optimize import minimize
+
+import irl_opt as irl
+from irl_opt.logit.likelihood import GeneralLogit
+from irl_opt.logit.loss import LogitLoss
+from irl_opt.logit.parameters import Parameters
+from irl_opt.model.features import as_features
+
+
+def noisy(seed, rate=0.0):
+    """A random model with three features, and a log of its logit expert."""
+    rng = np.random.default_rng(seed)
+    mdp = irl.MDP(list(rng.dirichlet(np.full(5, 0.5), (4, 5))), 0.9)
+    features, weights = rng.normal(size=(5, 4, 3)), pd.Series(rng.normal(size=3))
+    policy = irl.Chooser(weights, 0, rate).policy(mdp, features)
+    return mdp, irl.sample_log(mdp, policy, episodes=100, steps=12, seed=seed), features
+
+
+def test_the_derivatives_are_those_of_the_loss():
+    mdp, log, features = noisy(0)
+    logit = GeneralLogit.of(as_features(mdp, features), Parameters.of([1, -2, 0], 0, 0.3, 0.9))
+    here, columns = LogitLoss.of(logit, log.counts() / len(log)), np.arange(5)
+    around = [[here.at(here.point + s * h) for s in (1, -1)] for h in 1e-5 * np.eye(6)[:5]]
+    gradient, hessian, _ = here.derivatives(columns)
+    assert gradient == pytest.approx([(a.value - b.value) / 2e-5 for a, b in around], abs=1e-6)
+    assert gradient == pytest.approx(here.gradient[:5], abs=1e-9)
+    curves = np.array([(a.gradient - b.gradient)[:5] / 2e-5 for a, b in around])
+    assert hessian == pytest.approx(curves, abs=1e-5)
+
+
+def test_a_rate_that_falls_to_nearly_zero_on_the_way_comes_back():
+    mdp, log, features = noisy(3, 0.15)
+    side = [irl.Weight(0) - irl.Weight(1) <= 5, irl.Weight(0) + irl.Weight(2) >= -5]
+    plain, best = (
+        irl.fit(mdp, log, features=features, subject_to=side, mistakes=x) for x in (False, True)
+    )
+    assert best.mistake_rate > 0.05
+    stalled = plain._logit.with_mistake_rate(1e-8)
+    resumed = best._maximum.fitter.fit(log.counts(), 0.0, stalled)
+    assert resumed.logit.mistake_rate == pytest.approx(best.mistake_rate, abs=1e-4)
+    assert resumed.objective == pytest.approx(best.objective, abs=1e-8)
+
+
+@pytest.mark.parametrize("seed", [4, 9])
+def test_a_policy_with_a_few_wrong_actions_has_a_fit(seed):
+    world, rng = irl.examples.apprenticeship_grid(16), np.random.default_rng(seed)
+    policy, states = np.array(world.policy), rng.choice(256, 3, replace=False)
+    policy[states] = (policy[states] + rng.integers(1, 4, 3)) % 4
+    result = irl.fit(world.mdp, policy, features=world.features)
+    assert result.converged and result.separated and np.abs(result.weights).max() < 100
+    assert (result.policy.argmax(axis=1) == world.policy).mean() > 0.95
+
+
+def test_max_rounds_holds_while_the_discount_is_estimated():
+    mdp, log, features = noisy(0)
+    result = irl.fit(mdp, log, features=features, discount="estimate", max_rounds=1)
+    assert not result.converged and len(result.history) == 1
+
+
+@pytest.mark.parametrize("center", [0.0, 0.3])
+def test_a_constraint_with_variables_of_its_own(center):
+    mdp, log, features = noisy(1)
+    result = irl.fit(mdp, log, features=features, subject_to=irl.L1(center) <= 0.5, mistakes=False)
+    checked, shares = as_features(mdp, features), log.counts() / len(log)
+
+    def loss(parts):
+        weights = center + parts[:3] - parts[3:]
+        return GeneralLogit.of(checked, Parameters.of(weights, 0, 0, 0.9)).loss(shares)
+
+    budget = {"type": "ineq", "fun": lambda parts: 0.5 - parts.sum()}
+    best = minimize(loss, np.zeros(6), bounds=[(0, None)] * 6, constraints=budget, tol=1e-12)
+    assert result.objective == pytest.approx(best.fun, abs=1e-8)
+    assert np.abs(result.weights - center).sum() == pytest.approx(0.5, abs=1e-8)
