@@ -61,6 +61,11 @@ class Descent:
         return self.search.converged
 
     @property
+    def cut_short(self) -> bool:
+        """Whether it stopped at a limit of rounds that is below the usual one."""
+        return not _has_ended(self.search)
+
+    @property
     def rounds(self) -> list[dict[str, float]]:
         """The rows of `Fit.history`."""
         names = ("round", "objective", "log_likelihood", "possible_gain", "step")
@@ -243,7 +248,7 @@ class Fitter:
 
 
 def _has_ended(search: Search[LogitLoss]) -> bool:
-    """Whether it stopped by itself, and not at a limit that the user set."""
+    """Whether more rounds are of no use."""
     return search.converged or search.stalled or len(search.rounds) >= MOST_ROUNDS
 
 

@@ -66,6 +66,9 @@ def maximise(
     if discount:
         profile = profile_discount(fitter, counts, l1, start, max_rounds, fine=True)
         descent = profile.best
+        # Fits that were cut short cannot be compared, so the best discount is then in doubt.
+        if any(fit.cut_short for fit in profile.fits):
+            descent = replace(descent, search=replace(descent.search, converged=False))
     else:
         announce("fitting")
         descent = fitter.fit(counts, l1, start, max_rounds=max_rounds)
