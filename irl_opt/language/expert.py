@@ -19,7 +19,7 @@ import numpy as np
 
 from irl_opt.language.comparisons import Comparisons
 from irl_opt.language.judgement import Judgement
-from irl_opt.language.scale import margin_sizes, without_rounding
+from irl_opt.language.scale import clipped, margin_sizes, without_rounding
 from irl_opt.language.sources import Axes, Contrast, Sizes, Source, ValueEquations
 from irl_opt.model.features import Features, as_features
 from irl_opt.model.mdp import MDP, as_mdp
@@ -202,7 +202,7 @@ class Expert(Source):
         The error would otherwise be all that is left of the entry, and pass for a preference.
         """
         reward = self.features.reward(weights)
-        noise = (abs(self.features.centred.matrix) @ errors).reshape(reward.shape)
+        noise = (clipped(self.features.centred.matrix, self.sizes) @ errors).reshape(reward.shape)
         for level in (self.comparisons.offset(reward), 0.0):
             reward = np.where(np.abs(reward - level) < noise, level, reward)
         return Judgement(self.comparisons, reward)

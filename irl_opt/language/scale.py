@@ -30,11 +30,9 @@ def margin_sizes(
     finest = float((units * sizes).min())
 
     def largest_terms(matrix: Sparse) -> Floats:
-        values = abs(matrix)
-        ordinary = values.copy()
-        ordinary.data = np.minimum(values.data, sizes[values.indices])
-        values.data -= ordinary.data
-        return np.maximum(row_scales(ordinary, units), row_scales(values, amounts))
+        ordinary = clipped(matrix, sizes)
+        excess = csr(abs(matrix) - ordinary)
+        return np.maximum(row_scales(ordinary, units), row_scales(excess, amounts))
 
     collected = chain.collected(features)
     immediate: Floats | float = 0.0
@@ -55,6 +53,13 @@ def margin_sizes(
     least = MIN_SHARE * np.maximum(gross, finest * (gross >= MIN_SHARE * finest))
     net = np.minimum(np.maximum(SCALE_GAP * typical, least), gross)
     return Sizes(np.where(always_zero, gross, net), gross, ahead, always_zero)
+
+
+def clipped(features: Sparse, sizes: Floats) -> Sparse:
+    """The absolute values, with each outlier cut down to its feature's size."""
+    values = abs(features)
+    values.data = np.minimum(values.data, sizes[values.indices])
+    return values
 
 
 def without_rounding(differences: Sparse, sizes: Floats | float) -> Sparse:

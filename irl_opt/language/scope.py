@@ -106,7 +106,7 @@ class Point:
     constants: Floats | None = None
     """The part of each weight that side constraints hold far from zero."""
     precision: float = ROUNDING
-    """The share of each weight that is taken for noise when the reward is formed."""
+    """The share of each weight's unit that is taken for noise when the reward is formed."""
     _evaluated: dict[Source, Floats] = field(default_factory=dict, init=False)
     _judged: dict[Expert, Judgement] = field(default_factory=dict, init=False)
 
@@ -131,7 +131,7 @@ class Point:
         """The reward that these weights give in the expert's MDP, judged against its policy."""
         if expert not in self._judged:
             order = self.scope.order(expert)
-            errors = self.precision * self._amounts[order]
+            errors = self.precision * np.maximum(self._amounts, self.weight_units)[order]
             self._judged[expert] = expert.judge(self.weights[order], errors)
         return self._judged[expert]
 
