@@ -51,7 +51,7 @@ class Bundles:
         lowest = least.argmins(values)
         chosen = least.deviations[lowest]
         slope, intercept = least.tangent(values[lowest])
-        slope = slope / np.broadcast_to(least.strengths, len(values))[lowest]
+        slope = slope / np.broadcast_to(least.divisors, len(values))[lowest]
         entries = slope / counts[self._bundle_of], chosen, np.append(0, counts.cumsum())
         mix = sparse.csr_array(entries, (len(counts), len(margins)))
         constant = np.bincount(self._bundle_of, intercept) / counts

@@ -102,7 +102,7 @@ def decode_duals(compilation: Compilation, rows: Floats, columns: Floats) -> Dua
             source, at, least = constraint.floors(scope)
             binding = compilation.margins(source).floor[at] == least
             prices[constraint] = (
-                floors[source][at] * binding * constraint.strengths(at),
+                floors[source][at] * binding * constraint.divisors(at),
                 source.axes(at),
             )
             floors[source][at[binding]] = 0.0

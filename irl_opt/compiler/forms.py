@@ -1,4 +1,4 @@
-"""The forms in which margins can stand in a program, and the choice among them.
+"""The forms that margins can take in a program, and the choice among them.
 
 sparse     V stays a variable, with (I − γP_π)V = Φ_π w. Nothing is inverted.
 dense      V is substituted, which leaves the paper's matrix (P_π − P_a)(I − γP_π)⁻¹Φ.
@@ -128,14 +128,14 @@ class OnDemandForm(DenseForm):
         for family in self.families:
             slack = margins[family.least.deviations] - family.lower
             if family.owners is not None:
-                slack -= x[family.owners] * family.least.strengths
+                slack -= x[family.owners] * family.least.divisors
             slack /= self.units[family.least.deviations]
             slack[family.rows >= 0] = np.inf
             worst = family.least.argmins(slack)
             worst = worst[slack[worst] < -FEASIBILITY_TOL]
             most = max(2 * len(self.weights), 100)
             if len(worst) > most:
-                # Neighbours have nearly the same row, so take the worst of each stretch.
+                # Neighbours have nearly the same row, so take the worst of each run of states.
                 stretches = Least(worst, np.arange(len(worst)) * most // len(worst))
                 worst = worst[stretches.argmins(slack[worst])]
             self.build(family, worst)

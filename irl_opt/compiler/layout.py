@@ -115,7 +115,7 @@ class Layout:
     ) -> Ints:
         """Add lower ≤ affine ≤ upper, and give the rows' positions.
 
-        `claim` marks a demand of the user's, which a conflict then lists: by `wording` if that is
+        `claim` marks a constraint of the user's, which a conflict then lists: by `wording` if that is
         given, and otherwise by the block's label.
         """
         shift, meaning = affine.constant, Rows(block, claim, wording)

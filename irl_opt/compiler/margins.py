@@ -19,18 +19,18 @@ from irl_opt.numerics.arrays import Floats, Ints, Sparse, selector
 
 @dataclass(eq=False)
 class MarginRows:
-    """The rows marginⱼ − strengthⱼ·x[ownerⱼ] ≥ lowerⱼ, for the deviations of `least`."""
+    """The rows marginⱼ − divisorⱼ·x[ownerⱼ] ≥ lowerⱼ, for the deviations of `least`."""
 
     title: str
     least: Least
     owners: Ints | None
     lower: Floats
     rows: Ints
-    """Where each stands in the program, or −1 while it has not been built."""
+    """The position of each in the program, or −1 while it has not been built."""
 
 
 class MarginBlock(ABC):
-    """The rows and columns that all terms about one source share, so that no row stands twice."""
+    """The rows and columns that all terms about one source share, so that no row is repeated."""
 
     name: ClassVar[str]
 
@@ -63,7 +63,7 @@ class MarginBlock(ABC):
         return self.sizes.net
 
     def first_rows(self, family: MarginRows) -> Ints:
-        """The members of a family that stand in the program from the start."""
+        """The members of a family that are in the program from the start."""
         return np.arange(len(family.lower))
 
     def build_violated_rows(self, x: Floats) -> None:  # noqa: B027
@@ -79,7 +79,7 @@ class MarginBlock(ABC):
 
     def total(self, least: Least) -> Affine:
         """Give an expression that is at most the term, and equals it when it is maximised."""
-        key = least.deviations.tobytes(), least.starts.tobytes(), least.cap, np.sum(least.strengths)
+        key = least.deviations.tobytes(), least.starts.tobytes(), least.cap, np.sum(least.divisors)
         if key not in self._least_columns:
             self._least_columns[key] = self._add_least_columns(least)
         columns = self._least_columns[key]
@@ -97,7 +97,7 @@ class MarginBlock(ABC):
         # The floor becomes a bound on these columns, so that no margin needs a second row.
         at = least.deviations
         lower = np.minimum(least.minima(least.members(self.floor)), least.cap)
-        self._implied[at] = np.maximum(self._implied[at], lower[least.member_of] * least.strengths)
+        self._implied[at] = np.maximum(self._implied[at], lower[least.member_of] * least.divisors)
         by_state = np.array_equal(least.groups, self.source.groups[at])
         axes = self.source.axes(at[least.starts])[:1] if by_state else ()
         block = Block(f"least margin{self.whose}", least.n_groups, axes)
@@ -130,8 +130,8 @@ class MarginBlock(ABC):
         margins = self.combine(selector(deviations, self._n))
         if family.owners is not None:
             owners = family.owners[members]
-            strengths = np.broadcast_to(family.least.strengths, len(family.lower))[members]
-            margins -= Affine(selector(owners, owners.max() + 1, strengths), np.zeros(len(owners)))
+            divisors = np.broadcast_to(family.least.divisors, len(family.lower))[members]
+            margins -= Affine(selector(owners, owners.max() + 1, divisors), np.zeros(len(owners)))
         block = Block(family.title + self.whose, len(members), self.source.axes(deviations))
         floors = family.lower[members]
         family.rows[members] = self.layout.add_rows(

@@ -127,8 +127,8 @@ def _occupancy(occupancy: Occupancy, blocks: Blocks) -> Affine:
     mdp, pairs = occupancy.mdp, np.flatnonzero(occupancy.mdp.allowed)
     known = mdp in blocks.variables
     axes = tuple(zip((mdp.states, mdp.actions), np.nonzero(mdp.allowed), strict=True))
-    # What the columns add up to at unit scale: interior-point solvers take much more for
-    # unbounded, and with much less each column of a large MDP is lost in their tolerance.
+    # The sum of the columns at unit scale. Interior-point solvers mistake a much larger sum for
+    # unboundedness, and under a much smaller one a large MDP's columns are below their tolerance.
     total = min(max(mdp.n_states / 100, 1), 100)
     unit = max(mdp.criterion.one_visit, occupancy.expected_steps / total)
     visitable = mdp.criterion.visitable(mdp.matrix, mdp.start)

@@ -15,14 +15,14 @@ class Term:
 
     uses_weights = False
     fixed_unit: float | None = None
-    """The unit of reward, for a term that is accurate at no other."""
+    """The unit of reward, where the term itself sets it, as a likelihood does."""
 
     def leaves(self) -> Iterator[Term]:
         """The simplest terms that it is made of."""
         yield self
 
     def violation(self, point: Point) -> str | None:
-        """How an answer breaks what this term demands, or None."""
+        """A message that says how an answer violates this term, or None."""
         return None
 
     def __repr__(self) -> str:
@@ -36,7 +36,7 @@ class Constraint(Term, ABC):
 
     @abstractmethod
     def violation(self, point: Point) -> str | None:
-        """How an answer breaks it, or None."""
+        """A message that says how an answer violates it, or None."""
 
     def __bool__(self) -> NoReturn:
         raise InputError(

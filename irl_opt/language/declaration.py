@@ -1,4 +1,4 @@
-"""A plain statement of what a reward must satisfy, with nothing that solves it."""
+"""The objective and the constraints of a problem. `Problem` adds the methods that solve it."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class Declaration:
     maximizing: bool = False
     constraints: tuple[Constraint, ...] = ()
     _scope: Scope | None = None
-    """The weights and experts of the declaration that this one was cut down from."""
+    """The weights and experts, where they are kept from a declaration that had more terms."""
 
     def maximize(self, objective: Expression | float) -> Self:
         """Set an objective to maximise, in place of any other.
@@ -39,7 +39,7 @@ class Declaration:
         Parameters
         ----------
         objective : Expression or float
-            A single number's worth of terms, such as ``Margin() - 0.5 * L1()``.
+            A scalar expression, such as ``Margin() - 0.5 * L1()``.
 
         Returns
         -------
@@ -59,7 +59,7 @@ class Declaration:
         Parameters
         ----------
         objective : Expression or float
-            A single number's worth of terms, such as ``L1()``.
+            A scalar expression, such as ``L1()``.
 
         Returns
         -------
@@ -170,7 +170,7 @@ class Declaration:
 
     @property
     def models(self) -> list[MDP]:
-        """The MDPs whose dynamics stand in the program."""
+        """The MDPs whose transitions appear in the program."""
         planned = {leaf.mdp: None for leaf in self.leaves() if isinstance(leaf, Occupancy)}
         return [*(expert.mdp for expert in self.scope.experts), *planned]
 

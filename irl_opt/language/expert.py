@@ -25,7 +25,7 @@ from irl_opt.model.features import Features, as_features
 from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.model.planning.chain import Chain, changes
 from irl_opt.model.policy import as_policy
-from irl_opt.numerics.arrays import Floats, Ints, Mask, Sparse, csr, selector
+from irl_opt.numerics.arrays import Floats, Ints, Mask, Sparse, csr, row_scales, selector
 from irl_opt.numerics.tolerances import ROUNDING
 from irl_opt.types import FeaturesLike, MaskLike, PolicyLike
 
@@ -126,6 +126,11 @@ class Expert(Source):
     def groups(self) -> Ints:
         """The state of each deviation, in rising order."""
         return self.deviations.pairs // self.mdp.n_actions
+
+    @cached_property
+    def penalised(self) -> Mask:
+        """The deviations in which some feature has an outlier, such as a big-M penalty."""
+        return row_scales(self.deviations.features, self.mdp.gamma / self.sizes) > 10
 
     def _contrast(self, reference: Sparse, pairs: Ints) -> Contrast:
         difference = reference - selector(pairs, self.policy.size)

@@ -1,7 +1,7 @@
 """A small algebra: vectors that add, scale and pass through matrices.
 
-An expression computes its own value at an answer. How it becomes rows is written apart, in
-`compiler/rules.py`, which is what makes checking one against the other worth anything.
+An expression computes its own value at an answer. `compiler/rules.py` turns it into rows by
+separate code, so that the one is an independent check of the other.
 """
 
 from __future__ import annotations
@@ -21,6 +21,7 @@ from irl_opt.language.constraint import Constraint, Term
 from irl_opt.language.scope import Point, Scope
 from irl_opt.model.labels.names import is_labelled
 from irl_opt.numerics.arrays import Floats, Sparse, csr, floats, largest, row_scales, selector
+from irl_opt.numerics.scale import SCALE_GAP
 from irl_opt.numerics.tolerances import CONSTANT_SHARE, TOLERANCE
 from irl_opt.runtime.arguments import number
 
@@ -28,7 +29,7 @@ from irl_opt.runtime.arguments import number
 class Expression(Term, ABC):
     """A number or a vector that depends on the weights and on other variables."""
 
-    # NumPy and pandas then leave `array * expression` to us.
+    # These make NumPy and pandas defer `array * expression` to this class.
     __array_ufunc__ = None
     __pandas_priority__ = 5000
 
@@ -53,10 +54,10 @@ class Expression(Term, ABC):
 
     @abstractmethod
     def scale_at(self, point: Point) -> Floats:
-        """How large its largest part is when that part's variables are one unit in size."""
+        """The size of its largest term when each variable is one unit in size."""
 
     def magnitude_at(self, point: Point) -> Floats:
-        """Its value if no parts cancelled, in which constants hardly count.
+        """The sum of its terms' absolute values, with constants counted at `CONSTANT_SHARE`.
 
         Errors are judged against this or against `scale_at`.
         """
@@ -75,7 +76,7 @@ class Expression(Term, ABC):
         Returns
         -------
         Expression
-            A single number's worth.
+            A scalar.
         """
         return Summed(self)
 
@@ -182,7 +183,7 @@ class Constant(Expression):
 
     @property
     def brief(self) -> str:
-        """As a setting for each weight: one number where all have the same."""
+        """Its text, shortened to one number if all its entries are equal."""
         alike = self.labels is None and (self.numbers == self.numbers[:1]).all()
         return str(Constant(self.numbers[:1]) if alike else self)
 
@@ -267,7 +268,7 @@ class Unary(Expression):
         return self._keeps(self.inner.concave, self.inner.convex)
 
     def _keeps(self, same: bool, opposite: bool) -> bool:
-        """A positive coefficient keeps the inner curvature, and a negative one turns it round."""
+        """A positive coefficient keeps the inner curvature, and a negative one reverses it."""
         signs = self._signs()
         return (same or not (signs > 0).any()) and (opposite or not (signs < 0).any())
 
@@ -283,7 +284,7 @@ class Unary(Expression):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Scaled(Unary):
-    """Entry by entry."""
+    """An expression times a constant, entry by entry."""
 
     factor: Constant
 
@@ -424,9 +425,9 @@ class Bound(Constraint):
         value, magnitude = excess.value(point), excess.magnitude_at(point)
         error = {"<=": value, ">=": -value, "==": np.abs(value)}[self.sense]
         allowance = TOLERANCE * excess.scale_at(point)
-        # A constant that is small beside the box is still honoured, to a thousandth.
+        # A constant that is small beside the box must still be met, to a thousandth of itself.
         if constant := largest(excess.value(point.scope.origin)):
-            allowance = np.minimum(allowance, 1e-3 * constant)
+            allowance = np.minimum(allowance, constant / SCALE_GAP)
         broken = error > np.maximum(allowance, TOLERANCE * magnitude)
         return f"{self} is off by {error[broken].max():.3g}" if broken.any() else None
 

@@ -1,4 +1,4 @@
-"""The one shape that all margin terms share.
+"""The form that all margin terms have: a sum over groups of deviations.
 
 Σ_groups f(least margin in the group),    f(t) = min(t, penalty·t, cap)
 """
@@ -13,14 +13,14 @@ from irl_opt.numerics.arrays import Floats, Ints
 
 @dataclass(frozen=True, eq=False)
 class Least:
-    """A margin term: some deviations of one source, where neighbours in `groups` form a group."""
+    """A margin term over some deviations of one source. `groups` has each one's group, in order."""
 
     deviations: Ints
     groups: Ints
     penalty: float = 1.0
     cap: float = np.inf
-    strengths: Floats | float = 1.0
-    """What each member's margin is divided by, so that one of a rare event counts as much."""
+    divisors: Floats | float = 1.0
+    """What each margin is divided by, so that a tiny or a huge one counts like the others."""
 
     @cached_property
     def starts(self) -> Ints:
@@ -39,7 +39,7 @@ class Least:
 
     def members(self, margins: Floats) -> Floats:
         """One value for each member, from one for each of the source's deviations."""
-        return margins[self.deviations] / self.strengths
+        return margins[self.deviations] / self.divisors
 
     def minima(self, values: Floats) -> Floats:
         """The least in each group, of one value per member."""

@@ -133,13 +133,14 @@ class Occupancy(Expression):
         return self._evaluated(solution.point)[0].copy()
 
     def value(self, point: Point) -> Floats:
-        """Not the solver's x, but that of its policy, evaluated afresh: what a user would get."""
+        """The occupancy of the answer's policy, computed from the MDP and not read from x."""
         if point.variables is None:
             return np.zeros(self.mdp.allowed.size)
         return self._evaluated(point)[1].ravel()
 
     def scale_at(self, point: Point) -> Floats:
-        # One visit. At the origin it is zero, so that a budget sets no unit of reward.
+        # The unit is one visit. At the origin it is zero, so that a limit on visits is not
+        # mistaken for a size of reward.
         return np.full(self.mdp.allowed.size, float(point.variables is not None))
 
     def violation(self, point: Point) -> str | None:
@@ -176,7 +177,7 @@ class Total(Expression):
     matrix: Sparse
     constant: Floats
     sizes: Floats
-    """Of each feature, outliers aside: one counts only as far as the plan collects it."""
+    """Each feature's ordinary size. An outlier counts only as far as the plan collects it."""
     call: str
 
     def value(self, point: Point) -> Floats:

@@ -25,7 +25,7 @@ class Scope:
 
     names: Labels
     features: Features | None
-    """What turns weights into the reward that a solution shows."""
+    """The features that give a solution's reward."""
     expert: Expert | None
     """The expert that a term refers to when it has no `on=`."""
     sources: tuple[Source, ...]
@@ -75,7 +75,7 @@ class Scope:
 
     @cached_property
     def sizes(self) -> Floats:
-        """The most reward that one unit of each weight can give."""
+        """The size of each weight's feature: the largest over all who share that weight."""
         sizes = np.zeros(len(self.names))
         owners: list[Source | Features] = [*self.sources]
         # An expert knows its features' sizes best, since it shows which values are penalties.
@@ -88,7 +88,7 @@ class Scope:
 
     @cached_property
     def origin(self) -> Point:
-        """Where everything is zero and the unit of reward is 1."""
+        """The point at which everything is zero and the unit of reward is 1."""
         return Point(self, np.zeros(len(self.names)), 1.0, 1 / self.sizes)
 
 

@@ -36,7 +36,7 @@ class Sizes:
 
 @dataclass(frozen=True, eq=False)
 class Contrast:
-    """D V + F w for some (state, action) pairs, each numbered s·A + a."""
+    """The margins D V + F w of some (state, action) pairs, each numbered s·A + a."""
 
     pairs: Ints
     successors: Sparse
@@ -81,7 +81,7 @@ class Source(ABC):
     named = True
     """Whether the user chose those names. Otherwise the weights are matched by position."""
     sizes: Floats
-    """The most reward that one unit of each weight can give."""
+    """The ordinary size of each weight's feature."""
 
     @property
     @abstractmethod

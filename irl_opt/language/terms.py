@@ -5,7 +5,7 @@ With mⱼ(w) the margin of deviation j (see `expert.py`):
     maximise    Σ_s min_{j in s} mⱼ(w)  −  λ‖w‖₁           Margin() - λ * L1()
     subject to  mⱼ(w) ≥ 0,   |wᵢ| ≤ R_max                  Optimal(), Box(R_max)
 
-Each term computes its own value, or checks its own demand, from the weights of an answer.
+From the weights of an answer, each term computes its own value or checks that it holds.
 """
 
 from __future__ import annotations
@@ -19,7 +19,6 @@ from irl_opt.errors import InputError
 from irl_opt.language.constraint import Constraint
 from irl_opt.language.expert import Expert
 from irl_opt.language.expressions import Constant, Expression
-from irl_opt.language.judgement import Judgement
 from irl_opt.language.least import Least
 from irl_opt.language.scope import Point, Scope
 from irl_opt.language.sources import Source, describe
@@ -38,14 +37,14 @@ class OnDeviations:
             raise InputError(f"on= takes an Expert or Samples, not a {type(on).__name__}")
         self.on = on
         self.where = deepcopy(where)
-        self._strengths: Floats | None = None
+        self._divisors: Floats | None = None
 
-    def relative_to(self, strengths: Floats) -> Self:
-        """Measure each margin in a unit of its own, as one that a rare event brings about needs.
+    def relative_to(self, divisors: Floats) -> Self:
+        """Measure each margin in its own unit, for margins of very different sizes.
 
         Parameters
         ----------
-        strengths : numpy.ndarray
+        divisors : numpy.ndarray
             What to divide the margin of each of the source's deviations by.
 
         Returns
@@ -54,12 +53,12 @@ class OnDeviations:
             A copy of this term.
         """
         changed = copy(self)
-        changed._strengths = None if (strengths == 1).all() else strengths
+        changed._divisors = None if (divisors == 1).all() else divisors
         return changed
 
-    def strengths(self, deviations: Ints) -> Floats | float:
-        """Give the units of these margins."""
-        return 1.0 if self._strengths is None else self._strengths[deviations]
+    def divisors(self, deviations: Ints) -> Floats | float:
+        """Give what each of these margins is divided by."""
+        return 1.0 if self._divisors is None else self._divisors[deviations]
 
     def deviations(self, scope: Scope) -> tuple[Source, Ints]:
         """Give the source, and those of its deviations that count."""
@@ -70,7 +69,7 @@ class OnDeviations:
         on = f"on={self.on!r}" if self.on else ""
         where = "" if self.where is None else "where=<mask>"
         call = f"{type(self).__name__}({', '.join(filter(None, [*arguments, on, where]))})"
-        return call if self._strengths is None else f"{call}.relative_to(<sizes>)"
+        return call if self._divisors is None else f"{call}.relative_to(<sizes>)"
 
 
 class Optimal(OnDeviations, Constraint):
@@ -102,15 +101,15 @@ class Optimal(OnDeviations, Constraint):
     def floors(self, scope: Scope) -> tuple[Source, Ints, Floats]:
         """Give the source, the deviations that count, and the least margin of each."""
         source, deviations = self.deviations(scope)
-        floors = np.full(len(deviations), self.margin) * self.strengths(deviations)
+        floors = np.full(len(deviations), self.margin) * self.divisors(deviations)
         return source, deviations, floors
 
     def violation(self, point: Point) -> str | None:
         source, deviations, floors = self.floors(point.scope)
         if not self.margin and not point.weights.any():
             return None
-        if isinstance(source, Expert) and (flaw := self._flaw(source, point.judgement(source))):
-            return f"{self} {flaw}"
+        if isinstance(source, Expert) and (failure := self._failure(source, point)):
+            return f"{self} {failure}"
         # Each row must also hold in the problem's own units. A margin that is small beside the
         # rewards that make it up must still come out positive.
         slack = TOLERANCE * source.at_deviations(point.sizes(source).net)[deviations]
@@ -122,9 +121,9 @@ class Optimal(OnDeviations, Constraint):
         place = describe(source.axes(deviations), worst)
         return f"{self} {place} has the margin {margins[worst]:.3g}"
 
-    def _flaw(self, expert: Expert, judged: Judgement) -> str | None:
+    def _failure(self, expert: Expert, point: Point) -> str | None:
         """Why the certificate would fail. This looks at every action, deviation or not."""
-        mdp = expert.mdp
+        mdp, judged = expert.mdp, point.judgement(expert)
         counted = mdp.mask(True if self.where is None else self.where, "where")
         failing = (judged.gains > judged.tolerances) & (counted | (expert.policy > 0))
         if failing.any():
@@ -154,8 +153,8 @@ class MarginTerm(OnDeviations, Expression):
     def least(self, scope: Scope) -> tuple[Source, Least]:
         """Give the source, and the groups of its deviations that this term sums over."""
         source, deviations = self.deviations(scope)
-        groups, strengths = self._groups(source, deviations), self.strengths(deviations)
-        return source, Least(deviations, groups, self.penalty, self.cap, strengths)
+        groups, divisors = self._groups(source, deviations), self.divisors(deviations)
+        return source, Least(deviations, groups, self.penalty, self.cap, divisors)
 
     def value(self, point: Point) -> Floats:
         source, least = self.least(point.scope)
@@ -190,7 +189,7 @@ class Margin(MarginTerm):
 
 
 class LeastMargin(MarginTerm):
-    """The smallest amount by which the expert's action wins anywhere; 0 if it has no rival.
+    """The smallest amount by which the expert's action wins anywhere; 0 with no deviation.
 
     Parameters
     ----------
@@ -328,7 +327,8 @@ class L1(Expression):
         return np.array([self.scales(point.scope) @ distance])
 
     def scale_at(self, point: Point) -> Floats:
-        # The least, or one tiny feature with its huge unit would excuse errors in all others.
+        # Take the smallest part. A tiny feature's weight has a huge unit, which would otherwise
+        # excuse errors in all the other weights.
         parts = self.scales(point.scope) * point.weight_units
         return np.array([parts[parts > 0].min() if parts.any() else 0.0])
 

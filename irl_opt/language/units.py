@@ -4,8 +4,8 @@ A problem is first solved in one unit of reward, the largest that the declaratio
 answer each weight has a unit of its own: its actual size, but no less than the smallest size that
 the declaration mentions. So a loose box, or one huge weight, excuses no error in the others.
 
-A side constraint may hold a weight far from zero, as `Weight("crash") == -1e9` does. Nothing is
-unknown about that part of the weight, so it widens no tolerance beyond its own rounding.
+A side constraint may hold a weight far from zero, as `Weight("crash") == -1e9` does. That part of
+the weight is a known constant, so it widens a tolerance only by its rounding error.
 """
 
 from __future__ import annotations
@@ -118,7 +118,7 @@ class Units:
         return Point(self.scope, weights, unit, units, variables, self.constants)
 
     def rounded(self, weights: Floats, units: Floats) -> Floats:
-        """The weights, with those that a solver left next to zero or a bound put right on it."""
+        """Round each weight that a solver left next to zero, or to a bound, to that value."""
         result = np.zeros(len(weights)) if largest(weights / units) <= TOLERANCE else weights
         for place in (np.zeros(len(weights)), self._region.lower, self._region.upper):
             result = np.where(np.abs(result - place) <= INTERIOR_POINT_TOL * units, place, result)

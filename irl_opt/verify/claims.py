@@ -1,4 +1,4 @@
-"""Judging an answer by the declaration alone."""
+"""Checking an answer against the declaration, independently of the compiled program."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from irl_opt.numerics.arrays import largest
 
 
 def violations(problem: Declaration, point: Point) -> list[str]:
-    """Every demand of the declaration that the answer breaks."""
+    """A message for each term of the declaration that the answer violates."""
     terms = dict.fromkeys([*problem.constraints, *problem.leaves()])
     return [text for term in terms if (text := term.violation(point))]
 

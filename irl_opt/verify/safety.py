@@ -41,10 +41,12 @@ def unexplained_change(rewards: Declaration, change: Floats, units: Floats, size
     lengths = np.linalg.norm(slopes / units, axis=1)
     kept = (lengths > 0) & (levels <= FARTHEST * size * lengths)
     levels = np.maximum(levels[kept] / (size * lengths[kept]), -FARTHEST)
-    facts = np.column_stack([slopes[kept] / units / lengths[kept, None], levels])
-    facts = np.vstack([facts, np.eye(len(units) + 1)[-1]]).T
+    generators = np.column_stack([slopes[kept] / units / lengths[kept, None], levels])
+    generators = np.vstack([generators, np.eye(len(units) + 1)[-1]]).T
     target = np.append(change / units, 0.0)
-    return largest(facts @ nnls(facts, target, maxiter=100 * sum(facts.shape))[0] - target)
+    return largest(
+        generators @ nnls(generators, target, maxiter=100 * sum(generators.shape))[0] - target
+    )
 
 
 def _inequalities(constraint: Constraint, scope: Scope) -> Iterator[tuple[Floats, Floats]]:
@@ -65,8 +67,8 @@ def _inequalities(constraint: Constraint, scope: Scope) -> Iterator[tuple[Floats
             matrix = np.column_stack(picked)
             return np.asarray(np.where(np.abs(matrix) < ROUNDING, 0.0, matrix) * scope.sizes)
 
-        felt = [source.at_deviations(np.where(always_zero, 0.0, table)) for table in tables]
-        yield slopes(felt)[deviations], -floors
+        changing = [source.at_deviations(np.where(always_zero, 0.0, table)) for table in tables]
+        yield slopes(changing)[deviations], -floors
         if source.n_ties:
             ties = slopes(
                 [source.at_deviations(np.where(always_zero, 0.0, t), ties=True) for t in tables]

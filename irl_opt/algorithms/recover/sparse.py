@@ -42,7 +42,7 @@ class Scale:
     box: Box
     """That bound as a constraint."""
     margin_units: Floats
-    """For each deviation 1 or, for a tiny margin, its size as a share of `size`."""
+    """For each deviation 1 or, for a tiny or a penalised one, its margin's size over `size`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +71,9 @@ class SparseSearch:
 
     def run(self) -> Answer:
         """Find the answer, or raise an error that says why there is none."""
+        if self._penalised.any():
+            # If a penalty's weight can only be 0, no solver can verify an objective that has it.
+            return self._with_some_ties_broken(None, None)
         critical, scale = self._critical(None), None
         if critical > STRICT_MARGIN_TOL * self._scale(1.0).margin_units.min(initial=1.0):
             l1 = L1_SHARE * critical if self.l1 is None else self.l1
@@ -93,14 +96,15 @@ class SparseSearch:
             return None
         return Answer(found, l1, critical, scale, floor)
 
-    def _with_some_ties_broken(self, critical: float, scale: Scale | None) -> Answer:
+    def _with_some_ties_broken(self, critical: float | None, scale: Scale | None) -> Answer:
         if not critical and proves_no_preference(self.problem):
             if not self._scale_is_free:
                 # If the side constraints rule out the zero reward too, this names the conflict.
                 self._solve("looking for a conflict", self.problem)
             raise InfeasibleError(why_no_preference(self.problem))
         where = self._breakable(scale)
-        critical = critical if where is None else self._critical(where)
+        if critical is None or where is not None:
+            critical = self._critical(where)
         l1 = L1_SHARE * critical if self.l1 is None else self.l1
         if self.l1 is not None and not _gives_a_reward(l1, critical):
             raise InputError(
@@ -172,7 +176,13 @@ class SparseSearch:
 
     def _scale(self, size: float, margin_sizes: Floats | float = np.inf) -> Scale:
         shares = np.minimum(self._unit_margins, margin_sizes / size)
-        return Scale(size, self._box(size), np.where(shares < TINY_MARGIN, shares, 1.0))
+        units = np.where((shares < TINY_MARGIN) | self._penalised, shares, 1.0)
+        return Scale(size, self._box(size), units)
+
+    @property
+    def _penalised(self) -> Mask:
+        assert self.problem.expert is not None
+        return self.problem.expert.penalised
 
     @cached_property
     def _unit_margins(self) -> Floats:

@@ -27,7 +27,7 @@ class Floor:
     where: Mask | None
     """S×A: the deviations that have it, or None for all."""
     units: Floats
-    """For each deviation, the share of the value that applies. It is 1 but for tiny margins."""
+    """For each deviation, the share of the value that applies. See `Scale.margin_units`."""
 
     @property
     def constraints(self) -> list[Constraint]:
