@@ -115,8 +115,8 @@ class Layout:
     ) -> Ints:
         """Add lower ≤ affine ≤ upper, and give the rows' positions.
 
-        `claim` marks a constraint of the user's, which a conflict then lists: by `wording` if that is
-        given, and otherwise by the block's label.
+        `claim` marks a constraint of the user's, which a conflict then lists: by `wording` if
+        that is given, and otherwise by the block's label.
         """
         shift, meaning = affine.constant, Rows(block, claim, wording)
         affine = Affine(compact(affine.matrix), shift)
