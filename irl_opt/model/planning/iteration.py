@@ -1,7 +1,7 @@
 """Policy iteration, for every criterion.
 
-Between two evaluations, sweeps of value iteration look further ahead than one step. An action is
-replaced only by one that is strictly better, so no policy is worse than the one before. Without
+Between two evaluations, sweeps of value iteration look further ahead than one step. No policy is
+worse than the one before, and the search ends when no action gains more than rounding. Without
 discounting, a better policy can close a new recurrent class; `recurrence.py` deals with that.
 """
 
@@ -101,8 +101,7 @@ def _first_policy(mdp: MDP, reward: Floats, known: list[Chain]) -> Ints:
         # The uniform policy reaches every reward from everywhere, so its values point the way.
         chains = known or [Chain(mdp, uniform_policy(mdp))]
         values = np.maximum.reduce([chain.values(reward) for chain in chains])
-        q, _ = next(islice(sweeps(mdp, reward, values), SWEEPS - 1, None))
-        return np.asarray(q.argmax(axis=0))
+        return _greedy_after_sweeps(mdp, reward, values)
     for chain in reversed(known):
         actions: Ints = chain.policy.argmax(axis=1)
         with suppress(InputError, SolverError):
@@ -157,11 +156,11 @@ def _successor(
                 higher = other.values > values + IMPROVEMENT_TOL * size
                 start = np.where(higher, other.actions, greedy)
                 values = np.where(higher, other.values, values)
+    if mdp.criterion.always_has_values:
+        return evaluated(_greedy_after_sweeps(mdp, reward, values))
     try:
         return evaluated(_look_ahead(mdp, reward - gain, values, start, states, size))
     except SolverError:
-        if mdp.criterion.always_has_values:
-            raise
         # Without discounting, a policy on the way can take too long to settle for its values to be
         # computed, as between two wells of a queue. Under a slight discount every policy has
         # values, and the best one is nearly the best without it.
@@ -171,6 +170,11 @@ def _successor(
         if other.gain < gain or _differ_by_rounding(policy, other, size):
             raise
         return other
+
+
+def _greedy_after_sweeps(mdp: MDP, reward: Floats, values: Floats) -> Ints:
+    q, _ = next(islice(sweeps(mdp, reward, values), SWEEPS - 1, None))
+    return np.asarray(q.argmax(axis=0))
 
 
 def _look_ahead(

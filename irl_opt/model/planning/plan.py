@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
@@ -12,7 +12,7 @@ from irl_opt.errors import InputError, SolverError
 from irl_opt.model.features import as_reward
 from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.model.planning.chain import Chain, q_values
-from irl_opt.model.planning.cycles import paying_cycle
+from irl_opt.model.planning.cycles import paying_cycle, with_better_class
 from irl_opt.model.planning.iteration import better_policies, sweeps
 from irl_opt.model.planning.recurrence import no_best_total
 from irl_opt.model.policy import as_policy
@@ -94,13 +94,22 @@ def plan(mdp: MDP, reward: RewardLike, *, initial: PolicyLike | None = None) -> 
 
 
 def optimal_policy(mdp: MDP, reward: Floats, known: list[Chain]) -> tuple[Chain, Floats]:
-    """The last of `better_policies`, or a `SolverError` if the call's deadline passes first."""
-    policies, deadline = better_policies(mdp, reward, known), current_call().deadline
-    best = next(policies)
-    for best in policies:  # noqa: B007
-        if deadline.passed:
+    """An optimal policy with its values, or a `SolverError` if the call's deadline passes first."""
+    chain, values = _last(better_policies(mdp, reward, known))
+    while start := with_better_class(chain, reward, values):
+        other, its_values = _last(better_policies(mdp, reward, [start]))
+        if other.system.gain(its_values) <= chain.system.gain(values):
+            break
+        chain, values = other, its_values
+    return chain, values
+
+
+def _last(policies: Iterator[tuple[Chain, Floats]]) -> tuple[Chain, Floats]:
+    last = next(policies)
+    for last in policies:  # noqa: B007
+        if current_call().deadline.passed:
             raise SolverError("planning reached the time limit")
-    return best
+    return last
 
 
 def _offset(mdp: MDP, reward: Floats) -> float:

@@ -34,11 +34,6 @@ class PayingCycleError(InputError):
         super().__init__(message)
         self.shares = np.zeros((1, 1)) if shares is None else shares
 
-    @property
-    def state(self) -> int:
-        """The position of the cycle's most visited state."""
-        return int(self.shares.sum(axis=1).argmax())
-
 
 def with_values(before: Chain, reward: Floats, gain: float, proposed: Ints) -> Ints:
     """As much of the proposed actions as leaves a policy that has values.

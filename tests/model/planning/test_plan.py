@@ -58,6 +58,15 @@ def test_penalties_on_any_share_of_the_unused_actions_change_no_plan(discount, p
             assert found.values == pytest.approx(best.values, rel=1e-9, abs=1e-15)
 
 
+def test_a_better_average_is_found_behind_a_penalty_on_the_only_way_out():
+    # The ring of states 1 and 2 earns a little more than state 0, and leaving it costs 1e12.
+    to = np.eye(3)
+    mdp = irl.MDP([to[[0, 0, 1]], to[[1, 2, 2]]], "average")
+    reward = [[1, 0], [-1e12, 1], [1.001, 0]]
+    best = irl.plan(mdp, reward, initial=[0, 0, 0])
+    assert best.policy.tolist() == [1, 1, 0] and best.gain == pytest.approx(1.0005, abs=1e-12)
+
+
 def test_an_offset_and_a_penalty_together_hide_no_small_difference():
     mdp = irl.MDP([STAY, STAY, STAY], 0.999)
     reward = 1e9 + np.array([[0, 1e-5, -1e12], [-1e12, -2e12, -3e12]])
