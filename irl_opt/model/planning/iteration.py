@@ -23,7 +23,7 @@ from irl_opt.model.planning.recurrence import with_values
 from irl_opt.model.policy import uniform_policy
 from irl_opt.model.reachability import hops_from, hops_to, possible_moves, way_to
 from irl_opt.numerics.arrays import Floats, Ints, Mask, selector
-from irl_opt.numerics.tolerances import IMPROVEMENT_TOL
+from irl_opt.numerics.tolerances import IMPROVEMENT_TOL, TOLERANCE
 
 SWEEPS = 30
 """Of value iteration between two evaluations. Each carries a gain one state further, at a small
@@ -68,19 +68,20 @@ def better_policies(mdp: MDP, reward: Floats, known: list[Chain]) -> Iterator[tu
     # fixes the gain, against which a cycle among the other states is then judged.
     visitable = mdp.criterion.visitable(mdp.matrix, mdp.start)
     for states in filter(np.any, (visitable, ~visitable)):
-        seen: set[int] = set()
-        while (key := hash(policy.actions.tobytes())) not in seen:
-            seen.add(key)
+        seen, stalled = set[int](), False
+        while True:
             # Policy improvement
-            greedy, size = _greedy(mdp, reward, policy, states)
+            greedy, size = _greedy(mdp, reward, policy, states, stalled)
             if np.array_equal(greedy, policy.actions):
                 break
+            if (key := hash(policy.actions.tobytes())) in seen:
+                raise SolverError("rounding keeps planning from ending; use a smaller discount")
+            seen.add(key)
             # Policy evaluation
             shortcut = len(seen) % SHORTCUT_EVERY == 0
             before, policy = policy, _successor(reward, policy, greedy, states, size, shortcut)
             yield policy.chain, policy.values
-            if _differ_by_rounding(before, policy, size):
-                break
+            stalled = hash(policy.actions.tobytes()) in seen or _is_rounding(before, policy, size)
 
 
 def sweeps(mdp: MDP, reward: Floats, values: Floats) -> Iterator[tuple[Floats, Floats]]:
@@ -118,17 +119,20 @@ def _first_policy(mdp: MDP, reward: Floats, known: list[Chain]) -> Ints:
     return actions
 
 
-def _greedy(mdp: MDP, reward: Floats, policy: _Evaluated, states: Mask) -> tuple[Ints, Floats]:
+def _greedy(
+    mdp: MDP, reward: Floats, policy: _Evaluated, states: Mask, stalled: bool
+) -> tuple[Ints, Floats]:
     """The policy with the best action in those of the states where that gains more than rounding.
 
     It comes with the size of each state's comparison. Only the terms of the two actions that are
-    compared enter it, so a huge penalty on a third hides nothing.
+    compared enter it, so a huge penalty on a third hides nothing. If the search has `stalled`, the
+    values are less exact than usual, and only a gain that a certificate would see counts.
     """
     every, q = np.arange(mdp.n_states), q_values(mdp, reward, policy.values)
     best, terms = q.argmax(axis=1), q_values(mdp, np.abs(reward), np.abs(policy.values))
     size = np.maximum(terms[every, best], terms[every, policy.actions]).clip(0)
     # Values decay without end far from all rewards, and the smallest reward says when to stop.
-    margin = IMPROVEMENT_TOL * (size + finest_size(reward))
+    margin = (TOLERANCE if stalled else IMPROVEMENT_TOL) * (size + finest_size(reward))
     gains = states & (q[every, best] > q[every, policy.actions] + margin)
     return np.where(gains, best, policy.actions), size
 
@@ -150,9 +154,10 @@ def _successor(
         with suppress(SolverError):
             way = _toward(mdp, greedy, greedy != policy.actions)
             other = evaluated(np.where(states, way, greedy))
-            if other.gain > gain:
+            rounding = IMPROVEMENT_TOL * policy.chain.system.gain(size)
+            if other.gain > gain + rounding:
                 return other
-            if other.gain == gain:
+            if other.gain >= gain - rounding:
                 higher = other.values > values + IMPROVEMENT_TOL * size
                 start = np.where(higher, other.actions, greedy)
                 values = np.where(higher, other.values, values)
@@ -167,7 +172,7 @@ def _successor(
         discounted = better_policies(mdp.with_discount(NEARLY_ONE), reward - gain, [])
         best = deque(discounted, maxlen=1)[0][0].policy.argmax(axis=1)
         other = evaluated(np.where(states, best, greedy))
-        if other.gain < gain or _differ_by_rounding(policy, other, size):
+        if other.gain < gain or _is_rounding(policy, other, size):
             raise
         return other
 
@@ -204,10 +209,11 @@ def _toward(mdp: MDP, actions: Ints, improved: Mask) -> Ints:
     return np.where(on_path | np.isinf(hops), actions, nearest)
 
 
-def _differ_by_rounding(before: _Evaluated, after: _Evaluated, size: Floats) -> bool:
+def _is_rounding(before: _Evaluated, after: _Evaluated, size: Floats) -> bool:
     """Exact values never fall, so a rise that is hardly larger than the falls is rounding."""
     if after.gain - before.gain > IMPROVEMENT_TOL * after.chain.system.gain(size):
         return False
     rise = after.values - before.values
     shares = (rise - after.chain.system.gain(rise)) / (size + np.abs(after.values) + 1e-300)
-    return bool(shares.max() <= -4 * shares.min())
+    # Under the average, values do fall, and by much, when the recurrent class changes.
+    return bool(shares.max() <= -4 * shares.min() <= TOLERANCE)

@@ -67,6 +67,22 @@ def test_a_better_average_is_found_behind_a_penalty_on_the_only_way_out():
     assert best.policy.tolist() == [1, 1, 0] and best.gain == pytest.approx(1.0005, abs=1e-12)
 
 
+# With seed 4789 the search passes through a recurrent class that pays the penalty.
+@pytest.mark.parametrize("seed", [*range(10), 4789])
+def test_penalties_in_sparse_models_leave_the_best_average(seed):
+    rng = np.random.default_rng(seed)
+    n, m = rng.integers(2, 9), rng.integers(2, 5)
+    p = rng.random((m, n, n)) * (rng.random((m, n, n)) < rng.choice([0.05, 0.3, 1]))
+    p += np.eye(n)[rng.integers(n, size=(m, n))]
+    p /= p.sum(axis=2, keepdims=True)
+    world = World(p, "average", np.ones((n, m), bool), np.zeros(n, bool))
+    reward = rng.normal(size=(n, m)) * 10.0 ** rng.integers(-6, 3) + rng.choice([0, 0, 1e3])
+    unused = np.arange(m) != irl.plan(mdp_of(world), reward).policy[:, None]
+    penalty = 10.0 ** rng.integers(3, 13)
+    reward -= penalty * (unused & (rng.random((n, m)) < rng.choice([0.2, 0.5, 0.8, 1])))
+    assert world.exact_advantages(irl.plan(mdp_of(world), reward).policy, reward).max() <= 0
+
+
 def test_an_offset_and_a_penalty_together_hide_no_small_difference():
     mdp = irl.MDP([STAY, STAY, STAY], 0.999)
     reward = 1e9 + np.array([[0, 1e-5, -1e12], [-1e12, -2e12, -3e12]])
