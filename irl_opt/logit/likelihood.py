@@ -21,6 +21,7 @@ and at γ = 1, some parameters give no values.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -35,7 +36,7 @@ from irl_opt.model.criterion import discount_with
 from irl_opt.model.features import Features
 from irl_opt.model.mdp import MDP
 from irl_opt.model.planning.chain import Chain, q_values
-from irl_opt.model.planning.plan import optimal_policy
+from irl_opt.model.planning.iteration import better_policies
 from irl_opt.model.policy import uniform_policy
 from irl_opt.numerics.arrays import Floats, Ints, Mask
 from irl_opt.numerics.tolerances import ROUNDING
@@ -370,7 +371,8 @@ def _undiscounted_iteration(
         if _is_finite(found := _soft_policy_iteration(reward, chain, logs)):
             return found
     with suppress(InputError, SolverError):
-        best, _ = optimal_policy(mdp, reward, [])
+        # `optimal_policy` would stop at a deadline, which must not pass for a lack of values.
+        ((best, _),) = deque(better_policies(mdp, reward, []), maxlen=1)
         if _is_finite(found := _soft_policy_iteration(reward, best, np.zeros(mdp.shape))):
             return found
     raise NoValuesError(mdp, reward)
