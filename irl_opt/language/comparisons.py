@@ -38,6 +38,8 @@ MIN_RARITY = 1e-5
 """The least factor by which such a small distance multiplies the size."""
 MIN_SHARE = 1e-4
 """The least factor by which unlikely branches multiply it. Below, rounding error would decide."""
+RANDOM_DRAWS = 3
+"""How many random rewards are tried to see whether the terms of an advantage cancel."""
 
 
 class Comparisons:
@@ -57,9 +59,14 @@ class Comparisons:
         return compact(moves)
 
     @cached_property
+    def _distances(self) -> Floats:
+        """For each pair, Σₜ |P_a − P_π|."""
+        return np.asarray(abs(self.moves).sum(axis=1))
+
+    @cached_property
     def rarity(self) -> Floats:
         """For each pair 1, or less where its next states are nearly those of the policy."""
-        return np.asarray(np.clip(abs(self.moves).sum(axis=1) / RARE, MIN_RARITY, 1.0))
+        return np.asarray(np.clip(self._distances / RARE, MIN_RARITY, 1.0))
 
     @cached_property
     def _references(self) -> Ints:
@@ -97,6 +104,21 @@ class Comparisons:
                 "the policy's values could not be computed accurately enough to check"
             )
 
+    @cached_property
+    def random_errors(self) -> tuple[Floats, Floats]:
+        """Random errors by state, in columns, and their values. The last column is all ones."""
+        errors = np.random.default_rng(0).normal(size=(self.mdp.n_states, RANDOM_DRAWS + 1))
+        errors[:, -1] = 1.0
+        return errors, self.chain.solve(errors)
+
+    @cached_property
+    def _backward_moves(self) -> Sparse:
+        """The policy's moves reversed, as −log of their probability over the likeliest one's."""
+        moves = self.chain.matrix.copy()
+        likeliest = row_scales(moves, np.ones(moves.shape[1]))[entry_rows(moves)]
+        moves.data = np.log(likeliest / moves.data)
+        return csr(moves.T)
+
     def largest_ahead(self, collected: Floats, finest: float) -> Floats:
         """Compute W: for each state, the largest reward that the policy goes on to collect.
 
@@ -108,21 +130,16 @@ class Comparisons:
             return np.maximum(collected, floor)
         # The largest product is a shortest path in logarithms. It is searched backwards, from an
         # extra node that is joined to each state by that state's reward.
-        moves, n = self.chain.matrix, self.mdp.n_states
-        origins, paid = entry_rows(moves), np.flatnonzero(collected > floor)
-        likeliest = row_scales(moves, np.ones(n))[origins]
-        lengths = np.r_[np.log(likeliest / moves.data), np.log(top) - np.log(collected[paid])]
-        ends = np.r_[moves.indices, np.full(len(paid), n)], np.r_[origins, paid]
-        edges = lengths + 1e-300, tuple(end.astype(np.int32) for end in ends)
-        distance = dijkstra(
-            csr(sparse.csr_array(edges, (n + 1, n + 1))), indices=[n], min_only=True
-        )[:n]
+        graph, n, paid = self._backward_moves, self.mdp.n_states, np.flatnonzero(collected > floor)
+        lengths = np.r_[graph.data, np.log(top) - np.log(collected[paid])] + 1e-300
+        ends, starts = np.r_[graph.indices, paid], np.r_[graph.indptr, len(lengths)]
+        edges = lengths, ends.astype(np.int32), starts.astype(np.int32)
+        distance = dijkstra(sparse.csr_array(edges, (n + 1, n + 1)), indices=[n], min_only=True)[:n]
         return np.asarray(np.maximum(np.exp(np.log(top) - distance), floor))
 
     def sizes(self, ahead: Floats, immediate: Floats | float, finest: float) -> Floats:
         """S×A, from W and from the size of the immediate rewards in which each pair differs."""
-        moves = abs(self.moves)
-        mass: Floats = np.asarray(moves.sum(axis=1))
+        moves, mass = abs(self.moves), self._distances
         mean = np.divide(np.asarray(moves @ ahead), mass, out=np.zeros(len(mass)), where=mass > 0)
         sizes = np.maximum(self.rarity * np.maximum(mean, MIN_SHARE * finest), immediate)
         # A copy of the policy's action has an advantage of exactly zero, so any size serves.

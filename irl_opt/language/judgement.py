@@ -31,8 +31,6 @@ from irl_opt.numerics.tolerances import (
     TOLERANCE,
 )
 
-PERTURBATIONS = 4
-
 
 @dataclass(frozen=True, eq=False)
 class Judgement:
@@ -121,19 +119,18 @@ class Judgement:
         centred = self.reward - self._offset
         collected = chain.earned(centred)
         unit = largest(collected) or 1.0
-        errors = np.random.default_rng(0).normal(size=(PERTURBATIONS, len(collected)))
-        rewards = np.vstack([errors * (collected / unit), errors, np.ones(len(collected))])
-        values = chain.solve(np.vstack([rewards, collected / unit]).T)
+        errors, error_values = comparisons.random_errors
+        values = chain.solve(errors[:, :-1] * (collected / unit)[:, None])
         moves = comparisons.mdp.gamma * comparisons.moves[rows]
         # The effects of relative errors, of absolute errors, and of a reward of 1 at every step.
-        effects = np.asarray(moves @ values[:, :-1]).T
-        relative, absolute, steps = np.split(effects, [PERTURBATIONS, 2 * PERTURBATIONS])
+        relative, effects = np.asarray(moves @ values).T, np.asarray(moves @ error_values).T
+        absolute, steps = effects[:-1], effects[-1]
 
         # A common level c accounts for c times the absolute errors' effect. Fit c by least squares.
         squares = (absolute**2).sum(axis=0)
         level = (relative * absolute).sum(axis=0) / np.where(squares > 0, squares, 1.0)
         # Where episodes end, one choice may collect the level for longer, and then it does count.
-        without_level = np.abs(relative - level * absolute).max(axis=0) + np.abs(level * steps[0])
+        without_level = np.abs(relative - level * absolute).max(axis=0) + np.abs(level * steps)
         with_level = unit * np.abs(relative).max(axis=0)
         net = np.minimum(unit * without_level, with_level)
         if centred.ndim == 2:
@@ -147,7 +144,7 @@ class Judgement:
             + FEASIBILITY_TOL * np.minimum(with_level, gross)
             # Rounding in the rewards that cancel, and in the values that are subtracted.
             + TOLERANCE * CONSTANT_SHARE * gross
-            + SUM_ROUNDING * unit * np.asarray(abs(moves) @ np.abs(values[:, -1]))
+            + SUM_ROUNDING * unit * np.asarray(abs(moves) @ np.abs(values)).max(axis=1)
         )
         # Each entry was rounded when the offset was added to it, and those errors add up.
         offset_rounding = TOLERANCE * CONSTANT_SHARE + EPSILON * np.abs(absolute).max(axis=0)

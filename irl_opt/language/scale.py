@@ -8,14 +8,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from irl_opt.language.comparisons import MIN_SHARE, Comparisons
+from irl_opt.language.comparisons import MIN_SHARE, RANDOM_DRAWS, Comparisons
 from irl_opt.language.sources import Sizes
 from irl_opt.model.features import Features
 from irl_opt.numerics.arrays import Floats, Sparse, compact, csr, row_scales
 from irl_opt.numerics.scale import SCALE_GAP
 from irl_opt.numerics.tolerances import ROUNDING
-
-RANDOM_WEIGHTS = 3
 
 
 def margin_sizes(
@@ -44,7 +42,7 @@ def margin_sizes(
     if not features.per_action and len(sizes) >= mdp.n_states:
         return Sizes(gross, gross, ahead, np.zeros(mdp.shape, bool))
 
-    draws = np.random.default_rng(0).normal(size=(RANDOM_WEIGHTS, len(units))) * units
+    draws = np.random.default_rng(0).normal(size=(RANDOM_DRAWS, len(units))) * units
     advantages = [np.abs(comparisons.advantages(features.reward(weights))) for weights in draws]
     typical = np.max(advantages, axis=0) / mdp.gamma
     noise = gross * ROUNDING * max(1.0, chain.horizon / 100)

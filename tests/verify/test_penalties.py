@@ -107,6 +107,11 @@ def test_recover(case, choose):
     except irl.InfeasibleError:
         assert not preferred
         return
+    except irl.SolverError:
+        # No reward under which the penalty is one explains this policy, but some miss by only
+        # 1 / size. No optimum can be verified there.
+        assert case.size >= 1e7 and not widest.success
+        return
     assert_certified(case, solution)
     if preferred:
         assert solution.certificate.ties == ()
