@@ -43,7 +43,7 @@ def proximal_newton(objective: Objective, search: Search[L], max_rounds: int) ->
             ratio = (objective.value(here) - objective.value(there)) / gain
             correction = float(np.clip(correction * (2 - ratio), correction / 4, 1.0))
         moved = largest(model.scaled_step(there.point))
-        radius = max(radius, 3 * moved) if length == 1 else max(moved, LEAST_RADIUS)
+        radius = max(3 * moved, min(radius, RADIUS)) if length == 1 else max(moved, LEAST_RADIUS)
     return search
 
 

@@ -127,7 +127,8 @@ class QuadraticModel:
         )
         # A huge slack would cost PIQP its accuracy. So a side that no step comes near is brought
         # closer, which keeps every step feasible.
-        far = 100 * (n * radius + np.abs(at_origin[kept] / sizes[kept]).sum())
+        with_auxiliary = row_scales(rows, np.isinf(limit) * 1.0)[kept] > 0
+        far = 100 * (n * radius + np.abs(at_origin[kept] / sizes[kept]) @ with_auxiliary)
         low = np.where(np.isfinite(low) & (high > -far), low.clip(-far), low)
         high = np.where(np.isfinite(high) & (low < far), high.clip(max=far), high)
         return Region(
@@ -150,6 +151,8 @@ def _solve_by_piqp(hessian: Sparse, linear: Floats, region: Region) -> Floats | 
     solver = piqp.SparseSolver()
     solver.settings.eps_abs = solver.settings.eps_duality_gap_abs = ROUNDING
     solver.settings.eps_rel = solver.settings.eps_duality_gap_rel = ROUNDING
+    # Without this it stalls where many rows bind at once, as those of `Optimal` do.
+    solver.settings.iterative_refinement_always_enabled = True
     equal = region.row_lower == region.row_upper
     solver.setup(
         sparse.csc_matrix(hessian),
@@ -162,8 +165,8 @@ def _solve_by_piqp(hessian: Sparse, linear: Floats, region: Region) -> Floats | 
         region.lower,
         region.upper,
     )
-    solver.solve()
+    solved = solver.solve() == piqp.PIQP_SOLVED
     # It may stop short of the accuracy that was asked for, and still have enough.
     info = solver.result.info
     error = np.max([info.primal_res, info.dual_res, info.duality_gap])
-    return np.array(solver.result.x) if error <= FEASIBILITY_TOL else None
+    return np.array(solver.result.x) if solved or error <= FEASIBILITY_TOL else None
