@@ -64,11 +64,10 @@ def _by_cost(fitter: Fitter, parameters: Parameters, counts: Floats) -> Logit | 
     # Least squares finds weights that pay about 1 at every step. A negative multiple is a cost.
     scale = ~region.fixed / fitter.features.sizes
     constant = scale * lsqr(steps * scale, np.ones(steps.shape[0]))[0]
-    for times in (1, 4, 16):
-        weights = region.clip(parameters.weights - times * _step_cost(fitter) * constant)
-        if region.contains(weights):
-            with suppress(NoValuesError):
-                return fitter.logit(replace(parameters, weights=weights))
+    weights = region.clip(parameters.weights - _step_cost(fitter) * constant)
+    if region.contains(weights):
+        with suppress(NoValuesError):
+            return fitter.logit(replace(parameters, weights=weights))
     # Otherwise fit with an extra cost, which the weights take over as it is withdrawn.
     logit, wanted = costly_start(fitter, parameters), parameters.intercept
     for _ in range(STAGES):

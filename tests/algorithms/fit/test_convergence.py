@@ -76,3 +76,32 @@ def test_a_constraint_with_variables_of_its_own(center):
     best = minimize(loss, np.zeros(6), bounds=[(0, None)] * 6, constraints=budget, tol=1e-12)
     assert result.objective == pytest.approx(best.fun, abs=1e-8)
     assert np.abs(result.weights - center).sum() == pytest.approx(0.5, abs=1e-8)
+
+
+def test_a_start_under_the_average_where_zero_weights_give_no_values():
+    # At w = 0 the entropy of staying beats leaving for a state that has one action.
+    stay, leave = np.eye(2), [[0, 1], [0, 1]]
+    mdp = irl.MDP([stay, stay, leave], "average", allowed=np.array([[1, 1, 1], [1, 0, 0]], bool))
+    policy = [[0.2, 0.2, 0.6], [1, 0, 0]]
+    result = irl.fit(mdp, policy, features={"first": [1, 0]})
+    assert result.weights["first"] == pytest.approx(np.log(0.2), abs=1e-4)
+
+
+@pytest.mark.parametrize("weight", [-1e3, 1e6])
+def test_a_huge_fixed_weight_that_the_others_must_cancel(weight):
+    mdp, log, features = noisy(2)
+    plain = irl.fit(mdp, log, features=features, mistakes=False)
+    twins = np.concatenate([features, features[:, :, :1]], axis=2)
+    result = irl.fit(mdp, log, features=twins, subject_to=irl.Weight(3) == weight, mistakes=False)
+    assert result.policy == pytest.approx(plain.policy, abs=1e-4)
+
+
+@pytest.mark.parametrize("size", [1e4, 1e12])
+def test_a_row_with_a_huge_slack_beside_a_huge_penalty(size):
+    mdp, log, features = noisy(5)
+    features[:, :, 1] += size * (log.counts() == 0)
+    side = [irl.Weight(0) == 1, irl.Weight(0) + irl.Weight(1) <= 1e9]
+    loose, bare = (
+        irl.fit(mdp, log, features=features, l1=0.01, subject_to=x) for x in (side, side[0])
+    )
+    assert loose.objective == pytest.approx(bare.objective, abs=1e-7)

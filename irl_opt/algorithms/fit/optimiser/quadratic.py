@@ -15,7 +15,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from irl_opt.algorithms.fit.optimiser.objective import Loss, Objective
+from irl_opt.algorithms.fit.optimiser.objective import Loss, Objective, negligible
 from irl_opt.language.region import Region
 from irl_opt.numerics.arrays import Floats, Ints, Sparse, csr, largest, row_scales, selector
 from irl_opt.numerics.tolerances import FEASIBILITY_TOL, INTERIOR_POINT_TOL, ROUNDING
@@ -95,10 +95,11 @@ class QuadraticModel:
         d, t = selector(penalised, size), selector(np.arange(width, size), size)
         rows = csr(region.rows)
         rows.resize(rows.shape[0], size)
-        unbounded = np.full(len(penalised), np.inf)
+        # |t| ≤ radius at the optimum. Without a bound, a t that costs little would drift far off.
+        limit, unbounded = np.full(len(penalised), 2 * radius), np.full(len(penalised), np.inf)
         with_penalty = Region(
             np.r_[region.lower, -unbounded],
-            np.r_[region.upper, unbounded],
+            np.r_[region.upper, limit],
             csr(sparse.vstack([rows, t - d, t + d])),
             np.r_[region.row_lower, z - np.abs(z), -z - np.abs(z)],
             np.r_[region.row_upper, unbounded, unbounded],
@@ -115,33 +116,39 @@ class QuadraticModel:
         used = np.r_[self.columns, k : len(region.lower)]
         origin = np.pad(self.center, (0, len(used) - n))
         rows, at_origin = csr(region.rows[:, used]), region.rows @ origin
-        units = np.r_[1 / self.scales, np.zeros(len(used) - n)]
-        # An auxiliary variable takes its unit from the entries that it shares a row with.
-        units[n:] = row_scales(csr(rows.T), _inverse(row_scales(rows, units), 0.0))[n:]
-        units[n:] = _inverse(units[n:], 1.0)
+        low, high = region.row_lower - at_origin, region.row_upper - at_origin
+        units = _column_units(rows, 1 / self.scales, np.minimum(np.abs(low), np.abs(high)))
         sizes = row_scales(rows, units)
         kept = np.flatnonzero(sizes)
-        limit = np.r_[np.full(n, radius), np.full(len(used) - n, np.inf)]
-        low, high = (
-            (side - at_origin)[kept] / sizes[kept] for side in (region.row_lower, region.row_upper)
-        )
+        low, high = low[kept] / sizes[kept], high[kept] / sizes[kept]
         # A huge slack would cost PIQP its accuracy. So a side that no step comes near is brought
         # closer, which keeps every step feasible.
-        with_auxiliary = row_scales(rows, np.isinf(limit) * 1.0)[kept] > 0
-        far = 100 * (n * radius + np.abs(at_origin[kept] / sizes[kept]) @ with_auxiliary)
-        low = np.where(np.isfinite(low) & (high > -far), low.clip(-far), low)
-        high = np.where(np.isfinite(high) & (low < far), high.clip(max=far), high)
+        far = 10 * len(used) * max(radius, 1.0)
+        limit = np.r_[np.full(n, radius), np.full(len(used) - n, np.inf)]
         return Region(
             np.maximum((region.lower - origin)[used] / units, -limit),
             np.minimum((region.upper - origin)[used] / units, limit),
             csr(selector(kept, len(sizes), 1 / sizes[kept]) @ (rows * units)),
-            low,
-            high,
+            np.where(np.isfinite(low) & (high > -far), low.clip(-far), low),
+            np.where(np.isfinite(high) & (low < far), high.clip(max=far), high),
         )
 
 
-def _inverse(values: Floats, for_zero: float) -> Floats:
-    return np.asarray(np.divide(1.0, values, out=np.full(len(values), for_zero), where=values > 0))
+def _column_units(rows: Sparse, first: Floats, sides: Floats) -> Floats:
+    """The units of the first columns, and then one for each auxiliary variable.
+
+    That is the least with which the variable balances one of its rows: the row's side, or its
+    entries whose units are known.
+    """
+    units = np.pad(first, (0, rows.shape[1] - len(first)))
+    while not units.all():
+        sizes = row_scales(rows, units)
+        sizes = np.where(sizes > 0, np.maximum(sizes, sides), np.inf)
+        inverse = row_scales(csr(rows.T), 1 / sizes) * (units == 0)
+        if not inverse.any():
+            return np.where(units > 0, units, 1.0)
+        units[inverse > 0] = 1 / inverse[inverse > 0]
+    return units
 
 
 def _solve_by_piqp(hessian: Sparse, linear: Floats, region: Region) -> Floats | None:
@@ -167,6 +174,7 @@ def _solve_by_piqp(hessian: Sparse, linear: Floats, region: Region) -> Floats | 
     )
     solved = solver.solve() == piqp.PIQP_SOLVED
     # It may stop short of the accuracy that was asked for, and still have enough.
-    info = solver.result.info
-    error = np.max([info.primal_res, info.dual_res, info.duality_gap])
-    return np.array(solver.result.x) if solved or error <= FEASIBILITY_TOL else None
+    info, answer = solver.result.info, np.array(solver.result.x)
+    feasible = max(info.primal_res, info.dual_res) <= FEASIBILITY_TOL
+    accurate = feasible and info.duality_gap <= negligible(abs(info.primal_obj))
+    return answer if solved or accurate else None
