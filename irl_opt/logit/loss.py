@@ -107,7 +107,7 @@ class LogitLoss:
 
     def _mass(self, probabilities: Floats) -> Floats:
         """The mean of the observed shares and of those that these probabilities predict."""
-        return (self.shares + self.shares.sum(axis=1, keepdims=True) * probabilities) / 2
+        return np.asarray(self.shares + self.shares.sum(axis=1, keepdims=True) * probabilities) / 2
 
     @cached_property
     def _rate_scores(self) -> Floats:
@@ -115,7 +115,7 @@ class LogitLoss:
         logit, scores = self.logit, np.zeros(self.shares.shape)
         if logit.mistake_rate:
             np.divide(logit.uniform - logit.policy, logit.choices, out=scores, where=logit.allowed)
-        return scores * np.exp(-self.point[logit.layout.mistakes])
+        return scores * float(np.exp(-self.point[logit.layout.mistakes]))
 
     @property
     def _rate_scale(self) -> float:

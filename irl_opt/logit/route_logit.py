@@ -111,7 +111,7 @@ class Routes:
         NoValuesError
             If the trips to some destination would never end.
         """
-        rewards = self.by_link @ parameters.weights + parameters.intercept
+        rewards = np.asarray(self.by_link @ parameters.weights) + parameters.intercept
         try:
             blocks = solve_network(self.network, np.where(self.used, rewards, -np.inf))
         except EndlessTripsError as error:

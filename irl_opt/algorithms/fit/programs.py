@@ -39,7 +39,7 @@ def smallest_weights(
     # A constant loss, which sets the program's unit of reward to that of the logit model.
     constant = LocalLoss(zeros, 0.0, zeros, csr((0, len(zeros))), *np.zeros((2, 0)))
     solution = _solve(constant + L1(scale=features.sizes), features, constraints)
-    return region.clip(solution.weights.to_numpy())
+    return region.clip(np.asarray(solution.weights))
 
 
 def last_program(

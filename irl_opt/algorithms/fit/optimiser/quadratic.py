@@ -73,9 +73,9 @@ class QuadraticModel:
             point[self.columns] += step / self.scales
             if largest(step) <= radius and region.contains(point):
                 return point
-        if (step := self._solve_program(objective, radius)) is None:
+        if (answer := self._solve_program(objective, radius)) is None:
             return None
-        found = self.center[self.columns] + step / self.scales
+        found = self.center[self.columns] + answer / self.scales
         # An interior-point method stops just short of a bound, or of the penalty's kink at zero.
         lower, upper = (bound[self.columns] for bound in objective.bounds)
         kink = np.where(objective.penalty[self.columns] > 0, 0.0, np.inf)
@@ -93,8 +93,7 @@ class QuadraticModel:
         # No step reaches a kink that lies beyond the radius, so it may as well lie at the radius.
         z = (self.center[self.columns] * self.scales)[penalised].clip(-radius, radius)
         d, t = selector(penalised, size), selector(np.arange(width, size), size)
-        rows = csr(region.rows)
-        rows.resize(rows.shape[0], size)
+        rows = region.rows @ selector(np.arange(width), size)
         # |t| ≤ radius at the optimum. Without a bound, a t that costs little would drift far off.
         limit, unbounded = np.full(len(penalised), 2 * radius), np.full(len(penalised), np.inf)
         with_penalty = Region(
@@ -104,8 +103,8 @@ class QuadraticModel:
             np.r_[region.row_lower, z - np.abs(z), -z - np.abs(z)],
             np.r_[region.row_upper, unbounded, unbounded],
         )
-        hessian = csr(np.triu((self.axes.T * self.curvature) @ self.axes))
-        hessian.resize(size, size)
+        upper_half = np.triu((self.axes.T * self.curvature) @ self.axes)
+        hessian = csr(sparse.block_diag([upper_half, csr((size - n, size - n))]))
         linear = np.r_[self.gradient, np.zeros(width - n), cost[penalised]]
         answer = _solve_by_piqp(hessian, linear, with_penalty)
         return None if answer is None else answer[:n]
