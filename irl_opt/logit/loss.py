@@ -107,7 +107,8 @@ class LogitLoss:
 
     def _mass(self, probabilities: Floats) -> Floats:
         """The mean of the observed shares and of those that these probabilities predict."""
-        return np.asarray(self.shares + self.shares.sum(axis=1, keepdims=True) * probabilities) / 2
+        predicted = self.shares.sum(axis=1, keepdims=True) * probabilities
+        return np.asarray((self.shares + predicted) / 2)
 
     @cached_property
     def _rate_scores(self) -> Floats:
