@@ -5,11 +5,17 @@ from collections.abc import Callable
 from statistics import median
 from typing import TypeVar
 
+from irl_opt.runtime.call import outside_call
+
 T = TypeVar("T")
 
 
+@outside_call()
 def timed(work: Callable[[], T], repeats: int = 1) -> tuple[float, T]:
-    """The shortest time of several runs, and the last result."""
+    """The shortest time of several runs, and the last result.
+
+    Each run is a call of its own, so it draws no progress bar and reuses no factorisation.
+    """
     best = float("inf")
     for _ in range(repeats):
         start = time.perf_counter()

@@ -1,5 +1,6 @@
 """The command `irl-opt apprentice`."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
@@ -7,21 +8,17 @@ from typer import Option
 from irl_opt.algorithms.apprenticeship.apprentice import METHODS, apprentice
 from irl_opt.cli import options
 from irl_opt.cli.destination import Destination
-from irl_opt.cli.inputs import LogTables, load
+from irl_opt.cli.inputs import LogTables, Sources
+from irl_opt.cli.running import running
 from irl_opt.errors import InputError
-from irl_opt.reports.progress import progress_bar
+from irl_opt.model.mdp import MDP
 
 
 @options.grouped
 def apprentice_command(
     *,
-    transitions: options.Transitions = None,
-    policy: options.Policy = None,
+    sources: Sources,
     log: options.Log = None,
-    discount: options.Discount = None,
-    features: options.Features = None,
-    column: options.FeatureColumns = None,
-    example: options.ExampleName = None,
     tables: LogTables,
     start: Annotated[
         list[str] | None,
@@ -40,37 +37,15 @@ def apprentice_command(
     solver: options.Solver = "auto",
     max_rounds: Annotated[int, Option(help="For max-margin and projection.")] = 10_000,
     time_limit: options.TimeLimit = None,
-    out: options.Out = None,
-    plot: options.Plot = None,
-    report: options.ReportPath = None,
-    json: options.Json = False,
+    destination: Destination,
 ) -> None:
     """Find a policy that does as well as the expert, whatever the features' weights are."""
-    destination = Destination([transitions, policy, log, features], out, plot, report, json)
-    with progress_bar() as progress:
-        expert: Any
-        if example is None and discount is None:
-            discount = tables.default_discount
-        if example is not None:
-            if log is not None or start:
-                raise InputError("an example brings its own expert, so leave out --log and --start")
-            inputs = load(example, transitions, policy, features, discount, column, tables)
-            mdp, expert, table = inputs.mdp, inputs.policy, inputs.features
-        elif transitions is None or discount is None or (log is None) == (policy is None):
-            raise InputError(
-                "give --transitions, --discount and either --policy or --log; or try "
-                "--example gridworld"
-            )
-        else:
-            mdp = tables.mdp(transitions, discount, start=start or None)
-            if log is not None:
-                expert = tables.log(log).align(mdp)
-                if not start:
-                    mdp = mdp.with_start(expert.start())
-            elif policy is not None:
-                expert = tables.policy(policy, mdp)
-            table = tables.features(features, column, mdp)
-            tables.check_used()
+    destination.check([*sources.files, log])
+    if sources.example is not None and (log is not None or start):
+        raise InputError("an example brings its own expert, so leave out --log and --start")
+    with running(solver, time_limit):
+        mdp, expert, table = _read(sources, log, tables, start or None)
+        tables.check_used()
         result = apprentice(
             mdp,
             expert,
@@ -79,9 +54,26 @@ def apprentice_command(
             epsilon=epsilon,
             continue_episodes=continue_episodes,
             nonnegative=nonnegative,
-            solver=solver,
             max_rounds=max_rounds,
-            time_limit=time_limit,
-            progress=progress,
         )
     destination.deliver(result.outputs())
+
+
+def _read(
+    sources: Sources, log: Path | None, tables: LogTables, start: list[str] | None
+) -> tuple[MDP, Any, Any]:
+    """The model, the expert's policy or log, and the features."""
+    if log is None and (sources.policy or sources.example):
+        inputs = sources.read(tables, start)
+        return inputs.mdp, inputs.policy, inputs.features
+    discount = tables.discount(sources.discount)
+    if log is None or sources.policy or sources.transitions is None or discount is None:
+        raise InputError(
+            "give --transitions, --discount and either --policy or --log; or try "
+            "--example gridworld"
+        )
+    mdp = tables.mdp(sources.transitions, discount, start)
+    expert = tables.log(log).align(mdp)
+    if start is None:
+        mdp = mdp.with_start(expert.start())
+    return mdp, expert, tables.features(sources.features, sources.column, mdp)

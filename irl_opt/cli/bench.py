@@ -23,13 +23,12 @@ from irl_opt.bench.targets.roads import road_targets
 from irl_opt.bench.targets.target import Target, targets_outputs
 from irl_opt.cli import options
 from irl_opt.cli.destination import Destination
-from irl_opt.cli.inputs import Tables, choose, load
+from irl_opt.cli.inputs import Sources, Tables, choose
+from irl_opt.cli.running import running
 from irl_opt.errors import InputError
 from irl_opt.examples import icu_sepsis
-from irl_opt.reports.progress import progress_bar
-from irl_opt.runtime.progress import Progress
 
-TOPICS: dict[str, Callable[[bool, Progress], list[Target]]] = {
+TOPICS: dict[str, Callable[[bool], list[Target]]] = {
     "finite": finite.targets,
     **large.TOPICS,
     "simulation": simulation.targets,
@@ -64,21 +63,18 @@ def bench_command(
         str | None, Option(help=f"Measure our targets instead: all, or some of {','.join(TOPICS)}.")
     ] = None,
     quick: Annotated[bool, Option("--quick", help="The smallest cases only.")] = False,
-    out: options.Out = None,
-    plot: options.Plot = None,
-    report: options.ReportPath = None,
-    json: options.Json = False,
+    destination: Destination,
 ) -> None:
     """Time the solvers and hand-written baselines on models of growing size."""
     tables = {folder: _tables(folder) for folder in model or []}
     inputs = [sepsis, *(roads or ()), *(path for paths in tables.values() for path in paths)]
-    destination = Destination(inputs, out, plot, report, json)
+    destination.check(inputs)
     if targets is not None:
-        if plot:
+        if destination.plot:
             raise InputError("the targets have no plot; use --out or --report")
         topics = choose(targets, TOPICS, "topic")
-        with progress_bar() as progress:
-            found = [target for topic in topics.values() for target in topic(quick, progress)]
+        with running():
+            found = [target for topic in topics.values() for target in topic(quick)]
             found += finite.sepsis_targets(sepsis) if sepsis else []
             found += road_targets(*roads, quick) if roads else []
         destination.deliver(targets_outputs(found))
@@ -87,8 +83,8 @@ def bench_command(
         raise InputError("--roads measures targets, so add --targets none")
     chosen: dict[str, Family] = choose(families, built_in(quick), "family")
     own = {
-        str(folder): partial(load, None, *paths, discount, None, reading)
-        for folder, paths in tables.items()
+        str(folder): partial(Sources(transitions, policy, discount, features).load, reading)
+        for folder, (transitions, policy, features) in tables.items()
     }
     if sepsis:
         own["ICU-Sepsis"] = partial(icu_sepsis, sepsis)
@@ -96,8 +92,8 @@ def bench_command(
         make()  # A fault in the user's files should not wait for the other families.
         chosen[name] = {name: make}
     names = [name.strip() for name in solvers.split(",") if name.strip()]
-    with progress_bar() as progress:
-        result = benchmark(chosen, names, time_limit=time_limit, progress=progress)
+    with running():
+        result = benchmark(chosen, names, time_limit=time_limit)
     destination.deliver(result.outputs())
     if not result.runs["verified"].any():
         raise Exit(1)

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from irl_opt.cli import options
 from irl_opt.errors import InputError, IrlError, WriteError
 from irl_opt.reports.outputs import PLOTS, SUFFIXES, Outputs
 from irl_opt.reports.terminal import show
@@ -16,42 +17,31 @@ from irl_opt.tables import originals
 
 @dataclass(frozen=True)
 class Destination:
-    """A command's output options. Making one checks the paths.
+    """A command's output options. See `options.grouped`."""
 
-    Attributes
-    ----------
-    inputs : iterable of Path or None
-        The files that the command reads, which no output may replace.
-    out, plot, report : Path or None
-        The files to write.
-    json : bool
-        Whether to print JSON in place of the summary.
-    """
+    out: options.Out = None
+    plot: options.Plot = None
+    report: options.ReportPath = None
+    json: options.Json = False
 
-    inputs: Iterable[Path | None]
-    out: Path | None = None
-    plot: Path | None = None
-    report: Path | None = None
-    json: bool = False
-
-    def __post_init__(self) -> None:
-        for path in self._paths():
+    def check(self, inputs: Iterable[Path | None]) -> None:
+        """Before any work, refuse a path that cannot be written or is one of the `inputs`."""
+        for path in self.paths:
             suffix_of(path, PLOTS if path is self.plot else SUFFIXES)
-        check_paths(self.inputs, self._paths())
+        check_paths(inputs, self.paths)
 
-    def _paths(self) -> list[Path]:
+    @property
+    def paths(self) -> list[Path]:
+        """The files to write."""
         return [path for path in (self.out, self.plot, self.report) if path is not None]
 
     def deliver(self, outputs: Outputs) -> None:
         """Write the files, then print the summary or the JSON. One failure stops none of the rest.
 
-        Raises
-        ------
-        WriteError
-            If anything could not be written. The message says where the result is instead.
+        A `WriteError` then lists the failures, and says where the result is instead.
         """
         failures, written = [], []
-        for path in self._paths():
+        for path in self.paths:
             try:
                 outputs.save(path)
                 written.append(path)

@@ -8,7 +8,7 @@ from typer import Option
 
 from irl_opt.cli import options
 from irl_opt.cli.destination import check_paths
-from irl_opt.cli.inputs import Tables, declare, load
+from irl_opt.cli.inputs import Sources, Tables, declare
 from irl_opt.lp.export import ENDINGS, names_path
 from irl_opt.reports.document import Report, Section
 from irl_opt.reports.outputs import as_json
@@ -20,12 +20,7 @@ from irl_opt.runtime.files import suffix_of
 def export_command(
     *,
     out: Annotated[Path, Option(help="The model file to write: .mps or .lp.")],
-    transitions: options.Transitions = None,
-    policy: options.Policy = None,
-    discount: options.Discount = None,
-    features: options.Features = None,
-    column: options.FeatureColumns = None,
-    example: options.ExampleName = None,
+    sources: Sources,
     tables: Tables,
     l1: options.L1Weight = "auto",
     r_max: options.RMax = 1.0,
@@ -34,10 +29,8 @@ def export_command(
 ) -> None:
     """Write the paper's LP for another solver, with a map from its names to your labels."""
     suffix = suffix_of(out, ENDINGS)
-    check_paths([transitions, policy, features], [out, names_path(out)])
-    problem = declare(
-        load(example, transitions, policy, features, discount, column, tables), l1, r_max
-    )
+    check_paths(sources.files, [out, names_path(out)])
+    problem = declare(sources.load(tables), l1, r_max)
     program = problem.compile(form)
     model, names = program.write(out)
     facts = {"model": model, "names": names, "rows": program.n_rows, "columns": program.n_columns}

@@ -16,6 +16,7 @@ from irl_opt.algorithms.fit.fit import fit
 from irl_opt.cli import options
 from irl_opt.cli.destination import Destination, check_paths
 from irl_opt.cli.inputs import LogTables, parse_l1
+from irl_opt.cli.running import running
 from irl_opt.errors import InputError
 from irl_opt.language.constraint import Constraint
 from irl_opt.language.expressions import Bound, Expression, as_expression
@@ -26,9 +27,7 @@ from irl_opt.model.logs.estimation import estimate_mdp
 from irl_opt.model.mdp import MDP
 from irl_opt.model.policy import USE_FIT
 from irl_opt.reports.fit import fit_outputs
-from irl_opt.reports.progress import progress_bar
 from irl_opt.runtime.arguments import count
-from irl_opt.runtime.deadline import Deadline
 from irl_opt.runtime.files import suffix_of
 from irl_opt.runtime.interrupts import end_with_parent
 from irl_opt.tables.writer import TABLES
@@ -88,25 +87,21 @@ def fit_command(
     seed: options.Seed = 0,
     max_rounds: Annotated[int | None, Option(help="Stop the final fit early.")] = None,
     time_limit: options.TimeLimit = None,
-    out: options.Out = None,
+    destination: Destination,
     intervals: Annotated[
         Path | None, Option(help="Write the weights with their intervals to this table.")
     ] = None,
-    plot: options.Plot = None,
-    report: options.ReportPath = None,
-    json: options.Json = False,
 ) -> None:
     """Fit a reward to a log of decisions, which may be partial and noisy."""
-    destination = Destination([log, policy, transitions, features], out, plot, report, json)
+    destination.check([log, policy, transitions, features])
     if intervals is not None:
         suffix_of(intervals, TABLES)
-        check_paths([], filter(None, [out, plot, report, intervals]))
+        check_paths([], [*destination.paths, intervals])
     if (log is None) == (policy is None):
         raise InputError("give either --log, or --policy for a table of action probabilities")
-    if discount is None and tables.default_discount is not None:
-        discount = str(tables.default_discount)
-    if discount is None:
+    if tables.discount(discount) is None:
         raise InputError("missing --discount")
+    discount = str(tables.discount(discount))
     if transitions is not None and (pool or unseen):
         raise InputError("--pool and --unseen shape an estimated model, so leave out --transitions")
     count(jobs, "--jobs")
@@ -119,8 +114,7 @@ def fit_command(
         raise InputError(
             f"--discount must be a number such as 0.95, or estimate, or average, not {discount!r}"
         )
-    deadline = Deadline.after(time_limit)
-    with progress_bar() as progress:
+    with running(solver, time_limit):
         given: Any = log and tables.log(log)
         if transitions is not None:
             mdp = tables.mdp(transitions, known)
@@ -142,18 +136,13 @@ def fit_command(
             mistakes=_switch(mistakes, "--mistakes"),
             discount="estimate" if estimate else None,
             subject_to=list(map(parse_requirement, require or ())),
-            solver=solver,
             seed=seed,
             max_rounds=max_rounds,
-            time_limit=deadline,
-            progress=progress,
         )
         # The solvers run threads, which a forked process would lose.
         workers = jobs > 1 and ProcessPoolExecutor(jobs, get_context("spawn"), end_with_parent)
         with workers or nullcontext() as executor:
-            assessment = result.assess(
-                resamples, errors=method, executor=executor, time_limit=deadline, progress=progress
-            )
+            assessment = result.assess(resamples, errors=method, executor=executor)
     try:
         destination.deliver(fit_outputs(result.to_frame, lambda: assessment, ratios))
     finally:

@@ -9,9 +9,8 @@ from irl_opt.algorithms.decisions.improve import improve
 from irl_opt.cli import options
 from irl_opt.cli.destination import Destination
 from irl_opt.cli.inputs import LogTables
+from irl_opt.cli.running import running
 from irl_opt.cli.scenario import Scenario
-from irl_opt.reports.progress import progress_bar
-from irl_opt.runtime.call import call_context
 
 
 @options.grouped
@@ -25,18 +24,15 @@ def improve_command(
     draws: Annotated[int, Option(help="How many draws of a fit bound the risk.")] = 400,
     solver: options.Solver = "auto",
     time_limit: options.TimeLimit = None,
-    out: options.Out = None,
-    plot: options.Plot = None,
-    report: options.ReportPath = None,
-    json: options.Json = False,
+    destination: Destination,
 ) -> None:
     """Find a policy for a changed model that is safely better than a baseline."""
-    destination = Destination([*scenario.files, baseline], out, plot, report, json)
-    with progress_bar() as progress, call_context(solver, time_limit):
-        today, expert, changed = scenario.read(tables)
+    destination.check([*scenario.files, baseline])
+    with running(solver, time_limit):
+        today, expert, changed = scenario.read_change(tables)
         given = None if baseline is None else tables.policy(baseline, changed.mdp)
         tables.check_used()
-        result = scenario.estimate(today, expert, progress)
+        result = scenario.estimate(today, expert)
         found = improve(
             result,
             changed.mdp,
@@ -44,6 +40,5 @@ def improve_command(
             features=changed,
             draws=draws,
             seed=scenario.seed,
-            progress=progress,
         )
     destination.deliver(found.outputs())

@@ -87,10 +87,10 @@ class Tables:
         """The files that were read as models."""
         return []
 
-    @property
-    def default_discount(self) -> float | None:
-        """1 where a horizon or a destination ends every episode."""
-        return 1.0 if self.horizon is not None or self.destinations else None
+    def discount(self, given: T | None) -> T | float | None:
+        """The given discount, by default 1 where a horizon or a destination ends every episode."""
+        episodes_end = self.horizon is not None or self.destinations
+        return 1.0 if given is None and episodes_end else given
 
     def policy(self, path: Path, mdp: MDP) -> PolicyLike:
         return read_policy(path, mdp, **self.names(*self._shared))
@@ -144,40 +144,49 @@ def _nodes(texts: list[str]) -> Iterator[str | int]:
         yield from range(int(span[1]), int(span[2]) + 1) if span else [name]
 
 
-def load(
-    example: str | None,
-    transitions: Path | None,
-    policy: Path | None,
-    features: Path | None,
-    discount: Discount | None,
-    columns: list[str] | None,
-    tables: Tables,
-    *,
-    last: bool = True,
-) -> Example:
-    """A built-in example, or the user's tables in the same shape.
+@dataclass(frozen=True)
+class Sources:
+    """The options that give a model, a policy and features. See `options.grouped`."""
 
-    Unless these are the `last` tables, the caller must call `tables.check_used` after its own.
-    """
-    if example is None and discount is None:
-        discount = tables.default_discount
-    needed = {"--transitions": transitions, "--policy": policy, "--discount": discount}
-    if example is not None:
-        for option, value in {**needed, "--features": features, "--column": columns}.items():
-            if value is not None:
-                raise InputError(f"an example brings its own model, so leave out {option}")
-        if example not in EXAMPLES:
-            raise InputError(f"unknown example {example!r}; choose from {', '.join(EXAMPLES)}")
-        inputs = EXAMPLES[example]()
-    elif transitions is None or policy is None or discount is None:
-        missing = ", ".join(option for option, value in needed.items() if value is None)
-        raise InputError(f"missing {missing}; or try --example gridworld")
-    else:
-        mdp = tables.mdp(transitions, discount)
-        inputs = Example(mdp, tables.policy(policy, mdp), tables.features(features, columns, mdp))
-    if last:
+    transitions: options.Transitions = None
+    policy: options.Policy = None
+    discount: options.Discount = None
+    features: options.Features = None
+    column: options.FeatureColumns = None
+    example: options.ExampleName = None
+
+    @property
+    def files(self) -> list[Path | None]:
+        """The files that are read."""
+        return [self.transitions, self.policy, self.features]
+
+    def load(self, tables: Tables) -> Example:
+        """`read`, for a command that has no other table."""
+        inputs = self.read(tables)
         tables.check_used()
-    return inputs
+        return inputs
+
+    def read(self, tables: Tables, start: "StatesLike | None" = None) -> Example:
+        """A built-in example, or the user's tables in the same shape."""
+        if self.example is not None:
+            inputs = self._built_in(self.example)
+            return inputs if start is None else replace(inputs, mdp=inputs.mdp.with_start(start))
+        discount = tables.discount(self.discount)
+        if self.transitions is None or self.policy is None or discount is None:
+            needed = {"transitions": self.transitions, "policy": self.policy, "discount": discount}
+            missing = ", ".join(f"--{option}" for option, value in needed.items() if value is None)
+            raise InputError(f"missing {missing}; or try --example gridworld")
+        mdp = tables.mdp(self.transitions, discount, start)
+        policy = tables.policy(self.policy, mdp)
+        return Example(mdp, policy, tables.features(self.features, self.column, mdp))
+
+    def _built_in(self, name: str) -> Example:
+        for option in ("transitions", "policy", "discount", "features", "column"):
+            if getattr(self, option) is not None:
+                raise InputError(f"an example brings its own model, so leave out --{option}")
+        if name not in EXAMPLES:
+            raise InputError(f"unknown example {name!r}; choose from {', '.join(EXAMPLES)}")
+        return EXAMPLES[name]()
 
 
 def choose(text: str, known: Mapping[str, T], kind: str) -> dict[str, T]:
@@ -200,10 +209,10 @@ def parse_l1(text: str) -> float | Literal["auto"]:
         raise InputError(f"--l1 must be a number such as 0.5, or auto, not {text!r}") from None
 
 
-def declare(inputs: Example, l1: str, r_max: float, time_limit: float | None = None) -> Problem:
+def declare(inputs: Example, l1: str, r_max: float) -> Problem:
     """The paper's LP, with features scaled as in `recover`, so that options mean the same."""
     problem = Problem(inputs.mdp, inputs.policy, features=inputs.features)
-    weight, scale = parse_l1(l1), problem.scope.sizes
+    weight, scale = parse_l1(l1), problem.feature_sizes
     if weight == "auto":
-        weight = L1_SHARE * critical_l1(problem, scale=scale, time_limit=time_limit)
+        weight = L1_SHARE * critical_l1(problem, scale=scale)
     return paper_problem(problem, weight, r_max, scale)

@@ -9,11 +9,10 @@ from irl_opt.algorithms.decisions.predict import predict
 from irl_opt.cli import options
 from irl_opt.cli.destination import Destination
 from irl_opt.cli.inputs import LogTables
+from irl_opt.cli.running import running
 from irl_opt.cli.scenario import Scenario
 from irl_opt.errors import InputError
 from irl_opt.model.mdp import MDP
-from irl_opt.reports.progress import progress_bar
-from irl_opt.runtime.call import call_context
 
 
 @options.grouped
@@ -28,25 +27,21 @@ def predict_command(
     draws: Annotated[int, Option(help="How many draws of the weights to plan for.")] = 200,
     solver: options.Solver = "auto",
     time_limit: options.TimeLimit = None,
-    out: options.Out = None,
-    plot: options.Plot = None,
-    report: options.ReportPath = None,
-    json: options.Json = False,
+    destination: Destination,
 ) -> None:
     """Predict what the expert does when a price or the model changes."""
-    destination = Destination(scenario.files, out, plot, report, json)
-    with progress_bar() as progress, call_context(solver, time_limit):
-        today, expert, changed = scenario.read(tables)
+    destination.check(scenario.files)
+    with running(solver, time_limit):
+        today, expert, changed = scenario.read_change(tables)
         tables.check_used()
         answers = _answers(answer, changed.mdp) if answer else None
         prediction = predict(
-            scenario.estimate(today, expert, progress),
+            scenario.estimate(today, expert),
             changed.mdp,
             features=changed,
             answers=answers,
             draws=draws,
             seed=scenario.seed,
-            progress=progress,
         )
     destination.deliver(prediction.outputs())
 

@@ -7,9 +7,9 @@ from typer import Option
 from irl_opt.algorithms.recover.recover import Choice, recover
 from irl_opt.cli import options
 from irl_opt.cli.destination import Destination
-from irl_opt.cli.inputs import Tables, load, parse_l1
+from irl_opt.cli.inputs import Sources, Tables, parse_l1
+from irl_opt.cli.running import running
 from irl_opt.errors import InputError
-from irl_opt.reports.progress import progress_bar
 
 Choose = Annotated[
     str,
@@ -29,12 +29,7 @@ def parse_choice(text: str) -> Choice:
 @options.grouped
 def recover_command(
     *,
-    transitions: options.Transitions = None,
-    policy: options.Policy = None,
-    discount: options.Discount = None,
-    features: options.Features = None,
-    column: options.FeatureColumns = None,
-    example: options.ExampleName = None,
+    sources: Sources,
     tables: Tables,
     choose: Choose = "auto",
     l1: options.L1Weight = "auto",
@@ -42,18 +37,15 @@ def recover_command(
     break_ties: Annotated[bool, Option(help="Make the policy the only optimal one.")] = True,
     solver: options.Solver = "auto",
     time_limit: options.TimeLimit = None,
-    out: options.Out = None,
-    plot: options.Plot = None,
-    report: options.ReportPath = None,
-    json: options.Json = False,
+    destination: Destination,
     log: Annotated[str | None, Option(hidden=True)] = None,
 ) -> None:
     """Find a reward under which a policy is optimal."""
     if log is not None:
         raise InputError("recover needs a whole policy; for a log of decisions, use irl-opt fit")
-    destination = Destination([transitions, policy, features], out, plot, report, json)
-    with progress_bar() as progress:
-        inputs = load(example, transitions, policy, features, discount, column, tables)
+    destination.check(sources.files)
+    with running(solver, time_limit):
+        inputs = sources.load(tables)
         solution = recover(
             inputs.mdp,
             inputs.policy,
@@ -62,8 +54,5 @@ def recover_command(
             l1=parse_l1(l1),
             r_max=r_max,
             break_ties=break_ties,
-            solver=solver,
-            time_limit=time_limit,
-            progress=progress,
         )
     destination.deliver(solution.outputs())

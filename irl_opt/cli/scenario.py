@@ -17,27 +17,20 @@ from irl_opt.algorithms.inference.uncertainty import Inference
 from irl_opt.algorithms.recover.recover import recover
 from irl_opt.cli import options
 from irl_opt.cli.fit import Pool, Require, Unseen, parse_number, parse_pool, parse_requirement
-from irl_opt.cli.inputs import LogTables, load, parse_l1
+from irl_opt.cli.inputs import LogTables, Sources, parse_l1
 from irl_opt.cli.recover import Choose, parse_choice
 from irl_opt.errors import InputError
 from irl_opt.model.features import Features, as_features
 from irl_opt.model.logs.estimation import estimate_mdp
 from irl_opt.model.mdp import MDP
 from irl_opt.numerics.arrays import csr
-from irl_opt.runtime.progress import Progress
 
 
 @dataclass(frozen=True)
-class Scenario:
+class Scenario(Sources):
     """Today's tables and what changes. A policy goes to `recover`, and a log to `fit`."""
 
-    transitions: options.Transitions = None
-    policy: options.Policy = None
     log: options.Log = None
-    discount: options.Discount = None
-    features: options.Features = None
-    column: options.FeatureColumns = None
-    example: options.ExampleName = None
     new_transitions: Annotated[
         Path | None, Option(help="The changed model. Labels match it to today's.")
     ] = None
@@ -62,11 +55,9 @@ class Scenario:
 
     @property
     def files(self) -> list[Path | None]:
-        """Those that are read."""
-        today = [self.transitions, self.policy, self.log, self.features]
-        return [*today, self.new_transitions, self.new_features]
+        return [*super().files, self.log, self.new_transitions, self.new_features]
 
-    def read(self, tables: LogTables) -> tuple[Features, Any, Features]:
+    def read_change(self, tables: LogTables) -> tuple[Features, Any, Features]:
         """Today's features with their model, the policy or log, and the changed features."""
         if (self.pool or self.unseen) and (self.transitions or not self.log):
             raise InputError("--pool and --unseen shape a model that is estimated from --log alone")
@@ -79,13 +70,12 @@ class Scenario:
         given = tables.features(path, self.column, mdp) if path else None
         return today, expert, self._scaled(changed_features(today, mdp, given, "a command"))
 
-    def estimate(self, today: Features, expert: Any, progress: Progress) -> Inference:
-        """The result of `fit` or `recover`, with the current call's solver and deadline."""
+    def estimate(self, today: Features, expert: Any) -> Inference:
+        """The result of `fit` or `recover`."""
         shared: dict[str, Any] = {
             "features": today,
             "l1": parse_l1(self.l1),
             "subject_to": list(map(parse_requirement, self.require or ())),
-            "progress": progress,
         }
         if self.log:
             return fit(today.mdp, expert, seed=self.seed, **shared)
@@ -102,13 +92,8 @@ class Scenario:
         for name in ("episode", "step", "terminated", "truncated", "every"):
             if getattr(tables, name) is not None:
                 raise InputError(f"--{name} is about --log, which is missing")
-        if self.example is None and self.transitions is not None and self.policy is not None:
-            mdp = tables.mdp(self.transitions, self._discount(tables), self._start)
-            features = tables.features(self.features, self.column, mdp)
-            return mdp, tables.policy(self.policy, mdp), features
-        files = self.transitions, self.policy, self.features
-        inputs = load(self.example, *files, self.discount, self.column, tables, last=False)
-        return self._started(inputs.mdp), inputs.policy, inputs.features
+        inputs = self.read(tables, self._start)
+        return inputs.mdp, inputs.policy, inputs.features
 
     def _from_log(self, tables: LogTables) -> tuple[MDP, Any, Any]:
         assert self.log is not None
@@ -116,24 +101,17 @@ class Scenario:
             raise InputError("give one of --log, --policy and --example")
         if (self.choose, self.r_max) != ("auto", None):
             raise InputError("--choose and --r-max are for --policy; a log is fitted")
-        log, discount = tables.log(self.log), self._discount(tables)
+        log, discount = tables.log(self.log), tables.discount(self.discount)
+        if discount is None:
+            raise InputError("missing --discount")
         if self.transitions is not None:
             mdp = tables.mdp(self.transitions, discount, self._start)
         else:
             rules = dict(map(parse_pool, self.pool or ()))
-            mdp = self._started(
-                estimate_mdp(log, discount, pool=rules, unseen=self.unseen or "error")
-            )
+            mdp = estimate_mdp(log, discount, pool=rules, unseen=self.unseen or "error")
+            if self._start is not None:
+                mdp = mdp.with_start(self._start)
         return mdp, log, tables.features(self.features, self.column, mdp)
-
-    def _started(self, mdp: MDP) -> MDP:
-        return mdp if self._start is None else mdp.with_start(self._start)
-
-    def _discount(self, tables: LogTables) -> Any:
-        discount = tables.default_discount if self.discount is None else self.discount
-        if discount is None:
-            raise InputError("missing --discount")
-        return discount
 
     def _scaled(self, features: Features) -> Features:
         if not self.scale:

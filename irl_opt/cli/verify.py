@@ -8,7 +8,7 @@ from typer import Exit, Option
 
 from irl_opt.cli import options
 from irl_opt.cli.destination import Destination
-from irl_opt.cli.inputs import Tables, load
+from irl_opt.cli.inputs import Sources, Tables
 from irl_opt.reports.verification import verification_outputs
 from irl_opt.runtime.arguments import number
 from irl_opt.tables.rewards import read_reward
@@ -37,10 +37,11 @@ def verify_command(
     json: options.Json = False,
 ) -> None:
     """Check in exact arithmetic that a policy is optimal under a reward. Exit 1 if it is not."""
-    destination = Destination([transitions, policy, reward], report=report, json=json)
+    destination = Destination(report=report, json=json)
+    destination.check([transitions, policy, reward])
     if tolerance is not None:
         number(tolerance, "--tolerance", least=0)
-    inputs = load(example, transitions, policy, None, discount, None, tables, last=False)
+    inputs = Sources(transitions, policy, discount, example=example).read(tables)
     values = read_reward(reward, inputs.mdp, **tables.names("state", "action", "next_state"))
     tables.check_used()
     found = certify(inputs.mdp, inputs.policy, values, exact=True)

@@ -15,11 +15,13 @@ from typing import Any, ParamSpec, TypeVar
 
 from irl_opt.errors import InputError
 from irl_opt.runtime.deadline import Deadline, TimeLimit
-from irl_opt.runtime.progress import Progress, Step, as_progress, silent
+from irl_opt.runtime.progress import Progress, Step
 
 P = ParamSpec("P")
 R = TypeVar("R")
 T = TypeVar("T")
+FIRST_STEP = Step("solving")
+"""The step of a call that has announced none."""
 
 
 class _ProgressError(BaseException):
@@ -49,8 +51,8 @@ class Call:
 
     solver: Any = "auto"
     deadline: Deadline = field(default_factory=Deadline)
-    progress: Progress = silent
-    step: Step = field(default=Step("solving"))
+    progress: Progress = field(default=lambda step: None)
+    step: Step = FIRST_STEP
     kept: dict[str, Any] = field(default_factory=dict)
 
     def report(self, detail: str) -> None:
@@ -63,13 +65,7 @@ _CURRENT: ContextVar[Call | None] = ContextVar("call", default=None)
 
 
 def current_call() -> Call:
-    """Give the context of the call that is being served.
-
-    Returns
-    -------
-    Call
-        Outside any call, a new one with no time limit that reports to nobody.
-    """
+    """The call that is being served. Outside any, a new one with no time limit or progress."""
     return _CURRENT.get() or Call()
 
 
@@ -92,15 +88,23 @@ def call_context(
     """Make the work in this block, on this thread, one call.
 
     Inside another call it keeps the earlier of the two deadlines, and takes that call's solver in
-    place of "auto". With no `progress` of its own, its steps are details of that call's step.
+    place of "auto". With no `progress` of its own, its steps are details of the step that the
+    outer call announced, if it did.
     """
+    if progress is not None and not callable(progress):
+        raise InputError(
+            f"progress takes a function of one Step, not {progress!r}; for a bar, write "
+            "`with irl_opt.progress_bar() as progress:`"
+        )
     outer = _CURRENT.get()
     call = Call(solver, Deadline.after(time_limit))
     if outer is not None:
         call.solver = outer.solver if is_auto(solver) else solver
         call.deadline, call.kept = call.deadline.earlier(outer.deadline), outer.kept
     if progress is not None:
-        call.progress = partial(_show, as_progress(progress))
+        call.progress = partial(_show, progress)
+    elif outer is not None and outer.step is FIRST_STEP:
+        call.progress = outer.progress
     elif outer is not None:
         call.progress, call.step = lambda step: outer.report(step.message), Step("")
     token = _CURRENT.set(call)
@@ -116,15 +120,23 @@ def call_context(
             call.kept.clear()
 
 
-def _show(progress: Progress, step: Step) -> None:
-    """Call the user's function outside the call, so that it may use irl-opt itself."""
+@contextmanager
+def outside_call() -> Iterator[None]:
+    """Run a block as if no call were open: it inherits no solver, deadline, progress or cache."""
     token = _CURRENT.set(None)
+    try:
+        yield
+    finally:
+        _CURRENT.reset(token)
+
+
+@outside_call()
+def _show(progress: Progress, step: Step) -> None:
+    """Call the user's function, which may use irl-opt itself."""
     try:
         progress(step)
     except Exception as error:
         raise _ProgressError(error) from None
-    finally:
-        _CURRENT.reset(token)
 
 
 def as_call(function: Callable[P, R]) -> Callable[P, R]:

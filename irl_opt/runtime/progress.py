@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from irl_opt.errors import InputError
-
 
 @dataclass(frozen=True)
 class Step:
@@ -26,17 +24,3 @@ class Step:
 
 
 Progress = Callable[[Step], None]
-
-
-def silent(step: Step) -> None:
-    """Show nothing."""
-
-
-def as_progress(given: Progress | None) -> Progress:
-    """Check the user's `progress=`, and replace None by a function that shows nothing."""
-    if given is not None and not callable(given):
-        raise InputError(
-            f"progress takes a function of one Step, not {given!r}; for a bar, write "
-            "`with irl_opt.progress_bar() as progress:`"
-        )
-    return given or silent

@@ -16,7 +16,6 @@ from irl_opt.examples.grids import grid_mdp
 from irl_opt.lp import Footprint, Settings, Status, factor_size, registry
 from irl_opt.lp.residuals import residuals
 from irl_opt.numerics.arrays import csr, selector
-from irl_opt.runtime.progress import silent
 from irl_opt.solving import routes
 from irl_opt_backends.cholesky import CholeskyBackend, factor
 from irl_opt_backends.cholesky.form import StandardForm
@@ -205,5 +204,5 @@ def test_without_the_extra(eager, monkeypatch, caplog):
 
 
 def test_the_targets_can_be_measured():
-    found = [target for topic in large.TOPICS.values() for target in topic(True, silent)]
+    found = [target for topic in large.TOPICS.values() for target in topic(True)]
     assert len(found) >= 5 and all(0 < target.measured < np.inf for target in found)

@@ -3,7 +3,6 @@ import numpy as np
 import irl_opt as irl
 from irl_opt.bench.targets import logs
 from irl_opt.bench.targets.coverage import DESIGNS, coverage_targets
-from irl_opt.runtime.progress import silent
 
 
 def test_the_targets_that_are_not_timed():
@@ -12,7 +11,7 @@ def test_the_targets_that_are_not_timed():
     assert 0.8 < logs.gain(world, reward) <= 1 + 1e-9
     assert next(logs.state_weights(11, 30, 0.01)).met
     assert len(logs.bus_like_log()[1]) == 104 * 80
-    assert len(list(coverage_targets(1, silent))) == 2 * len(DESIGNS)
+    assert len(list(coverage_targets(1))) == 2 * len(DESIGNS)
 
 
 def test_intervals_cover_where_features_are_correlated():

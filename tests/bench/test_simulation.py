@@ -5,11 +5,10 @@ import pytest
 
 import irl_opt as irl
 from irl_opt.bench.targets import simulation
-from irl_opt.runtime.progress import silent
 
 
 def test_small_versions_of_the_experiments_meet_the_targets():
-    _speed, *others = simulation.targets(True, silent)
+    _speed, *others = simulation.targets(True)
     assert len(others) == 5
     assert [target for target in others if not target.met] == []
 

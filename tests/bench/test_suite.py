@@ -10,7 +10,6 @@ import irl_opt as irl
 from irl_opt.bench import Benchmark, benchmark, built_in
 from irl_opt.bench.baselines import LIBRARIES, dense_arrays, in_piqp, sparse_arrays
 from irl_opt.bench.targets import finite
-from irl_opt.runtime.progress import silent
 from irl_opt.tables import policy_frame, transitions_frame, write_table
 
 
@@ -69,6 +68,6 @@ def test_a_users_own_model(cli):
 
 
 def test_the_targets_can_be_measured():
-    targets = finite.targets(True, silent)
+    targets = finite.targets(True)
     assert len(targets) >= 9
     assert all(0 < target.measured < np.inf for target in targets)

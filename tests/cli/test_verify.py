@@ -130,5 +130,5 @@ def test_taxi_is_proved(cli, data, solver):
 
 
 def test_the_benchmark_times_real_proofs():
-    found = proofs.targets(True, lambda step: None)
+    found = proofs.targets(True)
     assert [target.detail.endswith("proved strictly optimal") for target in found] == [True, True]

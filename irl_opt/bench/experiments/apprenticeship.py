@@ -16,7 +16,7 @@ from irl_opt.model.features import as_features
 from irl_opt.model.logs.sampling import sample_log
 from irl_opt.reports.document import Report, Section
 from irl_opt.reports.outputs import Outputs
-from irl_opt.runtime.progress import Progress, Step
+from irl_opt.runtime.call import announce
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -44,7 +44,7 @@ def first_rounds(grid: Example, expert: Any, method: str, most: int) -> list[Rou
     return list(islice(rounds(goal, units, mixer), most + 1))
 
 
-def trials(seed: int, quick: bool, progress: Progress) -> pd.DataFrame:
+def trials(seed: int, quick: bool) -> pd.DataFrame:
     """One row for each point of each run: `figure`, `method`, `seed`, `x` and `y`."""
     grids, rows = worlds(seed, quick), []
     for done, grid in enumerate(grids):
@@ -54,11 +54,11 @@ def trials(seed: int, quick: bool, progress: Progress) -> pd.DataFrame:
         best = Goal.of(grid.mdp, grid.policy, grid.features).expectations @ weights
         steps, each = steps_needed(grid.mdp.gamma, 0.1), seed + done
         for method in LOOPS:
-            progress(Step(f"seed {each}, {method}", done, len(grids)))
+            announce(f"seed {each}, {method}", done, len(grids))
             found = first_rounds(grid, grid.policy, method, ROUNDS)
             rows += [(DISTANCE, method, each, i, r.distance) for i, r in enumerate(found)]
         for m in (1, 10, 100) if quick else (1, 3, 10, 30, 100):
-            progress(Step(f"seed {each}, {m} trajectories", done, len(grids)))
+            announce(f"seed {each}, {m} trajectories", done, len(grids))
             log = sample_log(grid.mdp, grid.policy, episodes=m, steps=steps, seed=each)
             found = first_rounds(grid, log, LOOPS[0], 8 if quick else 15)
             rows.append(
@@ -67,8 +67,8 @@ def trials(seed: int, quick: bool, progress: Progress) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["figure", "method", "seed", "x", "y"])
 
 
-def apprenticeship_outputs(seed: int, quick: bool, progress: Progress) -> Outputs:
-    table = trials(seed, quick, progress)
+def apprenticeship_outputs(seed: int, quick: bool) -> Outputs:
+    table = trials(seed, quick)
     means = table.groupby(["figure", "x", "method"])["y"].mean().unstack()
     comparison = pd.DataFrame(
         {"measure": f"{name}, {AXES[name][0]} = {x}", "published": y, **means.loc[name].loc[x]}

@@ -11,7 +11,7 @@ from irl_opt.algorithms.sampled.trajectories import TrajectoryRecovery, recover_
 from irl_opt.examples.continuous import continuous_grid
 from irl_opt.reports.document import Report, Section, Verdict
 from irl_opt.reports.outputs import Outputs
-from irl_opt.runtime.progress import Progress, Step
+from irl_opt.runtime.call import announce
 from irl_opt.simulation.episodes import simulate
 from irl_opt.simulation.grid_planner import Grid
 from irl_opt.simulation.simulator import Policy
@@ -24,12 +24,12 @@ MOST_DIFFERENT, LEAST_SHARE = 0.1, 0.98
 CORNERS = np.zeros(2), np.ones(2)
 
 
-def trials(seed: int, quick: bool, progress: Progress) -> tuple[pd.DataFrame, TrajectoryRecovery]:
+def trials(seed: int, quick: bool) -> tuple[pd.DataFrame, TrajectoryRecovery]:
     """A row for each round of five seeds, or of one if `quick`, and the last seed's result."""
     seeds = range(seed, seed + (1 if quick else 5))
     runs = []
     for done, each in enumerate(seeds):
-        progress(Step(f"seed {each}", done, len(seeds)))
+        announce(f"seed {each}", done, len(seeds))
         runs.append(_trial(each, quick))
     return pd.concat([table for table, _ in runs], ignore_index=True), runs[-1][1]
 
@@ -75,8 +75,8 @@ def _trial(seed: int, quick: bool) -> tuple[pd.DataFrame, TrajectoryRecovery]:
     return table.assign(share=table["value"] / table["expert_value"]), result
 
 
-def continuous_grid_outputs(seed: int, quick: bool, progress: Progress) -> Outputs:
-    table, result = trials(seed, quick, progress)
+def continuous_grid_outputs(seed: int, quick: bool) -> Outputs:
+    table, result = trials(seed, quick)
     answers = table[table["returned"]]
     rows = [
         ("square on which the policies differ, %", "3 to 10", 100 * answers["different"]),

@@ -14,7 +14,7 @@ from irl_opt.reports.document import Report, Section, Verdict
 from irl_opt.reports.outputs import Outputs
 from irl_opt.reports.sampled import agreement_text
 from irl_opt.runtime.arguments import generator
-from irl_opt.runtime.progress import Progress, Step
+from irl_opt.runtime.call import announce
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -25,10 +25,10 @@ FAR = np.abs(TRACK - np.mean(PARKING)).round(2) >= np.ptp(PARKING) / 2 + 0.2 - 1
 
 
 def recovered(
-    task: Literal["goal", "parking"], seed: int, quick: bool, progress: Progress
+    task: Literal["goal", "parking"], seed: int, quick: bool
 ) -> tuple[SimulatorRecovery, Floats, Floats]:
     """The result, with the recovered and the true reward along the track."""
-    progress(Step(f"planning the {task} expert"))
+    announce(f"planning the {task} expert")
     car = mountain_car(task, cells=40 if quick else 120)
     states = car.simulator.start(350 if quick else 6000, generator(seed))
     fitted = 300 if quick else 5000
@@ -42,14 +42,13 @@ def recovered(
         rollouts=1,
         horizon=200 if quick else None,
         seed=seed,
-        progress=progress,
     )
     at_rest = np.column_stack([TRACK, np.zeros(len(TRACK))])
     return result, result.reward_at(at_rest), car.reward(at_rest)
 
 
-def mountain_car_outputs(seed: int, quick: bool, progress: Progress) -> Outputs:
-    runs = {task: recovered(task, seed, quick, progress) for task in ("goal", "parking")}
+def mountain_car_outputs(seed: int, quick: bool) -> Outputs:
+    runs = {task: recovered(task, seed, quick) for task in ("goal", "parking")}
     goal, parking = runs["goal"][1], runs["parking"][1]
     table = pd.DataFrame({"position": TRACK, "goal": goal, "parking": parking})
     rows = [

@@ -14,14 +14,14 @@ from irl_opt.examples import Example
 from irl_opt.model.features import as_features
 from irl_opt.model.planning.plan import plan
 from irl_opt.reports.document import seconds
-from irl_opt.runtime.progress import Progress, Step
+from irl_opt.runtime.call import announce
 
 
-def targets(quick: bool, progress: Progress) -> list[Target]:
+def targets(quick: bool) -> list[Target]:
     grids = worlds(0, quick)
     distances = []
     for done, grid in enumerate(grids):
-        progress(Step("apprenticeship: 15 rounds", done, len(grids)))
+        announce("apprenticeship: 15 rounds", done, len(grids))
         distances.append(
             [first_rounds(grid, grid.policy, method, 15)[-1].distance for method in LOOPS]
         )
@@ -30,13 +30,13 @@ def targets(quick: bool, progress: Progress) -> list[Target]:
         Target(f"{method}: scaled distance after 15 rounds, median", median, "<=", 0.01)
         for method, median in medians.items()
     ]
-    return [*found, *_round_costs(grids[0], progress), _race(grids[0], progress)]
+    return [*found, *_round_costs(grids[0]), _race(grids[0])]
 
 
-def _round_costs(grid: Example, progress: Progress) -> list[Target]:
+def _round_costs(grid: Example) -> list[Target]:
     found = []
     for method in LOOPS:
-        progress(Step(f"apprenticeship: timing {method} and its plans"))
+        announce(f"apprenticeship: timing {method} and its plans")
         ours, states = timed(partial(first_rounds, grid, grid.policy, method, ROUNDS))
         features = as_features(grid.mdp, grid.features)
         rewards = [features.reward(state.weights) for state in states[1:]]
@@ -47,15 +47,15 @@ def _round_costs(grid: Example, progress: Progress) -> list[Target]:
     return found
 
 
-def _race(grid: Example, progress: Progress) -> Target:
+def _race(grid: Example) -> Target:
     """Each loop gets 1.5 times the default's time to reach the default's accuracy."""
     run = partial(apprentice, grid.mdp, grid.policy, features=grid.features)
-    progress(Step("apprenticeship: timing the default method"))
+    announce("apprenticeship: timing the default method")
     first = timed(run)
     results = {first[1].method: first}
     for method in METHODS:
         if method not in results:
-            progress(Step(f"apprenticeship: timing {method}"))
+            announce(f"apprenticeship: timing {method}")
             limit = 1.5 * first[0] if method in LOOPS else None
             results[method] = timed(partial(run, method=method, time_limit=limit))
     detail = "; ".join(

@@ -13,7 +13,7 @@ from irl_opt.model.transformations import combine
 from irl_opt.problem import Problem
 from irl_opt.reports.document import seconds
 from irl_opt.runtime.arguments import generator
-from irl_opt.runtime.progress import Progress, Step
+from irl_opt.runtime.call import announce
 from irl_opt.types import FeaturesLike, PolicyLike
 
 STATES, FEATURES = 20, 5
@@ -21,10 +21,10 @@ ONWARD = 0.05
 """In the connected model, the chance of moving on to the next context's states."""
 
 
-def targets(quick: bool, progress: Progress) -> list[Target]:
+def targets(quick: bool) -> list[Target]:
     """The time for many contexts, from their own models, over that for one connected model."""
     n = 10 if quick else 800
-    progress(Step(f"contexts: {n} of {STATES} states"))
+    announce(f"contexts: {n} of {STATES} states")
     rng = generator(0)
     truth = rng.normal(size=FEATURES)
     models = {f"site {i}": garnet(STATES, seed=i).mdp for i in range(n)}

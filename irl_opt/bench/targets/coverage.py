@@ -15,7 +15,7 @@ from irl_opt.logit.parameters import Parameters
 from irl_opt.model.features import as_features
 from irl_opt.model.logs.sampling import sample_log
 from irl_opt.model.mdp import MDP
-from irl_opt.runtime.progress import Progress, Step
+from irl_opt.runtime.call import announce
 
 STATES, ACTIONS = 12, 3
 LEAST, MOST = 0.92, 0.98
@@ -58,12 +58,12 @@ DESIGNS = {
 }
 
 
-def coverage_targets(logs: int, progress: Progress) -> Iterator[Target]:
+def coverage_targets(logs: int) -> Iterator[Target]:
     """For each design, that the share of intervals which cover is neither too low nor too high."""
     for name, design in DESIGNS.items():
         covered = []
         for seed in range(logs):
-            progress(Step(f"coverage with {name}", seed, logs))
+            announce(f"coverage with {name}", seed, logs)
             covered.append(design.covered(seed))
         what, share = f"fit: coverage of 95% intervals, {name}", float(np.mean(covered))
         each = " and ".join(f"{x:.3f}" for x in np.mean(covered, axis=0))

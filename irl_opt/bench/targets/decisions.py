@@ -26,7 +26,7 @@ from irl_opt.model.planning.plan import plan
 from irl_opt.model.policy import uniform_policy
 from irl_opt.numerics.arrays import Floats
 from irl_opt.reports.document import seconds
-from irl_opt.runtime.progress import Progress, Step
+from irl_opt.runtime.call import announce
 from irl_opt.types import PolicyLike
 
 STATES = 30
@@ -76,15 +76,15 @@ class Case:
         return float((best - own) / (best - random))
 
 
-def targets(quick: bool, progress: Progress) -> list[Target]:
+def targets(quick: bool) -> list[Target]:
     """Three of quality over 30 models for each number of features, and one of speed."""
     found = []
     for k in FEATURES[:1] if quick else FEATURES:
         seeds = range(2 if quick else 30)
         for measure in (_centre, _safe_policy, _questions):
-            progress(Step(f"decisions: {k} features"))
+            announce(f"decisions: {k} features")
             found += measure(f"{k} features, {len(seeds)} models", k, seeds)
-    progress(Step("decisions: the centre's time"))
+    announce("decisions: the centre's time")
     return [*found, speed(100 if quick else 10_000, 1 if quick else 3)]
 
 

@@ -17,11 +17,11 @@ from irl_opt.language.terms import Box, Optimal
 from irl_opt.language.variables import Weight
 from irl_opt.lp import Settings
 from irl_opt.lp.registry import find_solver
+from irl_opt.runtime.call import announce
 from irl_opt.runtime.files import PathLike
-from irl_opt.runtime.progress import Progress, Step
 
 
-def targets(quick: bool, progress: Progress) -> list[Target]:
+def targets(quick: bool) -> list[Target]:
     shrink = 100 if quick else 1
     parts: dict[str, Callable[[], Iterator[Target]]] = {
         "the dense LP": lambda: _against_dense(examples.noisy_grid(64 if quick else 625)),
@@ -33,7 +33,7 @@ def targets(quick: bool, progress: Progress) -> list[Target]:
     }
     found: list[Target] = []
     for i, (name, measure) in enumerate(parts.items()):
-        progress(Step(f"timing {name}", i, len(parts)))
+        announce(f"timing {name}", i, len(parts))
         found += measure()
     return found
 

@@ -12,40 +12,40 @@ from irl_opt.comparison.trial import Trial, run_trial
 from irl_opt.errors import SolverError
 from irl_opt.examples import Example
 from irl_opt.lp.registry import find_solver
-from irl_opt.runtime.progress import Progress, Step
+from irl_opt.runtime.call import announce
 
 
-def grid_10k(quick: bool, progress: Progress) -> list[Target]:
+def grid_10k(quick: bool) -> list[Target]:
     """A solve over PIQP alone, at 10,000 states."""
-    example = _grid(10_000, quick, progress)
+    example = _grid(10_000, quick)
     return [_against(example, "grid", "PIQP", in_piqp, goal=0.6, rounds=1 if quick else 5)]
 
 
-def grid_100k(quick: bool, progress: Progress) -> list[Target]:
+def grid_100k(quick: bool) -> list[Target]:
     """A solve over PIQP alone, at 100,000 states."""
-    return [_against(_grid(100_000, quick, progress), "grid", "PIQP", in_piqp, goal=0.15)]
+    return [_against(_grid(100_000, quick), "grid", "PIQP", in_piqp, goal=0.15)]
 
 
-def garnet_5k(quick: bool, progress: Progress) -> list[Target]:
+def garnet_5k(quick: bool) -> list[Target]:
     """A solve over Clarabel alone, at 5,000 states with random dynamics."""
-    progress(Step("timing a Garnet"))
+    announce("timing a Garnet")
     example = examples.garnet(50 if quick else 5000)
     return [_against(example, "Garnet", "Clarabel", in_cvxpy, goal=0.5)]
 
 
-def recover_100k(quick: bool, progress: Progress) -> list[Target]:
+def recover_100k(quick: bool) -> list[Target]:
     """The whole of `recover` over one solve, at 100,000 states."""
-    example = _grid(100_000, quick, progress)
+    example = _grid(100_000, quick)
     whole = partial(recover, example.mdp, example.policy, solver="cholesky")
     one, every = alternately(partial(_solve, example), whole, rounds=1)
     what = f"Time of recover() over one solve(), grid of {example.mdp.n_states:,} states"
     return [Target(what, every / one, "<=", 3, f"{every:.1f} s against {one:.1f} s.")]
 
 
-def million(quick: bool, progress: Progress) -> list[Target]:
+def million(quick: bool) -> list[Target]:
     """Time and memory at a million states, each solve in a process of its own."""
-    n_small, small = _isolated(_grid(100_000, quick, progress))
-    n_large, large = _isolated(_grid(1_000_000, quick, progress))
+    n_small, small = _isolated(_grid(100_000, quick))
+    n_large, large = _isolated(_grid(1_000_000, quick))
     stages = ", ".join(f"{stage} {seconds:.1f} s" for stage, seconds in large.timings.items())
     what = f"Time for a grid of {n_large:,} states over that for {n_small:,}"
     detail = f"{stages}, against {small.timings['total']:.1f} s."
@@ -56,7 +56,7 @@ def million(quick: bool, progress: Progress) -> list[Target]:
     return found
 
 
-TOPICS: dict[str, Callable[[bool, Progress], list[Target]]] = {
+TOPICS: dict[str, Callable[[bool], list[Target]]] = {
     "grid-10k": grid_10k,
     "grid-100k": grid_100k,
     "garnet-5k": garnet_5k,
@@ -65,10 +65,10 @@ TOPICS: dict[str, Callable[[bool, Progress], list[Target]]] = {
 }
 
 
-def _grid(n_states: int, quick: bool, progress: Progress) -> Example:
+def _grid(n_states: int, quick: bool) -> Example:
     find_solver("cholesky")  # Without the extra, stop before the model is built.
     n_states //= 1000 if quick else 1
-    progress(Step(f"timing a grid of {n_states:,} states"))
+    announce(f"timing a grid of {n_states:,} states")
     return examples.noisy_grid(n_states)
 
 

@@ -21,7 +21,7 @@ from irl_opt.model.planning.chain import Chain
 from irl_opt.model.planning.plan import plan
 from irl_opt.model.policy import as_policy, uniform_policy
 from irl_opt.numerics.arrays import Floats
-from irl_opt.runtime.progress import Progress, Step
+from irl_opt.runtime.call import announce
 
 GAINS = {10: 0.95, 100: 0.98}
 """By the number of episodes."""
@@ -30,27 +30,27 @@ STATE_WEIGHTS = {20: (200, 3e-4), 50: (1000, 5e-5)}
 """By the side of a grid with a weight for each state: the number of episodes, and λ."""
 
 
-def targets(quick: bool, progress: Progress) -> list[Target]:
+def targets(quick: bool) -> list[Target]:
     side, seeds = (8, 1) if quick else (16, 10)
     found = []
     for episodes, goal in list(GAINS.items())[: 1 if quick else None]:
         gains = []
         for seed in range(seeds):
-            progress(Step(f"fitting logs of {episodes} episodes", seed, seeds))
+            announce(f"fitting logs of {episodes} episodes", seed, seeds)
             world, log = noisy_log(side, episodes, seed)
             gains.append(gain(world, fit(world.mdp, log, features=world.features).reward))
         what = f"fit: share of the optimal gain, {side}×{side} grid, {episodes} noisy episodes"
         detail = f"mean of {seeds} seeds, least {min(gains):.3f}"
         found.append(Target(what, float(np.mean(gains)), ">=", goal, detail))
-    progress(Step("fitting beside a gradient method"))
+    announce("fitting beside a gradient method")
     logs = [noisy_log(side, n, s) for n in GAINS for s in range(min(seeds, 3))]
     cases = [(as_features(world.mdp, world.features), log) for world, log in logs]
     found += _beside_gradient("16 regions", cases, L1_WEIGHT)
     for side, (episodes, l1) in ({11: (60, 1e-3)} if quick else STATE_WEIGHTS).items():
         found += state_weights(side, episodes, l1)
-    progress(Step("assessing beside a bootstrap"))
+    announce("assessing beside a bootstrap")
     found.append(beside_bootstrap(4 if quick else 200))
-    return [*found, *coverage_targets(1 if quick else 200, progress)]
+    return [*found, *coverage_targets(1 if quick else 200)]
 
 
 def noisy_log(side: int, episodes: int, seed: int) -> tuple[Example, Log]:

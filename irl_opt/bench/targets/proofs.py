@@ -9,11 +9,11 @@ from irl_opt.bench.families import Family, built_in
 from irl_opt.bench.targets.target import Target
 from irl_opt.bench.timing import timed
 from irl_opt.reports.document import seconds
-from irl_opt.runtime.progress import Progress, Step
+from irl_opt.runtime.call import announce
 from irl_opt.verify.certificate import certify
 
 
-def targets(quick: bool, progress: Progress) -> list[Target]:
+def targets(quick: bool) -> list[Target]:
     """The time to prove a recovered reward, as a share of the time to recover it."""
     size = 100 if quick else 10_000
     cases: Family = {f"grid {size}": partial(examples.noisy_grid, size)}
@@ -21,7 +21,7 @@ def targets(quick: bool, progress: Progress) -> list[Target]:
         cases["Taxi-v4"] = built_in()["gymnasium"]["Taxi-v4"]
     found = []
     for name, make in cases.items():
-        progress(Step(f"proofs: {name}"))
+        announce(f"proofs: {name}")
         case = make()
         repeats = 1 if quick or case.mdp.n_states > 1000 else 5
         recovering, solution = timed(partial(recover, case.mdp, case.policy), repeats)

@@ -10,16 +10,16 @@ from irl_opt.bench.targets.target import Target
 from irl_opt.bench.timing import timed
 from irl_opt.examples import continuous
 from irl_opt.numerics.arrays import Floats
-from irl_opt.runtime.progress import Progress, Step
+from irl_opt.runtime.call import announce, outside_call
 from irl_opt.simulation.rollouts import sample_margins
 
 
-def targets(quick: bool, progress: Progress) -> list[Target]:
-    progress(Step("timing rollouts"))
+def targets(quick: bool) -> list[Target]:
+    announce("timing rollouts")
     rollouts = rollout_targets(quick)
-    _, parking, _ = mountain_car.recovered("parking", 0, quick, progress)
+    _, parking, _ = mountain_car.recovered("parking", 0, quick)
     inside, far = parking[mountain_car.INSIDE].min(), parking[mountain_car.FAR].max()
-    table, _ = continuous_grid.trials(0, quick, progress)
+    table, _ = continuous_grid.trials(0, quick)
     answers = table[table["returned"]]
     different, share = answers["different"].median(), answers["share"].median()
     seeds = f"median of {len(answers)} seeds, 15 rounds"
@@ -44,6 +44,7 @@ def targets(quick: bool, progress: Progress) -> list[Target]:
     ]
 
 
+@outside_call()  # A progress bar would add to the peak memory.
 def rollout_targets(quick: bool) -> list[Target]:
     """On the parking car, whose episodes do not end, so that every step is taken."""
     car = continuous.mountain_car("parking", cells=20 if quick else 120)

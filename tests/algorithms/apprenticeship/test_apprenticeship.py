@@ -10,7 +10,6 @@ import irl_opt as irl
 from irl_opt.algorithms.apprenticeship.apprentice import METHODS
 from irl_opt.bench.targets.apprenticeship import targets
 from irl_opt.model.policy import as_policy
-from irl_opt.runtime.progress import silent
 from irl_opt.tables import policy_frame, transitions_frame
 from tests.worlds import SOLVERS, experts, mdp_of, seeds, switch
 
@@ -265,4 +264,4 @@ def test_the_papers_figures_are_drawn(cli, tmp_path):
 
 
 def test_the_benchmark_runs():
-    assert all(0 < target.measured < np.inf for target in targets(True, silent))
+    assert all(0 < target.measured < np.inf for target in targets(True))
