@@ -103,8 +103,8 @@ class Logit(ABC):
         """A, of shape rows×A×columns. It is exactly 0 where only rounding sets actions apart."""
 
     @abstractmethod
-    def _reward_slopes(self, shares: Floats) -> tuple[Floats, float, float]:
-        """The gradient without mistakes: in the weights, the intercept and the discount."""
+    def _reward_slopes(self, shares: Floats) -> tuple[Floats, float]:
+        """The gradient without mistakes: in the weights, and in the intercept."""
 
     @abstractmethod
     def _curvature(self, columns: Ints, advantages: Floats, shares: Floats) -> Floats:
@@ -181,13 +181,11 @@ class Logit(ABC):
         return -float(np.vdot(shares, self.log_choices))
 
     def gradient(self, shares: Floats) -> Floats:
-        """The slope of the loss in every parameter, at the cost of one solve."""
+        """The slope of the loss in every parameter but the discount, at the cost of one solve."""
         deliberate = shares * self.deliberate
-        weights, intercept, discount = self._reward_slopes(deliberate)
+        weights, intercept = self._reward_slopes(deliberate)
         mistakes = deliberate.sum() - (1 - self.mistake_rate) * shares.sum()
-        return self.layout.vector(
-            weights=weights, intercept=intercept, mistakes=mistakes, discount=discount
-        )
+        return self.layout.vector(weights=weights, intercept=intercept, mistakes=mistakes)
 
     def scores(self, columns: Ints, advantages: Floats) -> Floats:
         """Rows×A×columns: the slope of log p."""
@@ -195,10 +193,6 @@ class Logit(ABC):
             return advantages
         r = self.deliberate[:, :, None]
         return np.where(self._is_mistakes(columns), 1 - self.mistake_rate - r, r * advantages)
-
-    def information(self, scores: Floats, shares: Floats) -> Floats:
-        """Fisher's information: the scores' covariance, summed over the decisions' states."""
-        return gram(scores, shares.sum(axis=1, keepdims=True) * self.choices)
 
     def hessian(self, columns: Ints, advantages: Floats, shares: Floats) -> Floats:
         """The curvature of the loss, in any parameters but the discount."""
@@ -229,52 +223,39 @@ class GeneralLogit(Logit):
     def of(
         cls, features: Features, parameters: Parameters, near: GeneralLogit | None = None
     ) -> GeneralLogit:
-        """By soft policy iteration, which starts from the policy of `near`.
-
-        Raises
-        ------
-        NoValuesError
-            If there is no discounting, and these parameters give the model no values.
-        """
+        """By soft policy iteration from the policy of `near`. It may raise a `NoValuesError`."""
         features = with_discount(features, parameters.discount)
         mdp = features.mdp
         reward = features.centred.reward(parameters.weights).reshape(mdp.n_states, -1)
         reward = np.broadcast_to(reward + parameters.intercept * ~mdp.terminal[:, None], mdp.shape)
-        chain = near.chain if near else Chain(mdp, uniform_policy(mdp))
+        chain, logs = (near.chain, near.logs) if near else _random_choice(mdp)
         if chain.mdp is not mdp:
             chain = Chain(mdp, chain.policy)
-        logs = near.log_policy if near else np.log(np.where(mdp.allowed, chain.policy, 1.0))
         iterate = (
             _soft_policy_iteration if mdp.criterion.always_has_values else _undiscounted_iteration
         )
         return cls(features, parameters, *iterate(reward, chain, logs))
 
     def at(self, parameters: Parameters) -> Logit:
-        """The expert of other parameters."""
         return GeneralLogit.of(self.features, parameters, self)
 
     @property
     def everywhere(self) -> Logit:
-        """This expert."""
         return self
 
     @property
     def allowed(self) -> Mask:
-        """The actions of each state."""
         return self.features.mdp.allowed
 
     @property
     def policy(self) -> Floats:
-        """π."""
         return self.chain.policy
 
     @property
     def log_policy(self) -> Floats:
-        """log π, with 0 for actions that are not allowed."""
         return self.logs
 
     def advantages(self, columns: Ints) -> Floats:
-        """A, of shape S×A×columns. It is exactly 0 where only rounding sets actions apart."""
         mdp, chain = self.features.mdp, self.chain
         own = self._direct_effects(columns)
         collected = np.asarray(chain.mixer @ own.reshape(mdp.allowed.size, -1))
@@ -291,14 +272,13 @@ class GeneralLogit(Logit):
         q[(np.abs(q) <= noise + noise[best][:, None]) | ~mdp.allowed[:, :, None]] = 0.0
         return np.asarray(q - np.einsum("sa,sak->sk", chain.policy, q)[:, None])
 
-    def _reward_slopes(self, shares: Floats) -> tuple[Floats, float, float]:
+    def _reward_slopes(self, shares: Floats) -> tuple[Floats, float]:
         features, mdp = self.features.centred, self.features.mdp
         adjoint = self._adjoint(shares)
         by_state = adjoint - shares.sum(axis=1)
         by_pair = adjoint @ self.chain.mixer - shares.ravel()
         weights = (by_pair if features.per_action else by_state) @ features.matrix
-        following = mdp.matrix @ self.values
-        return weights, float(by_state @ ~mdp.terminal), float(by_pair @ following)
+        return weights, float(by_state @ ~mdp.terminal)
 
     def _curvature(self, columns: Ints, advantages: Floats, shares: Floats) -> Floats:
         return gram(advantages, self._adjoint(shares)[:, None] * self.policy)
@@ -316,8 +296,8 @@ class GeneralLogit(Logit):
         """S×A×columns: what a unit of each parameter adds to Q while V stays as it is."""
         features, mdp = self.features.centred, self.features.mdp
         own = np.zeros((*mdp.shape, len(columns)))
-        if (weight := self.layout.is_weight(columns)).any():
-            table = features.matrix[:, columns[weight]].toarray()
+        if (weight := columns < self.layout.n_weights).any():
+            table = features.matrix.toarray()[:, columns[weight]]
             own[:, :, weight] = table.reshape(mdp.n_states, -1, table.shape[1])
         own[:, :, columns == self.layout.intercept] = ~mdp.terminal[:, None, None]
         if (discount := columns == self.layout.discount).any():
@@ -335,11 +315,17 @@ def with_discount(features: Features, gamma: float) -> Features:
     return replace(features, mdp=features.mdp.with_discount(discount_with(gamma, features.mdp)))
 
 
+def _random_choice(mdp: MDP) -> tuple[Chain, Floats]:
+    """The chain of the uniform policy, and the logarithms of its choices."""
+    policy = uniform_policy(mdp)
+    return Chain(mdp, policy), np.log(np.where(mdp.allowed, policy, 1.0))
+
+
 def _soft_policy_iteration(
     reward: Floats, chain: Chain, logs: Floats
 ) -> tuple[Floats, Floats, Chain]:
     """V, log π and the chain of π, from a policy's chain and the logarithms of its choices."""
-    mdp, values = chain.mdp, chain.values(reward - logs)
+    mdp, values = chain.mdp, chain.solve(chain.earned(reward - logs))
     for _ in range(MOST_SWEEPS):
         gain = chain.system.gain(values)
         excess = q_values(mdp, reward, values) - values[:, None]
@@ -396,11 +382,7 @@ def _is_finite(found: tuple[Floats, Floats, Chain]) -> bool:
 
 def _most_visited_state(mdp: MDP, reward: Floats) -> int:
     """Where the noisy expert of a discount just below 1 is most often, before any end."""
-    discounted = mdp.with_discount(1 - 1e-4)
-    chain = Chain(discounted, uniform_policy(mdp))
-    chain = _soft_policy_iteration(reward, chain, np.log(np.where(mdp.allowed, chain.policy, 1.0)))[
-        2
-    ]
+    *_, chain = _soft_policy_iteration(reward, *_random_choice(mdp.with_discount(1 - 1e-4)))
     return int((chain.solve(np.ones(mdp.n_states), transposed=True) * ~mdp.terminal).argmax())
 
 

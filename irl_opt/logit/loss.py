@@ -44,10 +44,8 @@ class LogitLoss:
     def at(self, point: Floats) -> LogitLoss | None:
         """At another point, or None if the expert has no values there."""
         layout, vector = self.logit.layout, point.copy()
-        if eta := point[layout.mistakes]:
-            vector[layout.mistakes] = np.log(np.expm1(eta))
-        else:
-            vector[layout.mistakes] = -np.inf
+        eta = point[layout.mistakes]
+        vector[layout.mistakes] = np.log(np.expm1(eta)) if eta else -np.inf
         try:
             return LogitLoss(self.logit.at_vector(vector), self.shares, point)
         except NoValuesError:
@@ -60,7 +58,7 @@ class LogitLoss:
 
     @cached_property
     def gradient(self) -> Floats:
-        """In every entry, at the cost of one solve."""
+        """In every entry but the discount, at the cost of one solve."""
         gradient = self.logit.gradient(self.shares)
         gradient[self.logit.layout.mistakes] = -np.vdot(self.shares, self._rate_scores)
         return gradient

@@ -13,51 +13,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, logit
 
-from irl_opt.numerics.arrays import Floats, Ints, Mask
+from irl_opt.numerics.arrays import Floats
 
 OTHER_NAMES = ("intercept", "mistake rate", "discount")
 """As users see the parameters that `Layout.others` locates."""
 
 
-@dataclass(frozen=True)
 class Layout:
-    """The position of each parameter in a flat vector."""
+    """The position of each parameter in a flat vector. `mistakes` holds a mistake's log odds."""
 
-    n_weights: int
-
-    @property
-    def weights(self) -> slice:
-        """The weights of the features, which come first."""
-        return slice(self.n_weights)
-
-    @property
-    def intercept(self) -> int:
-        """The reward of every step."""
-        return self.n_weights
-
-    @property
-    def mistakes(self) -> int:
-        """The log odds of a mistake."""
-        return self.n_weights + 1
-
-    @property
-    def discount(self) -> int:
-        """γ."""
-        return self.n_weights + 2
-
-    @property
-    def others(self) -> list[int]:
-        """The parameters of `OTHER_NAMES`, in that order."""
-        return [self.intercept, self.mistakes, self.discount]
-
-    @property
-    def size(self) -> int:
-        """The length of a vector."""
-        return self.n_weights + len(self.others)
-
-    def is_weight(self, positions: Ints) -> Mask:
-        """Which of these positions hold weights."""
-        return positions < self.n_weights
+    def __init__(self, n_weights: int) -> None:
+        self.n_weights, self.size = n_weights, n_weights + len(OTHER_NAMES)
+        self.weights, self.others = slice(n_weights), slice(n_weights, self.size)
+        self.intercept, self.mistakes, self.discount = range(n_weights, self.size)
 
     def vector(self, default: float = 0.0, **entries: ArrayLike) -> Floats:
         """A vector with the entries that are named, and `default` in all others."""
@@ -100,7 +68,7 @@ class Parameters:
         """The share of decisions that are mistakes."""
         return float(expit(self.mistake_log_odds))
 
-    @property
+    @cached_property
     def layout(self) -> Layout:
         """That of `vector`."""
         return Layout(len(self.weights))
@@ -108,11 +76,6 @@ class Parameters:
     @cached_property
     def vector(self) -> Floats:
         """All parameters in one array, which is read-only."""
-        vector = self.layout.vector(
-            weights=self.weights,
-            intercept=self.intercept,
-            mistakes=self.mistake_log_odds,
-            discount=self.discount,
-        )
+        vector = np.append(self.weights, (self.intercept, self.mistake_log_odds, self.discount))
         vector.flags.writeable = False
         return vector

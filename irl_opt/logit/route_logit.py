@@ -104,13 +104,7 @@ class Routes:
         return frame.assign(reward=np.asarray(self.by_link @ weights)[links])
 
     def logit(self, parameters: Parameters) -> RouteLogit:
-        """The driver of these parameters, whose discount is 1.
-
-        Raises
-        ------
-        NoValuesError
-            If the trips to some destination would never end.
-        """
+        """The driver of these parameters, whose discount is 1, or a `NoValuesError`."""
         rewards = np.asarray(self.by_link @ parameters.weights) + parameters.intercept
         try:
             blocks = solve_network(self.network, np.where(self.used, rewards, -np.inf))
@@ -141,24 +135,20 @@ class RouteLogit(Logit):
     """A cache for `_slopes`, which `with_mistake_rate` shares."""
 
     def at(self, parameters: Parameters) -> Logit:
-        """The driver of other parameters."""
         return self.routes.logit(parameters)
 
     @property
     def everywhere(self) -> Logit:
-        """The same driver, with a row of each table for every state."""
         if len(self.routes.states) == (n := self.features.mdp.n_states):
             return self
         return replace(self, routes=replace(self.routes, states=np.arange(n)))
 
     @property
     def allowed(self) -> Mask:
-        """The actions of each row."""
         return self.routes.allowed
 
     @cached_property
     def log_policy(self) -> Floats:
-        """log π, with 0 for actions that are not allowed."""
         return self.routes.table(self._logs)
 
     @cached_property
@@ -172,11 +162,9 @@ class RouteLogit(Logit):
 
     @cached_property
     def policy(self) -> Floats:
-        """π."""
         return self.routes.table(np.exp(self._logs))
 
     def advantages(self, columns: Ints) -> Floats:
-        """A, of shape rows×A×columns. It is exactly 0 where only rounding sets actions apart."""
         links, _, there = self.routes.pairs
         entries, chances = self.routes.entries, self.policy.take(self.routes.entries)
         n_rows, n_actions = self.allowed.shape
@@ -204,18 +192,13 @@ class RouteLogit(Logit):
         visits[ends] = trips
         return np.asarray(visits.T[known].clip(0))
 
-    def _reward_slopes(self, shares: Floats) -> tuple[Floats, float, float]:
-        links, _, there = self.routes.pairs
-        heads, seen = self.routes.network.heads, shares.take(self.routes.entries)
-        surplus = -np.bincount(links, seen, len(heads))
-        discount = -float(seen @ self._values.ravel()[there])
+    def _reward_slopes(self, shares: Floats) -> tuple[Floats, float]:
+        links, seen = self.routes.pairs[0], shares.take(self.routes.entries)
+        surplus = -np.bincount(links, seen, len(self.rewards))
         for block, potentials in self._potentials(shares):
-            values = self._values[:, block.goals]
             for chunk in block.chunks:
-                flows = block.flows(potentials, chunk)
-                surplus[chunk] += flows.sum(axis=1)
-                discount += float(np.vdot(flows, values[heads[chunk]]))
-        return surplus @ self.routes.by_link, float(surplus.sum()), discount
+                surplus[chunk] += block.flows(potentials, chunk).sum(axis=1)
+        return surplus @ self.routes.by_link, float(surplus.sum())
 
     def _curvature(self, columns: Ints, advantages: Floats, shares: Floats) -> Floats:
         network, k = self.routes.network, len(columns)

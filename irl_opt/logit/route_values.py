@@ -89,12 +89,9 @@ class Block:
 
 
 def solve_network(network: Network, rewards: Floats) -> list[Block]:
-    """Blocks that hold each destination once. A link that no trip can take has the reward −∞.
+    """Blocks that hold each destination once, or an `EndlessTripsError`.
 
-    Raises
-    ------
-    EndlessTripsError
-        If the trips to some destination have no values.
+    A link that no trip can take has the reward −∞.
     """
     shared = _shared_block(network, rewards)
     rest = np.setdiff1d(np.arange(len(network.destinations)), [x.goals for x in shared])

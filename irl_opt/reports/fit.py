@@ -16,10 +16,7 @@ from irl_opt.algorithms.fit.estimates import Fitted
 from irl_opt.algorithms.fit.result import Fit
 from irl_opt.model.logs.estimation import EstimatedMDP
 from irl_opt.reports.document import Report, Section, counted
-from irl_opt.reports.findings import (
-    model_facts,
-    reward_record,
-)
+from irl_opt.reports.findings import model_facts, reward_record
 from irl_opt.reports.fit_verdicts import verdicts
 from irl_opt.reports.outputs import Outputs
 from irl_opt.runtime.results import outputs_of
@@ -207,9 +204,8 @@ def _facts(fit: Fitted) -> dict[str, Any]:
     mdp, counts, log = fit.mdp, fit.decisions.counts(), fit.decisions.log
     data = "a policy"
     if log is not None:
-        data = (
-            f"{counted(int(counts.sum()), 'decision')} of {counted(len(log.episodes), 'episode')}"
-        )
+        decisions = counted(int(counts.sum()), "decision")
+        data = f"{decisions} of {counted(len(log.episodes), 'episode')}"
     seen = f"{counts.any(axis=1).sum():,} of {counted(int((~mdp.terminal).sum()), 'state')}"
     facts: dict[str, Any] = {**model_facts(fit.solution.features.mdp), "data": f"{data}, in {seen}"}
     if fit.problem.constraints:
@@ -227,11 +223,8 @@ def _facts(fit: Fitted) -> dict[str, Any]:
 
 def _rounded(table: pd.DataFrame) -> pd.DataFrame:
     """Four digits, which is more than sampled data support."""
-    figures = [
-        name
-        for name in table.select_dtypes(float)
-        if name not in ("name", "state", "action", "episode")
-    ]
+    labels = ("name", "state", "action", "episode")
+    figures = [name for name in table.select_dtypes(float) if name not in labels]
     table = table.assign(**{str(x): table[x].map(_four_digits) for x in figures})
     return table.rename(columns=lambda name: name.replace("_", " "))
 
@@ -245,17 +238,8 @@ def _four_digits(value: float) -> Decimal | float:
 def _record(assessment: Assessment, ratios: Ratios) -> dict[str, Any]:
     fit, mdp = assessment.fit, assessment.fit.mdp
     tests = {"discount_test": assessment.discount_test, "spread_test": assessment.spread_test}
-    fields = (
-        "converged",
-        "separated",
-        "stop_reason",
-        "l1",
-        "intercept",
-        "mistake_rate",
-        "discount",
-        "log_likelihood",
-        "objective",
-    )
+    estimates = ("l1", "intercept", "mistake_rate", "discount", "log_likelihood", "objective")
+    fields = ("converged", "separated", "stop_reason", *estimates)
     return reward_record(fit.solution, fit.to_frame()) | {
         **{name: getattr(fit, name) for name in fields},
         "weights": assessment.intervals.reset_index(),

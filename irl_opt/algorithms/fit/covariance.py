@@ -47,24 +47,27 @@ class Scores:
         counts = decisions.counts()
         found = directions(fitter, logit, counts)
         advantages = logit.advantages(found.columns)
-        by_pair = logit.scores(found.columns, advantages)
-        return cls(
-            logit, decisions, found, by_pair, logit.hessian(found.columns, advantages, counts)
-        )
+        hessian = logit.hessian(found.columns, advantages, counts)
+        return cls(logit, decisions, found, logit.scores(found.columns, advantages), hessian)
 
     @property
     def columns(self) -> Ints:
         return self.directions.columns
 
     @cached_property
-    def information(self) -> Floats:
-        return self.logit.information(self.by_pair, self.decisions.counts())
+    def inverse_information(self) -> Floats | None:
+        """Of Fisher's information: the scores' covariance, summed over the decisions' states."""
+        return self.inverse(gram(self.by_pair, self.expected))
+
+    @property
+    def expected(self) -> Floats:
+        """The counts that the model expects in the states that were seen."""
+        return np.asarray(self.decisions.counts().sum(axis=1, keepdims=True) * self.logit.choices)
 
     def inverse(self, matrix: Floats) -> Floats | None:
         """Within the directions that are allowed and identified. None if it is singular there."""
         basis = self.directions.identified / self.directions.units[:, None]
-        within = basis.T @ matrix @ basis
-        values, vectors = np.linalg.eigh(within)
+        values, vectors = np.linalg.eigh(basis.T @ matrix @ basis)
         if len(values) and values[0] <= 1e-15 * values[-1]:
             return None
         root = basis @ vectors / np.sqrt(values)
@@ -106,7 +109,7 @@ class Covariance:
             bread = scores.inverse(gram(scores.by_pair, scores.decisions.counts()))
         elif (bread := scores.inverse(scores.hessian)) is None:
             # Against a bound, the loss need not curve upwards.
-            bread = scores.inverse(scores.information)
+            bread = scores.inverse_information
         if bread is None:
             return None
         if errors != "clustered":
@@ -116,10 +119,8 @@ class Covariance:
         by_cluster = scores.by_cluster(influence)
         sandwich = by_cluster.T @ by_cluster * len(by_cluster) / (len(by_cluster) - 1)
         clustered = (n >= 2) & (sandwich.diagonal() >= 1e-4 * bread.diagonal())
-        matrix = sandwich * np.outer(clustered, clustered) + bread * np.outer(
-            ~clustered, ~clustered
-        )
-        return cls(scores, bread, matrix, clustered)
+        both, neither = np.outer(clustered, clustered), np.outer(~clustered, ~clustered)
+        return cls(scores, bread, sandwich * both + bread * neither, clustered)
 
     def degrees_of_freedom(self, combinations: Floats) -> Floats:
         """For each column of coefficients on the parameters."""

@@ -15,7 +15,7 @@ import numpy as np
 
 from irl_opt.algorithms.fit.directions import Directions
 from irl_opt.algorithms.fit.optimiser.newton import proximal_newton
-from irl_opt.algorithms.fit.optimiser.objective import Objective, Search, check_time, negligible
+from irl_opt.algorithms.fit.optimiser.objective import Objective, Search, negligible
 from irl_opt.algorithms.fit.optimiser.quasi_newton import quasi_newton
 from irl_opt.algorithms.fit.programs import last_program, with_auxiliary_variables
 from irl_opt.language.constraint import Constraint
@@ -59,20 +59,6 @@ class Descent:
     @property
     def converged(self) -> bool:
         return self.search.converged
-
-    @property
-    def cut_short(self) -> bool:
-        """Whether it stopped at a limit of rounds that is below the usual one."""
-        return not _has_ended(self.search)
-
-    @property
-    def rounds(self) -> list[dict[str, float]]:
-        """The rows of `Fit.history`."""
-        names = ("round", "objective", "log_likelihood", "possible_gain", "step")
-        return [
-            dict(zip(names, (i, x.objective, -x.loss, x.possible_gain, x.step), strict=True))
-            for i, x in enumerate(self.search.rounds, 1)
-        ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,30 +133,21 @@ class Fitter:
             search = self._minimise(objective, first, max_rounds)
         return Descent(search, l1, objective.value(search.loss), separated)
 
-    def check(self, descent: Descent, max_rounds: int) -> tuple[Descent, Solution]:
-        """Solve the last linear program. While it shows a gain, the descent goes on."""
+    def check(self, descent: Descent) -> tuple[Descent, Solution]:
+        """Solve the last linear program. The descent has converged only if that shows no gain."""
         objective, search = self._objective(descent.l1), descent.search
         diagonal = not self.hessian_fits or (self.has_many_weights and self.region.is_box)
-        while True:
-            loss, value = search.loss, objective.value(search.loss)
-            solution, gain = last_program(loss, objective, self.constraints, diagonal=diagonal)
-            if not search.converged or gain <= negligible(value):
-                break
-            search = self._minimise(objective, replace(search, converged=False), max_rounds)
-            if objective.value(search.loss) >= value:
-                search = replace(search, converged=False)
-        gain += (solution.certificate.gap or 0.0) * max(value, 1.0)
-        last = search.rounds[-1]._replace(possible_gain=gain)
-        search = replace(search, rounds=(*search.rounds[:-1], last))
-        return replace(descent, search=search, objective=value), solution
+        solution, gain = last_program(search.loss, objective, self.constraints, diagonal=diagonal)
+        converged = search.converged and gain <= negligible(descent.objective)
+        gain += (solution.certificate.gap or 0.0) * max(descent.objective, 1.0)
+        rounds = (*search.rounds[:-1], search.rounds[-1]._replace(possible_gain=gain))
+        search = replace(search, rounds=rounds, converged=converged)
+        return replace(descent, search=search), solution
 
     def is_perfect(self, logit: Logit, counts: Floats) -> bool:
         """Whether every decision took the one likeliest action."""
         choice = logit.allowed.sum(axis=1, keepdims=True) > 1
         return bool((likeliest(logit.policy)[(counts > 0) & choice] == 1).all())
-
-    def check_time(self) -> None:
-        check_time()
 
     def _objective(self, l1: float, slack: float = 0.0) -> Objective:
         # A fixed weight is a constant, and has no penalty.
@@ -213,7 +190,7 @@ class Fitter:
             (logit.policy > IMPOSSIBLE_TOL) | (shares * logit.deliberate > IMPOSSIBLE_TOL)
         )
         at_start = possible | seen & (start.policy > IMPOSSIBLE_TOL)
-        if not _has_ended(search) or (possible == at_start).all():
+        if not has_ended(search) or (possible == at_start).all():
             return False
         if not (search.converged and self.hessian_fits):
             return not search.converged
@@ -247,14 +224,14 @@ class Fitter:
         return beyond if beyond.converged and gain > 100 * negligible(value) else None
 
 
-def _has_ended(search: Search[LogitLoss]) -> bool:
+def has_ended(search: Search[LogitLoss]) -> bool:
     """Whether more rounds are of no use."""
     return search.converged or search.stalled or len(search.rounds) >= MOST_ROUNDS
 
 
 def _diverges(search: Search[LogitLoss]) -> bool:
     """Whether steps gain nothing more, and yet still change some log probability much."""
-    if not _has_ended(search) or search.previous is None:
+    if not has_ended(search) or search.previous is None:
         return False
     before, after = search.previous.logit.log_policy, search.loss.logit.log_policy
     visible = search.loss.shares.any(axis=1, keepdims=True) & (before > np.log(EPSILON))

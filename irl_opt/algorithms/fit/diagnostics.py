@@ -69,21 +69,18 @@ class SpreadTest:
 
 def discount_test(scores: Scores) -> DiscountTest | None:
     """None where the weights can mimic any other discount, or the discount changes no choice."""
-    logit, counts = scores.logit, scores.decisions.counts()
-    if (inverse := scores.inverse(scores.information)) is None:
+    logit, counts, expected = scores.logit, scores.decisions.counts(), scores.expected
+    if (inverse := scores.inverse_information) is None:
         return None
     column = np.array([logit.layout.discount])
     own = logit.scores(column, logit.advantages(column))
-    expected = counts.sum(axis=1, keepdims=True) * logit.choices
     shared = np.einsum("sa,sak->k", expected * own[:, :, 0], scores.by_pair)
     residual = own - (scores.by_pair @ (inverse @ shared))[:, :, None]
     variance = float(np.vdot(expected, residual**2))
     if variance <= 1e-14 * np.vdot(expected, own**2):
         return None
-    slope, n = (
-        float(np.vdot(counts, residual)),
-        max(float(scores.effective_clusters(residual)[0]), 2.0),
-    )
+    slope = float(np.vdot(counts, residual))
+    n = max(float(scores.effective_clusters(residual)[0]), 2.0)
     if logit.parameters.discount == (1 if slope > 0 else 0):
         slope = 0.0  # No discount lies on that side.
     clustered = max(float((scores.by_cluster(residual) ** 2).sum()) * n / (n - 1), 1e-4 * variance)
@@ -98,7 +95,7 @@ def spread_test(scores: Scores) -> SpreadTest | None:
 
     The scores of an episode with a reward of its own share a sign, which inflates their variance.
     """
-    inverse = scores.inverse(scores.information)
+    inverse = scores.inverse_information
     if inverse is None or not inverse.size or scores.decisions.clusters.shape[0] < 2:
         return None
     # Test the scores and their influence on the estimates: correlated features can hide either.
@@ -117,7 +114,7 @@ def spread_test(scores: Scores) -> SpreadTest | None:
 
 def constraints_are_rejected(scores: Scores) -> bool:
     """Whether the likelihood clearly rises beyond an inequality that binds: the score test."""
-    if (inverse := scores.inverse(scores.information)) is None:
+    if (inverse := scores.inverse_information) is None:
         return False
     slope: Floats = np.einsum("sa,sak->k", scores.decisions.counts(), scores.by_pair)
     slope[scores.columns == scores.logit.layout.mistakes] = 0.0

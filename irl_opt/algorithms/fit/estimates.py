@@ -107,7 +107,7 @@ class Fitted(Estimate, Inference):
         """The best log-likelihood per decision at each discount that was tried, if any was."""
         if (profile := self._maximum.profile) is None:
             return None
-        scores = [fit.rounds[-1]["log_likelihood"] for fit in profile.fits]
+        scores = [-fit.search.loss.value for fit in profile.fits]
         return pd.DataFrame({"discount": profile.discounts, "log_likelihood": scores})
 
     @property
@@ -123,7 +123,7 @@ class Fitted(Estimate, Inference):
     @property
     def log_likelihood(self) -> float:
         """Per decision."""
-        return self._maximum.descent.rounds[-1]["log_likelihood"]
+        return -self._maximum.descent.search.loss.value
 
     @property
     def objective(self) -> float:
@@ -143,12 +143,14 @@ class Fitted(Estimate, Inference):
     @property
     def history(self) -> pd.DataFrame:
         """A row for each round of the final descent."""
-        return pd.DataFrame(list(self._maximum.descent.rounds))
+        rounds = pd.DataFrame(list(self._maximum.descent.search.rounds))
+        rounds.insert(0, "round", rounds.index + 1)
+        return rounds.assign(loss=-rounds["loss"]).rename(columns={"loss": "log_likelihood"})
 
     @property
     def stop_reason(self) -> str:
         """In words."""
         if not self.converged:
-            return f"it reached max_rounds = {len(self._maximum.descent.rounds):,}"
+            return f"it reached max_rounds = {len(self.history):,}"
         kept = "; the data are separated, so only the penalty or a constraint keeps weights finite"
         return "no step improves the penalised likelihood" + kept * self.separated

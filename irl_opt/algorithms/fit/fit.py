@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
+from math import inf
 from typing import Literal
 
 from irl_opt.algorithms.fit.descent import MOST_ROUNDS, Fitter
@@ -96,8 +97,13 @@ def fit(
         At the time limit, or if the fit does not settle and `max_rounds` was not given.
     """
     mdp = as_mdp(mdp, "fit")
-    given = _choices(mdp, l1, intercept, mistakes, discount)
-    rounds = MOST_ROUNDS if max_rounds is None else count(max_rounds, "max_rounds")
+    given = Choices(
+        l1=_number_or_auto(l1, "l1"),
+        intercept=None if intercept is True else _number_or_auto(intercept, "intercept", -inf),
+        mistake_rate=_mistake_rate(mistakes),
+        discount=_gamma(mdp, discount),
+        max_rounds=MOST_ROUNDS if max_rounds is None else count(max_rounds, "max_rounds"),
+    )
     checked = as_features(mdp, features)
     _check_size(len(checked.names), MOST_WEIGHTS, "")
     constraints = Problem(mdp, features=checked).subject_to(subject_to).constraints
@@ -110,44 +116,38 @@ def fit(
     if not region.is_box:
         where = f" on {mdp!r} under side constraints that are more than bounds"
         _check_size(len(checked.names), fitter.most_dense_weights, where)
-    found = select(fitter, decisions, given, rounds)
-    descent, last = found.fitter.check(found.descent, rounds)
+    found = select(fitter, decisions, given)
+    descent, last = found.fitter.check(found.descent)
     if not descent.converged and max_rounds is None:
         raise SolverError(
-            f"the likelihood did not settle in {len(descent.rounds)} rounds; try a larger l1 or "
-            "fewer features"
+            f"the likelihood did not settle in {len(descent.search.rounds)} rounds; try a larger "
+            "l1 or fewer features"
         )
     solution = replace(last, point=replace(last.point, weights=descent.logit.weights))
     return Fit(solution, decisions, seed, checked, replace(found, descent=descent))
 
 
-def _choices(
-    mdp: MDP,
-    l1: float | str,
-    intercept: float | str,
-    mistakes: float | str,
-    discount: Discount | Literal["estimate"] | None,
-) -> Choices:
-    def given(value: float | str, what: str, least: float = 0.0) -> float | None:
-        if not isinstance(value, str):
-            return number(value, what, least=least)
-        if value != "auto":
-            raise InputError(f"{what} must be 'auto' or a number, not {value!r}")
-        return None
+def _number_or_auto(value: float | str, what: str, least: float = 0.0) -> float | None:
+    if not isinstance(value, str):
+        return number(value, what, least=least)
+    if value != "auto":
+        raise InputError(f"{what} must be 'auto' or a number, not {value!r}")
+    return None
 
-    rate = FIRST_RATE if mistakes is True else given(mistakes, "mistakes")
+
+def _mistake_rate(mistakes: float | str) -> float | None:
+    rate = FIRST_RATE if mistakes is True else _number_or_auto(mistakes, "mistakes")
     if rate is not None and rate >= 1:
         raise InputError(f"mistakes is a share of the decisions, so it is below 1, not {rate:g}")
+    return rate
+
+
+def _gamma(mdp: MDP, discount: Discount | Literal["estimate"] | None) -> float | None:
     if isinstance(discount, str) and discount not in ("estimate", "average"):
         raise InputError(f"discount must be 'estimate' or a number, or 'average', not {discount!r}")
-    if discount is not None and discount != "estimate":
-        mdp = mdp.with_discount(discount)
-    return Choices(
-        given(l1, "l1"),
-        None if intercept is True else given(intercept, "intercept", -float("inf")),
-        rate,
-        None if discount == "estimate" else mdp.gamma,
-    )
+    if discount == "estimate":
+        return None
+    return (mdp if discount is None else mdp.with_discount(discount)).gamma
 
 
 def _check_size(n_weights: int, most: int, where: str) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from irl_opt.algorithms.fit.descent import MOST_ROUNDS, ROUGH, Descent, Fitter
+from irl_opt.algorithms.fit.descent import MOST_ROUNDS, ROUGH, Descent, Fitter, has_ended
 from irl_opt.algorithms.fit.discount import FIRST, Profile, profile_discount
 from irl_opt.algorithms.fit.identification import intercept_matters, smallest
 from irl_opt.algorithms.fit.programs import smallest_weights
@@ -36,6 +36,7 @@ class Choices:
     """Where the fit starts, if the fitter estimates it in any case."""
     discount: float | None
     """γ, which is 1 for the average too."""
+    max_rounds: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +68,7 @@ def maximise(
         profile = profile_discount(fitter, counts, l1, start, max_rounds, fine=True)
         descent = profile.best
         # Fits that were cut short cannot be compared, so the best discount is then in doubt.
-        if any(fit.cut_short for fit in profile.fits):
+        if not all(has_ended(fit.search) for fit in profile.fits):
             descent = replace(descent, search=replace(descent.search, converged=False))
     else:
         announce("fitting")
@@ -75,7 +76,7 @@ def maximise(
     return Maximum(fitter, smallest(fitter, descent, counts), profile)
 
 
-def select(fitter: Fitter, decisions: Decisions, given: Choices, max_rounds: int) -> Maximum:
+def select(fitter: Fitter, decisions: Decisions, given: Choices) -> Maximum:
     """The fit with what is given, and with whatever else the data clearly call for."""
     counts, mdp = decisions.counts(), decisions.mdp
     parameters = Parameters.of(
@@ -89,26 +90,21 @@ def select(fitter: Fitter, decisions: Decisions, given: Choices, max_rounds: int
         # Start with an intercept that cancels the entropy of choosing at random.
         entropy = np.log(mdp.allowed.sum(axis=1)[~mdp.terminal]).mean()
         start = costly_start(fitter, replace(parameters, intercept=-entropy))
-        found = _select(replace(fitter, intercept=True), start, decisions, given, max_rounds)
+        found = _select(replace(fitter, intercept=True), start, decisions, given)
         # The start may have reached terminal states that the fitted expert all but never does.
         if found.descent.separated or intercept_matters(fitter, found.descent.logit, counts):
             return found
     start = valid_start(fitter, parameters, counts)
-    return _select(fitter, start, decisions, given, max_rounds)
+    return _select(fitter, start, decisions, given)
 
 
-def _select(
-    fitter: Fitter,
-    start: Logit,
-    decisions: Decisions,
-    given: Choices,
-    max_rounds: int,
-) -> Maximum:
+def _select(fitter: Fitter, start: Logit, decisions: Decisions, given: Choices) -> Maximum:
+    """Choose the penalty, and then whether to estimate a rate of mistakes."""
     counts = decisions.counts()
 
     def best(fitter: Fitter, l1: float, start: Logit) -> Maximum:
         estimate = given.discount is None
-        return maximise(fitter, counts, l1, start, discount=estimate, max_rounds=max_rounds)
+        return maximise(fitter, counts, l1, start, discount=estimate, max_rounds=given.max_rounds)
 
     l1, search, folds = given.l1 or 0.0, None, list[Fold]()
     n_weights = int(np.count_nonzero(~fitter.region.fixed))

@@ -37,13 +37,7 @@ def costly_start(fitter: Fitter, parameters: Parameters) -> Logit:
 
 
 def valid_start(fitter: Fitter, parameters: Parameters, counts: Floats) -> Logit:
-    """An expert with values whose parameters differ from these in the weights alone.
-
-    Raises
-    ------
-    InputError
-        If none is found.
-    """
+    """An expert with values, whose parameters differ from these in the weights alone."""
     mdp = fitter.features.mdp
     try:
         return fitter.logit(parameters)

@@ -17,6 +17,7 @@ from scipy.special import ndtri, stdtrit
 
 from irl_opt.algorithms.fit.covariance import Covariance
 from irl_opt.algorithms.fit.descent import Fitter
+from irl_opt.algorithms.fit.optimiser.objective import check_time
 from irl_opt.algorithms.fit.selection import HIGH_RATE, Maximum
 from irl_opt.algorithms.inference.intervals import TAILS
 from irl_opt.errors import SolverError
@@ -124,7 +125,7 @@ class _Profile:
             region = replace(region.whole, lower=lower, upper=upper)
             fitter = replace(self.fitter, constraints=(), region=region)
             return _refit(fitter, self.counts, start).loss(self.counts) <= self.most_loss
-        self.fitter.check_time()
+        check_time()
         return False
 
 

@@ -46,6 +46,14 @@ def test_a_rate_that_falls_to_nearly_zero_on_the_way_comes_back():
     assert resumed.objective == pytest.approx(best.objective, abs=1e-8)
 
 
+def test_the_last_program_refuses_a_descent_that_stopped_early():
+    mdp, log, features = noisy(0)
+    best = irl.fit(mdp, log, features=features, mistakes=False)
+    fitter, start = best._maximum.fitter, best._logit.changed(weights=np.zeros(3))
+    early = fitter.fit(log.counts(), 0.0, start, rough=True, slack=1e6)
+    assert early.converged and not fitter.check(early)[0].converged
+
+
 @pytest.mark.parametrize("seed", [4, 9])
 def test_a_policy_with_a_few_wrong_actions_has_a_fit(seed):
     world, rng = irl.examples.apprenticeship_grid(16), np.random.default_rng(seed)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
+from irl_opt.algorithms.fit.optimiser import quadratic
 from irl_opt.algorithms.fit.optimiser.newton import proximal_newton
 from irl_opt.algorithms.fit.optimiser.objective import Objective, Search
 from irl_opt.algorithms.fit.optimiser.quasi_newton import quasi_newton
@@ -66,3 +67,16 @@ def test_a_row_that_binds_beside_one_with_a_huge_slack(units):
     rows = [[1, 0, 0, 1], [1, 1, 0, 0]]
     found = minimum(proximal_newton, units, 0.0, np.full(4, np.inf), rows, [1, 1e12])
     assert found == pytest.approx([0, -1, 0.1, 1], abs=1e-6)
+
+
+def test_a_program_that_piqp_fails_on_is_followed_by_one_in_a_smaller_trust_region(monkeypatch):
+    solve, failures = quadratic._solve_by_piqp, []
+
+    def fail_in_the_first_region(hessian, linear, region):
+        if region.upper[0] == quadratic.RADIUS:
+            return failures.append(region)
+        return solve(hessian, linear, region)
+
+    monkeypatch.setattr(quadratic, "_solve_by_piqp", fail_in_the_first_region)
+    found = minimum(proximal_newton, np.ones(4), 0.0, np.full(4, np.inf), [[1, 0, 0, 1]], [1])
+    assert failures and found == pytest.approx([0, -1, 0.1, 1], abs=1e-6)

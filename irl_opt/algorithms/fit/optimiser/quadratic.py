@@ -88,25 +88,14 @@ class QuadraticModel:
         """The variables are d, then the region's auxiliary variables, then t."""
         region, n = self._scaled_region(objective.region, radius), len(self.columns)
         cost = objective.penalty[self.columns] / self.scales
-        penalised, width = np.flatnonzero(cost), len(region.lower)
-        size = width + len(penalised)
-        # No step reaches a kink that lies beyond the radius, so it may as well lie at the radius.
-        z = (self.center[self.columns] * self.scales)[penalised].clip(-radius, radius)
-        d, t = selector(penalised, size), selector(np.arange(width, size), size)
-        rows = region.rows @ selector(np.arange(width), size)
-        # |t| ≤ radius at the optimum. Without a bound, a t that costs little would drift far off.
-        limit, unbounded = np.full(len(penalised), 2 * radius), np.full(len(penalised), np.inf)
-        with_penalty = Region(
-            np.r_[region.lower, -unbounded],
-            np.r_[region.upper, limit],
-            csr(sparse.vstack([rows, t - d, t + d])),
-            np.r_[region.row_lower, z - np.abs(z), -z - np.abs(z)],
-            np.r_[region.row_upper, unbounded, unbounded],
-        )
-        upper_half = np.triu((self.axes.T * self.curvature) @ self.axes)
-        hessian = csr(sparse.block_diag([upper_half, csr((size - n, size - n))]))
-        linear = np.r_[self.gradient, np.zeros(width - n), cost[penalised]]
-        answer = _solve_by_piqp(hessian, linear, with_penalty)
+        penalised = np.flatnonzero(cost)
+        linear = np.r_[self.gradient, np.zeros(len(region.lower) - n), cost[penalised]]
+        if len(penalised):
+            z = (self.center[self.columns] * self.scales)[penalised]
+            region = _with_penalty(region, penalised, z, radius)
+        hessian = sparse.csc_matrix(np.triu((self.axes.T * self.curvature) @ self.axes))
+        hessian.resize((len(linear), len(linear)))
+        answer = _solve_by_piqp(hessian, linear, region)
         return None if answer is None else answer[:n]
 
     def _scaled_region(self, region: Region, radius: float) -> Region:
@@ -133,6 +122,23 @@ class QuadraticModel:
         )
 
 
+def _with_penalty(region: Region, penalised: Ints, z: Floats, radius: float) -> Region:
+    """The region with a column t and two rows for each penalised entry, whose value is z."""
+    width, size = len(region.lower), len(region.lower) + len(z)
+    # No step reaches a kink that lies beyond the radius, so it may as well lie at the radius.
+    z = z.clip(-radius, radius)
+    d, t = selector(penalised, size), selector(np.arange(width, size), size)
+    # |t| ≤ radius at the optimum. Without a bound, a t that costs little would drift far off.
+    limit, unbounded = np.full(len(z), 2 * radius), np.full(len(z), np.inf)
+    return Region(
+        np.r_[region.lower, -unbounded],
+        np.r_[region.upper, limit],
+        csr(sparse.vstack([region.rows @ selector(np.arange(width), size), t - d, t + d])),
+        np.r_[region.row_lower, z - np.abs(z), -z - np.abs(z)],
+        np.r_[region.row_upper, unbounded, unbounded],
+    )
+
+
 def _column_units(rows: Sparse, first: Floats, sides: Floats) -> Floats:
     """The units of the first columns, and then one for each auxiliary variable.
 
@@ -150,7 +156,9 @@ def _column_units(rows: Sparse, first: Floats, sides: Floats) -> Floats:
     return units
 
 
-def _solve_by_piqp(hessian: Sparse, linear: Floats, region: Region) -> Floats | None:
+def _solve_by_piqp(
+    hessian: sparse.csc_matrix[np.float64], linear: Floats, region: Region
+) -> Floats | None:
     """Minimise linear·x + ½ xᵀHx in the region, given the upper triangle of H."""
     import piqp  # Only a fit with a penalty, a constraint or a long step needs it.
 
@@ -161,7 +169,7 @@ def _solve_by_piqp(hessian: Sparse, linear: Floats, region: Region) -> Floats | 
     solver.settings.iterative_refinement_always_enabled = True
     equal = region.row_lower == region.row_upper
     solver.setup(
-        sparse.csc_matrix(hessian),
+        hessian,
         linear,
         sparse.csc_matrix(region.rows[equal]),
         region.row_lower[equal],
