@@ -32,11 +32,6 @@ DENSE_UP_TO = 250_000
 """Entries, up to which a correction is found by a dense method."""
 
 
-def reduced_cost_sizes(program: LinearProgram, duals: Floats) -> Floats:
-    """For each column, the sum of the sizes of the terms of its reduced cost."""
-    return np.asarray(np.abs(program.cost) + np.abs(duals) @ abs(program.matrix))
-
-
 def usable_duals(program: LinearProgram, x: Floats, duals: Floats) -> Floats:
     """The duals, without those of rows that are far from binding on the side they point at."""
     slack = np.abs(np.where(duals > 0, program.row_lower, program.row_upper) - program.matrix @ x)
@@ -122,7 +117,7 @@ class _BoundAt:
         """The reduced costs, the sizes of their terms, and which are only rounding error."""
         program = self.program
         reduced = program.reduced_costs(duals)
-        parts = reduced_cost_sizes(program, duals)
+        parts = np.asarray(np.abs(program.cost) + np.abs(duals) @ abs(program.matrix))
         far = np.abs(np.where(reduced > 0, program.lower, program.upper) - self.x) > DISTANT_BOUND
         # A small reduced cost that points at a near bound is charged in full, if its sign is sure.
         limit = np.where(far, ROUNDING * (parts + MIN_TERMS), SUM_ROUNDING * parts)

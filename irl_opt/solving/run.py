@@ -18,7 +18,6 @@ from irl_opt.lp.duality import (
     DISTANT_BOUND,
     balanced_duals,
     lower_bound,
-    reduced_cost_sizes,
     usable_duals,
 )
 from irl_opt.lp.program import LinearProgram
@@ -27,7 +26,7 @@ from irl_opt.lp.result import RawResult, Status
 from irl_opt.lp.session import CrashError, Session
 from irl_opt.numerics.arrays import Floats, largest
 from irl_opt.numerics.scale import SCALE_GAP
-from irl_opt.numerics.tolerances import CONSTANT_SHARE, SUM_ROUNDING, TOLERANCE
+from irl_opt.numerics.tolerances import CONSTANT_SHARE, TOLERANCE
 from irl_opt.solving.attempt import Attempt, summed
 from irl_opt.solving.routes import Route
 from irl_opt.solving.solution import Solution
@@ -36,7 +35,7 @@ from irl_opt.verify.claims import objective_at, violations
 
 MAX_ROUNDS = 500
 """Of adding rows on demand."""
-MAX_SOLVES = 5
+MAX_SOLVES = 3
 """Of one problem on one route: the first, and the corrections to it."""
 
 
@@ -72,7 +71,6 @@ class Run:
         # One huge cost, on a column that stays at 0, hides the others from the solver.
         has_huge_cost = largest_cost > SCALE_GAP * objective_size
         self.cost_unit = objective_size if has_huge_cost else largest_cost
-        self._has_outliers = has_huge_cost or compilation.layout.has_outliers
         self._program = compilation.scaled(self.cost_unit)
         self._near = None if near is None else near / compilation.layout.column_units
         self._session = Session(
@@ -85,19 +83,13 @@ class Run:
     def correction(self, result: Attempt) -> Run | None:
         """A run that solves for the change from a failed answer, in that answer's own units.
 
-        It is None if the solver would only be given the same program again.
+        It is None if those are within a factor of ten of the units that failed.
         """
         if (point := result.point) is None:
             return None
         size = objective_at(self.problem.objective, point)[1]
         run = Run(self.problem, self._route, point, size, self._x)
-        # Shifting the origin removes large numbers: huge constants, or a long last correction.
-        if self._near is None:
-            shifted = point.varying is not point
-        else:
-            shifted = largest(self._x / self._compilation.layout.column_units - self._near) >= 1
-        rescaled = largest(np.log10(run._units() / self._units())) > 1
-        return run if shifted or rescaled else None
+        return run if largest(np.log10(run._units() / self._units())) > 1 else None
 
     def _units(self) -> Floats:
         """The units of the cost, of the columns and of the margins."""
@@ -167,13 +159,6 @@ class Run:
         duals = balanced_duals(program, x, usable_duals(program, x, duals), layout.auxiliary)
         for repair in compilation.repairs:
             repair(duals, program.reduced_costs(duals))
-        if self._has_outliers:
-            # Beside a huge cost, rounding can turn a reduced cost negative. Keep it clear of 0.
-            room = (
-                4 * SUM_ROUNDING * reduced_cost_sizes(program, duals) * np.isfinite(program.lower)
-            )
-            for repair in compilation.repairs:
-                repair(duals, program.reduced_costs(duals) - room)
 
         for point in compilation.candidates(self._x):
             objective, size = objective_at(problem.objective, point)
