@@ -208,8 +208,11 @@ class Expert(Source):
         """
         reward = self.features.reward(weights)
         noise = (clipped(self.features.centred.matrix, self.sizes) @ errors).reshape(reward.shape)
-        for level in (self.comparisons.offset(reward), 0.0):
-            reward = np.where(np.abs(reward - level) < noise, level, reward)
+        if offset := self.comparisons.offset(reward):
+            # The offset is itself an entry, and has that entry's error.
+            distances = np.abs(reward - offset)
+            reward = np.where(distances < noise + noise.flat[distances.argmin()], offset, reward)
+        reward = np.where(np.abs(reward) < noise, 0.0, reward)
         return Judgement(self.comparisons, reward)
 
     def sizes_at(self, units: Floats, amounts: Floats) -> Sizes:

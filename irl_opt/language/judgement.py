@@ -18,7 +18,7 @@ from functools import cached_property
 
 import numpy as np
 
-from irl_opt.language.comparisons import Comparisons
+from irl_opt.language.comparisons import MIN_SHARE, Comparisons
 from irl_opt.model.planning.chain import finest_size
 from irl_opt.model.planning.cycles import paying_cycle
 from irl_opt.numerics.arrays import EPSILON, Floats, Ints, largest
@@ -67,15 +67,17 @@ class Judgement:
         tolerances = TOLERANCE * gross
         if self.r_max is not None:
             return tolerances
+        # However much cancels, an error this far below the smallest reward is no preference.
+        least = TOLERANCE * np.minimum(MIN_SHARE * comparisons.mdp.gamma * self._finest, gross)
         limit = tolerances + 2 * EPSILON * abs(self._offset) * comparisons.chain.horizon
-        in_doubt = (advantages != 0) & (np.abs(advantages) <= limit)
+        in_doubt = (np.abs(advantages) > least / 2) & (np.abs(advantages) <= limit)
         # The actions that a policy mixes enter every comparison in their state.
         rows = np.flatnonzero(in_doubt.any(axis=1)[comparisons.states])
         if not len(rows):
             return tolerances
         pairs = comparisons.pairs[rows]
         tolerances.flat[pairs] = self._net_tolerances(rows, gross.flat[pairs])
-        return comparisons.with_mixed(tolerances)
+        return comparisons.with_mixed(np.maximum(tolerances, least))
 
     def paying_cycle_for(self, advantages: Floats) -> int | None:
         """The paying cycle, given the advantages from here or from the exact check.
@@ -97,6 +99,11 @@ class Judgement:
     def _offset(self) -> float:
         return self.comparisons.offset(self.reward)
 
+    @cached_property
+    def _finest(self) -> float:
+        """The smallest entry of the reward that is not zero, apart from the offset."""
+        return self.r_max or finest_size(self.reward - self._offset) or abs(self._offset) or 1.0
+
     def _gross_sizes(self) -> Floats:
         comparisons, reward = self.comparisons, self.reward
         earned, pairs, states = comparisons.chain.earned, comparisons.pairs, comparisons.states
@@ -104,8 +111,7 @@ class Judgement:
             amounts = np.abs(reward - self._offset) + CONSTANT_SHARE * abs(self._offset)
         else:
             amounts = np.full(reward.shape, self.r_max)
-        collected = earned(amounts)
-        finest = finest_size(collected) or finest_size(amounts) or 1.0
+        collected, finest = earned(amounts), self._finest
         immediate: Floats | float = 0.0
         if reward.ndim == 2:
             differs = reward.flat[pairs] != earned(reward)[states]
