@@ -207,7 +207,8 @@ class Expert(Source):
         The error would otherwise be all that is left of the entry, and pass for a preference.
         """
         reward = self.features.reward(weights)
-        noise = (clipped(self.features.centred.matrix, self.sizes) @ errors).reshape(reward.shape)
+        terms = clipped(self.features.centred.matrix, self.sizes)
+        noise = np.asarray(terms @ errors).reshape(reward.shape)
         if offset := self.comparisons.offset(reward):
             # The offset is itself an entry, and has that entry's error.
             distances = np.abs(reward - offset)

@@ -72,7 +72,7 @@ class Judgement:
         limit = tolerances + 2 * EPSILON * abs(self._offset) * comparisons.chain.horizon
         in_doubt = (np.abs(advantages) > least / 2) & (np.abs(advantages) <= limit)
         # The actions that a policy mixes enter every comparison in their state.
-        rows = np.flatnonzero(in_doubt.any(axis=1)[comparisons.states])
+        rows = np.flatnonzero(in_doubt[comparisons.states].any(axis=1))
         if not len(rows):
             return tolerances
         pairs = comparisons.pairs[rows]
@@ -101,8 +101,13 @@ class Judgement:
 
     @cached_property
     def _finest(self) -> float:
-        """The smallest entry of the reward that is not zero, apart from the offset."""
-        return self.r_max or finest_size(self.reward - self._offset) or abs(self._offset) or 1.0
+        """The smallest reward that counts: the least entry, apart from zeros and the offset.
+
+        It grows with the horizon, as does the effect of the probabilities below `ROUNDING`, which
+        are dropped. `MIN_SHARE` of it is never more than that entry.
+        """
+        least = self.r_max or finest_size(self.reward - self._offset) or abs(self._offset) or 1.0
+        return least * float(np.clip(self.comparisons.chain.horizon / 10, 1, 1 / MIN_SHARE))
 
     def _gross_sizes(self) -> Floats:
         comparisons, reward = self.comparisons, self.reward

@@ -62,10 +62,11 @@ class Run:
         scale: Point | None = None,
         objective_size: float = np.inf,
         near: Floats | None = None,
+        zoom: float = 1.0,
     ) -> None:
-        """A correction is given an answer's units, the size of its objective, and its columns."""
+        """A correction solves for the change from the columns `near`, magnified `zoom` times."""
         start = time.perf_counter()
-        self.problem, self._route = problem, route
+        self.problem, self._route, self._zoom = problem, route, zoom
         self._compilation = compilation = Compilation(problem, route.form, scale)
         largest_cost = compilation.cost_unit(compilation.program.cost)
         # One huge cost, on a column that stays at 0, hides the others from the solver.
@@ -83,13 +84,17 @@ class Run:
     def correction(self, result: Attempt) -> Run | None:
         """A run that solves for the change from a failed answer, in that answer's own units.
 
-        It is None if those are within a factor of ten of the units that failed.
+        If those are the units that failed, a reward that just misses is refined once instead.
         """
-        if (point := result.point) is None:
+        if (point := result.point) is None or result.certificate is None or self._zoom > 1:
             return None
         size = objective_at(self.problem.objective, point)[1]
         run = Run(self.problem, self._route, point, size, self._x)
-        return run if largest(np.log10(run._units() / self._units())) > 1 else None
+        if largest(np.log10(run._units() / self._units())) > 1:
+            return run
+        if result.certificate.policy_optimal is False:
+            return Run(self.problem, self._route, point, size, self._x, zoom=1 / TOLERANCE)
+        return None
 
     def _units(self) -> Floats:
         """The units of the cost, of the columns and of the margins."""
@@ -98,7 +103,10 @@ class Run:
         return np.concatenate([[self.cost_unit], compilation.layout.column_units, *margins])
 
     def _shifted(self, program: LinearProgram) -> LinearProgram:
-        return program if self._near is None else program.around(self._near)
+        if self._near is None:
+            return program
+        columns, rows = (np.full(n, 1 / self._zoom) for n in (program.n_columns, program.n_rows))
+        return program.scaled(columns, rows, 1 / self._zoom).around(self._near * self._zoom)
 
     def set_objective(self, objective: Expression, *, maximize: bool) -> None:
         """Replace the objective by one over columns that the program already has."""
@@ -139,7 +147,7 @@ class Run:
             if raw.status is not Status.OPTIMAL or raw.x is None:
                 return raw
             start = time.perf_counter()
-            x = raw.x if self._near is None else raw.x + self._near
+            x = raw.x if self._near is None else raw.x / self._zoom + self._near
             self._x = x * self._compilation.layout.column_units
             rows = self._compilation.missing_rows(self._x)
             self._seconds["compile"] += time.perf_counter() - start
