@@ -104,6 +104,11 @@ class Problem(Declaration):
         mask.flat[expert.deviations.pairs] = True
         return mask
 
+    @property
+    def penalised(self) -> Mask:
+        """In the order of `margins`: the deviations that risk a penalty which the expert avoids."""
+        return self._own_expert().penalised
+
     def margins(self, weights: Floats) -> Floats:
         """Compute by how much the expert's action beats each of the `deviations`.
 

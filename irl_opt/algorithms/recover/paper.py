@@ -86,34 +86,31 @@ def critical_l1(
 
 
 def find_critical_l1(
-    problem: Problem, margin: Margin, norm: L1, on_attempt: Observer = None
+    problem: Problem, margin: Margin, norm: L1, on_attempt: Observer = None, positive: bool = False
 ) -> float:
-    """λ₀ for this margin and this norm."""
+    """λ₀ for this margin and this norm. `positive` says that it is known to be above 0."""
+
+    def most_margin(cone: Problem) -> float:
+        # The least norm for a margin of 1 is the reciprocal. A dual simplex starts on it from
+        # w = 0, which is fast where the answer is sparse.
+        reciprocal = cone.minimize(norm).subject_to(margin >= 1)
+        if found := reciprocal.try_solve(effort="brief", on_attempt=on_attempt):
+            return 1 / found.objective
+        direct = cone.maximize(margin).subject_to(norm <= 1)
+        if not positive:
+            found = direct.try_solve(on_attempt=on_attempt)
+            if found is None and proves_no_preference(problem):
+                return 0.0
+        found = found or direct.solve(on_attempt=on_attempt)
+        return 0.0 if found.certificate.trivial else max(found.objective, 0.0)
+
     sizes = bound_sizes(problem) or [DEFAULT_R_MAX]
-    cone, moderate = _cone(problem, max(sizes)), min(sizes) * SCALE_GAP
-    critical = _most_margin(problem, cone, margin, norm, on_attempt)
+    critical, moderate = most_margin(_cone(problem, max(sizes))), min(sizes) * SCALE_GAP
     if critical or max(sizes) <= moderate:
         return critical
     # A penalty fixed at −1e9 beside a cost fixed at −1 takes up all of ‖w‖₁, and leaves margins
     # that count as zero. So count it as a moderate one.
-    return _most_margin(problem, _cone(problem, moderate), margin, norm, on_attempt)
-
-
-def _most_margin(
-    problem: Problem, cone: Problem, margin: Margin, norm: L1, on_attempt: Observer
-) -> float:
-    """The most margin for each unit of the norm, within the problem's cone."""
-    # The least norm for a margin of 1 is the reciprocal. A dual simplex starts on it from w = 0,
-    # which is fast where the answer is sparse.
-    reciprocal = cone.minimize(norm).subject_to(margin >= 1)
-    if found := reciprocal.try_solve(effort="brief", on_attempt=on_attempt):
-        return 1 / found.objective
-    direct = cone.maximize(margin).subject_to(norm <= 1)
-    if (found := direct.try_solve(on_attempt=on_attempt)) is None:
-        if proves_no_preference(problem):
-            return 0.0
-        found = direct.solve(on_attempt=on_attempt)
-    return 0.0 if found.certificate.trivial else max(found.objective, 0.0)
+    return most_margin(_cone(problem, moderate))
 
 
 def _cone(problem: Problem, size: float) -> Problem:

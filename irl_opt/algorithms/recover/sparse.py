@@ -19,7 +19,8 @@ import numpy as np
 from irl_opt.algorithms.recover.paper import DEFAULT_R_MAX, L1_SHARE, ROOM, find_critical_l1
 from irl_opt.algorithms.recover.ties import Floor, proves_no_preference, why_no_preference
 from irl_opt.errors import InfeasibleError, InputError, UnboundedError
-from irl_opt.language.terms import L1, Box, CappedMargin, LeastMargin, Margin
+from irl_opt.language.terms import L1, Box, CappedMargin, LeastMargin, Margin, Optimal
+from irl_opt.language.variables import Weights
 from irl_opt.numerics.arrays import Floats, Mask, largest
 from irl_opt.numerics.tolerances import STRICT_MARGIN_TOL, TOLERANCE
 from irl_opt.problem import Problem
@@ -71,10 +72,10 @@ class SparseSearch:
 
     def run(self) -> Answer:
         """Find the answer, or raise an error that says why there is none."""
-        if self._penalised.any():
+        if self.problem.penalised.any():
             # If a penalty's weight can only be 0, no solver can verify an objective that has it.
             return self._with_some_ties_broken(None, None)
-        critical, scale = self._critical(None), None
+        critical, scale = self._critical(None, positive=False), None
         if critical > STRICT_MARGIN_TOL * self._scale(1.0).margin_units.min(initial=1.0):
             l1 = L1_SHARE * critical if self.l1 is None else self.l1
             if _gives_a_reward(l1, critical):
@@ -104,7 +105,7 @@ class SparseSearch:
             raise InfeasibleError(why_no_preference(self.problem))
         where = self._breakable(scale)
         if critical is None or where is not None:
-            critical = self._critical(where)
+            critical = self._critical(where, positive=True)
         l1 = L1_SHARE * critical if self.l1 is None else self.l1
         if self.l1 is not None and not _gives_a_reward(l1, critical):
             raise InputError(
@@ -133,9 +134,10 @@ class SparseSearch:
     def _paper(self, l1: float, where: Mask | None) -> Problem:
         return self.problem.maximize(Margin(where=where) - l1 * self._norm)
 
-    def _critical(self, where: Mask | None) -> float:
+    def _critical(self, where: Mask | None, *, positive: bool) -> float:
         announce("choosing λ")
-        return find_critical_l1(self.problem, Margin(where=where), self._norm, self.on_attempt)
+        margin = Margin(where=where)
+        return find_critical_l1(self.problem, margin, self._norm, self.on_attempt, positive)
 
     # The reward's size.
 
@@ -167,22 +169,37 @@ class SparseSearch:
         paper = self._paper(l1, where)
         found = self._solve("sizing the reward", paper.subject_to(self._box(self._bound)))
         size = min(2 * self._size(found) or np.inf, self._bound)
-        if self.r_max is None and 2 * self._size(found) > self._bound:
+        reaches_bound = 2 * self._size(found) > self._bound
+        if self.r_max is None and reaches_bound and not self._improves_along_a_ray(paper):
             # That bound is not the user's, so it stays only if the LP has no optimum without it.
             with suppress(UnboundedError):
                 found = self._solve("sizing the reward", paper)
                 size = 2 * self._size(found)
         return self._scale(size, 2 * found.margin_sizes)
 
+    def _improves_along_a_ray(self, paper: Problem) -> bool:
+        """Whether one bounded LP proves this one unbounded. Solvers are slow to find that out.
+
+        It is tried only where the side constraints are bounds on single weights.
+        """
+        region = paper.region()
+        low, high = np.isinf([region.lower, region.upper]) * [[-1], [1]] / self.sizes
+        if len(region.left_out) > 1 or region.rows.shape[0] or (low == high).all():
+            return False
+        rays = paper.without(*paper.constraints)
+        rays = rays.subject_to(Optimal(), Weights() >= low, Weights() <= high)
+        found = rays.try_solve(on_attempt=self.on_attempt)
+        if found is None or found.certificate.trivial or found.objective <= STRICT_MARGIN_TOL:
+            return False
+        # The check lets a weight pass its bound a little, but along a ray that error grows.
+        ray = found.weights.to_numpy().clip(low, high)
+        allowance = TOLERANCE * self.problem.margin_sizes(np.abs(ray))
+        return bool((self.problem.margins(ray) >= -allowance).all())
+
     def _scale(self, size: float, margin_sizes: Floats | float = np.inf) -> Scale:
         shares = np.minimum(self._unit_margins, margin_sizes / size)
-        units = np.where((shares < TINY_MARGIN) | self._penalised, shares, 1.0)
+        units = np.where((shares < TINY_MARGIN) | self.problem.penalised, shares, 1.0)
         return Scale(size, self._box(size), units)
-
-    @property
-    def _penalised(self) -> Mask:
-        assert self.problem.expert is not None
-        return self.problem.expert.penalised
 
     @cached_property
     def _unit_margins(self) -> Floats:

@@ -6,6 +6,7 @@ import pytest
 import irl_opt as irl
 from irl_opt import L1, Box, Margin, Optimal, Weight, Weights
 from irl_opt.algorithms.recover.centre import sample
+from irl_opt.solving import solve
 
 SHOP = irl.examples.maintenance()
 UNIT = Weight("wear") == -1
@@ -82,6 +83,21 @@ def test_draws_from_an_unbounded_set_have_no_end():
     rarer = irl.predict(found, features=np.array([[[1, 0], [0, 0.05]]]))
     assert rarer.actions.loc[0, ["low", "high"]].tolist() == pytest.approx([0, 1])
     assert -sample(found.consistent, 30, 0).draws[:, 1].min() <= 30
+
+
+def test_an_unbounded_lp_is_recognised_without_being_solved(monkeypatch):
+    monkeypatch.setattr(solve, "raise_if_unsolvable", lambda _: pytest.fail("an LP had no optimum"))
+    found = choice([1, 0], [0, 1], subject_to=Weight(0) == -1, l1=0.1)
+    assert found.weights.tolist() == pytest.approx([-1, -10])
+
+
+@pytest.mark.parametrize("slope", [1e-3, 1e-5, 1e-7])
+def test_a_distant_optimum_is_not_taken_for_a_ray(slope):
+    # w₀ = 1 and 0 ≤ w₁ ≤ 1 / slope, and every unit of w₁ earns margin.
+    features = np.array([[[0, 0], [0, -1]], [[0, 0], [-1, slope]]])
+    given = {"features": features, "subject_to": Weight(0) == 1, "l1": 0.1, "break_ties": False}
+    found = irl.recover(irl.MDP([np.eye(2)] * 2, 0.5), [0, 0], **given)
+    assert found.weights.tolist() == pytest.approx([1, 1 / slope])
 
 
 def test_a_sweep_is_not_cut_either():
