@@ -69,10 +69,8 @@ class EveryReward:
         """Those on a `change` that is measured in the scale's units."""
         rows = self._rewards.rows / scale.units
         lengths = np.linalg.norm(rows, axis=1)
-        rows, offsets = (
-            rows / lengths[:, None],
-            self._rewards.offsets / lengths / self._rewards.size,
-        )
+        rows = rows / lengths[:, None]
+        offsets = self._rewards.offsets / lengths / self._rewards.size
         # Loosening a far bound only adds rewards, and keeps the program well scaled.
         near = offsets <= FARTHEST
         rows, offsets = rows[near], offsets[near].clip(-FARTHEST)

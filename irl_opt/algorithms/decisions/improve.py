@@ -50,7 +50,7 @@ class Improvement(Result):
     mdp : MDP
         The model of the policy.
     policy, baseline : numpy.ndarray
-        S×A probabilities. A safe policy may have to draw lots in a few states.
+        S×A probabilities. A safe policy may have to be random in a few states.
     improved : bool
         False where nothing is safely better. The policy is then the baseline.
     gain : float
@@ -185,9 +185,9 @@ class _Program:
     ) -> None:
         self.features, self.baseline, self.limits = features, baseline, limits
         self.guarantee, mdp = guarantee, features.mdp
-        optimal = plan(mdp, features.reward(guarantee.weights)).policy
-        self.unguarded = Chain(mdp, as_policy(mdp, optimal))
-        self.scale = Scale.of(features, baseline, self.unguarded)
+        planned = plan(mdp, features.reward(guarantee.weights)).policy
+        self.optimal = Chain(mdp, as_policy(mdp, planned))
+        self.scale = Scale.of(features, baseline, self.optimal)
         self.totals = cast(Total, Occupancy(mdp).expectations(features))
 
     def best(self) -> Improvement:
@@ -225,7 +225,7 @@ class _Program:
         gains = bool(weights @ changes > negligible)
         if kept := not gains and _meets(baseline, self.limits, solution):
             policy, changes = baseline.policy.copy(), np.zeros(len(base))
-        possible = float(weights @ (expectations(features, self.unguarded) - base))
+        possible = float(weights @ (expectations(features, self.optimal) - base))
         return Improvement(
             mdp=mdp,
             policy=policy,

@@ -203,9 +203,8 @@ def predict(
 
 def _today(rates: Rates, policy: Floats, per: str) -> pd.Series[float]:
     # The names stay unsorted, since some may be tuples and others not.
-    codes, names = pd.Index(
-        [*rates.actions, *rates.features.names], tupleize_cols=False
-    ).factorize()
+    labels = pd.Index([*rates.actions, *rates.features.names], tupleize_cols=False)
+    codes, names = labels.factorize()
     kinds = np.repeat([0, 1], [len(rates.actions), len(rates.features.names)]).tolist()
     index = pd.MultiIndex(
         [["action", "feature"], names], [kinds, codes.tolist()], names=["kind", "name"]

@@ -28,7 +28,7 @@ from irl_opt.model.features import Features
 from irl_opt.model.labels.names import is_labelled
 from irl_opt.model.mdp import MDP
 from irl_opt.model.planning.plan import plan
-from irl_opt.numerics.arrays import Floats, Ints, Mask
+from irl_opt.numerics.arrays import Floats, Ints
 from irl_opt.numerics.tolerances import TOLERANCE
 from irl_opt.problem import Problem
 from irl_opt.runtime.call import current_call
@@ -92,10 +92,7 @@ class ConsistentRewards(Uncertainty):
         planner = _Planner(self, features, _answered_pairs(features.mdp, answers))
         weights, caveat = self.estimate.weights, ""
         if (found := sample(self.problem, self.r_max, seed)) is None:
-            pool, caveat = (
-                weights[None],
-                "the policy fixes the weights, so all draws are alike",
-            )
+            pool, caveat = weights[None], "the policy fixes the weights, so all draws are alike"
         else:
             pool = found.draws[: TRIES * n]
         drawn = islice(planner.agreeing(pool), n)
@@ -168,7 +165,10 @@ class _Planner:
 
         Among a state's optimal actions it takes the answer, or else today's, or else all alike.
         """
-        optimal = self._optimal(weights)
+        reward = self._features.centred.reward(weights)
+        q = plan(self._mdp, reward, initial=self._initial).q_values
+        best = np.where(self._mdp.terminal, 0.0, q.max(axis=1))[:, None]
+        optimal = best - q <= self._tie_tolerance
         if not optimal.flat[self.answered].all():
             return None
         kept = self._today * optimal
@@ -177,12 +177,6 @@ class _Planner:
         table.flat[self.answered] = 1.0
         total = table.sum(axis=1, keepdims=True)
         return np.asarray(np.divide(table, total, out=table, where=total > 0))
-
-    def _optimal(self, weights: Floats) -> Mask:
-        mdp = self._mdp
-        q = plan(mdp, self._features.centred.reward(weights), initial=self._initial).q_values
-        best = np.where(mdp.terminal, 0.0, q.max(axis=1))[:, None]
-        return np.asarray(best - q <= self._tie_tolerance)
 
     @cached_property
     def _tie_tolerance(self) -> Floats:

@@ -92,17 +92,14 @@ class FiniteDemonstrations:
     def expectations(self, policy: Any) -> Floats:
         """A policy's feature expectations, over the steps that the demonstrations show."""
         chain = Chain(self.mdp, as_policy(self.mdp, policy))
-        discounted_step, total = (
-            self.mdp.gamma * chain.matrix.T,
-            np.zeros(len(self.features.names)),
-        )
+        discounted_step = self.mdp.gamma * chain.matrix.T
+        total = np.zeros(len(self.features.names))
         for part, exposure in zip(self.features.parts, self._exposures, strict=True):
             # Horner's rule for Σₜ (γPᵀ)ᵗ bₜ, where bₜ holds the starts whose step t counts.
             visits = np.zeros(self.mdp.n_states)
             for time in reversed(range(exposure.steps)):
-                visits = discounted_step @ visits + np.bincount(
-                    self._starts, exposure.at(time), len(visits)
-                )
+                starts = np.bincount(self._starts, exposure.at(time), len(visits))
+                visits = discounted_step @ visits + starts
             total += np.asarray((visits / len(self._starts)) @ chain.collected(part))
         return total
 
@@ -168,10 +165,8 @@ class SimulatedDemonstrations:
         if not hasattr(world.simulator, "low"):
             low, high = self.states.min(axis=0), self.states.max(axis=0)
             for _, _, states, _, _ in self._walk(self.random):
-                low, high = (
-                    np.minimum(low, states.min(axis=0)),
-                    np.maximum(high, states.max(axis=0)),
-                )
+                low = np.minimum(low, states.min(axis=0))
+                high = np.maximum(high, states.max(axis=0))
             if world.example_states.dtype.kind == "f":
                 low, high = low - 0.5 * (low == high), high + 0.5 * (low == high)
         return GridPlanner(world, self.discount, low=low, high=high, seed=self._seed)
@@ -205,10 +200,8 @@ class SimulatedDemonstrations:
 
     def _walk(self, policy: Policy) -> Any:
         # With common random numbers, a policy that is found twice has the same value both times.
-        starts, steps = (
-            self._starts[self._episode_of_rollout],
-            self.exposure.limits[self._episode_of_rollout] - 1,
-        )
+        starts = self._starts[self._episode_of_rollout]
+        steps = self.exposure.limits[self._episode_of_rollout] - 1
         return walk(self.world, policy, starts, steps, generator(self._seed).spawn(1)[0])
 
     def _sum(self, states: States, weights: Floats) -> Floats:

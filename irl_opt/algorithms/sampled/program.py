@@ -31,7 +31,7 @@ class SoftProgram:
     def __init__(
         self, problem: Problem, penalty: float, r_max: float, subject_to: ConstraintsLike
     ) -> None:
-        self._names = problem.scope.names
+        self._names = problem.weight_names
         self._penalty = SoftMargin(penalty).penalty
         self._r_max = number(r_max, "r_max", above=0)
         self._problem = problem.subject_to(subject_to)

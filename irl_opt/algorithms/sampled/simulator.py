@@ -164,7 +164,7 @@ def _states(runs: Rollouts, given: Any, what: str, least: int, rng: Generator) -
 
 def _agreement(margins: SampledMargins, solution: Solution) -> Agreement | None:
     """Over the states that offer a choice: elsewhere any reward would be right."""
-    gaps = np.where(margins.deviations, margins.mean @ solution.point.weights, np.inf)
+    gaps = np.where(margins.deviations, margins.mean @ solution.weights.to_numpy(), np.inf)
     least = gaps.min(axis=1)[margins.deviations.any(axis=1)]
     if not len(least):
         return None

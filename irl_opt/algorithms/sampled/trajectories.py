@@ -181,9 +181,8 @@ def recover_from_trajectories(
 
     def gap(policy: Any) -> Floats:
         difference = observed.expert - observed.expectations(policy)
-        return np.where(
-            np.abs(difference) * (1 - discount) < ROLLOUT_TOL * observed.sizes, 0, difference
-        )
+        negligible = np.abs(difference) * (1 - discount) < ROLLOUT_TOL * observed.sizes
+        return np.where(negligible, 0, difference)
 
     gaps = [gap(observed.random)]
     rounds: list[tuple[Solution, tuple[Hashable, ...], Floats, Any]] = []
@@ -206,7 +205,7 @@ def recover_from_trajectories(
                 )
             stop_reason = "no reward sets the demonstrations above the policies found"
             break
-        policy = observed.policy(planner(observed.reward(solution.point.weights)))
+        policy = observed.policy(planner(observed.reward(solution.weights.to_numpy())))
         gaps.append(gap(policy))
         rounds.append((solution, undetermined, sizes, policy))
         distances = (1 - discount) * np.abs(gaps) @ (1 / observed.sizes)
@@ -220,12 +219,12 @@ def recover_from_trajectories(
             "round": np.arange(1, len(rounds) + 1),
             "objective": [solution.objective for solution in solutions],
             "distance": distances[1:] / (distances[0] or 1.0),
-            "advantage": [-x @ s.point.weights for x, s in zip(gaps[1:], solutions, strict=True)],
+            "advantage": -np.einsum("rk,rk->r", gaps[1:], [s.weights for s in solutions]),
         }
     )
     best = int(distances[1:].argmin())
     solution, undetermined, sizes, policy = rounds[best]
-    agreement = observed.agreement(solution.point.weights, policy)
+    agreement = observed.agreement(solution.weights.to_numpy(), policy)
     return TrajectoryRecovery(
         solution,
         agreement,
