@@ -15,8 +15,14 @@ from irl_opt.bench.baselines import LIBRARIES, dense_arrays
 from irl_opt.bench.families import Family, built_in
 from irl_opt.bench.timing import timed
 from irl_opt.comparison.compare import trial_row
-from irl_opt.comparison.isolation import StartClock
-from irl_opt.comparison.trial import Outcome, Trial, isolated_trial, peak_megabytes, run_trial
+from irl_opt.comparison.trial import (
+    Outcome,
+    Trial,
+    isolated_trial,
+    peak_megabytes,
+    run_trial,
+    start_clock,
+)
 from irl_opt.errors import InputError
 from irl_opt.examples import Example, gridworld
 from irl_opt.numerics.tolerances import TOLERANCE
@@ -124,16 +130,16 @@ def _run_baseline(example: Example, name: str, time_limit: float) -> Trial:
     return isolated_trial(partial(_baseline, example, name), name, time_limit)
 
 
-def _baseline(example: Example, name: str, start_clock: StartClock) -> Trial:
+def _baseline(example: Example, name: str) -> Trial:
     def weights_of(example: Example) -> Any:
         arrays = dense_arrays(example)
         return arrays.pick @ LIBRARIES[name.removeprefix(BASELINE)](arrays)()
 
     weights_of(gridworld())  # Imports are not timed.
-    start_clock(None)
+    start_clock(Trial(name, Outcome.FAILED))
     seconds, weights = timed(lambda: weights_of(example))
     peak, problem = peak_megabytes(), example.problem()
-    start_clock(None)
+    start_clock(Trial(name, Outcome.FAILED))
     point = replace(problem.scope.origin, weights=weights)
     failures = violations(problem, point)
     return Trial(

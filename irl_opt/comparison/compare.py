@@ -79,7 +79,7 @@ class Comparison(Result):
     def reward_spread(self) -> float | None:
         """The largest difference between two answers' weights, at unit scale."""
         points = self._points()
-        if not _independent(self.answers) or not self.problem.scope.names:
+        if not _independent(self.answers) or not self.problem.weight_names:
             return None
         units = np.max([point.weight_units for point in points], axis=0)
         return largest(np.ptp([point.weights for point in points], axis=0) / units)
@@ -214,6 +214,5 @@ def trial_row(trial: Trial) -> dict[str, Any]:
 
 def _independent(trials: list[Trial]) -> bool:
     """Whether two different solvers answered. "glop" and "ortools" are one under two names."""
-    return (
-        len({(t.interface if t.interface != "glop" else "ortools", t.engine) for t in trials}) > 1
-    )
+    interfaces = {"glop": "ortools"}
+    return len({(interfaces.get(t.interface or "", t.interface), t.engine) for t in trials}) > 1

@@ -11,7 +11,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from irl_opt.comparison.isolation import LostChildError, StartClock, isolated
 from irl_opt.errors import InfeasibleError, IrlError, UnboundedError
 from irl_opt.language.scope import Point, Scope
 from irl_opt.language.terms import L1
@@ -20,6 +19,7 @@ from irl_opt.lp.registry import SolverLike
 from irl_opt.lp.residuals import Residuals
 from irl_opt.lp.result import Status
 from irl_opt.problem import Problem
+from irl_opt.runtime.worker import LostWorkerError, OverrunError, Worker, tell_parent
 from irl_opt.solving.attempt import Attempt, summed
 from irl_opt.solving.routes import Route
 from irl_opt.verify.certificate import Certificate
@@ -27,6 +27,10 @@ from irl_opt.verify.certificate import Certificate
 MOST_RUNS = 9
 REPEAT_FOR = 0.5
 """Seconds of solving, after which no more runs are added."""
+STARTUP = 300.0
+"""Seconds for a worker's imports, before it first starts its clock."""
+GRACE = 1.0
+"""Seconds past the limit, for an answer that is on its way."""
 
 
 class Outcome(StrEnum):
@@ -100,17 +104,29 @@ def _with_variable_keys(point: Point, scope: Scope, keys: Mapping[Any, Any]) -> 
     return replace(point, scope=scope, variables=variables)
 
 
-def isolated_trial(
-    work: Callable[[StartClock], Trial], name: str, time_limit: float | None
-) -> Trial:
-    """Run a trial in a child process, which is stopped at the time limit whatever the solver."""
+def start_clock(trial: Trial) -> None:
+    """Within `isolated_trial`, start the time limit afresh. `trial` is the row if the work dies."""
+    tell_parent(trial)
+
+
+def isolated_trial(work: Callable[[], Trial], name: str, time_limit: float | None) -> Trial:
+    """Run a trial in a worker, which is stopped `time_limit` seconds after its `start_clock`."""
+    worker, unfinished = Worker(), Trial(name, Outcome.FAILED)
+
+    def restart_clock(note: Trial) -> float | None:
+        nonlocal unfinished
+        unfinished = note
+        return time_limit and time_limit + GRACE
+
     try:
-        trial = isolated(work, time_limit)
-    except LostChildError as error:
-        outcome = Outcome.TIME_LIMIT if error.overran else Outcome.CRASHED
-        return replace(error.note or Trial(name, outcome), outcome=outcome, message=str(error))
+        trial = worker.call(work, STARTUP, restart_clock)
+    except LostWorkerError as error:
+        outcome = Outcome.TIME_LIMIT if isinstance(error, OverrunError) else Outcome.CRASHED
+        return replace(unfinished, outcome=outcome, message=str(error))
     except IrlError as error:
         return Trial(name, Outcome.FAILED, str(error))
+    finally:
+        worker.stop()
     if time_limit is not None and trial.timings.get("total", 0.0) > time_limit:
         unanswered: dict[str, Any] = dict.fromkeys(("objective", "certificate", "point"))
         message = "it finished after the time limit"
@@ -118,14 +134,7 @@ def isolated_trial(
     return trial
 
 
-def _trial(
-    problem: Problem,
-    solver: SolverLike,
-    name: str,
-    form: str,
-    repeat: bool,
-    start_clock: StartClock,
-) -> Trial:
+def _trial(problem: Problem, solver: SolverLike, name: str, form: str, repeat: bool) -> Trial:
     # Each run starts from a copy, so that none finds what another has cached.
     untouched = pickle.dumps(problem) if repeat else b""
     try:

@@ -23,8 +23,7 @@ from irl_opt.lp.registry import Solver, SolverLike, find_solver
 from irl_opt.lp.residuals import residuals
 from irl_opt.lp.result import RawResult, Status
 from irl_opt.numerics.arrays import csr
-
-TOLERANCE = 1e-6
+from irl_opt.numerics.tolerances import TOLERANCE
 
 
 def check(solver: SolverLike, case: str) -> None:
@@ -125,14 +124,8 @@ def _leaves_the_program_unchanged(solver: Solver) -> None:
     for writeable in (True, False):
         program = deepcopy(known.program)
         matrix = program.matrix
-        arrays: list[Any] = [
-            program.cost,
-            program.lower,
-            program.upper,
-            program.row_lower,
-            program.row_upper,
-        ]
-        arrays += [matrix.data, matrix.indices, matrix.indptr]
+        bounds = program.lower, program.upper, program.row_lower, program.row_upper
+        arrays: list[Any] = [program.cost, *bounds, matrix.data, matrix.indices, matrix.indptr]
         before = deepcopy(arrays)
         for array in arrays:
             array.flags.writeable = writeable

@@ -25,10 +25,10 @@ from irl_opt.numerics.arrays import Floats, Mask, csr, entry_rows
 from irl_opt.numerics.tolerances import FEASIBILITY_TOL
 from irl_opt.runtime.call import current_call, is_auto
 
-LARGE = 3000
-"""Rows. With more, an interior-point method goes first."""
+MOST_SIMPLEX_ROWS = 3000
+"""With more, an interior-point method goes first."""
 SIMPLEX = ("highs",)
-CLEAR = 1e-8
+LEAST_SLACK = 1e-8
 """At unit scale. A smaller slack proves nothing."""
 
 
@@ -39,7 +39,7 @@ def conflict(program: LinearProgram, claims: Mask, *, local: bool) -> Floats | N
     """
     prices = None
     kept = np.ones(program.n_rows, bool)
-    if program.n_rows > LARGE:
+    if program.n_rows > MOST_SIMPLEX_ROWS:
         prices = _prices(program, claims, kept, _interior_point(local))
         if prices is None:
             return None
@@ -51,7 +51,9 @@ def conflict(program: LinearProgram, claims: Mask, *, local: bool) -> Floats | N
 def improving_ray(program: LinearProgram, *, local: bool) -> Floats | None:
     """A direction that proves a feasible program unbounded, or None."""
     rays = program.rays()
-    found = _optimum(rays, _interior_point(local) if program.n_rows > LARGE else SIMPLEX)
+    found = _optimum(
+        rays, _interior_point(local) if program.n_rows > MOST_SIMPLEX_ROWS else SIMPLEX
+    )
     if found is None:
         return None
     ray, _, measured = found
@@ -61,7 +63,7 @@ def improving_ray(program: LinearProgram, *, local: bool) -> Floats | None:
     np.minimum.at(least, entry_rows(sizes), sizes.data)
     excess = np.abs(moved - np.clip(moved, rays.row_lower, rays.row_upper))
     stopped = (excess > 1e-6 * np.maximum(sizes @ np.abs(ray), least)).any()
-    return None if stopped or measured.objective > -100 * CLEAR else ray
+    return None if stopped or measured.objective > -100 * LEAST_SLACK else ray
 
 
 def _interior_point(local: bool) -> tuple[str, ...]:
@@ -88,10 +90,10 @@ def _prices(
         upper=np.append(program.upper, np.inf),
     )
     found = _optimum(loosened, solvers)
-    if found is None or found[2].objective <= CLEAR:
+    if found is None or found[2].objective <= LEAST_SLACK:
         return None
     x, duals, _ = found
-    if lower_bound(loosened, x, duals, 2 * CLEAR) <= CLEAR:
+    if lower_bound(loosened, x, duals, 2 * LEAST_SLACK) <= LEAST_SLACK:
         return None
     # Of a row's price and its slack, one is zero. An interior-point method leaves it tiny instead.
     activity = loosened.matrix @ x

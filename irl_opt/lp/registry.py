@@ -48,22 +48,7 @@ def is_installed(name: str) -> bool:
 def find_solver(solver: SolverLike) -> Solver:
     """The solver called "interface" or "interface:engine", or a backend's default engine.
 
-    Parameters
-    ----------
-    solver : str, Backend or Solver
-        A name, or an instance of a backend.
-
-    Returns
-    -------
-    Solver
-        The backend, loaded, and one of its engines.
-
-    Raises
-    ------
-    InputError
-        If no such solver is offered.
-    SolverError
-        If its library cannot be loaded.
+    An unknown name is an `InputError`, and a library that cannot be loaded is a `SolverError`.
     """
     if isinstance(solver, Solver):
         return solver

@@ -27,7 +27,7 @@ from irl_opt.runtime.call import current_call
 from irl_opt.runtime.memory import NEGLIGIBLE, has_room, require_memory
 from irl_opt.runtime.worker import LostWorkerError, OverrunError, UnsendableError, in_worker
 
-SMALL = 3000
+FEW_NONZEROS = 3000
 """Non-zeros, below which no footprint is estimated."""
 MEMORY_MARGIN = 4.0
 """How many times too low an estimate may be. Some libraries abort when an allocation fails."""
@@ -76,12 +76,7 @@ class Session:
     def solve(self) -> RawResult:
         """The solver's claim. An optimum comes with finite `x` and `duals` of the right size.
 
-        Raises
-        ------
-        TooLargeError
-            If the solve needs more memory than the process may have.
-        CrashError
-            If the library raises an exception of its own, or ends its worker.
+        Too little memory is a `TooLargeError`, and a library's own exception is a `CrashError`.
         """
         try:
             result = self._solve()
@@ -122,7 +117,7 @@ class Session:
         return backend.load(self.program, self._settings)
 
     def _footprint(self, timed: bool) -> Footprint:
-        if self.program.matrix.nnz < SMALL:
+        if self.program.matrix.nnz < FEW_NONZEROS:
             return Footprint()
         settings = replace(self._settings, timed=timed)
         if estimate := getattr(self.solver.backend, "footprint", None):

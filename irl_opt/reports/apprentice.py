@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,11 +10,7 @@ import pandas as pd
 
 from irl_opt.algorithms.apprenticeship.result import Apprentice
 from irl_opt.reports.document import Report, Section, Verdict, counted, seconds
-from irl_opt.reports.findings import (
-    SHOWN,
-    declaration,
-    model_facts,
-)
+from irl_opt.reports.findings import SHOWN, declaration, model_facts
 from irl_opt.reports.outputs import Outputs
 from irl_opt.runtime.results import outputs_of
 from irl_opt.tables.policies import policy_frame
@@ -24,6 +21,7 @@ if TYPE_CHECKING:
 
 @outputs_of.register
 def apprentice_outputs(result: Apprentice) -> Outputs:
+    figure = partial(_figure, result)
     mdp = result.goal.features.mdp
 
     def table() -> pd.DataFrame:
@@ -50,9 +48,6 @@ def apprentice_outputs(result: Apprentice) -> Outputs:
         if result.problem is not None:
             sections.append(declaration(result.problem))
         return Report("Apprentice policy", _verdicts(result), sections)
-
-    def figure() -> Figure:
-        return _figure(result)
 
     return Outputs("apprentice", table, record, figure, report)
 

@@ -127,7 +127,7 @@ def _report(comparison: Comparison) -> Report:
 
 def _rewards(comparison: Comparison) -> list[Section]:
     points = {t.name: t.point for t in comparison.trials if t.point is not None}
-    if not points or not comparison.problem.scope.names:
+    if not points or not comparison.problem.weight_names:
         return []
 
     def draw(name: str) -> Figure:
@@ -191,7 +191,7 @@ def _record(comparison: Comparison) -> dict[str, Any]:
         "form": comparison.form,
         "time_limit": comparison.time_limit,
         "machine": machine_facts(),
-        "names": comparison.problem.scope.names,
+        "names": comparison.problem.weight_names,
         "solvers": [
             trial_row(t)
             | {"versions": t.versions, "totals": t.totals, "weights": t.point and t.point.weights}

@@ -15,6 +15,7 @@ from irl_opt.solving.solution import Solution
 from irl_opt.verify.certificate import Certificate
 
 SHOWN = 10
+TRIVIAL = Verdict("The reward is trivial: it prefers no action to any other.")
 
 
 def verdicts(certificate: Certificate) -> list[Verdict]:
@@ -32,7 +33,7 @@ def verdicts(certificate: Certificate) -> list[Verdict]:
         text = f"The duals prove the objective optimal (gap {certificate.gap:.1e})."
         found.append(Verdict(text, True))
     if certificate.trivial:
-        found.append(Verdict("The reward is trivial: it prefers no action to any other."))
+        found.append(TRIVIAL)
     elif ties := certificate.ties:
         text = f"Ties: another action is as good in {counted(len(ties), 'state')}: {some(ties)}."
         found.append(Verdict(text))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -24,9 +25,7 @@ SAME = 1e-6
 @outputs_of.register
 def improvement_outputs(found: Improvement) -> Outputs:
     """The table is the policy. The plot has its gains, and the features that they come from."""
-
-    def figure() -> Figure:
-        return _figure(found)
+    figure = partial(_figure, found)
 
     def report() -> Report:
         facts = model_facts(found.mdp) | solve_facts(found.solution)
@@ -63,14 +62,11 @@ def _verdicts(found: Improvement) -> list[Verdict]:
 
 
 def _gains(found: Improvement) -> dict[str, float]:
-    drawn = found.guarantee == "draws"
-    return {
-        f"in the worst {RISK:.0%} of draws"
-        if drawn
-        else "under the worst reward": found.worst_gain,
-        "mean over the draws" if drawn else "under the recovered reward": found.gain,
-        "with no guarantee": found.possible_gain,
-    }
+    if found.guarantee == "draws":
+        worst, typical = f"in the worst {RISK:.0%} of draws", "mean over the draws"
+    else:
+        worst, typical = "under the worst reward", "under the recovered reward"
+    return {worst: found.worst_gain, typical: found.gain, "with no guarantee": found.possible_gain}
 
 
 def _changes(found: Improvement) -> Section:
@@ -84,10 +80,9 @@ def _changes(found: Improvement) -> Section:
         f"The policy changes in {differs.any(axis=1).sum():,} of "
         f"{counted(found.mdp.n_states, 'state')}. These actions are taken more often"
     )
-    more = f"; the table of the policy has {len(pairs) - len(table):,} more" * (
-        len(pairs) > len(table)
-    )
-    return Section("What changes", f"{text}{more}.", table=table)
+    if len(pairs) > len(table):
+        text += f"; the table of the policy has {len(pairs) - len(table):,} more"
+    return Section("What changes", f"{text}.", table=table)
 
 
 def _by_feature(found: Improvement) -> pd.DataFrame:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -26,15 +27,14 @@ if TYPE_CHECKING:
 
 
 def plan_outputs(solution: Solution) -> Outputs:
+    figure = partial(_figure, solution)
+
     def record() -> dict[str, Any]:
         return program_record(solution) | {
             "timings": solution.timings,
             "constraints": _constraints(solution),
             "policy": solution.to_frame(),
         }
-
-    def figure() -> Figure:
-        return _figure(solution)
 
     def report() -> Report:
         checked = Verdict("The policy was evaluated afresh, and meets every constraint.", True)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from irl_opt.errors import InputError
 from irl_opt.reports.document import Report
 from irl_opt.reports.terminal import markdown
 from irl_opt.runtime.files import PathLike, replacing, suffix_of
@@ -31,7 +32,7 @@ class Outputs:
     kind: str
     table: Callable[[], pd.DataFrame]
     record: Callable[[], Mapping[str, Any]]
-    figure: Callable[[], Figure]
+    figure: Callable[[], Figure] | None
     report: Callable[[], Report]
 
     def json(self) -> str:
@@ -41,6 +42,8 @@ class Outputs:
 
     def plot(self, path: PathLike | None = None) -> Figure:
         """The figure, which is also written to `path` if there is one."""
+        if self.figure is None:
+            raise InputError(f"there is no plot of the {self.kind}; write a table or a report")
         figure = self.figure()
         if path is not None:
             from irl_opt.reports.figures import rendered

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -25,9 +26,7 @@ PER = {"step": "per step in the long run", "episode": "per episode"}
 @outputs_of.register
 def prediction_outputs(prediction: Prediction) -> Outputs:
     """The table has each figure beside today's, and the plot shows the two with the interval."""
-
-    def figure() -> Figure:
-        return _figure(prediction)
+    figure = partial(_figure, prediction)
 
     def report() -> Report:
         per, facts = PER[prediction.per], model_facts(prediction.mdp)

@@ -12,12 +12,7 @@ from irl_opt.algorithms.sampled.result import Agreement, SampledRecovery
 from irl_opt.algorithms.sampled.simulator import SimulatorRecovery
 from irl_opt.algorithms.sampled.trajectories import TrajectoryRecovery
 from irl_opt.reports.document import Report, Section, Verdict, counted, some
-from irl_opt.reports.findings import (
-    SHOWN,
-    declaration,
-    reward_record,
-    verdicts,
-)
+from irl_opt.reports.findings import SHOWN, declaration, reward_record, verdicts
 from irl_opt.reports.outputs import Outputs
 from irl_opt.runtime.results import outputs_of
 
@@ -84,15 +79,9 @@ def _outputs(
             "standard_error": agreement.standard_error,
             "interval": agreement.interval,
         }
-        return (
-            facts
-            | reward_record(solution)
-            | {
-                "agreement": held_out,
-                "undetermined": result.undetermined,
-                **({} if history is None else {"history": history}),
-            }
-        )
+        tested = {"agreement": held_out, "undetermined": result.undetermined}
+        rounds = {} if history is None else {"history": history}
+        return facts | reward_record(solution) | tested | rounds
 
     def report() -> Report:
         order = np.argsort(-np.abs(solution.point.weights * result.sizes).round(9), kind="stable")

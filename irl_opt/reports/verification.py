@@ -3,30 +3,24 @@
 from collections.abc import Iterator
 from dataclasses import asdict
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
-from typing import NoReturn
 
 import pandas as pd
 
-from irl_opt.errors import InputError
 from irl_opt.model.mdp import MDP
 from irl_opt.reports.document import Report, Section, Verdict, counted, some
-from irl_opt.reports.findings import cycle_verdicts, model_facts
+from irl_opt.reports.findings import TRIVIAL, cycle_verdicts, model_facts
 from irl_opt.reports.outputs import Outputs
 from irl_opt.verify.certificate import Certificate
 
 
 def verification_outputs(mdp: MDP, certificate: Certificate, strict: bool) -> Outputs:
     """What `irl-opt verify` shows. With `strict`, anything short of `proved` is a failure."""
-
-    def figure() -> NoReturn:
-        raise InputError("a check has no plot; write a table or a report")
-
     verdicts = list(_verdicts(certificate, strict))
     facts = model_facts(mdp) | {"taken as exact": "every number as a 64-bit float"}
     report = Report("Exact check", verdicts, [Section("What was checked", facts=facts)])
     table = pd.DataFrame({"mark": [v.mark for v in verdicts], "text": [v.text for v in verdicts]})
     record = {"certificate": asdict(certificate)}
-    return Outputs("verification", lambda: table, lambda: record, figure, lambda: report)
+    return Outputs("verification", lambda: table, lambda: record, None, lambda: report)
 
 
 def _verdicts(certificate: Certificate, strict: bool) -> Iterator[Verdict]:
@@ -56,7 +50,7 @@ def _verdicts(certificate: Certificate, strict: bool) -> Iterator[Verdict]:
             yield Verdict(f"Proved: the policy is not optimal; {where} up to {gain}.", False)
     yield from cycle_verdicts(certificate)
     if certificate.trivial:
-        yield Verdict("The reward is trivial: it prefers no action to any other.")
+        yield TRIVIAL
     elif certificate.policy_optimal and (ties := certificate.ties):
         states = f"{counted(len(ties), 'state')}: {some(ties)}"
         yield Verdict(f"Another action is not proved worse in {states}.")

@@ -65,7 +65,13 @@ _CURRENT: ContextVar[Call | None] = ContextVar("call", default=None)
 
 
 def current_call() -> Call:
-    """The call that is being served. Outside any, a new one with no time limit or progress."""
+    """Give the context of the call that is being served.
+
+    Returns
+    -------
+    Call
+        Outside any call, a new one with no time limit that reports to nobody.
+    """
     return _CURRENT.get() or Call()
 
 

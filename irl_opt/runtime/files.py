@@ -43,22 +43,8 @@ def check_writable(path: PathLike) -> None:
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a scratch file, and put it in the place of `path` if the block succeeds.
 
-    Parameters
-    ----------
-    path : str or path
-        A file that is there already keeps its permissions, and a link stays a link.
-
-    Yields
-    ------
-    Path
-        An empty file with the suffix of `path`, in lower case.
-
-    Raises
-    ------
-    InputError
-        If the path is not one that can be written.
-    WriteError
-        If the writing fails, as on a full disk.
+    A file that is there already keeps its permissions, and a link stays a link. A path that cannot
+    be written is an `InputError`, and a write that fails, as on a full disk, is a `WriteError`.
     """
     check_writable(path)
     target = Path(path).resolve()

@@ -77,21 +77,10 @@ class Worker:
         time_limit: float | None,
         on_note: Callable[[Any], float | None] = lambda note: None,
     ) -> T:
-        """The result of `work()` in the worker.
+        """The result of `work()` in the worker, or the `IrlError` that it raises there.
 
-        Parameters
-        ----------
-        work : callable
-            It and its result must be picklable. An `IrlError` that it raises is raised here.
-        time_limit : float or None
-            Seconds to wait for the result.
-        on_note : callable, optional
-            Gets whatever the work passes to `tell_parent`, and gives a new time limit.
-
-        Raises
-        ------
-        LostWorkerError
-            If the work cannot be sent, overruns, or ends the process.
+        `on_note` gets whatever the work passes to `tell_parent`, and gives a new time limit.
+        Work that cannot be pickled, overruns or ends the process is a `LostWorkerError`.
         """
         try:
             self._jobs.put(pickle.dumps((work, True)))

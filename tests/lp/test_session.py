@@ -24,7 +24,7 @@ HERE = str(os.getpid())
 
 @pytest.fixture(autouse=True)
 def no_program_is_small(monkeypatch):
-    monkeypatch.setattr("irl_opt.lp.session.SMALL", 0)
+    monkeypatch.setattr("irl_opt.lp.session.FEW_NONZEROS", 0)
 
 
 def within(seconds, session):

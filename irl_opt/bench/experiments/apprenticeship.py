@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -69,15 +70,13 @@ def trials(seed: int, quick: bool) -> pd.DataFrame:
 
 def apprenticeship_outputs(seed: int, quick: bool) -> Outputs:
     table = trials(seed, quick)
+    figure = partial(_figure, table)
     means = table.groupby(["figure", "x", "method"])["y"].mean().unstack()
     comparison = pd.DataFrame(
         {"measure": f"{name}, {AXES[name][0]} = {x}", "published": y, **means.loc[name].loc[x]}
         for name, points in PUBLISHED.items()
         for x, y in points.items()
     )
-
-    def figure() -> Figure:
-        return _figure(table)
 
     def report() -> Report:
         text = "One seed on 16×16 states." if quick else "Means of five seeds on 128×128 states."

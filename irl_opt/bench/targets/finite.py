@@ -7,11 +7,9 @@ from irl_opt import examples
 from irl_opt.algorithms.recover.recover import recover
 from irl_opt.bench.baselines import LIBRARIES, dense_arrays, in_piqp, in_scipy, sparse_arrays
 from irl_opt.bench.targets.target import Target
-from irl_opt.bench.timing import alternately
-from irl_opt.comparison.trial import run_trial
+from irl_opt.bench.timing import alternately, solved_alone
 from irl_opt.compiler.compilation import Compilation
 from irl_opt.compiler.forms import SparseForm
-from irl_opt.errors import SolverError
 from irl_opt.examples import Example
 from irl_opt.language.terms import Box, Optimal
 from irl_opt.language.variables import Weight
@@ -100,7 +98,7 @@ def _few_features(n_states: int) -> Iterator[Target]:
 def _ranges(example: Example) -> Iterator[Target]:
     problem = example.problem().with_objective(None)
     problem = problem.without(*problem.constraints).subject_to(Optimal(1e-3), Box(1))
-    weights = [Weight(name) for name in problem.scope.names]
+    weights = [Weight(name) for name in problem.weight_names]
 
     def afresh() -> object:
         return [aim(w).solve() for w in weights for aim in (problem.minimize, problem.maximize)]
@@ -111,9 +109,7 @@ def _ranges(example: Example) -> Iterator[Target]:
 
 
 def _memory(example: Example) -> Iterator[Target]:
-    trial = run_trial(example.problem(), "auto", "auto", None)
-    if trial.message:
-        raise SolverError(trial.message)
+    trial = solved_alone(example, "auto")
     if trial.peak_megabytes is not None:
         what = f"Peak gigabytes for a grid of {example.mdp.n_states:,} states"
         yield Target(

@@ -7,9 +7,7 @@ from irl_opt import examples
 from irl_opt.algorithms.recover.recover import recover
 from irl_opt.bench.baselines import Arrays, Solve, in_cvxpy, in_piqp, sparse_arrays
 from irl_opt.bench.targets.target import Target
-from irl_opt.bench.timing import alternately
-from irl_opt.comparison.trial import Trial, run_trial
-from irl_opt.errors import SolverError
+from irl_opt.bench.timing import alternately, solved_alone
 from irl_opt.examples import Example
 from irl_opt.lp.registry import find_solver
 from irl_opt.runtime.call import announce
@@ -44,8 +42,10 @@ def recover_100k(quick: bool) -> list[Target]:
 
 def million(quick: bool) -> list[Target]:
     """Time and memory at a million states, each solve in a process of its own."""
-    n_small, small = _isolated(_grid(100_000, quick))
-    n_large, large = _isolated(_grid(1_000_000, quick))
+    grid = _grid(100_000, quick)
+    n_small, small = grid.mdp.n_states, solved_alone(grid, "cholesky")
+    grid = _grid(1_000_000, quick)
+    n_large, large = grid.mdp.n_states, solved_alone(grid, "cholesky")
     stages = ", ".join(f"{stage} {seconds:.1f} s" for stage, seconds in large.timings.items())
     what = f"Time for a grid of {n_large:,} states over that for {n_small:,}"
     detail = f"{stages}, against {small.timings['total']:.1f} s."
@@ -92,10 +92,3 @@ def _against(
     ours, theirs = alternately(partial(_solve, example), lambda: load(arrays)(), rounds=rounds)
     what = f"Time of solve() over {engine} alone, {family} of {example.mdp.n_states:,} states"
     return Target(what, ours / theirs, "<=", goal, f"{ours:.2f} s against {theirs:.2f} s.")
-
-
-def _isolated(example: Example) -> tuple[int, Trial]:
-    trial = run_trial(example.problem(), "cholesky", "auto", None)
-    if trial.message:
-        raise SolverError(trial.message)
-    return example.mdp.n_states, trial

@@ -14,11 +14,11 @@ from irl_opt.bench import recursive_logit
 from irl_opt.bench.recursive_logit import FEATURES, in_scipy
 from irl_opt.bench.targets.target import Target
 from irl_opt.bench.timing import alternately
-from irl_opt.comparison.isolation import StartClock, isolated
 from irl_opt.comparison.trial import peak_megabytes
 from irl_opt.model.logs.log import Log
 from irl_opt.numerics.arrays import Floats
 from irl_opt.reports.document import seconds
+from irl_opt.runtime.worker import Worker
 from irl_opt.tables import read_features, read_log, read_network
 
 
@@ -28,7 +28,7 @@ def road_targets(links: Path, trips: Path, quick: bool) -> list[Target]:
     `links` has the columns state, next_state and `FEATURES`, and `trips` has trip, destination and
     state. Nodes are numbered from 1. `quick` leaves out the command line.
     """
-    weights, peak = isolated(partial(_alone, links, trips), None)
+    weights, peak = Worker().call(partial(_alone, links, trips), None)
     gap = float(np.abs(weights - in_scipy(links, trips)).max())
     found = [Target("The most by which the roads' weights differ from SciPy's", gap, "<=", 1e-3)]
     if peak is not None:
@@ -71,7 +71,6 @@ def _python(*arguments: object) -> None:
     subprocess.run([sys.executable, "-P", *map(str, arguments)], check=True, capture_output=True)
 
 
-def _alone(links: Path, trips: Path, start_clock: StartClock) -> tuple[Floats, float | None]:
+def _alone(links: Path, trips: Path) -> tuple[Floats, float | None]:
     """The weights and the peak memory, of a process that does nothing else."""
-    start_clock(None)
     return read_and_fit(links, trips), peak_megabytes()

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Literal, NoReturn
+from typing import Literal
 
 import pandas as pd
 
-from irl_opt.errors import InputError
 from irl_opt.reports.document import Report, Section, Verdict
 from irl_opt.reports.machine import machine_facts
 from irl_opt.reports.outputs import Outputs
@@ -28,14 +27,10 @@ class Target:
 
 def targets_outputs(targets: Sequence[Target]) -> Outputs:
     frame = pd.DataFrame([asdict(target) | {"met": target.met} for target in targets])
-
-    def figure() -> NoReturn:
-        raise InputError("the targets have no plot; write a table or a report")
-
     verdicts = [
         Verdict(f"{t.what}: {t.measured:.3g} (goal {t.relation} {t.goal:g}). {t.detail}", t.met)
         for t in targets
     ]
     report = Report("Targets", verdicts, [Section("Machine", facts=machine_facts())])
     record = {"machine": machine_facts(), "targets": frame}
-    return Outputs("targets", lambda: frame, lambda: record, figure, lambda: report)
+    return Outputs("targets", lambda: frame, lambda: record, None, lambda: report)
