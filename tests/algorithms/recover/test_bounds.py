@@ -65,6 +65,16 @@ def test_side_constraints_may_need_large_weights(large, choose):
     assert (irl.plan(SHOP.mdp, found.reward).policy == SHOP.policy).all()
 
 
+def test_a_penalty_fixed_far_above_the_unit_leaves_no_ties():
+    penalty = np.zeros(SHOP.mdp.shape)
+    penalty[0, SHOP.policy[0] + 1] = 1
+    known = [UNIT, Weight("penalty") == -1e9]
+    features = {**SHOP.features, "penalty": penalty}
+    found = irl.recover(SHOP.mdp, SHOP.policy, features=features, subject_to=known, choose="sparse")
+    assert found.certificate.ties == ()
+    assert irl.critical_l1(found.consistent) > 0
+
+
 def test_the_users_own_box_is_the_only_one():
     assert abs(shop(subject_to=Box(100), choose="sparse").weights).max() == pytest.approx(100)
 
