@@ -100,7 +100,7 @@ class SampledRecovery(Estimate):
         InputError
             If they are not states of the simulator.
         """
-        return self._reward_at(states, self.weights.to_numpy(np.float64))
+        return self._reward_at(states, np.asarray(self.weights, float))
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({len(self.sizes)} weights, agreement={self.agreement})"

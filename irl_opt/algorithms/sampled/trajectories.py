@@ -205,7 +205,7 @@ def recover_from_trajectories(
                 )
             stop_reason = "no reward sets the demonstrations above the policies found"
             break
-        policy = observed.policy(planner(observed.reward(solution.weights.to_numpy(np.float64))))
+        policy = observed.policy(planner(observed.reward(np.asarray(solution.weights, float))))
         gaps.append(gap(policy))
         rounds.append((solution, undetermined, sizes, policy))
         distances = (1 - discount) * np.abs(gaps) @ (1 / observed.sizes)
@@ -224,7 +224,7 @@ def recover_from_trajectories(
     )
     best = int(distances[1:].argmin())
     solution, undetermined, sizes, policy = rounds[best]
-    agreement = observed.agreement(solution.weights.to_numpy(np.float64), policy)
+    agreement = observed.agreement(np.asarray(solution.weights, float), policy)
     return TrajectoryRecovery(
         solution,
         agreement,
