@@ -70,7 +70,7 @@ class Criterion:
         """Refuse a model in which no policy has values."""
 
     def bellman(self, model: Pairs, moves: Sparse) -> Bellman:
-        """The system of a policy that moves so. A policy that has no values is refused."""
+        """The Bellman equations of a policy with the S×S transition matrix `moves`."""
         return Bellman(model, moves, self.gamma)
 
     def visitable(self, matrix: Sparse, start: Floats) -> Mask:
@@ -81,7 +81,7 @@ class Criterion:
         return np.ones(len(start), bool)
 
     def trapped(self, model: Pairs, moves: Sparse) -> Mask:
-        """The states from which a policy that moves so never ends, although it must."""
+        """The states from which a policy never ends, where the criterion requires that it does."""
         return np.zeros(model.n_states, bool)
 
     def endless(self, model: Pairs, matrix: Sparse, pairs: Mask) -> tuple[Hashable, ...] | None:
@@ -89,7 +89,7 @@ class Criterion:
         return None
 
     def replaceable(self, moves: Sparse, other: Sparse, start: Floats) -> Mask:
-        """The states in which a policy can move as `other` does, and keep its occupancy."""
+        """The states where `other` can replace `moves` with no change in the occupancy."""
         return np.isinf(hops_from(moves, start > 0))
 
     def expected_steps(self, model: Pairs, matrix: Sparse, start: Floats) -> float:
@@ -146,12 +146,12 @@ class Total(Criterion):
 
     @property
     def constant_worth(self) -> float:
-        """0: a constant changes decisions where episodes end, so none is taken off a reward."""
+        """0, since no constant can be taken off a reward here: it would change decisions."""
         return 0.0
 
     def check(self, model: Pairs, matrix: Sparse) -> None:
         """Refuse a model with a state from which nothing ends."""
-        if (state := _trapped(model, possible_moves(matrix))) is not None:
+        if (state := _state_on_cycle(model, possible_moves(matrix))) is not None:
             raise InputError(
                 f"with discount=1 every episode must be able to end, but no action leads from "
                 f"state {model.states[state]!r} to a terminal state; make it terminal, or use "
@@ -159,8 +159,8 @@ class Total(Criterion):
             )
 
     def bellman(self, model: Pairs, moves: Sparse) -> Bellman:
-        """The system of a policy that moves so. A policy that does not end is refused."""
-        if (state := _trapped(model, moves)) is not None:
+        """The Bellman equations of a policy. One that does not end is refused."""
+        if (state := _state_on_cycle(model, moves)) is not None:
             raise InputError(
                 f"with discount=1 a policy must end from every state, but this one comes back to "
                 f"state {model.states[state]!r} for ever; change it there, or use a discount "
@@ -214,16 +214,16 @@ class Average(Criterion):
                 f"{model.states[model.terminal.argmax()]!r} is terminal; use discount=1, or lead "
                 "from there back to the start"
             )
-        if pair := two_classes(model, closed_classes(possible_moves(matrix))):
+        if pair := _two_classes(model, closed_classes(possible_moves(matrix))):
             raise InputError(
                 f'discount="average" needs one recurrent class, but no action leads between '
                 f"{pair}; make a model and an Expert of each part, or use a discount below 1"
             )
 
     def bellman(self, model: Pairs, moves: Sparse) -> Bellman:
-        """The system of a policy that moves so. One with several recurrent classes is refused."""
+        """The Bellman equations of a policy. One with several recurrent classes is refused."""
         classes = closed_classes(moves)
-        if pair := two_classes(model, classes):
+        if pair := _two_classes(model, classes):
             raise InputError(
                 'discount="average" needs one recurrent class, but this policy never moves between '
                 f"{pair}, so its average depends on the start; use a discount below 1"
@@ -244,7 +244,7 @@ class Average(Criterion):
         return np.asarray(counts / max(counts.sum(), 1.0))
 
     def flow(self, model: Pairs, matrix: Sparse, start: Floats) -> list[Flow]:
-        """Nothing starts, so the first state's equation is redundant. The sum takes its place."""
+        """The balance equations. The first is redundant, so Σx = 1 takes its place."""
         states, ones = np.arange(1, model.n_states), np.ones((1, model.allowed.size))
         return [
             Flow("flow", states, self._net_outflow(model, matrix)[states], np.zeros(len(states))),
@@ -260,11 +260,11 @@ class Average(Criterion):
         return gain
 
     def require_total(self, what: str) -> None:
-        """Refuse."""
+        """Always refuse: what ends has no long-run average."""
         raise InputError(f"{what} has no long-run average; use discount=1 for its total")
 
     def require_separable(self, part: str) -> None:
-        """Refuse."""
+        """Always refuse: separate parts are separate recurrent classes."""
         raise InputError(
             f"each {part} has a long-run average of its own, so they make no single model; declare "
             "an Expert for each and pass it as on=, or use a discount below 1"
@@ -303,7 +303,7 @@ def strict_discount(discount: object, what: str) -> float:
     return float(discount)
 
 
-def two_classes(model: Pairs, classes: Ints) -> str | None:
+def _two_classes(model: Pairs, classes: Ints) -> str | None:
     """A state of each of two closed classes, in words, or None if there is only one class."""
     first, *others = np.unique(classes[classes >= 0])
     if not others:
@@ -311,7 +311,7 @@ def two_classes(model: Pairs, classes: Ints) -> str | None:
     return f"state {model.states[first]!r} and state {model.states[others[0]]!r}"
 
 
-def _trapped(model: Pairs, moves: Sparse) -> int | None:
+def _state_on_cycle(model: Pairs, moves: Sparse) -> int | None:
     """A state on a cycle that these moves never leave."""
     endless = (closed_classes(moves) >= 0) & ~model.terminal
     return int(endless.argmax()) if endless.any() else None

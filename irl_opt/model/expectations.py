@@ -23,7 +23,7 @@ from irl_opt.model.reachability import way_to
 from irl_opt.numerics.arrays import Floats, Mask, csr
 from irl_opt.types import FeaturesLike
 
-NEGLIGIBLE = 1e-13
+NEGLIGIBLE_SHARE = 1e-13
 """The share of an occupancy's sum below which an entry is rounding."""
 
 
@@ -87,13 +87,14 @@ def chain_with(mdp: MDP, occupancy: Floats, tolerance: float) -> Chain:
     """The policy that has this S×A occupancy, to within a share `tolerance` of its sum.
 
     Without discounting, an occupancy can hold a cycle that nothing leads into. No policy has it
-    exactly, but one that takes a random action very rarely comes as near as is asked.
+    exactly, but mixing in a small share of the uniform policy comes within the tolerance.
     """
     if mdp.criterion.always_has_values:
         return Chain(mdp, policy_of(mdp, occupancy))
     total = occupancy.sum()
-    kept = np.where(occupancy > NEGLIGIBLE * total, occupancy, 0.0)
+    kept = np.where(occupancy > NEGLIGIBLE_SHARE * total, occupancy, 0.0)
     visited = np.asarray(kept.any(axis=1))
+    # A state that is never visited heads for an end, or under the average for the visited states.
     way = way_to(mdp.matrix, mdp.terminal if mdp.terminal.any() else visited)
     elsewhere = np.flatnonzero(~visited & ~mdp.terminal)
     filled = kept.copy()
@@ -102,9 +103,9 @@ def chain_with(mdp: MDP, occupancy: Floats, tolerance: float) -> Chain:
         chain = Chain(mdp, policy_of(mdp, filled))
         if np.abs(occupancy_of(chain) - occupancy).sum() <= tolerance * max(total, 1.0):
             return chain
-    roaming = occupancy_of(Chain(mdp, uniform_policy(mdp)))
-    share = tolerance / 10 * min(max(total, 1.0) / max(roaming.sum(), 1.0), 1.0)
-    return Chain(mdp, policy_of(mdp, kept * (roaming > 0) + share * roaming))
+    uniform = occupancy_of(Chain(mdp, uniform_policy(mdp)))
+    share = tolerance / 10 * min(max(total, 1.0) / max(uniform.sum(), 1.0), 1.0)
+    return Chain(mdp, policy_of(mdp, kept * (uniform > 0) + share * uniform))
 
 
 def stated_rows(log: Log) -> Mask:
@@ -117,17 +118,18 @@ def _state_counts(mdp: MDP, log: Log) -> Floats:
     counts = np.bincount(log.state, weight, mdp.n_states)
     counts += np.bincount(log.next_state[stated], mdp.gamma * weight[stated], mdp.n_states)
     # Where the log says only that an action ended the episode, the model says where it led.
-    blind = log.terminated & log.acted & (log.next_state == ABSENT)
-    endings = csr(mdp.matrix[log.pairs[blind]] * mdp.terminal)
+    unstated = log.terminated & log.acted & (log.next_state == ABSENT)
+    endings = csr(mdp.matrix[log.pairs[unstated]] * mdp.terminal)
     chance: Floats = np.asarray(endings.sum(axis=1))
-    share = np.divide(weight[blind], chance, out=np.zeros(len(chance)), where=chance > 0)
+    share = np.divide(weight[unstated], chance, out=np.zeros(len(chance)), where=chance > 0)
     return np.asarray(counts + mdp.gamma * (share @ endings))
 
 
 def _pair_counts(mdp: MDP, log: Log) -> Floats:
     acted = log.acted
-    excused = last_rows(log.episode) & (acted.any() | log.terminated)
-    if (missing := ~acted & ~excused).any():
+    # An episode's last row needs no action, unless it was cut off in a log of states only.
+    action_optional = last_rows(log.episode) & (acted.any() | log.terminated)
+    if (missing := ~acted & ~action_optional).any():
         row = int(missing.argmax())
         raise InputError(f"the features depend on the action, but {log.where(row)} has none")
     pairs = log.pairs[acted]

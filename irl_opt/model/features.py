@@ -23,7 +23,7 @@ from irl_opt.model.labels.names import ABSENT, Labels
 from irl_opt.model.labels.spreading import by_position, member_part
 from irl_opt.model.mdp import MDP
 from irl_opt.model.moves import averaged, by_next_state
-from irl_opt.model.rewards import reward_array
+from irl_opt.model.rewards import as_reward
 from irl_opt.numerics.arrays import (
     EPSILON,
     Floats,
@@ -90,7 +90,7 @@ class Features:
         (low, high), endless = self.extremes, not self.mdp.terminal.any()
         sizes = np.where(endless & self._varies, high - low, self.magnitudes)
         matrix = self.centred.matrix
-        # An outlier needs another value to stand out from.
+        # A feature with a single non-zero value has no outlier.
         for i, rows, values in _by_column(matrix, np.bincount(matrix.indices) > 1):
             top = outlier_threshold(values, None if used is None else values[used[rows]])
             if top < np.inf:
@@ -223,7 +223,8 @@ def _columns(mdp: MDP, features: Any) -> list[tuple[Hashable, Any]]:
             raise _wrong_shape(mdp, array.shape)
         return list(enumerate(np.moveaxis(array, -1, 0)))
     part = member_part(mdp, features)
-    # A feature may be called after one context, or be numbered as steps are.
+    # The keys are contexts only if each is one and holds features: a feature may have the name of a
+    # context, or a number that is also a step.
     by_member = part is not None and (mdp.states.part(part)[0].locate(features) != ABSENT).all()
     if not by_member or not all(map(_holds_features, features.values())):
         return list(features.items())
@@ -267,11 +268,6 @@ def _wrong_shape(mdp: MDP, shape: tuple[int, ...]) -> InputError:
         f"features must be S×k or S×A×k with S = {mdp.n_states}, A = {mdp.n_actions} and "
         f"k ≥ 1, but have shape {shape}"
     )
-
-
-def as_reward(mdp: MDP, reward: RewardLike, what: str = "the reward") -> Floats:
-    """A finite array of shape S, or S×A with zeros for actions that are not allowed."""
-    return reward_array(mdp, reward, what)
 
 
 def reward_as_feature(mdp: MDP, reward: RewardLike) -> Features:

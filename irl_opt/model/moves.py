@@ -102,7 +102,7 @@ def _roles(mdp: MDP, names: list[Hashable], what: str) -> list[tuple[str, str]]:
 
 
 def _positions(labels: Labels, cells: pd.Index[Any], what: str) -> Ints:
-    """ABSENT for a blank."""
+    """The position of each cell among the labels, or ABSENT for a blank cell."""
     codes, values = pd.factorize(cells)
     found = [ABSENT if x == "" else labels.position(x, what) for x in values]
     return np.array([*found, ABSENT])[codes]

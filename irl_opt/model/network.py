@@ -12,25 +12,17 @@ from irl_opt.numerics.arrays import Ints
 class Network:
     """The N nodes and L links from which an MDP over (destination, state) was stacked.
 
-    Attributes
-    ----------
-    nodes : Labels
-    tails, heads : array of int
-        For each link, in the order of its table, the node that it leaves and the one it reaches.
-    slots : array of int
-        For each link, the action that takes it. A node's links fill the actions from the first.
-    destinations : array of int
-        The node that each of the D destinations is.
-    states : array of int
-        D×N: the MDP's state for each destination and node, or -1 where no route leads from the
-        node to the destination. Link i towards destination d is the pair
-        `states[d, tails[i]], slots[i]`. It is allowed if both its ends have a state, and it does
-        not leave the destination.
+    Link i towards destination d is the pair `states[d, tails[i]], slots[i]`. It is allowed if both
+    its ends have a state, and it does not leave the destination.
     """
 
     nodes: Labels
     tails: Ints
+    """The node that each link leaves, in the order of the table of links."""
     heads: Ints
     slots: Ints
+    """The action that takes each link. A node's links are its actions 0, 1, and so on."""
     destinations: Ints
+    """The node of each of the D destinations."""
     states: Ints
+    """D×N: the state of each destination and node, or -1 where no route joins them."""

@@ -41,7 +41,7 @@ def uniform_policy(mdp: MDP) -> Floats:
 
 
 def policy_of(mdp: MDP, occupancy: Floats) -> Floats:
-    """The policy with this S×A occupancy, or these counts. It is uniform where it never comes."""
+    """The policy with this S×A occupancy, or these counts. It is uniform in unvisited states."""
     visits = occupancy.sum(axis=1, keepdims=True)
     return np.asarray(np.divide(occupancy, visits, out=uniform_policy(mdp), where=visits > 0))
 
@@ -81,7 +81,7 @@ def _partial_probabilities(mdp: Pairs, policy: Any, what: str) -> Floats:
 
 
 def has_action_columns(mdp: Pairs, frame: pd.DataFrame) -> bool:
-    """Whether it is a table of states by actions, and no long one."""
+    """Whether it has a column for each action, as opposed to a row for each pair."""
     return any(mdp.actions.find(column) is not None for column in frame)
 
 

@@ -8,7 +8,7 @@ from irl_opt.errors import InputError
 from irl_opt.numerics.arrays import Floats, Ints, Mask, Sparse, compact, entry_rows
 from irl_opt.numerics.tolerances import PROBABILITY_SUM_TOL, ROUNDING
 
-_SINGLE = float(np.finfo(np.float32).eps)
+_FLOAT32_EPS = float(np.finfo(np.float32).eps)
 
 
 def normalised(matrix: Sparse, used: Mask, row: Callable[[int], str], advice: str = "") -> Sparse:
@@ -24,10 +24,10 @@ def normalised(matrix: Sparse, used: Mask, row: Callable[[int], str], advice: st
         i = wrong.argmax()
         raise InputError(f"{row(int(rows[i]))} include {result.data[i]:g}, which is no probability")
     totals = np.bincount(rows, result.data, len(used))
-    if (inexact := used & (np.abs(totals - 1) > _SINGLE / 2)).any():
+    if (inexact := used & (np.abs(totals - 1) > _FLOAT32_EPS / 2)).any():
         entries = inexact[rows]
         slack = _rounding_error(result.data[entries], rows[entries], len(used))
-        # Ties are rounded up, so a sum can be too high by the full slack, but not too low.
+        # Halves are rounded up, so a sum can exceed 1 by exactly `slack`, but falls short by less.
         excess = np.where(totals > 1, totals - 1 - ROUNDING, 1 - totals + ROUNDING)
         wrong = inexact & ((excess > slack) | (np.abs(totals - 1) > PROBABILITY_SUM_TOL + ROUNDING))
         if wrong.any():
@@ -49,11 +49,11 @@ def _rounding_error(values: Floats, rows: Ints, n_rows: int) -> Floats:
     decimals, or to the most significant digits, that any of its values shows.
     """
     present = values > 0
-    exponent = np.floor(np.log10(np.where(present, values, 1.0)) + _SINGLE).clip(-300, 300)
+    exponent = np.floor(np.log10(np.where(present, values, 1.0)) + _FLOAT32_EPS).clip(-300, 300)
     mantissa = values / 10**exponent
     digits = np.full(len(values), 8.0)
     for count in range(7, 0, -1):
-        digits[np.abs(mantissa.round(count - 1) - mantissa) <= mantissa * _SINGLE / 2] = count
+        digits[np.abs(mantissa.round(count - 1) - mantissa) <= mantissa * _FLOAT32_EPS / 2] = count
     most_digits, most_decimals = np.zeros(n_rows), np.zeros(n_rows)
     np.maximum.at(most_digits, rows, digits)
     np.maximum.at(most_decimals, rows, digits - 1 - exponent)

@@ -1,7 +1,8 @@
 """From the ways in which people state a reward, or one feature, to an array of shape S or S×A.
 
-On the way, values by action are S×(A + 1): the last entry of a state is what it pays if it is
-terminal. That keeps the two apart where one row of a table serves states of both kinds.
+Inside this file, values by action are S×(A + 1), and the last column is what a state pays if it is
+terminal. In an unrolled model, one row of the user's table serves a state both before the horizon,
+where it acts, and at the horizon, where it is terminal.
 """
 
 from __future__ import annotations
@@ -19,10 +20,14 @@ from irl_opt.model.labels.spreading import spread
 from irl_opt.model.mdp import MDP
 from irl_opt.model.moves import averaged, by_next_state
 from irl_opt.numerics.arrays import Floats, floats
+from irl_opt.types import RewardLike
 
 
-def reward_array(mdp: MDP, reward: Any, what: str) -> Floats:
-    """S, or S×A with zeros for actions that are not allowed and one value in a terminal state."""
+def as_reward(mdp: MDP, reward: RewardLike, what: str = "the reward") -> Floats:
+    """A finite array of shape S or S×A, with zeros for actions that are not allowed.
+
+    All the entries of a terminal state hold what it pays on arrival.
+    """
     values = spread(mdp, reward, what, _converted, whole=_needs_dynamics)
     if values.ndim == 1:
         return values
@@ -64,7 +69,8 @@ def _converted(view: Pairs, reward: Any, what: str) -> Floats:
 def _without_action(view: Pairs, reward: Any) -> tuple[Any, dict[int, Any]]:
     """Split the values into those by pair, and those with no action, which are paid on arrival.
 
-    A state may have a value with no action if it is terminal, or merges states that may be.
+    Only a terminal state has a value with no action. A `view` that is no MDP leaves out parts of
+    the state, such as the step, so any of its states may stand for a terminal one.
     """
     may_end = view.terminal | (not isinstance(view, MDP))
     if not isinstance(reward, Mapping | pd.Series) or not may_end.any():

@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import dijkstra
 
 from irl_opt.errors import InputError
 from irl_opt.model.mdp import MDP
+from irl_opt.model.reachability import hops_from
 from irl_opt.model.transitions import unstack
 from irl_opt.numerics.arrays import Floats, Ints, Mask, floats
 from irl_opt.types import Discount
@@ -107,7 +107,7 @@ def gymnasium_reward(env: Env[Any, Any]) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class _Table:
-    """An environment whose endings are states. The first four fields have an entry per outcome."""
+    """A table in which episodes end in states. The first four fields have an entry per outcome."""
 
     pair: Ints
     successor: Ints
@@ -148,14 +148,16 @@ def _read(env: Any) -> _Table:
 
     start = getattr(inner, "initial_state_distrib", None)
     if start is None:
-        # An episode may begin anywhere, except in an ending where nothing more happens.
+        # An episode may begin anywhere, except in a final state that is absorbing and pays nothing.
         first = ~targets | np.isin(np.arange(n), state[(successor != state) | (reward != 0)])
     else:
         start = floats(start, "initial_state_distrib")
         if start.shape != (n,):
             raise InputError(f"initial_state_distrib has shape {start.shape} for {n} states")
         first = start > 0
-    ongoing = _reachable(first, state[~ends], successor[~ends])
+    moves = state[~ends], successor[~ends]
+    continuing = sparse.csr_array((np.ones(len(moves[0])), moves), (n, n))
+    ongoing = np.isfinite(hops_from(continuing, first))
     terminal = (targets & ~ongoing) | ~np.isin(np.arange(n), state)
 
     misplaced = ends & ~terminal[successor]
@@ -202,14 +204,8 @@ def _numbers(space: Any, used: Ints) -> range:
     return range(min(first, int(used.min())), max(stop, int(used.max()) + 1))
 
 
-def _reachable(first: Mask, sources: Ints, targets: Ints) -> Mask:
-    edges = sources.astype(np.int32), targets.astype(np.int32)
-    graph = sparse.csr_array((np.ones(len(sources)), edges), (len(first), len(first)))
-    return np.asarray(np.isfinite(dijkstra(graph, indices=np.flatnonzero(first), min_only=True)))
-
-
 def _refuse_hidden_effects(env: Any) -> None:
-    """The table describes the bare environment, as its own `step` and `reset` use it."""
+    """Refuse a wrapper, subclass or option that makes the environment differ from its table."""
     inner = env.unwrapped
     while env is not inner and hasattr(env, "env"):
         for owner in _owners(env):

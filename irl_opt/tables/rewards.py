@@ -8,9 +8,9 @@ from pathlib import Path
 import pandas as pd
 
 from irl_opt.errors import InputError
-from irl_opt.model.features import as_reward
 from irl_opt.model.labels.names import listing
 from irl_opt.model.mdp import MDP, as_mdp
+from irl_opt.model.rewards import as_reward
 from irl_opt.numerics.arrays import Floats
 from irl_opt.tables.header import ColumnNames, Schema
 from irl_opt.tables.reader import Source, read_table

@@ -13,9 +13,9 @@ import numpy as np
 from irl_opt.language.expert import Expert
 from irl_opt.language.judgement import Judgement
 from irl_opt.language.scope import Point
-from irl_opt.model.features import as_reward
 from irl_opt.model.labels.names import listing
 from irl_opt.model.mdp import MDP, as_mdp
+from irl_opt.model.rewards import as_reward
 from irl_opt.numerics.arrays import Floats, Mask
 from irl_opt.numerics.tolerances import TOLERANCE
 from irl_opt.runtime.arguments import number

@@ -7,8 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import irl_opt as irl
-from irl_opt.model.features import as_features, as_reward
+from irl_opt.model.features import as_features
 from irl_opt.model.policy import as_partial_policy, as_policy
+from irl_opt.model.rewards import as_reward
 from tests.judge import World
 from tests.worlds import mdp_of, seeds
 

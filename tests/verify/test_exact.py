@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import irl_opt as irl
-from irl_opt.model.features import as_reward
 from irl_opt.model.planning.chain import Chain
 from irl_opt.model.policy import as_policy
+from irl_opt.model.rewards import as_reward
 from irl_opt.verify import exact
 from tests.worlds import mdp_of, seeds, switch, worlds
 

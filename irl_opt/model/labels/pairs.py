@@ -33,23 +33,15 @@ class Links:
 
 @dataclass(frozen=True, eq=False)
 class Stacking:
-    """How `unroll`, `combine` or `read_network` made a model. The default is for any other model.
-
-    Attributes
-    ----------
-    added : int
-        How many of the states' first parts were added to those of the original model.
-    repeated : int
-        How many of those parts have the same states and actions, in the same order, for each of
-        their values. An array for the original model is repeated along these parts.
-    members : tuple of MDP
-        The model behind each value of the first part, if there is one. Its states are adjacent,
-        and keep their order.
-    """
+    """How `unroll`, `combine` or `read_network` made a model. The default is for any other."""
 
     added: int = 0
+    """How many of the states' first parts were added to those of the original model."""
     repeated: int = 0
+    """How many of those parts have the same states and actions, in the same order, for each of
+    their values. An array for the original model is repeated along these parts."""
     members: tuple[Pairs, ...] = ()
+    """The model for each value of the first part, if any. Its states stay adjacent and in order."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

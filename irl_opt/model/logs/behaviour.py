@@ -23,7 +23,7 @@ BehaviourLike: TypeAlias = "PolicyLike | Log | Episodes"
 
 
 def as_behaviour(mdp: MDP, expert: Any) -> Chain | Log:
-    """A policy as its chain, or episodes as a log. What could be either is refused.
+    """A policy as its chain, or episodes as a log. Ambiguous input is refused.
 
     A flat list is a policy, and so is a table of floats. Lists of whole numbers are episodes.
     """

@@ -21,7 +21,7 @@ FEWEST_EPISODES = 5
 STRETCHES = 20
 """With fewer than `FEWEST_EPISODES`, the log is cut into this many runs of consecutive rows."""
 MOST_GROUPS = 1000
-"""More episodes are dealt at random into this many groups, so that cost stops growing with rows."""
+"""Past this many, episodes are pooled at random into this many groups, which bounds the cost."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +73,7 @@ class Decisions:
         return replace(self.log, source=PurePath(self.log.source).name).where(row)
 
     def counts(self, times: Floats | Mask | float = 1.0) -> Floats:
-        """Rows×A, with each group taken so many times."""
+        """The counts, rows×A, with each group weighted by its entry of `times`."""
         flat = np.full(self.n_groups, times, float) @ self.groups
         return np.asarray(flat).reshape(-1, self.mdp.n_actions)
 
@@ -102,5 +102,6 @@ def _from_log(mdp: MDP, log: Log, rng: np.random.Generator) -> Decisions:
         n = max(min(STRETCHES, len(pairs)), 1)
         group, unit = np.arange(len(pairs)) * n // max(len(pairs), 1), "stretches of the log"
     clusters = csr(sparse.coo_array((np.ones(len(pairs)), (group, pairs)), (n, mdp.allowed.size)))
-    deal = selector(rng.permutation(n) % MOST_GROUPS, min(n, MOST_GROUPS))
-    return Decisions(mdp, np.arange(mdp.n_states), clusters, unit, csr(deal.T @ clusters), log)
+    membership = selector(rng.permutation(n) % MOST_GROUPS, min(n, MOST_GROUPS))
+    groups = csr(membership.T @ clusters)
+    return Decisions(mdp, np.arange(mdp.n_states), clusters, unit, groups, log)

@@ -194,24 +194,27 @@ def _tally(log: Log, pool: Pool) -> _Tally:
 
 
 def _endings(log: Log, acted: Mask) -> tuple[Labels, Mask, Ints]:
-    """The states, which of them are terminal, and each row's next state."""
-    closing = log.terminated & ~log.acted
-    ending = (log.terminated & ~closing) | (
-        np.roll(closing, -1) & (np.roll(log.time, -1) == log.time + 1)
-    )
+    """The states, which of them are terminal, and each row's next state.
+
+    A state is terminal if an episode ended there and nobody `acted` in it. A transition that ended
+    its episode in any other state, or in an unknown one, leads to the added state `END`.
+    """
+    final = log.terminated & ~log.acted
+    before_final = np.roll(final, -1) & (np.roll(log.time, -1) == log.time + 1)
+    ending = (log.terminated & log.acted) | before_final
     terminal = np.zeros(len(log.states), bool)
-    terminal[log.state[closing]] = True
+    terminal[log.state[final]] = True
     terminal[log.next_state[ending & (log.next_state != ABSENT)]] = True
     terminal &= ~acted
-    lost = ending & ((log.next_state == ABSENT) | ~terminal[log.next_state])
-    if not lost.any():
+    to_end = ending & ((log.next_state == ABSENT) | ~terminal[log.next_state])
+    if not to_end.any():
         return log.states, terminal, log.next_state
     levels = [Labels.of(level.kind, [*level, END]) for level in log.states.levels]
     codes = [
         np.append(x, len(level) - 1) for level, x in zip(levels, log.states.codes, strict=True)
     ]
     states = joined(levels, codes)
-    return states, np.append(terminal, True), np.where(lost, len(terminal), log.next_state)
+    return states, np.append(terminal, True), np.where(to_end, len(terminal), log.next_state)
 
 
 def _pools(pool: Pool, states: Labels, actions: Labels, acting: Ints) -> tuple[Ints, list[int]]:
@@ -223,7 +226,7 @@ def _pools(pool: Pool, states: Labels, actions: Labels, acting: Ints) -> tuple[I
         codes = pd.factorize(keys)[0]
         group[acting[codes >= 0]] = n_pairs + codes[codes >= 0]
         return group, []
-    if pool is None or not isinstance(pool, Mapping):
+    if not isinstance(pool, Mapping):
         named: Any = [] if pool is None else [pool] if actions.is_one(pool) else pool
         pool = {actions[i]: "anywhere" for i in actions.positions(named, "pool")}
     shifting = []
@@ -240,7 +243,7 @@ def _pools(pool: Pool, states: Labels, actions: Labels, acting: Ints) -> tuple[I
 def _shifted(
     outcomes: Sparse, action: int, states: Labels, terminal: Mask, actions: Labels
 ) -> Sparse:
-    """Give every state the action's observed changes. Each lands on the nearest state there is."""
+    """Apply each change that the action made anywhere to every state, rounded to the nearest."""
     live = np.flatnonzero(~terminal)
     level = np.zeros(len(states))
     level[live] = pd.to_numeric(pd.Series(states.pick(live)).astype(str), errors="coerce")

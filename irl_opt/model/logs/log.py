@@ -85,12 +85,12 @@ class Log:
 
     @property
     def pairs(self) -> Ints:
-        """s·A + a, which means nothing in a row with no action."""
+        """The pair s·A + a of each row. It is valid only where `acted`."""
         return self.state * len(self.actions) + self.action
 
     @property
     def first_states(self) -> Ints:
-        """One for each episode that has rows."""
+        """The first state of each episode that has rows."""
         return self.state[np.roll(last_rows(self.episode), 1)]
 
     def start(self) -> Floats:

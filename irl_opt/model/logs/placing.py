@@ -1,4 +1,4 @@
-"""Where the rows of a log lie in a model whose states have parts, a step among them."""
+"""Matching a log's states to those of a model whose states have parts, such as (step, state)."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ def placed(
         )
     step = steps(mdp.states.part(STEP)[0]) if lacking else np.zeros(0, int)
     results = []
-    for ahead, column in enumerate(columns):
+    for ahead, column in enumerate(columns):  # The next state is one step ahead.
         rows = np.flatnonzero(column != ABSENT)
         codes = []
         for level in mdp.states.levels:

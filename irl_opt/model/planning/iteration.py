@@ -55,12 +55,8 @@ class _Evaluated:
 def better_policies(mdp: MDP, reward: Floats, known: list[Chain]) -> Iterator[tuple[Chain, Floats]]:
     """Ever better deterministic policies with their values. The last one is optimal.
 
-    The search starts from the `known` policies, if there are any.
-
-    Raises
-    ------
-    PayingCycleError
-        If no policy that has values is optimal.
+    The search starts from the `known` policies, if there are any. It raises `PayingCycleError` if
+    no policy that has values is optimal.
     """
     policy = _Evaluated.of(mdp, reward, _first_policy(mdp, reward, known))
     yield policy.chain, policy.values

@@ -9,13 +9,13 @@ from itertools import islice
 import numpy as np
 
 from irl_opt.errors import InputError, SolverError
-from irl_opt.model.features import as_reward
 from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.model.planning.chain import Chain, q_values
 from irl_opt.model.planning.cycles import paying_cycle, with_better_class
 from irl_opt.model.planning.iteration import better_policies, sweeps
 from irl_opt.model.planning.recurrence import no_best_total
 from irl_opt.model.policy import as_policy
+from irl_opt.model.rewards import as_reward
 from irl_opt.numerics.arrays import Floats, Ints
 from irl_opt.numerics.scale import offset_of
 from irl_opt.numerics.tolerances import ROUNDING

@@ -24,10 +24,7 @@ from irl_opt.numerics.tolerances import ROUNDING
 class PayingCycleError(InputError):
     """Staying among some states for ever pays more than any policy that has values.
 
-    Attributes
-    ----------
-    shares : numpy.ndarray
-        S×A: the share of all steps that each pair takes on that cycle.
+    `shares` is S×A: the share of all steps that each pair takes on that cycle.
     """
 
     def __init__(self, message: str, shares: Floats | None = None) -> None:
@@ -39,12 +36,8 @@ def with_values(before: Chain, reward: Floats, gain: float, proposed: Ints) -> I
     """As much of the proposed actions as leaves a policy that has values.
 
     `before` is the policy that they are to improve, and `gain` what it earns per step. A new class
-    that earns no more than that keeps the actions of `before`.
-
-    Raises
-    ------
-    PayingCycleError
-        If a new class earns more, and the policy cannot be led into it.
+    that earns no more than that keeps the actions of `before`. One that earns more, and that the
+    policy cannot be led into, raises `PayingCycleError`.
     """
     mdp, criterion, actions = before.mdp, before.mdp.criterion, before.policy.argmax(axis=1)
     while not criterion.always_has_values:
