@@ -12,7 +12,7 @@ from irl_opt.algorithms.fit.discount import FIRST, Profile, profile_discount
 from irl_opt.algorithms.fit.identification import intercept_matters, smallest
 from irl_opt.algorithms.fit.programs import smallest_weights
 from irl_opt.algorithms.fit.start import costly_start, valid_start
-from irl_opt.algorithms.fit.validation import CLEAR, Fold, choose_l1
+from irl_opt.algorithms.fit.validation import CLEAR, choose_l1
 from irl_opt.logit.likelihood import Logit
 from irl_opt.logit.parameters import Parameters
 from irl_opt.model.logs.decisions import Decisions
@@ -48,7 +48,7 @@ class Maximum:
     profile: Profile | None = None
     """If the discount was estimated."""
     l1_search: pd.DataFrame | None = None
-    folds: list[Fold] = field(default_factory=list)
+    folds: list[Logit] = field(default_factory=list)
     mistakes_in_doubt: bool = False
     """Whether a rate of mistakes was left to the data, and they did not clearly show one."""
 
@@ -106,7 +106,7 @@ def _select(fitter: Fitter, start: Logit, decisions: Decisions, given: Choices) 
         estimate = given.discount is None
         return maximise(fitter, counts, l1, start, discount=estimate, max_rounds=given.max_rounds)
 
-    l1, search, folds = given.l1 or 0.0, None, list[Fold]()
+    l1, search, folds = given.l1 or 0.0, None, list[Logit]()
     n_weights = int(np.count_nonzero(~fitter.region.fixed))
     automatic = given.l1 is None and decisions.n_groups > 1
     few = n_weights <= min(FEW_WEIGHTS, counts.sum() / FEW_WEIGHTS)
@@ -115,7 +115,7 @@ def _select(fitter: Fitter, start: Logit, decisions: Decisions, given: Choices) 
     # but only make the weight explain the action in their place.
     if found is None or (automatic and found.descent.separated and not fitter.mistakes):
         l1, folds, search = choose_l1(fitter, decisions, start)
-        found = best(fitter, l1, folds[0].logit)
+        found = best(fitter, l1, folds[0])
     if given.mistake_rate is None and found.descent.converged:
         announce("looking for mistakes")
         erring = replace(fitter, mistakes=True)

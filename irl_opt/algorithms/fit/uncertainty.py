@@ -7,7 +7,6 @@ interval off, and a draw beyond one is moved to the nearest point within.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -230,13 +229,11 @@ class Analytic:
             draws.append(draw)
         return np.reshape(draws, centers.shape)
 
-    @cached_property
-    def _discount_quantile(self) -> Callable[[Floats], Floats]:
-        """From a probability to a signed root of the likelihood ratio, the profile's distance."""
+    def _discount_quantile(self, probability: Floats) -> Floats:
+        """The signed root of the likelihood ratio, which is the profile's distance."""
         test = discount_test(self.covariance.scores) if self.errors == "clustered" else None
         scale = np.sqrt(max(test.inflation, 1.0)) if test else 1.0
-        freedom = test.degrees_of_freedom if test else np.inf
-        return lambda probability: np.asarray(scale * stdtrit(freedom, probability))
+        return np.asarray(scale * stdtrit(test.degrees_of_freedom if test else np.inf, probability))
 
     def _along_profile(self, distances: Floats) -> Floats:
         """The best parameters at these distances from the best discount."""

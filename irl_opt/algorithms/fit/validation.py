@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -24,37 +23,31 @@ SHARES = (*10 ** (-np.arange(9) / 2), 0.0)
 MODELS = ("fitted reward", "overall action rates", "action rates by state", "random choice")
 
 
-@dataclass(frozen=True, eq=False)
-class Fold:
-    """A fit that has not seen some of the decisions."""
-
-    held_out: Mask
-    """By group."""
-    logit: Logit
-    """Fitted to the other groups."""
-
-
-def new_folds(decisions: Decisions, start: Logit) -> list[Fold]:
-    """An empty list where there is nothing to hold out."""
-    n = decisions.n_groups
-    masks = [np.arange(n) % FOLDS == i for i in range(min(FOLDS, n))] if n > 1 else []
+def new_folds(decisions: Decisions, start: Logit) -> list[Logit]:
+    """A start for each fold. The list is empty where there is nothing to hold out."""
+    n = min(FOLDS, decisions.n_groups) if decisions.n_groups > 1 else 0
     if len(start.weights) > MANY_WEIGHTS:
-        held = np.cumsum([decisions.counts(mask).sum() for mask in masks])
-        masks = masks[: np.searchsorted(held, ENOUGH) + 1]
-    return [Fold(mask, start) for mask in masks]
+        held = np.cumsum([decisions.counts(_held_out(decisions, i)).sum() for i in range(n)])
+        n = min(n, int(np.searchsorted(held, ENOUGH)) + 1)
+    return [start] * n
 
 
-def refit(fitter: Fitter, decisions: Decisions, folds: Sequence[Fold], l1: float) -> list[Fold]:
-    """The folds at this λ, each from where it was."""
+def refit(fitter: Fitter, decisions: Decisions, folds: Sequence[Logit], l1: float) -> list[Logit]:
+    """Each fold's fit at this λ to the groups that it does not hold out, from where it was."""
     return [
-        Fold(f.held_out, fitter.fit(decisions.counts(~f.held_out), l1, f.logit, rough=True).logit)
-        for f in folds
+        fitter.fit(decisions.counts(~_held_out(decisions, i)), l1, start, rough=True).logit
+        for i, start in enumerate(folds)
     ]
+
+
+def _held_out(decisions: Decisions, fold: int) -> Mask:
+    """The groups of decisions that a fold does not see."""
+    return np.arange(decisions.n_groups) % FOLDS == fold
 
 
 def choose_l1(
     fitter: Fitter, decisions: Decisions, start: Logit
-) -> tuple[float, list[Fold], pd.DataFrame]:
+) -> tuple[float, list[Logit], pd.DataFrame]:
     """Try falling values of λ, until one is clearly worse on held-out episodes than the best.
 
     That gives the best λ, its folds, and the held-out log-likelihood of each that was tried. If
@@ -64,12 +57,12 @@ def choose_l1(
     slope = start.gradient(counts / counts.sum())[start.layout.weights]
     top = largest((slope / fitter.features.sizes)[~fitter.region.fixed])
     folds = new_folds(decisions, start)
-    tried: list[tuple[float, list[Fold], Floats]] = []
-    sizes = _by_group(decisions, folds, [np.ones(counts.shape)] * len(folds))
+    tried: list[tuple[float, list[Logit], Floats]] = []
+    sizes = _by_group(decisions, [np.ones(counts.shape)] * len(folds))
     for done, share in enumerate(SHARES):
         announce("choosing λ on held-out episodes", done, len(SHARES))
         folds = refit(fitter, decisions, folds, share * top)
-        scores = _by_group(decisions, folds, [fold.logit.log_choices for fold in folds])
+        scores = _by_group(decisions, [fold.log_choices for fold in folds])
         tried.append((share * top, folds, scores))
         best = max(tried, key=lambda candidate: candidate[2].sum())
         lead, error = _mean(best[2] - scores, sizes)
@@ -78,27 +71,27 @@ def choose_l1(
         if lead * sizes.sum() > (CLEAR if lead > 2 * error else 3 * CLEAR):
             break
     else:
-        if not fitter.fit(counts, 0.0, folds[0].logit).separated:
+        if not fitter.fit(counts, 0.0, folds[0]).separated:
             best = tried[-1]
     rows = [(l1, scores.sum() / sizes.sum()) for l1, _, scores in tried]
     return best[0], best[1], pd.DataFrame(rows, columns=["l1", "held_out_log_likelihood"])
 
 
-def held_out_scores(decisions: Decisions, folds: Sequence[Fold]) -> pd.DataFrame:
+def held_out_scores(decisions: Decisions, folds: Sequence[Logit]) -> pd.DataFrame:
     """The fit beside three rules that need no reward, each learnt from the same other episodes."""
     columns = ["log_likelihood", "gain", "standard_error", "agreement"]
     if not folds:
         return pd.DataFrame(columns=columns, index=pd.Index([], name="model"), dtype=float)
     allowed, tables = decisions.allowed, []
-    for fold in folds:
-        counts = decisions.counts(~fold.held_out)
+    for i, fold in enumerate(folds):
+        counts = decisions.counts(~_held_out(decisions, i))
         # A pseudo-count of 1 keeps an action that was not seen from being impossible.
         overall = _shares(allowed * (counts.sum(axis=0) + 1 / allowed.shape[1]))
         rules = [overall, _shares(counts + overall), _shares(allowed.astype(float))]
-        logs = [fold.logit.log_choices, *(np.log(np.where(allowed, p, 1.0)) for p in rules)]
-        hits = map(likeliest, [fold.logit.choices, *rules])
+        logs = [fold.log_choices, *(np.log(np.where(allowed, p, 1.0)) for p in rules)]
+        hits = map(likeliest, [fold.choices, *rules])
         tables.append(np.stack([*logs, *hits, np.ones(allowed.shape)], axis=-1))
-    *scores, sizes = _by_group(decisions, folds, tables).T
+    *scores, sizes = _by_group(decisions, tables).T
     rows = [
         (score.sum() / sizes.sum(), *_mean(scores[0] - score, sizes), agreed.sum() / sizes.sum())
         for score, agreed in zip(scores[: len(MODELS)], scores[len(MODELS) :], strict=True)
@@ -111,14 +104,10 @@ def _shares(table: Floats) -> Floats:
     return np.asarray(table / table.sum(axis=1, keepdims=True).clip(1e-300))
 
 
-def _by_group(decisions: Decisions, folds: Sequence[Fold], tables: Sequence[Floats]) -> Floats:
+def _by_group(decisions: Decisions, tables: Sequence[Floats]) -> Floats:
     """For each held-out group, the sum over its decisions of its fold's table."""
-    return np.concatenate(
-        [
-            decisions.groups[np.flatnonzero(fold.held_out)] @ table.reshape(-1, *table.shape[2:])
-            for fold, table in zip(folds, tables, strict=True)
-        ]
-    )
+    flat = (table.reshape(-1, *table.shape[2:]) for table in tables)
+    return np.concatenate([decisions.groups[i::FOLDS] @ table for i, table in enumerate(flat)])
 
 
 def _mean(sums: Floats, sizes: Floats) -> tuple[float, float]:
