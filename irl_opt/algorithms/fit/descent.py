@@ -133,16 +133,22 @@ class Fitter:
             search = self._minimise(objective, first, max_rounds)
         return Descent(search, l1, objective.value(search.loss), separated)
 
-    def check(self, descent: Descent) -> tuple[Descent, Solution]:
-        """Solve the last linear program. The descent has converged only if that shows no gain."""
+    def check(self, descent: Descent, max_rounds: int) -> tuple[Descent, Solution]:
+        """Solve the last linear program. While it shows a gain, the descent goes on."""
         objective, search = self._objective(descent.l1), descent.search
         diagonal = not self.hessian_fits or (self.has_many_weights and self.region.is_box)
-        solution, gain = last_program(search.loss, objective, self.constraints, diagonal=diagonal)
-        converged = search.converged and gain <= negligible(descent.objective)
-        gain += (solution.certificate.gap or 0.0) * max(descent.objective, 1.0)
-        rounds = (*search.rounds[:-1], search.rounds[-1]._replace(possible_gain=gain))
-        search = replace(search, rounds=rounds, converged=converged)
-        return replace(descent, search=search), solution
+        while True:
+            loss, value = search.loss, objective.value(search.loss)
+            solution, gain = last_program(loss, objective, self.constraints, diagonal=diagonal)
+            if not search.converged or gain <= negligible(value):
+                break
+            search = self._minimise(objective, replace(search, converged=False), max_rounds)
+            if objective.value(search.loss) >= value:
+                search = replace(search, converged=False)
+        gain += (solution.certificate.gap or 0.0) * max(value, 1.0)
+        last = search.rounds[-1]._replace(possible_gain=gain)
+        search = replace(search, rounds=(*search.rounds[:-1], last))
+        return replace(descent, search=search, objective=value), solution
 
     def is_perfect(self, logit: Logit, counts: Floats) -> bool:
         """Whether every decision took the one likeliest action."""

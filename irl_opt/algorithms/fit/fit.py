@@ -117,7 +117,7 @@ def fit(
         where = f" on {mdp!r} under side constraints that are more than bounds"
         _check_size(len(checked.names), fitter.most_dense_weights, where)
     found = select(fitter, decisions, given)
-    descent, last = found.fitter.check(found.descent)
+    descent, last = found.fitter.check(found.descent, given.max_rounds)
     if not descent.converged and max_rounds is None:
         raise SolverError(
             f"the likelihood did not settle in {len(descent.search.rounds)} rounds; try a larger "

@@ -6,6 +6,7 @@ import pytest
 from scipy.optimize import minimize
 
 import irl_opt as irl
+from irl_opt.bench.targets.logs import noisy_log
 from irl_opt.logit.likelihood import GeneralLogit
 from irl_opt.logit.loss import LogitLoss
 from irl_opt.logit.parameters import Parameters
@@ -46,12 +47,20 @@ def test_a_rate_that_falls_to_nearly_zero_on_the_way_comes_back():
     assert resumed.objective == pytest.approx(best.objective, abs=1e-8)
 
 
-def test_the_last_program_refuses_a_descent_that_stopped_early():
+def test_the_last_program_resumes_a_descent_that_stopped_early():
     mdp, log, features = noisy(0)
     best = irl.fit(mdp, log, features=features, mistakes=False)
     fitter, start = best._maximum.fitter, best._logit.changed(weights=np.zeros(3))
     early = fitter.fit(log.counts(), 0.0, start, rough=True, slack=1e6)
-    assert early.converged and not fitter.check(early)[0].converged
+    assert early.converged and early.objective > best.objective + 1e-5
+    resumed, _ = fitter.check(early, 200)
+    assert resumed.converged and resumed.objective == pytest.approx(best.objective, abs=1e-8)
+
+
+def test_many_weights_whose_descent_ends_while_the_last_program_shows_a_gain():
+    world, log = noisy_log(12, 100, 0)
+    result = irl.fit(world.mdp, log)
+    assert result.converged and result.history["possible_gain"].iloc[-1] < 2e-8
 
 
 @pytest.mark.parametrize("seed", [4, 9])
