@@ -116,10 +116,12 @@ class Region:
 
     def contains(self, weights: Floats) -> bool:
         """Whether the weights are known to meet every constraint."""
+        in_bounds = self.complete and bool((self.clip(weights) == weights).all())
+        if not (in_bounds and self.rows.shape[0]):
+            return in_bounds
         value = np.asarray(self.rows @ weights)
         slack = ROUNDING * np.asarray(abs(self.rows) @ np.abs(weights))
-        inside = (value >= self.row_lower - slack) & (value <= self.row_upper + slack)
-        return bool(self.complete and inside.all() and (self.clip(weights) == weights).all())
+        return bool(((value >= self.row_lower - slack) & (value <= self.row_upper + slack)).all())
 
     def nearest(self, weights: Floats, directions: Floats) -> Floats:
         """The shortest z for which weights + directions·z lies in the region, given that one does.

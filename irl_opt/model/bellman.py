@@ -16,7 +16,6 @@ import warnings
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg import LinAlgWarning
 
 from irl_opt.errors import SolverError
@@ -199,4 +198,5 @@ class Recurrent(Undiscounted):
 
 
 def _identity_less(matrix: Sparse) -> Sparse:
-    return csr(sparse.eye_array(matrix.shape[0], format="csr") - matrix)
+    n = matrix.shape[0]
+    return csr(selector(np.arange(n), n) - matrix)

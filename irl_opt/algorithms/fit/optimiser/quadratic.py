@@ -101,6 +101,11 @@ class QuadraticModel:
     def _scaled_region(self, region: Region, radius: float) -> Region:
         """Over d and the auxiliary variables, with the largest entry of each row at 1."""
         k, n = len(self.center), len(self.columns)
+        if region.is_box:
+            lower, upper = (self.scaled_step(bound) for bound in (region.lower, region.upper))
+            return Region(
+                lower.clip(-radius), upper.clip(max=radius), csr((0, n)), *np.zeros((2, 0))
+            )
         used = np.r_[self.columns, k : len(region.lower)]
         origin = np.pad(self.center, (0, len(used) - n))
         rows, at_origin = csr(region.rows[:, used]), region.rows @ origin
