@@ -84,7 +84,7 @@ class Run:
     def correction(self, result: Attempt) -> Run | None:
         """A run that solves for the change from a failed answer, in that answer's own units.
 
-        If those are the units that failed, a reward that just misses is refined once instead.
+        If those units failed even with tight settings, the change is magnified instead, once.
         """
         if (point := result.point) is None or result.certificate is None or self._zoom > 1:
             return None
@@ -92,7 +92,7 @@ class Run:
         run = Run(self.problem, self._route, point, size, self._x)
         if largest(np.log10(run._units() / self._units())) > 1:
             return run
-        if result.certificate.policy_optimal is False:
+        if self._route.tight and result.certificate.policy_optimal is False:
             return Run(self.problem, self._route, point, size, self._x, zoom=1 / TOLERANCE)
         return None
 
