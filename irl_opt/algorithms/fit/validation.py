@@ -42,7 +42,7 @@ def refit(fitter: Fitter, decisions: Decisions, folds: Sequence[Logit], l1: floa
 
 def _held_out(decisions: Decisions, fold: int) -> Mask:
     """The groups of decisions that a fold does not see."""
-    return np.arange(decisions.n_groups) % FOLDS == fold
+    return np.asarray(np.arange(decisions.n_groups) % FOLDS == fold)
 
 
 def choose_l1(

@@ -95,6 +95,18 @@ def test_a_constraint_with_variables_of_its_own(center):
     assert np.abs(result.weights - center).sum() == pytest.approx(0.5, abs=1e-8)
 
 
+def test_standard_errors_where_a_constraint_binds_and_the_loss_is_not_convex():
+    mdp, log, features = noisy(3, 0.2)
+    result = irl.fit(mdp, log, features=features, subject_to=irl.L1(1.0) <= 0.5, mistakes=True)
+    logit, counts, columns = result._logit, log.counts(), np.array([0, 1, 2, 4])
+    advantages = logit.advantages(columns)
+    assert np.linalg.eigvalsh(logit.hessian(columns, advantages, counts)).min() < 0
+    scores = logit.scores(columns, advantages)
+    information = np.einsum("s,sa,saj,sak->jk", counts.sum(axis=1), result.policy, scores, scores)
+    found = result.assess(errors="hessian").intervals["standard_error"].to_numpy()
+    assert found == pytest.approx(np.sqrt(np.linalg.inv(information).diagonal()[:3]))
+
+
 def test_a_start_under_the_average_where_zero_weights_give_no_values():
     # At w = 0 the entropy of staying beats leaving for a state that has one action.
     stay, leave = np.eye(2), [[0, 1], [0, 1]]

@@ -94,7 +94,8 @@ class QuadraticModel:
             z = (self.center[self.columns] * self.scales)[penalised]
             region = _with_penalty(region, penalised, z, radius)
         hessian = sparse.csc_matrix(np.triu((self.axes.T * self.curvature) @ self.axes))
-        hessian.resize((len(linear), len(linear)))
+        if others := len(linear) - n:
+            hessian = sparse.csc_matrix(sparse.block_diag([hessian, csr((others, others))]))
         answer = _solve_by_piqp(hessian, linear, region)
         return None if answer is None else answer[:n]
 
