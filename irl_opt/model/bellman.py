@@ -26,19 +26,11 @@ from irl_opt.numerics.linear import Solve, factorise
 LONGEST = 1e13
 """Expected steps, beyond which rounding leaves no digit of a policy's values."""
 NEARLY_ONE = 1 - 1e-7
-"""A discount that stands in for none, where every policy must have values."""
+"""A discount that approximates γ = 1, but under which every policy has values."""
 
 
 class Bellman:
-    """The system BV = R of one policy under a discount below 1. It is factorised once.
-
-    Parameters
-    ----------
-    model : Pairs
-    moves : sparse matrix
-        The policy's S×S transition matrix P.
-    gamma : float
-    """
+    """The system BV = R of one policy under a discount below 1. `moves` is its S×S matrix P."""
 
     reference: int | None = None
     """Under the average, the state whose value is the gain."""
@@ -48,7 +40,7 @@ class Bellman:
 
     @property
     def anchors(self) -> Mask:
-        """The states from which values are counted. Without discounting, all others lead there."""
+        """The terminal states, or the reference state. Without discounting, all lead to them."""
         return self.model.terminal
 
     @cached_property
@@ -71,11 +63,11 @@ class Bellman:
         return np.asarray((np.where(self.model.terminal, 1.0, 1 - self.gamma) * values.T).T)
 
     def visits(self, start: Floats) -> Floats:
-        """How much each state's reward counts in the worth of the policy."""
+        """The expected discounted number of visits to each state."""
         return self.solve(np.array(start), True)
 
     def worth(self, values: Floats, start: Floats) -> float:
-        """What the criterion maximises."""
+        """The objective of the criterion: the expected value at the start."""
         return float(start @ values)
 
     def gain(self, values: Floats) -> float:
@@ -150,7 +142,7 @@ class Recurrent(Undiscounted):
     def __init__(self, model: Pairs, moves: Sparse, recurrent: Mask) -> None:
         super().__init__(model, moves, 1.0)
         self.recurrent = recurrent
-        # Values that are counted from a state that is hardly ever visited would be huge.
+        # The reference is the most visited state. Values relative to a rare one would be huge.
         members = np.flatnonzero(recurrent)
         solve = factorise(_identity_less(NEARLY_ONE * csr(moves[members][:, members])))
         self.reference = int(members[solve(np.ones(len(members)), True).argmax()])
@@ -167,7 +159,7 @@ class Recurrent(Undiscounted):
         return csr(_identity_less(self.moves) + selector(np.full(n, self.reference), n))
 
     def _steps(self, solve: Solve) -> Floats:
-        # With a reward of 1 in the reference state, each step on the way there loses the gain.
+        # With a reward of 1 in the reference state r alone, V(s) = g − g·(steps from s to r).
         values = solve(self.anchors.astype(np.float64), False)
         return np.asarray(1 - values / values[self.reference])
 
