@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-from irl_opt.bench.families import Family, built_in
+from irl_opt.bench.families import SIZES, Family, built_in
 from irl_opt.bench.suite import DEFAULT_SOLVERS, DEFAULT_TIME_LIMIT, benchmark
 from irl_opt.bench.targets import (
     apprenticeship,
@@ -44,7 +44,7 @@ TOPICS: dict[str, Callable[[bool], list[Target]]] = {
 def bench_command(
     *,
     families: Annotated[
-        str, Option(help="all, none, or some of grid,garnet,maintenance,regions,gymnasium.")
+        str, Option(help=f"all, none, or some of {','.join(SIZES)},gymnasium.")
     ] = "all",
     model: Annotated[
         list[Path] | None,

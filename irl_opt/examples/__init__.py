@@ -1,4 +1,4 @@
-"""The papers' worlds, and random MDPs."""
+"""The papers' worlds, models of operations, and random MDPs."""
 
 from irl_opt.examples.continuous import SimulatorExample, continuous_grid, mountain_car
 from irl_opt.examples.example import Example
@@ -12,6 +12,7 @@ from irl_opt.examples.grids import (
     region_grid,
 )
 from irl_opt.examples.machines import maintenance
+from irl_opt.examples.operations import inventory, life_cycle, tandem_queues
 from irl_opt.examples.sepsis import icu_sepsis
 
 __all__ = [
@@ -23,9 +24,12 @@ __all__ = [
     "grid_mdp",
     "gridworld",
     "icu_sepsis",
+    "inventory",
+    "life_cycle",
     "maintenance",
     "mountain_car",
     "noisy_grid",
     "region_features",
     "region_grid",
+    "tandem_queues",
 ]

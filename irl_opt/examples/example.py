@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -51,11 +52,16 @@ class Example:
         return paper_problem(Problem(self.mdp, self.policy, features=self.features), self.l1)
 
 
+def optimal_for(mdp: MDP, features: Any, weights: Iterable[float]) -> Example:
+    """The example whose expert is optimal for these weights of the features."""
+    reward = as_features(mdp, features).reward(np.fromiter(weights, float))
+    return Example(mdp, plan(mdp, reward).policy, features, reward)
+
+
 def planned(mdp: MDP, rng: np.random.Generator, *, share: float, features: Any = None) -> Example:
     """The optimal expert for random weights, of which `share` are positive and the rest zero."""
     checked = as_features(mdp, features)
     weights = np.zeros(len(checked.names))
     rewarded = rng.choice(len(weights), max(1, round(share * len(weights))), replace=False)
     weights[rewarded] = rng.uniform(0.5, 1.0, len(rewarded))
-    reward = checked.reward(weights)
-    return Example(mdp, plan(mdp, reward).policy, features, reward)
+    return optimal_for(mdp, features, weights)

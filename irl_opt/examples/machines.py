@@ -2,10 +2,8 @@
 
 import numpy as np
 
-from irl_opt.examples.example import Example
-from irl_opt.model.features import as_features
+from irl_opt.examples.example import Example, optimal_for
 from irl_opt.model.mdp import MDP
-from irl_opt.model.planning.plan import plan
 from irl_opt.numerics.arrays import selector
 from irl_opt.runtime.arguments import count
 
@@ -45,5 +43,4 @@ def maintenance(n_states: int = 20, *, discount: float = 0.95) -> Example:
         "repair": ones * [0, 1, 0],
         "replace": ones * [0, 0, 1],
     }
-    reward = as_features(mdp, features).reward(np.array(list(COSTS.values())))
-    return Example(mdp, plan(mdp, reward).policy, features, reward)
+    return optimal_for(mdp, features, COSTS.values())

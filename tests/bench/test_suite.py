@@ -23,7 +23,7 @@ def test_the_baselines_solve_the_same_lp(library, arrays, make):
 
 def test_the_families_start_with_solvable_cases():
     families = built_in(quick=True)
-    assert list(families) == ["grid", "garnet", "maintenance", "regions", "gymnasium"]
+    assert {"grid", "queues", "inventory", "life-cycle", "gymnasium"} < set(families)
     for (make,) in (family.values() for family in families.values()):
         assert not make().problem().solve().certificate.trivial
 
