@@ -50,6 +50,7 @@ nav:
   - Reference:
       - Episodes and long-run averages: time.md
       - Files: files.md
+      - Models from functions: functions.md
       - Arrays and Gymnasium: arrays.md
       - The command line: commands.md
       - Options, results and errors: conventions.md

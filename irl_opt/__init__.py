@@ -38,6 +38,7 @@ from irl_opt.language.terms import L1, Box, LeastMargin, Margin, Optimal, SoftMa
 from irl_opt.language.variables import Variable, Weight, Weights
 from irl_opt.lp.program import LinearProgram
 from irl_opt.model.expectations import feature_expectations
+from irl_opt.model.exploration import from_function
 from irl_opt.model.logs.episodes import Episodes
 from irl_opt.model.logs.estimation import coverage, estimate_mdp
 from irl_opt.model.logs.log import Log, as_log
@@ -121,6 +122,7 @@ __all__ = [
     "examples",
     "feature_expectations",
     "fit",
+    "from_function",
     "from_gymnasium",
     "gymnasium_reward",
     "improve",

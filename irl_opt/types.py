@@ -4,7 +4,7 @@ Values with labels, which are mappings, Series and DataFrames, are aligned by th
 and lists are aligned by position.
 """
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypeAlias
 
 import pandas as pd
@@ -29,15 +29,18 @@ TransitionsLike: TypeAlias = "ArrayLike | Sequence[MatrixLike] | Mapping[Any, Ma
 StatesLike: TypeAlias = "Hashable | Iterable[Hashable] | ArrayLike | Labelled"
 """One state, several states, or a value for each state."""
 
-PolicyLike: TypeAlias = "ArrayLike | Sequence[Any] | Labelled | pd.DataFrame"
-"""One action for each state, a mapping of state to action, or S×A probabilities."""
+PolicyLike: TypeAlias = "ArrayLike | Sequence[Any] | Labelled | pd.DataFrame | Callable[..., Any]"
+"""One action for each state, a mapping of state to action, S×A probabilities, or a function of the
+state that gives an action or a mapping of actions to probabilities."""
 
-RewardLike: TypeAlias = "ArrayLike | Labelled | pd.DataFrame"
-"""A number for each state, or for each state and action."""
+RewardLike: TypeAlias = "ArrayLike | Labelled | pd.DataFrame | Callable[..., Any]"
+"""A number for each state, or for each state and action; or a function of (state), (state, action)
+or (state, action, next state)."""
 
-FeaturesLike: TypeAlias = "MatrixLike | Labelled"
+FeaturesLike: TypeAlias = "MatrixLike | Labelled | Callable[..., Any]"
 """An S×k or S×A×k array, a DataFrame with a column for each feature and indexed by state or by
-(state, action), or a mapping of each feature's name to a `RewardLike`."""
+(state, action), a mapping of each feature's name to a `RewardLike`, or one function that gives a
+mapping of names to numbers."""
 
 MaskLike: TypeAlias = "ArrayLike | Labelled | pd.DataFrame"
 """A truth value for each state and action. Pairs that a mapping leaves out are false."""

@@ -14,6 +14,7 @@ from irl_opt.bench.targets import (
     contexts,
     decisions,
     finite,
+    functions,
     large,
     logs,
     proofs,
@@ -35,6 +36,7 @@ TOPICS: dict[str, Callable[[bool], list[Target]]] = {
     "apprenticeship": apprenticeship.targets,
     "logs": logs.targets,
     "contexts": contexts.targets,
+    "functions": functions.targets,
     "decisions": decisions.targets,
     "proofs": proofs.targets,
 }

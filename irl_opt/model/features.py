@@ -19,6 +19,7 @@ import pandas as pd
 from scipy import sparse
 
 from irl_opt.errors import InputError
+from irl_opt.model.functions import tabulated, tabulated_features
 from irl_opt.model.labels.names import ABSENT, Labels
 from irl_opt.model.labels.spreading import by_position, member_part
 from irl_opt.model.mdp import MDP
@@ -183,8 +184,9 @@ def as_features(mdp: MDP, features: FeaturesLike | Features | None) -> Features:
     """Check a user's features.
 
     They are an S×k or S×A×k array, a DataFrame with a column for each, or a mapping of name to
-    anything that `as_reward` takes; or a mapping of each context to one of these. Without any there
-    is one for each state, named after it, which all steps, contexts and destinations share.
+    anything that `as_reward` takes; a mapping of each context to one of these; or one function
+    that gives them all. Without any there is one for each state, named after it, which all steps,
+    contexts and destinations share.
     """
     if isinstance(features, Features) and features.mdp is mdp:
         return features
@@ -192,6 +194,8 @@ def as_features(mdp: MDP, features: FeaturesLike | Features | None) -> Features:
         original, index = mdp.over(mdp.states.parts[mdp.stacking.added :])
         names = Labels.distinct("weight", original.states)
         return Features(mdp, selector(index, len(names)), names, per_action=False)
+    if callable(features):
+        return _from_columns(mdp, tabulated_features(mdp, features))
     given: Any = features.to_frame() if isinstance(features, pd.Series) else features
     if isinstance(given, pd.DataFrame) and by_next_state(mdp, given) is not None:
         names = Labels.of("weight", given.columns)
@@ -246,6 +250,7 @@ def _from_columns(mdp: MDP, given: list[tuple[Hashable, Any]]) -> Features:
     names = Labels.of("weight", [name for name, _ in given])
     if not names:
         raise _wrong_shape(mdp, (mdp.n_states, 0))
+    given = [(name, tabulated(mdp, values, f"the feature {name!r}")) for name, values in given]
     columns = [as_reward(mdp, values, f"the feature {name!r}") for name, values in given]
     by_state = frozenset(name for name, x in zip(names, columns, strict=True) if x.ndim == 1)
     if per_action := any(column.ndim == 2 for column in columns):

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from irl_opt.errors import InputError
+from irl_opt.model.functions import tabulated_policy
 from irl_opt.model.labels.names import is_labelled, listing, split
 from irl_opt.model.labels.pairs import Pairs
 from irl_opt.model.labels.spreading import spread
@@ -19,8 +20,10 @@ USE_FIT = "for a log of decisions or a partial policy, use fit"
 def as_policy(mdp: MDP, policy: Any) -> Floats:
     """S×A probabilities whose rows are zero in terminal states.
 
-    `policy` is one action per state, a mapping of state to action, or S×A probabilities.
+    `policy` is one action per state, a mapping of state to action, S×A probabilities, or a function
+    of the state.
     """
+    policy = tabulated_policy(mdp, policy) if callable(policy) else policy
     table = spread(mdp, policy, "the policy", _probabilities)
     acting = ~mdp.terminal
     if (absent := np.flatnonzero(acting & ~table.any(axis=1))).size:
@@ -48,6 +51,7 @@ def policy_of(mdp: MDP, occupancy: Floats) -> Floats:
 
 def as_partial_policy(mdp: MDP, policy: Any) -> Floats:
     """Like `as_policy`, with a row of zeros for each state that is left out."""
+    policy = tabulated_policy(mdp, policy) if callable(policy) else policy
     labelled = is_labelled(policy) or isinstance(policy, pd.DataFrame)
     if not labelled and np.array(policy, object).ndim < 2:
         return as_policy(mdp, policy)

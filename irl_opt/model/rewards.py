@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from irl_opt.errors import InputError
+from irl_opt.model.functions import tabulated
 from irl_opt.model.labels.names import is_labelled
 from irl_opt.model.labels.pairs import Pairs
 from irl_opt.model.labels.spreading import spread
@@ -28,7 +29,7 @@ def as_reward(mdp: MDP, reward: RewardLike, what: str = "the reward") -> Floats:
 
     All the entries of a terminal state hold what it pays on arrival.
     """
-    values = spread(mdp, reward, what, _converted, whole=_needs_dynamics)
+    values = spread(mdp, tabulated(mdp, reward, what), what, _converted, whole=_needs_dynamics)
     if values.ndim == 1:
         return values
     return np.where(mdp.terminal[:, None], values[:, -1:], values[:, :-1] * mdp.allowed)

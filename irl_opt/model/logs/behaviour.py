@@ -82,4 +82,4 @@ def shows_actions(mdp: MDP, given: Any) -> bool:
                 return False
             given = next(iter(given), [])
         return isinstance(given, list | tuple | np.ndarray)
-    return isinstance(given, Log | str | os.PathLike) or not is_labelled(given)
+    return isinstance(given, Log | str | os.PathLike) or not (is_labelled(given) or callable(given))
