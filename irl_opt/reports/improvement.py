@@ -45,6 +45,12 @@ def improvement_outputs(found: Improvement) -> Outputs:
 def _verdicts(found: Improvement) -> list[Verdict]:
     if not found.improved:
         verdicts = [Verdict("Nothing is safely better than the baseline, so this is the baseline.")]
+    elif not found.proved:
+        text = (
+            "Not proved: it is no worse than the baseline under the rewards that a search found to "
+            "explain the expert, but there may be others. Observe more states for a proof."
+        )
+        verdicts = [Verdict(text)]
     elif found.guarantee == "draws":
         text = (
             f"Checked afresh: on average it loses nothing in the fit's worst {RISK:.0%} of draws."
@@ -98,7 +104,7 @@ def _features(found: Improvement) -> Section:
 
 
 def _record(found: Improvement) -> dict[str, Any]:
-    names = ("improved", "gain", "worst_gain", "possible_gain", "guarantee", "caveat")
+    names = ("improved", "gain", "worst_gain", "possible_gain", "guarantee", "proved", "caveat")
     return {
         **{name: getattr(found, name) for name in names},
         **program_record(found.solution),

@@ -64,6 +64,7 @@ class EveryReward:
 
     def __init__(self, rewards: RewardSet) -> None:
         self._rewards, self.weights, self.caveat = rewards, rewards.weights, rewards.caveat
+        self.proved = rewards.proved
 
     def constraints(self, change: Expression, scale: Scale) -> list[Constraint]:
         """Those on a `change` that is measured in the scale's units."""
@@ -101,7 +102,7 @@ class WorstDraws:
     name: Final = "draws"
 
     def __init__(self, rewards: RewardDraws) -> None:
-        self._draws, self.caveat = rewards.draws, rewards.caveat
+        self._draws, self.caveat, self.proved = rewards.draws, rewards.caveat, rewards.proved
         self.weights: Floats = rewards.draws.mean(axis=0)
 
     def constraints(self, change: Expression, scale: Scale) -> list[Constraint]:

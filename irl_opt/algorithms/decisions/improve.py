@@ -66,6 +66,9 @@ class Improvement(Result):
         By feature, the policy's expectation less the baseline's.
     guarantee : {"every reward", "draws"}
         What the policy is safe under.
+    proved : bool
+        False where the rewards that count come from a search, and not from one certified linear
+        program. The policy is then safe under those that were found.
     caveat : str
         What the guarantee leaves out, or "".
     solution : Solution
@@ -82,6 +85,7 @@ class Improvement(Result):
     weights: pd.Series[float]
     changes: pd.Series[float]
     guarantee: Literal["every reward", "draws"]
+    proved: bool
     caveat: str
     solution: Solution
 
@@ -237,6 +241,7 @@ class _Program:
             weights=by_name(features, weights.copy(), "weight"),
             changes=by_name(features, changes, "change"),
             guarantee=guarantee.name,
+            proved=guarantee.proved,
             caveat=guarantee.caveat,
             solution=solution,
         )

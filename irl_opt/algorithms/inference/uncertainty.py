@@ -134,6 +134,8 @@ class RewardSet:
     size: float
     """What a typical feature contributes to the estimated reward."""
     caveat: str = ""
+    proved: bool = True
+    """Whether the set is known to hold every such reward. One that a search found may lack some."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,3 +145,5 @@ class RewardDraws:
     draws: Floats
     """A row of weights for each."""
     caveat: str = ""
+    proved: bool = True
+    """False where a search found them, so that they may miss some of what the data leave open."""
