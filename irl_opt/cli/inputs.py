@@ -123,6 +123,7 @@ class LogTables(Tables):
     step: options.StepColumn = None
     terminated: options.TerminatedColumn = None
     truncated: options.TruncatedColumn = None
+    weight: options.WeightColumn = None
     every: options.Every = None
 
     def log(self, path: Path) -> Log:
@@ -132,7 +133,8 @@ class LogTables(Tables):
         names = self.names("state", "action", "next_state")
         added = [DESTINATION] if self.destinations else filter(None, [self.context])
         names["state"] = replace(names["state"], parts=tuple(added))
-        names |= {x: getattr(self, x) for x in ("episode", "step", "terminated", "truncated")}
+        own = "episode", "step", "terminated", "truncated", "weight"
+        names |= {role: getattr(self, role) for role in own}
         absent = {role: False for role in names if getattr(self, role) in ("none", ["none"])}
         return read_log(path, every=length, **names | absent)
 

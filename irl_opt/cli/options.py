@@ -86,6 +86,9 @@ TerminatedColumn = Annotated[
 TruncatedColumn = Annotated[
     str | None, Option("--truncated", help="The log's column of episodes cut off, or none.")
 ]
+WeightColumn = Annotated[
+    str | None, Option("--weight", help="The log's column of how often each row counts, or none.")
+]
 Every = Annotated[str | None, Option("--every", help="A step's length (days for dates), or row.")]
 StateColumn = Annotated[
     list[str] | None,

@@ -96,7 +96,7 @@ class Criterion:
         """A guess at the sum of an occupancy."""
         return self.constant_worth
 
-    def mean_visits(self, counts: Floats, episodes: int) -> Floats:
+    def mean_visits(self, counts: Floats, episodes: float) -> Floats:
         """The occupancy that is estimated by the discounted counts of so many episodes."""
         return counts / episodes
 
@@ -239,9 +239,9 @@ class Average(Criterion):
         recurrent = closed_classes(moves) >= 0
         return np.asarray(~recurrent & np.isfinite(hops_to(other, recurrent)))
 
-    def mean_visits(self, counts: Floats, episodes: int) -> Floats:
+    def mean_visits(self, counts: Floats, episodes: float) -> Floats:
         """The shares of all the steps that were counted."""
-        return np.asarray(counts / max(counts.sum(), 1.0))
+        return np.asarray(counts / (counts.sum() or 1.0))
 
     def flow(self, model: Pairs, matrix: Sparse, start: Floats) -> list[Flow]:
         """The balance equations. The first is redundant, so Σx = 1 takes its place."""

@@ -15,7 +15,7 @@ import pandas as pd
 from irl_opt.errors import InputError, SolverError
 from irl_opt.model.features import Features, as_features
 from irl_opt.model.logs.behaviour import BehaviourLike, as_behaviour
-from irl_opt.model.logs.log import ABSENT, Log, last_rows
+from irl_opt.model.logs.log import ABSENT, Log, last_rows, whole_episodes
 from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.model.planning.chain import Chain
 from irl_opt.model.policy import policy_of, uniform_policy
@@ -74,8 +74,10 @@ def seen_visits(features: Features, log: Log) -> Floats:
 
     Under the average they are shares of all the steps that were seen.
     """
+    criterion = features.mdp.criterion
+    episodes = whole_episodes(log).sum() if criterion.depends_on_start else log.n_episodes
     counts = (_pair_counts if features.per_action else _state_counts)(features.mdp, log)
-    return features.mdp.criterion.mean_visits(counts, int(last_rows(log.episode).sum()))
+    return criterion.mean_visits(counts, episodes)
 
 
 def occupancy_of(chain: Chain) -> Floats:
@@ -114,7 +116,7 @@ def stated_rows(log: Log) -> Mask:
 
 
 def _state_counts(mdp: MDP, log: Log) -> Floats:
-    weight, stated = mdp.gamma**log.time, stated_rows(log)
+    weight, stated = log.weight * mdp.gamma**log.time, stated_rows(log)
     counts = np.bincount(log.state, weight, mdp.n_states)
     counts += np.bincount(log.next_state[stated], mdp.gamma * weight[stated], mdp.n_states)
     # Where the log says only that an action ended the episode, the model says where it led.
@@ -132,5 +134,5 @@ def _pair_counts(mdp: MDP, log: Log) -> Floats:
     if (missing := ~acted & ~action_optional).any():
         row = int(missing.argmax())
         raise InputError(f"the features depend on the action, but {log.where(row)} has none")
-    pairs = log.pairs[acted]
-    return np.asarray(np.bincount(pairs, mdp.gamma ** log.time[acted], mdp.allowed.size), float)
+    weight = log.weight * mdp.gamma**log.time
+    return np.asarray(np.bincount(log.pairs[acted], weight[acted], mdp.allowed.size), float)

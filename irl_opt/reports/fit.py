@@ -103,7 +103,7 @@ def _weights(assessment: Assessment) -> Section:
     if table["low"].notna().any():
         decisions = assessment.fit.decisions
         method = METHODS[assessment.errors].format(
-            n=f"{decisions.clusters.shape[0]:,}",
+            n=f"{decisions.n_clusters:,}",
             unit=decisions.unit,
             samples=f"{len(assessment.samples):,}" if assessment.resamples else "",
         )
@@ -204,8 +204,9 @@ def _facts(fit: Fitted) -> dict[str, Any]:
     mdp, counts, log = fit.mdp, fit.decisions.counts(), fit.decisions.log
     data = "a policy"
     if log is not None:
-        decisions = counted(int(counts.sum()), "decision")
-        data = f"{decisions} of {counted(len(log.episodes), 'episode')}"
+        data = counted(round(counts.sum()), "decision")
+        data += "" if log.tallied else f" of {counted(round(log.n_episodes), 'episode')}"
+        data += f", counted from {counted(len(log), 'row')}" * bool((log.weight != 1).any())
     seen = f"{counts.any(axis=1).sum():,} of {counted(int((~mdp.terminal).sum()), 'state')}"
     facts: dict[str, Any] = {**model_facts(fit.solution.features.mdp), "data": f"{data}, in {seen}"}
     if fit.problem.constraints:

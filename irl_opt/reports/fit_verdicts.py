@@ -60,7 +60,7 @@ def _impossible(decisions: Decisions) -> Iterator[Verdict]:
     mdp, log = decisions.mdp, decisions.log
     if log is None:
         return
-    rows = np.flatnonzero(log.acted & (log.next_state != ABSENT))
+    rows = np.flatnonzero(log.acted & (log.next_state != ABSENT) & (log.weight > 0))
     if not len(rows) or isinstance(mdp, EstimatedMDP):
         return
     if len(wrong := rows[mdp.matrix[log.pairs[rows], log.next_state[rows]] == 0]):

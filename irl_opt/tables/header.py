@@ -28,6 +28,7 @@ NAMES = {
     "terminated": ("is_terminal", "terminal", "terminals", "termination", "terminations"),
     "truncated": ("truncation", "truncations", "timeout", "timeouts"),
     "done": ("dones", "is_done"),
+    "count": ("frequency", "freq"),
 }
 NOTES = re.compile(r"(note|comment|remark|description)s?")
 _WITH_PARTS = ("state", "next_state")
@@ -187,6 +188,7 @@ class Schema:
             role, wanted = next(iter(missing.items()))
             role = role.split()[0]
             how = f"; name it with {role}= (--{role.replace('_', '-')})" if role in NAMES else ""
+            how = how.replace("count", "weight")  # A column called weight is not taken unasked.
             if role == "state" and len(self.parts) > 1:
                 how += f", or give it a column for each of {listing(self.parts)}"
             raise InputError(

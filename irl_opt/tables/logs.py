@@ -1,8 +1,10 @@
 """A table of decisions, to a `Log`."""
 
 from collections.abc import Hashable
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from irl_opt.errors import InputError
 from irl_opt.model.labels.names import Labels
@@ -13,12 +15,15 @@ from irl_opt.tables import lookalikes
 from irl_opt.tables.column import recode
 from irl_opt.tables.header import ColumnNames, Schema
 from irl_opt.tables.labels import labels_of, states_of
-from irl_opt.tables.numbers import flags
+from irl_opt.tables.numbers import flags, numbers
 from irl_opt.tables.reader import Source, Table, read_table
 from irl_opt.tables.steps import counted, ordered
 from irl_opt.tables.text import heading
 
-_OPTIONAL = ("episode", "step", "action", "next_state", "terminated", "truncated", "done", "year")
+_OPTIONAL = (
+    *("episode", "step", "action", "next_state", "terminated", "truncated", "count"),
+    *("done", "year"),
+)
 
 
 def read_log(
@@ -31,6 +36,7 @@ def read_log(
     next_state: ColumnNames = None,
     terminated: Hashable = None,
     truncated: Hashable = None,
+    weight: Hashable = None,
     every: float | str | None = None,
 ) -> Log:
     """Read a log from a table with one row for each step.
@@ -51,6 +57,10 @@ def read_log(
     terminated, truncated : column name or False, optional
         True in the last row of an episode that ended of itself, and of one that was cut off. An
         unmarked ending is a truncation.
+    weight : column name or False, optional
+        How many times each row counts. Its usual names are `count`, `frequency` and `freq`. If all
+        rows of each episode agree, it is the number of such episodes. Otherwise, or without
+        episodes, the rows are totals that have no order, unless a column of steps gives one.
     every : float or "row", optional
         The length of a step (for dates, in calendar days), or "row" for a log without gaps.
 
@@ -69,14 +79,19 @@ def read_log(
         if isinstance(every, str):
             raise InputError(f"every must be 'row' or a number, not {every!r}")
         number(every, "every", above=0)
-    names = (state, episode, step, action, next_state, terminated, truncated)
+    names = (state, episode, step, action, next_state, terminated, truncated, weight)
     given = dict(zip(("state", *_OPTIONAL), names, strict=False))
     given["done"] = None if terminated is None else False
     table = read_table(source, Schema("log", ("state",), _OPTIONAL, given))
     columns = table.columns
     lookalikes.check_totals(table)
     episodes, run = _episodes(table, ask=episode is None)
-    if "step" in columns:
+    weights = _weights(table)
+    tallied = _are_totals(table, run, weights)
+    if tallied:
+        run = run if "episode" in columns else np.arange(len(run))
+        order, clock = np.argsort(run, kind="stable"), np.zeros_like(run)
+    elif "step" in columns:
         hint = " in the same episode" if "episode" in columns else "; name the episode column"
         if any(heading(x.title) in ("time", "hour") for x in table.rest):
             hint = "; join the date and the time in one column, like 2024-01-31 09:00"
@@ -85,20 +100,21 @@ def read_log(
         lookalikes.check_order(table, order, run, named=step is not None)
     else:
         order, clock = np.argsort(run, kind="stable"), np.arange(len(run))
-    if "step" not in columns and step is None:
+    if "step" not in columns and step is None and not tallied:
         lookalikes.check_steps(table, run)
 
     here, run = columns["state"].filled().in_order(order), run[order]
-    _check_staying(table, order, run)
+    if not tallied:
+        _check_staying(table, order, run)
     states, visited, reached = _states(table, order)
     actions, taken = _actions(table, order)
     ended, cut = (marks[order] for marks in _endings(table))
     # The flag may stand beside the last action, with the state that it led to in a row below.
-    closing = np.append((taken[1:] == ABSENT) & (taken[:-1] != ABSENT), False)
+    closing = np.append((taken[1:] == ABSENT) & (taken[:-1] != ABSENT), False) & (not tallied)
     if "episode" not in columns:
-        run = _split(ended | cut, closing, visited, reached)
+        run = run if tallied else _split(ended | cut, closing, visited, reached)
         episodes = Labels.of("episode", None, int(run[-1]) + 1)
-    last = last_rows(run)
+    last = last_rows(run) | tallied
     moved = ~last & closing & np.roll(last, -1)
     if terminated is None:
         lookalikes.check_endings(table, order, last | moved, ended | cut)
@@ -117,11 +133,36 @@ def read_log(
         column = next(x for x in table.next_states if x is not None)
         raise column.error(order[i], f"is not the state of the next step, {then}")
     following = np.where(reached != ABSENT, reached, following)
-    rows = run, visited, taken, time, following, ended, here.line
+    rows = run, visited, taken, time, following, ended, here.line, here.source, weights[order]
     steps = counted(columns["step"], every) if "step" in columns else None
-    return Log(
-        episodes, states, actions, *rows, here.source, None if steps is None else steps[order]
-    )
+    log = Log(episodes, states, actions, *rows, None if steps is None else steps[order], tallied)
+    # A row that counts for nothing stays only where it keeps the rest of its episode in order.
+    kept = (log.weight if tallied else np.bincount(run, log.weight)[run]) > 0
+    return log if kept.all() else log.select(kept)
+
+
+def _weights(table: Table) -> NDArray[Any]:
+    """How many times each row counts: as integers, if all are whole numbers."""
+    if (column := table.columns.get("count")) is None:
+        return np.ones(len(table.columns["state"].line), np.int64)
+    advice = "; pass weight=False (--weight none) if the column does not say how often rows count"
+    (weights,) = numbers(column, advice=advice)
+    column.refuse(weights < 0, f"is negative{advice}")
+    if not 0 < weights.sum() < 2**53:
+        raise InputError(f"the counts in {table.name} add up to {weights.sum():g}{advice}")
+    return weights.astype(np.int64) if (weights == np.rint(weights)).all() else weights
+
+
+def _are_totals(table: Table, episode: Ints, weights: NDArray[Any]) -> bool:
+    """Whether the rows are totals of decisions, and not steps that follow each other."""
+    columns = table.columns
+    if "count" not in columns:
+        return False
+    if "step" in columns:
+        return "episode" not in columns and len(columns["step"].coded[1]) < len(episode)
+    some = np.zeros(episode.max() + 1, weights.dtype)
+    some[episode] = weights
+    return "episode" not in columns or bool((some[episode] != weights).any())
 
 
 def _states(table: Table, order: Ints) -> tuple[Labels, Ints, Ints]:

@@ -25,15 +25,15 @@ def unseen_share(mdp: MDP, log: Log, *, continued: bool = False) -> float:
     if not mdp.criterion.depends_on_start:
         return 0.0
     discount, last = mdp.gamma, last_rows(log.episode)
-    weight, stated = discount**log.time, stated_rows(log)
+    weight, stated = log.weight * discount**log.time, stated_rows(log)
     if mdp.criterion.must_end:
         visits, resumed = _continued(mdp, log)[1:]
-        seen, later = len(weight) + stated.sum(), (visits - resumed).sum()
-        gaps = (log.time + 1 + stated)[last].sum() - seen
+        seen, later = weight @ (1 + stated), (visits - resumed).sum()
+        gaps = (weight * (log.time + 1 + stated))[last].sum() - seen
         return max(float((gaps + later * (not continued)) / (seen + gaps + later)), 0.0)
     seen = (1 - discount) * (weight.sum() + discount * weight[stated].sum())
     over = (weight * discount ** (1.0 + stated))[last & (log.terminated | continued)].sum()
-    return max(float(1 - (seen + over) / last.sum()), 0.0)
+    return max(float(1 - (seen + over) / log.n_episodes), 0.0)
 
 
 def later_visits(features: Features, log: Log) -> Floats:
@@ -42,13 +42,13 @@ def later_visits(features: Features, log: Log) -> Floats:
         return np.zeros(features.matrix.shape[0])
     chain, visits, resumed = _continued(features.mdp, log)
     added = visits @ chain.mixer if features.per_action else visits - resumed
-    return np.asarray(added / last_rows(log.episode).sum())
+    return np.asarray(added / log.n_episodes)
 
 
 def _continued(mdp: MDP, log: Log) -> tuple[Chain, Floats, Floats]:
     """The log's own policy, its visits after the cuts, and those of them that the log shows."""
     acted = log.acted
-    cut, weight = last_rows(log.episode) & ~log.terminated, mdp.gamma**log.time
+    cut, weight = last_rows(log.episode) & ~log.terminated, log.weight * mdp.gamma**log.time
     stated = log.next_state != ABSENT
     # An episode goes on from its last known state, whose own features have been counted.
     known, unknown_next = cut & (stated | ~acted), cut & acted & ~stated
@@ -73,7 +73,8 @@ def _likeliest_policy(mdp: MDP, log: Log) -> Floats:
     if not no_action.any():
         return policy_of(mdp, counts)
     moves = log.state[no_action].astype(np.int64) * mdp.n_states + log.next_state[no_action]
-    distinct, times = np.unique(moves, return_counts=True)
+    distinct, move = np.unique(moves, return_inverse=True)
+    times = np.bincount(move, log.weight[no_action])
     state, reached = np.divmod(distinct, mdp.n_states)
     pairs = state[:, None] * mdp.n_actions + np.arange(mdp.n_actions)
     chances = mdp.matrix[pairs.ravel(), reached.repeat(mdp.n_actions)].reshape(pairs.shape)

@@ -16,7 +16,7 @@ from irl_opt.language.comparisons import RARE
 from irl_opt.model.expectations import expectations, seen_visits
 from irl_opt.model.features import Features, as_features
 from irl_opt.model.logs.behaviour import as_behaviour
-from irl_opt.model.logs.log import Log, last_rows
+from irl_opt.model.logs.log import Log
 from irl_opt.model.mdp import MDP
 from irl_opt.model.planning.chain import Chain
 from irl_opt.numerics.arrays import Floats, csr, entry_rows, row_scales
@@ -75,7 +75,7 @@ class Goal:
             expectations=total(centred, visits) if whole else total(given, visits) - base,
             spreads=_spreads(given, given.sizes + (0 if whole else np.abs(given.offsets))),
             horizon=max(float(visits[-1].sum()), 1.0),
-            episodes=int(last_rows(behaviour.episode).sum()),
+            episodes=max(round(behaviour.n_episodes), 1),
             unseen=unseen_share(mdp, behaviour),
             lacking=lacking,
             starts_differ=mdp.criterion.depends_on_start and _starts_differ(mdp, behaviour),
@@ -122,6 +122,6 @@ def _starts_differ(mdp: MDP, log: Log) -> bool:
 
     By Chernoff's bound on each state's count, a false alarm has a chance below one in a million.
     """
-    starts, seen = log.first_states, log.start()
+    seen = log.start()
     divergence = rel_entr(seen, mdp.start) + rel_entr(1 - seen, 1 - mdp.start)
-    return bool(len(starts) * divergence.max() > np.log(2e6 * mdp.n_states))
+    return bool(log.n_episodes * divergence.max() > np.log(2e6 * mdp.n_states))

@@ -156,11 +156,11 @@ class Assessment(Result):
         log, columns = self.fit.decisions.log, ["decisions", "log_likelihood", "per_decision"]
         if log is None:
             return pd.DataFrame(columns=columns, index=pd.Index([], name="episode"), dtype=float)
-        episode, n = log.episode[log.acted], len(log.episodes)
-        entries = self.fit.decisions.entries(log.pairs[log.acted])
-        sums = np.bincount(episode, self._logit.log_choices.ravel()[entries], n)
-        sizes = np.bincount(episode, minlength=n)
-        figures = dict(zip(columns, (sizes, sums, sums / sizes.clip(1)), strict=True))
+        rows, n = log.select(log.acted & (log.weight > 0)), len(log.episodes)
+        entries = self.fit.decisions.entries(rows.pairs)
+        sums = np.bincount(rows.episode, rows.weight * self._logit.log_choices.ravel()[entries], n)
+        sizes = np.bincount(rows.episode, rows.weight, n).astype(rows.weight.dtype)
+        figures = dict(zip(columns, (sizes, sums, sums / (sizes + (sizes == 0))), strict=True))
         return pd.DataFrame(figures, log.episodes.pandas.rename("episode"))[sizes > 0]
 
     @property
@@ -187,7 +187,7 @@ class Assessment(Result):
             return rates.loc[missed].drop(columns="visits").reset_index(drop=True)
         worst = rates[rates["observed"] > 0].nsmallest(WORST, "fitted")
         pairs = self.fit.decisions.pairs(np.flatnonzero(self._observed)[worst.index])
-        rows = [np.argmax(log.acted & (log.pairs == pair)) for pair in pairs]
+        rows = [np.argmax(log.acted * log.weight * (log.pairs == pair) > 0) for pair in pairs]
         times = (worst["observed"] * worst["visits"]).round().astype(int)
         first = list(map(self.fit.decisions.where, rows))
         figures = {"fitted": worst["fitted"], "times": times, "visits": worst["visits"]}

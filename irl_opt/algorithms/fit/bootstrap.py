@@ -34,7 +34,7 @@ def bootstrap(
     times = rng.multinomial(n, np.full(n, 1 / n), resamples)
     batches = [times[i : i + BATCH] for i in range(0, resamples, BATCH)]
     # Workers need only the counts, so the log's rows are not sent to them.
-    counts = replace(decisions, clusters=decisions.groups, log=None)
+    counts = replace(decisions, clusters=decisions.groups, copies=np.ones(n, int), log=None)
     fitter, start = best.fitter, best.descent.logit
     work = partial(_refit, fitter, counts, start, best.descent.l1, best.profile is not None)
     found = spread(work, batches, executor, "resampling episodes")

@@ -76,19 +76,22 @@ class Scores:
     def by_cluster(self, by_pair: Floats) -> Floats:
         """Sums over each cluster's decisions, less its share of the total.
 
-        The total of the scores is 0 at a maximum, unless a constraint or a penalty binds.
+        The total of the scores is 0 at a maximum, unless a constraint or a penalty binds. A cluster
+        of m equal episodes is divided by √m, so that its square is the sum of their squares.
         """
-        clusters = self.decisions.clusters
+        clusters, copies = self.decisions.clusters, self.decisions.copies
         sums = np.asarray(clusters @ by_pair.reshape(clusters.shape[1], -1))
         sizes: Floats = np.asarray(clusters.sum(axis=1))
-        return np.asarray(sums - np.outer(sizes / sizes.sum(), sums.sum(axis=0)))
+        centred = sums - np.outer(sizes / sizes.sum(), sums.sum(axis=0))
+        return np.asarray(centred / np.sqrt(copies)[:, None])
 
     def effective_clusters(self, by_pair: Floats) -> Floats:
         """G, for each of some combinations of the scores."""
         by_state = np.einsum("sa,sak->sk", self.logit.choices, by_pair**2)
         held = self.decisions.clusters @ np.repeat(by_state, by_pair.shape[1], axis=0)
         shares = held / held.sum(axis=0).clip(1e-300)
-        return np.asarray(1 / (shares**2).sum(axis=0).clip(1 / len(shares)))
+        squares = (1 / self.decisions.copies) @ shares**2
+        return np.asarray(1 / squares.clip(1 / self.decisions.n_clusters))
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,8 +119,8 @@ class Covariance:
             return cls(scores, bread, bread, np.zeros(len(bread), bool))
         influence = scores.by_pair @ bread
         n = scores.effective_clusters(influence)
-        by_cluster = scores.by_cluster(influence)
-        sandwich = by_cluster.T @ by_cluster * len(by_cluster) / (len(by_cluster) - 1)
+        by_cluster, count = scores.by_cluster(influence), scores.decisions.n_clusters
+        sandwich = by_cluster.T @ by_cluster * count / (count - 1)
         clustered = (n >= 2) & (sandwich.diagonal() >= 1e-4 * bread.diagonal())
         both, neither = np.outer(clustered, clustered), np.outer(~clustered, ~clustered)
         return cls(scores, bread, sandwich * both + bread * neither, clustered)

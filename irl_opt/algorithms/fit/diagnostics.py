@@ -96,7 +96,7 @@ def spread_test(scores: Scores) -> SpreadTest | None:
     The scores of an episode with a reward of its own share a sign, which inflates their variance.
     """
     inverse = scores.inverse_information
-    if inverse is None or not inverse.size or scores.decisions.clusters.shape[0] < 2:
+    if inverse is None or not inverse.size or scores.decisions.n_clusters < 2:
         return None
     # Test the scores and their influence on the estimates: correlated features can hide either.
     terms = np.concatenate([scores.by_pair @ inverse, scores.by_pair], axis=-1)
@@ -104,7 +104,8 @@ def spread_test(scores: Scores) -> SpreadTest | None:
     clusters = scores.decisions.clusters
     squares = np.asarray(clusters @ (terms**2).reshape(clusters.shape[1], -1))
     total = squares.sum(axis=0).clip(1e-300)
-    freedom = np.maximum(1 / ((squares / total) ** 2).sum(axis=0).clip(1e-300) - 1, 1)
+    concentration = (1 / scores.decisions.copies) @ (squares / total) ** 2
+    freedom = np.maximum(1 / concentration.clip(1e-300) - 1, 1)
     ratios = (scores.by_cluster(terms) ** 2).sum(axis=0) / total
     p_values = np.where(ratios > OVERDISPERSED, chdtrc(freedom, ratios * freedom), 1.0)
     worst = int(p_values.argmin())

@@ -15,7 +15,7 @@ from irl_opt.algorithms.sampled.result import Agreement
 from irl_opt.errors import InputError
 from irl_opt.model.expectations import expectations
 from irl_opt.model.features import as_features
-from irl_opt.model.logs.log import ABSENT, as_log, last_rows
+from irl_opt.model.logs.log import ABSENT, as_log, last_rows, written_out
 from irl_opt.model.mdp import MDP
 from irl_opt.model.planning.chain import Chain
 from irl_opt.model.planning.plan import Plan, plan
@@ -52,7 +52,8 @@ class FiniteDemonstrations:
         if callable(features):
             basis = Basis(as_checked(mdp), features)
             features = dict(zip(basis.names, basis(np.arange(mdp.n_states)).T, strict=True))
-        self.mdp, self.features, log = mdp, as_features(mdp, features), as_log(mdp, given)
+        self.mdp, self.features = mdp, as_features(mdp, features)
+        log = written_out(as_log(mdp, given))
         self.problem = Problem(mdp, features=self.features)
         stated = as_scale(self.features.names, scale)
         self.sizes = self.features.magnitudes if stated is None else stated

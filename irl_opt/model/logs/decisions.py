@@ -14,7 +14,7 @@ from irl_opt.model.logs.behaviour import shows_actions
 from irl_opt.model.logs.log import Log, as_log
 from irl_opt.model.mdp import MDP
 from irl_opt.model.policy import as_partial_policy
-from irl_opt.numerics.arrays import Floats, Ints, Mask, Sparse, csr, selector
+from irl_opt.numerics.arrays import Floats, Ints, Mask, Sparse, csr
 from irl_opt.types import PolicyLike
 
 FEWEST_EPISODES = 5
@@ -22,6 +22,8 @@ STRETCHES = 20
 """With fewer than `FEWEST_EPISODES`, the log is cut into this many runs of consecutive rows."""
 MOST_GROUPS = 1000
 """Past this many, episodes are pooled at random into this many groups, which bounds the cost."""
+MOST_SHARES = 5_000_000
+"""Each cluster that stands for many episodes has a share in every group. This bounds them all."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +35,8 @@ class Decisions:
     """The state of each row of the counts, in order: every state, or those that were seen."""
     clusters: Sparse
     """Counts by cluster and entry row·A + a. Clusters are taken to be independent of each other."""
+    copies: Ints
+    """How many independent and equal episodes each cluster stands for. Its counts are their sum."""
     unit: str
     """What the clusters are, in words: episodes, or stretches of the log."""
     groups: Sparse
@@ -44,6 +48,11 @@ class Decisions:
     def n_groups(self) -> int:
         """The number of groups of decisions."""
         return self.groups.shape[0]
+
+    @property
+    def n_clusters(self) -> int:
+        """The number of independent episodes or stretches."""
+        return int(self.copies.sum())
 
     @property
     def allowed(self) -> Mask:
@@ -84,7 +93,8 @@ def as_decisions(mdp: MDP, given: Log | PolicyLike, rng: np.random.Generator) ->
         decisions = _from_log(mdp, as_log(mdp, cast(Any, given)).with_actions(mdp), rng)
     else:
         counts = csr(as_partial_policy(mdp, given).reshape(1, -1))
-        decisions = Decisions(mdp, np.arange(mdp.n_states), counts, "policy", counts, None)
+        once = np.ones(1, int)
+        decisions = Decisions(mdp, np.arange(mdp.n_states), counts, once, "policy", counts, None)
     if not decisions.counts()[mdp.allowed.sum(axis=1) > 1].any():
         raise InputError(
             "there is no decision to fit: no action is given in a state that allows more than "
@@ -94,14 +104,27 @@ def as_decisions(mdp: MDP, given: Log | PolicyLike, rng: np.random.Generator) ->
 
 
 def _from_log(mdp: MDP, log: Log, rng: np.random.Generator) -> Decisions:
-    acted = log.acted
-    pairs, episode = log.pairs[acted], log.episode[acted]
-    group, unit = np.cumsum(np.diff(episode, prepend=episode[:1]) != 0), "episodes"
-    n = int(group.max(initial=0)) + 1
-    if n < FEWEST_EPISODES:
-        n = max(min(STRETCHES, len(pairs)), 1)
-        group, unit = np.arange(len(pairs)) * n // max(len(pairs), 1), "stretches of the log"
-    clusters = csr(sparse.coo_array((np.ones(len(pairs)), (group, pairs)), (n, mdp.allowed.size)))
-    membership = selector(rng.permutation(n) % MOST_GROUPS, min(n, MOST_GROUPS))
-    groups = csr(membership.T @ clusters)
-    return Decisions(mdp, np.arange(mdp.n_states), clusters, unit, groups, log)
+    rows = log.select(log.acted & (log.weight > 0))
+    first = np.diff(rows.episode, prepend=-1) != 0
+    cluster, unit = np.cumsum(first) - 1, "counted rows" if log.tallied else "episodes"
+    # An episode with a fractional weight, or with rows of different weights, was seen once.
+    repeated = log.weight.dtype.kind != "f" and log.episode_weights is not None
+    copies = rows.weight[first] if repeated else np.ones(first.sum(), int)
+    if copies.sum() < FEWEST_EPISODES:
+        copies, unit = np.ones(max(min(STRETCHES, len(rows)), 1), int), "stretches of the log"
+        cluster = np.arange(len(rows)) * len(copies) // max(len(rows), 1)
+    entries = rows.weight.astype(float), (cluster, rows.pairs)
+    clusters = csr(sparse.coo_array(entries, (len(copies), mdp.allowed.size)))
+    groups = csr(_shares(copies, rng).T @ clusters)
+    return Decisions(mdp, np.arange(mdp.n_states), clusters, copies, unit, groups, log)
+
+
+def _shares(copies: Ints, rng: np.random.Generator) -> Sparse:
+    """Clusters × groups: the share of a cluster's copies that falls to each group, at random."""
+    n = int(copies.sum())
+    if n <= max(MOST_SHARES, len(copies)):
+        cluster = np.arange(len(copies)).repeat(copies)
+        entries = 1 / copies[cluster], (cluster, rng.permutation(n) % MOST_GROUPS)
+        return csr(sparse.coo_array(entries, (len(copies), min(n, MOST_GROUPS))))
+    groups = int(np.clip(MOST_SHARES // len(copies), STRETCHES, MOST_GROUPS))
+    return csr(rng.multinomial(copies, np.full(groups, 1 / groups)) / copies[:, None])

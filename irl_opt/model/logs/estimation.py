@@ -160,9 +160,10 @@ def _tally(log: Log, pool: Pool) -> _Tally:
     states, terminal, reached = _endings(log, taken.sum(axis=1) > 0)
     n_states, n_actions = len(states), len(log.actions)
     n_pairs = n_states * n_actions
-    known = log.acted & (reached != ABSENT)
+    known = log.acted & (reached != ABSENT) & (log.weight > 0)
     pair, reached = log.pairs[known], reached[known]
-    seen = csr(sparse.coo_array((np.ones(len(pair)), (pair, reached)), (n_pairs, n_states)))
+    times = log.weight[known].astype(float)
+    seen = csr(sparse.coo_array((times, (pair, reached)), (n_pairs, n_states)))
 
     acting = np.flatnonzero(np.repeat(~terminal, n_actions))
     group, shifting = _pools(pool, states, log.actions, acting)
@@ -179,7 +180,7 @@ def _tally(log: Log, pool: Pool) -> _Tally:
     for action in shifting:
         outcomes = _shifted(outcomes, action, states, terminal, log.actions)
     own, evidence = (
-        np.asarray(m.sum(axis=1)).round().astype(int)[acting] for m in (seen, outcomes)
+        np.asarray(m.sum(axis=1)).round(9).astype(taken.dtype)[acting] for m in (seen, outcomes)
     )
     s, a = np.divmod(acting, n_actions)
     columns = {

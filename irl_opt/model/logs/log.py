@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from irl_opt.errors import InputError
 from irl_opt.model.labels.names import ABSENT as ABSENT
@@ -18,6 +18,9 @@ from irl_opt.model.labels.parts import STEP
 from irl_opt.model.logs.placing import placed, steps_from_zero
 from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.numerics.arrays import Floats, Ints, Mask
+
+MOST_ROWS = 50_000_000
+"""Of a log that is made here, and not read."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,8 +49,14 @@ class Log:
         Where the row stood in its table.
     source : str
         What `line` counts, such as "log.csv, line". Empty for episodes that came from no table.
+    weight : array of int or float
+        How many times the row counts. Where it is the same throughout each episode, it is the
+        number of such episodes.
     step : array of int or None
         The numbers in the table's column of steps, if they count steps.
+    tallied : bool
+        Whether the rows are totals, as in a table of `state,action,count`. They then have no
+        order, `time` is 0 in all, and the log does not show where episodes start.
     """
 
     episodes: Labels
@@ -61,7 +70,9 @@ class Log:
     terminated: Mask
     line: Ints
     source: str
+    weight: NDArray[Any]
     step: Ints | None = None
+    tallied: bool = False
 
     def __len__(self) -> int:
         return len(self.state)
@@ -91,25 +102,46 @@ class Log:
     @property
     def first_states(self) -> Ints:
         """The first state of each episode that has rows."""
-        return self.state[np.roll(last_rows(self.episode), 1)]
+        return self.state[self._first_rows]
+
+    @property
+    def _first_rows(self) -> Mask:
+        return np.roll(last_rows(self.episode), 1)
+
+    @property
+    def episode_weights(self) -> NDArray[Any] | None:
+        """How many times each episode that has rows counts. None if the rows of one differ."""
+        first = self._first_rows
+        return self.weight[first] if (first[1:] | (np.diff(self.weight) == 0)).all() else None
+
+    @property
+    def n_episodes(self) -> float:
+        """The number of episodes, each as many times as it counts."""
+        weights = self.episode_weights
+        return float(self._first_rows.sum() if weights is None else weights.sum())
 
     def start(self) -> Floats:
-        """The share of the episodes that begin in each state."""
-        counts = np.bincount(self.first_states, minlength=len(self.states))
+        """The share of the episodes that begin in each state, or of the rows if they are totals."""
+        first = self._first_rows | self.tallied
+        # Weights that differ within an episode are those of its decisions, and not of its start.
+        weighted = self.tallied or self.episode_weights is not None
+        weights = self.weight[first] if weighted else None
+        counts = np.bincount(self.state[first], weights, len(self.states))
         return np.asarray(counts / counts.sum())
 
-    def counts(self) -> Ints:
+    def counts(self) -> NDArray[Any]:
         """Count how often each action was taken in each state.
 
         Returns
         -------
-        numpy.ndarray of int
-            S×A.
+        numpy.ndarray
+            S×A: the sum of the rows' weights, of their type.
         """
-        shape = len(self.states), len(self.actions)
-        return np.bincount(self.pairs[self.acted], minlength=shape[0] * shape[1]).reshape(shape)
+        shape, acted = (len(self.states), len(self.actions)), self.acted
+        counts = np.bincount(self.pairs[acted], self.weight[acted], shape[0] * shape[1])
+        return counts.astype(self.weight.dtype).reshape(shape)
 
-    def select(self, rows: Mask) -> Log:
+    def select(self, rows: Mask | Ints) -> Log:
         """Some of the rows, with the same label tables."""
         arrays: dict[str, Any] = {
             name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)
@@ -150,7 +182,7 @@ class Log:
             i = forbidden.argmax()
             pair = mdp.pair(int(state[i] * mdp.n_actions + action[i]))
             raise InputError(f"{self.where(i)} uses {pair}, which is not allowed")
-        padding = np.r_[False, ended[:-1] & (np.diff(self.episode) == 0)]
+        padding = np.r_[False, ended[:-1] & (np.diff(self.episode) == 0)] & (not self.tallied)
         if (moved := padding & (state != np.roll(state, 1))).any():
             i = moved.argmax()
             raise InputError(
@@ -230,6 +262,35 @@ class Log:
         return recoded
 
 
+def whole_episodes(log: Log) -> NDArray[Any]:
+    """The weight of each episode, for a method that needs whole episodes and not mere decisions."""
+    if log.tallied or (weights := log.episode_weights) is None:
+        problem = "are totals" if log.tallied else "have weights that differ within an episode"
+        raise InputError(
+            f"this needs whole episodes, but the log's rows {problem}; give each row of an episode "
+            "the number of such episodes, or pass weight=False (--weight none) to ignore the column"
+        )
+    return weights
+
+
+def written_out(log: Log) -> Log:
+    """The log with each episode repeated as many times as it counts."""
+    times = whole_episodes(log)
+    if (times == 1).all():
+        return log
+    if times.dtype.kind == "f" or log.weight.sum() > MOST_ROWS:
+        raise InputError(
+            "this repeats each episode as many times as it counts, so the log's weights must be "
+            f"whole numbers, and add up to at most {MOST_ROWS:,}"
+        )
+    ends = np.flatnonzero(last_rows(log.episode)) + 1
+    lengths = np.diff(ends, prepend=0).repeat(times)
+    episode = np.repeat(np.arange(len(lengths)), lengths)
+    rows = (ends.repeat(times) - lengths)[episode] + elapsed(episode, np.arange(len(episode)))
+    episodes = Labels.of("episode", None, len(lengths))
+    return replace(log.select(rows), episodes=episodes, episode=episode, weight=np.ones_like(rows))
+
+
 def last_rows(episode: Ints) -> Mask:
     """Which of the sorted rows end their episode."""
     return np.append(episode[1:] != episode[:-1], True)
@@ -305,6 +366,7 @@ def as_log(mdp: MDP, episodes: Log | Iterable[ArrayLike | Sequence[Any]]) -> Log
         terminated=np.zeros(len(state), bool),
         line=np.arange(len(state)),
         source="",
+        weight=np.ones_like(state),
     ).align(mdp)
 
 

@@ -4,14 +4,12 @@ import numpy as np
 
 from irl_opt.errors import InputError
 from irl_opt.model.labels.names import Labels
-from irl_opt.model.logs.log import ABSENT, Log
+from irl_opt.model.logs.log import ABSENT, MOST_ROWS, Log
 from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.model.policy import as_policy
 from irl_opt.numerics.arrays import Ints, Sparse, csr
 from irl_opt.runtime.arguments import count, generator
 from irl_opt.types import PolicyLike
-
-MOST_ROWS = 50_000_000
 
 
 def sample_log(
@@ -80,6 +78,7 @@ def sample_log(
         terminated=(reached == ABSENT) | mdp.terminal[reached],
         line=np.arange(len(state)),
         source="",
+        weight=np.ones_like(state),
     )
 
 
