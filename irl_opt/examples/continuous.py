@@ -10,8 +10,8 @@ from numpy.random import Generator
 from irl_opt.errors import InputError
 from irl_opt.numerics.arrays import Floats, Ints, Mask
 from irl_opt.simulation.bases import GaussianBasis
-from irl_opt.simulation.classic_control import MountainCar
 from irl_opt.simulation.grid_planner import GridPlanner
+from irl_opt.simulation.physics import MountainCar
 from irl_opt.simulation.simulator import Policy, Simulator
 
 TOP = 0.5

@@ -136,7 +136,8 @@ class CheckedSimulator:
     def policy(self, given: Any) -> Policy:
         """A function of states. For an MDP, any of its policies can be given."""
         if callable(given):
-            return given  # type: ignore[no-any-return]
+            # A `SimulatorPolicy` would check again what has been checked here.
+            return getattr(given, "batched", given)  # type: ignore[no-any-return]
         if not self.mdp:
             raise InputError(
                 f"a simulator's policy is a function of states, not a {type(given).__name__}"
@@ -232,6 +233,7 @@ def _numbers(values: Any, what: str) -> NDArray[Any]:
 
 def _finite(values: Any, what: str) -> NDArray[Any]:
     array = _numbers(values, what)
-    if len(bad := np.argwhere(~np.isfinite(np.atleast_1d(array)))):
-        raise InputError(f"{what} holds NaN or an infinite number in row {bad[0, 0]}")
+    if not np.isfinite(array).all():
+        row = np.argwhere(~np.isfinite(np.atleast_1d(array)))[0, 0]
+        raise InputError(f"{what} holds NaN or an infinite number in row {row}")
     return array

@@ -3,74 +3,25 @@
 from __future__ import annotations
 
 from copy import copy
-from dataclasses import dataclass, fields
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from irl_opt.errors import InputError
 from irl_opt.numerics.arrays import Floats, Ints, Mask, floats
+from irl_opt.simulation.physics import BATCHED_STEPS, from_angles, to_angles
 from irl_opt.types import GymnasiumEnv
 
 SUPPORTED = "MountainCar, MountainCarContinuous, CartPole, Acrobot and Pendulum"
-POLES_AT_ONCE = 1024
-POLE_PHYSICS = (
-    *("gravity", "masscart", "masspole", "total_mass", "length", "polemass_length", "force_mag"),
-    *("tau", "kinematics_integrator", "theta_threshold_radians", "x_threshold"),
-)
-
-
-@dataclass(frozen=True)
-class MountainCar:
-    """Gymnasium's mountain car, stepped in batches.
-
-    A state is (position, velocity), and the actions push left, not at all and right. It starts
-    anywhere short of the goal. The names and defaults of the fields are Gymnasium's.
-    """
-
-    min_position: float = -1.2
-    max_position: float = 0.6
-    max_speed: float = 0.07
-    goal_position: float = 0.5
-    goal_velocity: float = 0.0
-    force: float = 0.001
-    gravity: float = 0.0025
-    n_actions = 3
-
-    @property
-    def low(self) -> Floats:
-        """The least position and velocity."""
-        return np.array([self.min_position, -self.max_speed])
-
-    @property
-    def high(self) -> Floats:
-        """The greatest position and velocity."""
-        return np.array([self.max_position, self.max_speed])
-
-    def start(self, n: int, rng: Generator) -> Floats:
-        """Draw n states uniformly, short of the goal."""
-        farthest = min(self.goal_position, self.max_position)
-        return rng.uniform(self.low, [farthest, self.max_speed], (n, 2))
-
-    def step(self, states: Floats, actions: Ints, rng: Generator) -> tuple[Floats, Mask]:
-        """Give the next states, and which of them have reached the goal."""
-        position, velocity = states.T
-        velocity = velocity + ((actions - 1) * self.force - np.cos(3 * position) * self.gravity)
-        velocity = velocity.clip(-self.max_speed, self.max_speed)
-        position = (position + velocity).clip(self.min_position, self.max_position)
-        velocity[(position == self.min_position) & (velocity < 0)] = 0.0
-        done = (position >= self.goal_position) & (velocity >= self.goal_velocity)
-        return np.column_stack([position, velocity]), done
 
 
 class GymnasiumSimulator:
     """One of Gymnasium's classic-control environments as a `Simulator`.
 
-    Its observations are the states, and its time limit does not apply. MountainCar and CartPole
-    step in batches, the others one state at a time.
+    Its observations are the states, and its time limit ends no episode. It steps in batches, except
+    for a subclass of the environment, whose own `step` is called for one state at a time.
 
     Parameters
     ----------
@@ -79,6 +30,15 @@ class GymnasiumSimulator:
         It is left unchanged.
     actions : ArrayLike, optional
         The forces to choose among, for an environment whose actions are continuous.
+
+    Attributes
+    ----------
+    actions : numpy.ndarray
+        For each action index, what the environment's `step` takes.
+    angles : int
+        How many angles an observation begins with, each as its cosine and its sine.
+    episode_steps : int
+        The environment's time limit, or 0. Policies are compared over at least so many steps.
 
     Raises
     ------
@@ -98,20 +58,23 @@ class GymnasiumSimulator:
         _check_wrappers(env)
         self._env: Any = copy(inner)
         self._env.render_mode = None
-        self._name = family[0].__name__
+        name = family[0].__name__
         # A subclass may have its own physics, which only its own step knows.
-        self._batched = self._name if type(inner) is family[0] else None
-        self._angles = {"AcrobotEnv": 2, "PendulumEnv": 1}.get(self._name, 0)
+        self._step = BATCHED_STEPS.get(name, _step_each) if type(inner) is family[0] else _step_each
+        self.angles = {"AcrobotEnv": 2, "PendulumEnv": 1}.get(name, 0)
+        self.episode_steps = getattr(getattr(env, "spec", None), "max_episode_steps", None) or 0
         space, seen = self._env.action_space, self._env.observation_space
         if hasattr(space, "n") != (actions is None):
             raise InputError(
                 "actions= lists the forces to choose among, such as [-1, 0, 1]. An environment "
                 f"with continuous actions needs it and no other takes it; this one has {space}"
             )
-        self._actions = range(space.n) if actions is None else floats(actions, "actions")[..., None]
+        self.actions: NDArray[Any] = (
+            np.arange(space.n) if actions is None else floats(actions, "actions")[..., None]
+        )
         if actions is not None and np.ndim(actions) != 1:
             raise InputError(f"actions must be a list of forces, not {actions!r}")
-        self.n_actions = len(self._actions)
+        self.n_actions = len(self.actions)
         if seen.is_bounded():
             self.low, self.high = seen.low.astype(float), seen.high.astype(float)
 
@@ -152,46 +115,20 @@ class GymnasiumSimulator:
         terminal
             numpy.ndarray of bool
         """
-        env = self._env
-        if self._batched == "MountainCarEnv":
-            car = MountainCar(*(getattr(env, field.name) for field in fields(MountainCar)))
-            return car.step(states, actions, rng)
-        if self._batched == "CartPoleEnv":
-            return self._step_poles(states, actions)
-        # An angle is observed as its cosine and its sine.
-        cut = 2 * self._angles
-        angles = np.arctan2(states[:, 1:cut:2], states[:, 0:cut:2])
-        inner, done = np.hstack([angles, states[:, cut:]]), np.empty(len(states), bool)
-        env.np_random = rng
-        for i, action in enumerate(actions.tolist()):
-            env.state, env.steps_beyond_terminated = inner[i].copy(), None
-            done[i] = env.step(self._actions[action])[2]
-            inner[i] = env.state
-        angles = inner[:, : self._angles]
-        circles = np.stack([np.cos(angles), np.sin(angles)], axis=2).reshape(len(states), cut)
-        return np.hstack([circles, inner[:, self._angles :]]), done
+        inner = to_angles(states, self.angles)
+        reached, done = self._step(self._env, inner, self.actions[actions], rng)
+        return from_angles(reached, self.angles), done
 
-    @cached_property
-    def _poles(self) -> Any:
-        """Gymnasium's own batch of cart poles, with the physics of the user's environment."""
-        from gymnasium.envs.classic_control.cartpole import CartPoleVectorEnv
 
-        poles = CartPoleVectorEnv(POLES_AT_ONCE)
-        for name in POLE_PHYSICS:
-            setattr(poles, name, getattr(self._env, name))
-        return poles
-
-    def _step_poles(self, states: Floats, actions: Ints) -> tuple[Floats, Mask]:
-        poles, n = self._poles, len(states)
-        reached, done = np.empty(states.shape), np.empty(n, bool)
-        for first in range(0, n, POLES_AT_ONCE):
-            # The last batch is filled up with copies of the last state.
-            rows = np.arange(first, first + POLES_AT_ONCE).clip(max=n - 1)
-            poles.reset(seed=0)
-            poles.state = states[rows].T
-            done[rows] = poles.step(actions[rows])[2]
-            reached[rows] = poles.state.T
-        return reached, done
+def _step_each(env: Any, states: Floats, actions: Any, rng: Generator) -> tuple[Floats, Mask]:
+    """Call the environment's own step, for one state at a time."""
+    reached, done = np.empty(states.shape), np.empty(len(states), bool)
+    env.np_random = rng
+    for i, action in enumerate(actions):
+        env.state, env.steps_beyond_terminated = states[i].copy(), None
+        done[i] = env.step(action)[2]
+        reached[i] = env.state
+    return reached, done
 
 
 def _check_wrappers(env: Any) -> None:

@@ -21,6 +21,9 @@ from irl_opt.numerics.arrays import Floats, Ints, Sparse, csr, selector
 from irl_opt.runtime.arguments import generator
 from irl_opt.simulation.bases import as_box
 from irl_opt.simulation.checked import CheckedSimulator, as_checked
+from irl_opt.simulation.classic_control import GymnasiumSimulator
+from irl_opt.simulation.physics import from_angles, to_angles
+from irl_opt.simulation.policy import SimulatorPolicy
 from irl_opt.simulation.simulator import SimulatorLike, States
 
 CELLS = {1: 500, 2: 50, 3: 20, 4: 10}
@@ -34,45 +37,50 @@ BATCH = 100_000
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """The centers of the cells of a box."""
+    """The centers of the cells of a box.
+
+    Its first `angles` axes go round a circle, and stand for a cosine and a sine in the states.
+    """
 
     low: Floats
     high: Floats
     cells: Ints
+    angles: int = 0
 
     @property
     def points(self) -> Floats:
-        """The centers, one to a row."""
+        """The centers as states, one to a row."""
         shares = (np.indices(tuple(self.cells)).reshape(len(self.cells), -1).T + 0.5) / self.cells
-        return np.asarray(self.low + shares * (self.high - self.low))
+        return from_angles(self.low + shares * (self.high - self.low), self.angles)
 
-    def shares(self, states: States) -> Sparse:
-        """The matrix that interpolates from the points to the states."""
+    def corners(self, states: States) -> tuple[Ints, Floats]:
+        """In a column for each state: the points around it, and its share in each."""
         n = len(states)
-        columns, weights = [np.zeros(n, np.intp)], [np.ones(n)]
-        coordinates = np.asarray(states).reshape(n, -1).T
-        for x, low, high, cells in zip(coordinates, self.low, self.high, self.cells, strict=True):
-            position = ((x - low) * (cells / (high - low)) - 0.5).clip(0, cells - 1)
-            below = position.astype(np.intp)
-            above, past = np.minimum(below + 1, cells - 1), position - below
-            columns = [column * cells + at for column in columns for at in (below, above)]
-            weights = [weight * share for weight in weights for share in (1 - past, past)]
-        entries = np.stack(weights, axis=1).ravel(), np.stack(columns, axis=1).ravel()
-        starts = np.arange(n + 1) * len(columns)
-        return sparse.csr_array((*entries, starts), (n, int(self.cells.prod())))
+        coordinates = to_angles(states.reshape(n, -1), self.angles)
+        positions = (coordinates - self.low) * (self.cells / (self.high - self.low)) - 0.5
+        points, shares = np.zeros((1, n), np.intp), np.ones((1, n))
+        for axis, (x, cells) in enumerate(zip(positions.T, self.cells.tolist(), strict=True)):
+            x = x % cells if axis < self.angles else np.minimum(np.maximum(x, 0), cells - 1)
+            below = x.astype(np.intp)
+            sides, past = np.array([below, below + 1]), x - below
+            sides[sides >= cells] -= cells
+            points = (points[:, None] * cells + sides).reshape(-1, n)
+            shares = (shares[:, None] * np.array([1 - past, past])).reshape(-1, n)
+        return points, shares
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GridPolicy:
+class _BestAction:
     """A policy that takes the action with the best interpolated value."""
 
     world: CheckedSimulator
     grid: Grid
     q_values: Floats
+    """With a row for each action and a column for each point."""
 
     def __call__(self, states: States) -> Ints:
-        """Give the action in each of n states."""
-        q = np.asarray(self.grid.shares(states) @ self.q_values)
+        points, shares = self.grid.corners(states)
+        q = np.einsum("acn,cn->na", self.q_values.take(points, axis=1), shares)
         return np.asarray(np.where(self.world.allowed(states), q, -np.inf).argmax(axis=1))
 
 
@@ -80,7 +88,7 @@ class GridPlanner:
     """A planner for a simulator whose states have few coordinates.
 
     It approximates the simulator by a finite MDP on a grid, which is sampled once, here. Call it
-    with a reward to get an optimal policy, both of them functions of a batch of states.
+    with a reward, which is a function of a batch of states, to get an optimal `SimulatorPolicy`.
 
     Parameters
     ----------
@@ -89,7 +97,8 @@ class GridPlanner:
     discount : float, optional
         By default the simulator's own.
     low, high : ArrayLike, optional
-        The corners of the box that the grid covers. By default the simulator's own.
+        The corners of the box that the grid covers. By default the simulator's own, in which an
+        angle of Pendulum or Acrobot is one axis.
     cells : ArrayLike, optional
         Their number along each axis. The default grids have 500, 50², 20³ or 10⁴ cells. States that
         are whole numbers get one cell each.
@@ -130,13 +139,14 @@ class GridPlanner:
             terminal=kept >= n,
         )
 
-    def __call__(self, reward: Callable[[States], Any]) -> GridPolicy:
+    def __call__(self, reward: Callable[[States], Any]) -> SimulatorPolicy:
         """Plan for a reward that is a function of states, and give the policy."""
         if not callable(reward):
             raise InputError(f"the reward is a function of states, not a {type(reward).__name__}")
         q = relative_q_values(self._mdp, reward(self._points))[~self._mdp.terminal]
         worst = np.min(q, axis=1, keepdims=True, where=np.isfinite(q), initial=np.inf)
-        return GridPolicy(self._world, self._grid, np.maximum(q, worst))
+        q = np.ascontiguousarray(np.maximum(q, worst).T)
+        return SimulatorPolicy(self._world, _BestAction(self._world, self._grid, q))
 
     def _transitions(self, points: States, actions: Ints, seed: int) -> Sparse:
         """One action's matrix over the points and then their terminal copies."""
@@ -151,24 +161,30 @@ class GridPlanner:
             parts = owner.reshape(-1, draws if draws > 1 else len(owner))
             steps = [self._world.step(points[at], actions[at], generator(seed)) for at in parts]
             reached, done = map(np.concatenate, zip(*steps, strict=True))
-            shares = self._grid.shares(reached)
-            columns = shares.indices + n * np.repeat(done, np.diff(shares.indptr))
-            outcomes = sparse.csr_array((shares.data, columns, shares.indptr), (len(owner), 2 * n))
+            corners, shares = self._grid.corners(reached)
+            entries = shares.T.ravel(), (corners + n * done).T.ravel()
+            starts = np.arange(len(owner) + 1) * len(corners)
+            outcomes = sparse.csr_array((*entries, starts), (len(owner), 2 * n))
             total += csr(selector(owner, 2 * n, 1 / draws).T) @ outcomes
         return total
 
 
 def _grid(world: CheckedSimulator, low: Any, high: Any, cells: Any) -> Grid:
-    axes = world.example_states[0].size
-    low = getattr(world.simulator, "low", None) if low is None else low
-    high = getattr(world.simulator, "high", None) if high is None else high
+    simulator, own_box = world.simulator, low is None and high is None and not np.ndim(cells)
+    angles = simulator.angles if own_box and isinstance(simulator, GymnasiumSimulator) else 0
+    axes = world.example_states[0].size - angles
+    low = getattr(simulator, "low", None) if low is None else low
+    high = getattr(simulator, "high", None) if high is None else high
     if axes > MOST_AXES or (cells is None and axes not in CELLS):
         raise InputError(
-            f"a state has {axes} coordinates, but a grid serves {max(CELLS)}, or {MOST_AXES} with "
-            "cells= given; pass a planner of your own"
+            f"a state has {axes} coordinates, but a grid serves {max(CELLS)}, or {MOST_AXES} as "
+            "GridPlanner(..., cells=)"
         )
     if low is None or high is None:
         raise InputError("a grid planner needs low= and high=, the corners of a box of states")
+    if angles:
+        low = np.append([-np.pi] * angles, low[2 * angles :])
+        high = np.append([np.pi] * angles, high[2 * angles :])
     whole = world.example_states.dtype.kind != "f"
     if whole:
         low, high = np.subtract(low, 0.5), np.add(high, 0.5)
@@ -179,4 +195,4 @@ def _grid(world: CheckedSimulator, low: Any, high: Any, cells: Any) -> Grid:
     low, high, cells = (np.broadcast_to(part, axes) for part in box)
     if (points := np.prod(cells, dtype=float)) > MOST_POINTS:
         raise InputError(f"a grid of {points:,.0f} points is past the limit of {MOST_POINTS:,}")
-    return Grid(low, high, cells)
+    return Grid(low, high, cells, angles)
