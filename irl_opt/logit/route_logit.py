@@ -181,11 +181,11 @@ class RouteLogit(Logit):
             table[entries, i] = q - np.bincount(rows, chances * q)[rows]
         return table.reshape(n_rows, n_actions, len(columns))
 
-    def visits(self) -> Floats:
-        """The expected visits to every state from the MDP's start, if no decision is a mistake."""
+    def visits(self, start: Floats) -> Floats:
+        """The expected visits to every state from a start, if no decision is a mistake."""
         network = self.routes.network
         known = network.states != ABSENT
-        starts = np.where(known, self.features.mdp.start[network.states], 0.0).T
+        starts = np.where(known, start[network.states], 0.0).T
         ends, trips = (network.destinations, np.arange(len(known))), starts.sum(axis=0)
         starts[ends] -= trips
         visits = self._joined([x.z * x.potentials(starts[:, x.goals]) for x in self.blocks])

@@ -112,7 +112,9 @@ def from_function(
         ) from None
     given = np.pad(floats(list(chances.values()), "start"), (0, len(states) - len(chances)))
     row = normalised(csr(given[None, order]), np.ones(1, bool), lambda _: "the start probabilities")
-    return MDP.assembled(pairs, matrix, discount, row.toarray().ravel())
+    # A list of several states says where to explore from, but not how often each is the start.
+    stated = is_labelled(start) or len(chances) == 1
+    return MDP.assembled(pairs, matrix, discount, row.toarray().ravel(), start_is_given=stated)
 
 
 def _start_chances(start: Any) -> dict[Hashable, Any]:

@@ -65,6 +65,8 @@ class MDP(Pairs):
     """Row s·A + a is P(· | s, a). It is empty where `allowed[s, a]` is false."""
     criterion: Criterion
     start: Floats
+    start_is_given: bool
+    """False for the default start, in whose place a prediction takes that of the log."""
     coordinates: Floats | None
     network: Network | None = field(default=None, kw_only=True)
     """The nodes and links that `read_network` stacked this model from, and otherwise None."""
@@ -103,6 +105,7 @@ class MDP(Pairs):
                 advice="; use allowed= to rule the action out, or terminal= to end there",
             ),
             start=_start(start, states, self.terminal),
+            start_is_given=start is not None,
             coordinates=None if coordinates is None else _coordinates(coordinates, states),
         )
         self.criterion.check(self, self.matrix)
@@ -121,12 +124,14 @@ class MDP(Pairs):
         discount: Discount,
         start: Floats,
         network: Network | None = None,
+        *,
+        start_is_given: bool = False,
     ) -> MDP:
         """An MDP from pieces that a transformation made, which are not checked again."""
         mdp = cls.__new__(cls)
         mdp._set(**{field.name: getattr(pairs, field.name) for field in fields(Pairs)})
         mdp._set(matrix=matrix, criterion=as_criterion(discount), start=start, coordinates=None)
-        mdp._set(network=network)
+        mdp._set(start_is_given=start_is_given, network=network)
         mdp.criterion.check(mdp, matrix)
         return mdp
 
@@ -170,7 +175,8 @@ class MDP(Pairs):
         InputError
             If it names an unknown state, or is no distribution.
         """
-        return self._with(start=_start(start, self.states, self.terminal))
+        shares = _start(start, self.states, self.terminal)
+        return self._with(start=shares, start_is_given=start is not None)
 
     def _with(self, **changes: Any) -> MDP:
         mdp = MDP.__new__(MDP)

@@ -184,4 +184,5 @@ def _stacked(
     )
     terminal = np.asarray(~allowed.any(axis=1))
     pairs = Pairs(states, actions, allowed, terminal, links=links, stacking=stacking)
-    return MDP.assembled(pairs, matrix, discount, start)
+    given = any(member.start_is_given for member in members)
+    return MDP.assembled(pairs, matrix, discount, start, start_is_given=given)

@@ -50,7 +50,7 @@ def assert_alike(features, parameters, rng):
             fast.hessian(every[:-1], slopes[1][..., :-1], shares[states]),
             general.hessian(every[:-1], slopes[0][..., :-1], shares),
         ),
-        (fast.visits(), general.chain.visits()),
+        (fast.visits(general.features.mdp.start), general.chain.visits()),
     ]
     for found, expected in pairs:
         assert_allclose(found, expected, rtol=1e-7, atol=1e-8)

@@ -226,7 +226,7 @@ def _survey(forecast: Forecast, rates: Rates, n: int) -> tuple[Floats, pd.DataFr
             endless += 1
             continue
         if draw.visits is not None:
-            figures.append(rates.of_visits(draw.policy, draw.visits))
+            figures.append(rates.of_visits(draw.policy, draw.visits(rates.features.mdp.start)))
         else:
             if (key := hash(draw.policy.tobytes())) not in by_policy:
                 by_policy[key] = rates.of(draw.policy)

@@ -116,7 +116,7 @@ def _behaviours(choosers: list[Chooser], features: Features) -> Iterator[Behavio
             continue
         # A network's factors give the visits, unless mistakes lead drivers off their routes.
         if isinstance(logit, RouteLogit) and not logit.mistake_rate:
-            yield Behaviour(logit.choices, logit.visits())
+            yield Behaviour(logit.choices, logit.visits)
         else:
             yield Behaviour(logit.choices)
 

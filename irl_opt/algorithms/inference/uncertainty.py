@@ -7,7 +7,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import ClassVar, Literal, TypeAlias
@@ -16,6 +16,7 @@ from irl_opt.errors import InputError
 from irl_opt.language.constraint import Constraint
 from irl_opt.lp.registry import SolverLike
 from irl_opt.model.features import Features
+from irl_opt.model.logs.log import Log
 from irl_opt.model.mdp import MDP
 from irl_opt.numerics.arrays import Floats
 from irl_opt.problem import Problem
@@ -72,6 +73,11 @@ class Uncertainty(ABC):
     solver: SolverLike
     """The one that the estimate was asked to use."""
 
+    @property
+    def log(self) -> Log | None:
+        """The data, if they are a log, in the labels of today's model."""
+        return None
+
     def call(
         self,
         solver: SolverLike = "auto",
@@ -101,8 +107,10 @@ class Behaviour:
 
     policy: Floats
     """S×A."""
-    visits: Floats | None = None
-    """The expected visits to each state in an episode, where finding the policy gave them too."""
+    visits: Callable[[Floats], Floats] | None = None
+    """From a start to the expected visits in an episode, where the policy has a quick way."""
+    features: Features | None = None
+    """Where the transitions were estimated: the features on the model with this expert's own."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,6 +125,14 @@ class Forecast:
     would never end an episode, and so has no policy."""
     caveat: str = ""
     """Why the draws say less than they seem to."""
+    today: Forecast | None = None
+    """The same experts in today's model, in the same order. None if all act as the estimate does
+    there, or if the model is today's."""
+    estimate: Behaviour | None = None
+    """That of `weights`, where there is more to it than `policy`."""
+    rivals: Sequence[tuple[Sequence[Hashable], Behaviour | None]] = ()
+    """Experts whom the data cannot tell from the estimate, and who are not among the draws. Each
+    comes with the names of the parameters in which it differs."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,7 +159,13 @@ class RewardDraws:
     """Rewards that may be the true one, each as likely as the next."""
 
     draws: Floats
-    """A row of weights for each."""
+    """A row of weights for each, and then the reward for each step if there is a `constant`."""
     caveat: str = ""
     proved: bool = True
     """False where a search found them, so that they may miss some of what the data leave open."""
+    constant: bool = False
+    open_directions: Floats | None = None
+    """A column for each direction in which the true reward may lie at any distance from a draw."""
+    models: Iterable[Features] | None = None
+    """Where the transitions were estimated: for each draw, the features on its own model. They can
+    be read more than once."""
