@@ -21,7 +21,9 @@ from irl_opt.algorithms.recover.result import Recovery
 from irl_opt.algorithms.recover.sweep import Sweep, sweep
 from irl_opt.algorithms.sampled.simulator import recover_from_simulator
 from irl_opt.algorithms.sampled.trajectories import recover_from_trajectories
-from irl_opt.comparison.compare import Comparison, compare
+from irl_opt.comparison.compare import compare
+from irl_opt.comparison.family import FamilyComparison
+from irl_opt.comparison.single import Comparison
 from irl_opt.errors import (
     InfeasibleError,
     InputError,
@@ -75,6 +77,7 @@ __all__ = [
     "Embedding",
     "Episodes",
     "Expert",
+    "FamilyComparison",
     "Fit",
     "GaussianBasis",
     "GridPlanner",

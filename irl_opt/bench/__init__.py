@@ -1,7 +1,6 @@
 """The benchmark suite, its baselines, and the project's targets."""
 
-from irl_opt.bench import report
 from irl_opt.bench.families import built_in
-from irl_opt.bench.suite import Benchmark, benchmark
+from irl_opt.bench.suite import benchmark
 
-__all__ = ["Benchmark", "benchmark", "built_in", "report"]
+__all__ = ["benchmark", "built_in"]

@@ -24,6 +24,7 @@ from irl_opt.bench.targets.roads import road_targets
 from irl_opt.bench.targets.target import Target, targets_outputs
 from irl_opt.cli import options
 from irl_opt.cli.destination import Destination
+from irl_opt.cli.folders import in_folders
 from irl_opt.cli.inputs import Sources, Tables, choose
 from irl_opt.cli.running import running
 from irl_opt.errors import InputError
@@ -48,10 +49,7 @@ def bench_command(
     families: Annotated[
         str, Option(help=f"all, none, or some of {','.join(SIZES)},gymnasium.")
     ] = "all",
-    model: Annotated[
-        list[Path] | None,
-        Option(help="A folder with transitions, policy and perhaps features tables; repeat it."),
-    ] = None,
+    model: options.ModelFolders = None,
     discount: options.Discount = None,
     reading: Tables,
     sepsis: Annotated[Path | None, Option(help="The dynamics.npz of ICU-Sepsis.")] = None,
@@ -68,8 +66,8 @@ def bench_command(
     destination: Destination,
 ) -> None:
     """Time the solvers and hand-written baselines on models of growing size."""
-    tables = {folder: _tables(folder) for folder in model or []}
-    inputs = [sepsis, *(roads or ()), *(path for paths in tables.values() for path in paths)]
+    folders = in_folders(model or [], Sources(discount=discount))
+    inputs = [sepsis, *(roads or ()), *(path for x in folders.values() for path in x.files)]
     destination.check(inputs)
     if targets is not None:
         if destination.plot:
@@ -84,28 +82,13 @@ def bench_command(
     if roads:
         raise InputError("--roads measures targets, so add --targets none")
     chosen: dict[str, Family] = choose(families, built_in(quick), "family")
-    own = {
-        str(folder): partial(Sources(transitions, policy, discount, features).load, reading)
-        for folder, (transitions, policy, features) in tables.items()
-    }
+    own = {name: partial(sources.load, reading) for name, sources in folders.items()}
     if sepsis:
         own["ICU-Sepsis"] = partial(icu_sepsis, sepsis)
-    for name, make in own.items():
-        make()  # A fault in the user's files should not wait for the other families.
-        chosen[name] = {name: make}
-    names = [name.strip() for name in solvers.split(",") if name.strip()]
+    # The user's files come first, so that a fault in them does not wait for the other families.
+    chosen = {name: {name: make} for name, make in own.items()} | chosen
     with running():
-        result = benchmark(chosen, names, time_limit=time_limit)
+        result = benchmark(chosen, solvers, time_limit=time_limit)
     destination.deliver(result.outputs())
-    if not result.runs["verified"].any():
+    if not result.summary()["verified"].any():
         raise Exit(1)
-
-
-def _tables(folder: Path) -> tuple[Path | None, Path | None, Path | None]:
-    def find(name: str) -> Path | None:
-        found = sorted(folder.glob(f"{name}.*"))
-        if len(found) > 1 or (not found and name != "features"):
-            raise InputError(f"{folder} must hold one {name}.csv or {name}.xlsx, not {len(found)}")
-        return found[0] if found else None
-
-    return find("transitions"), find("policy"), find("features")

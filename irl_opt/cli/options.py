@@ -51,6 +51,10 @@ ExampleName = Annotated[
         help="In place of files: gridworld, grid, garnet, regions, maintenance, apprenticeship.",
     ),
 ]
+ModelFolders = Annotated[
+    list[Path] | None,
+    Option("--model", help="Holds the tables transitions, policy and perhaps features; repeat it."),
+]
 L1Weight = Annotated[
     str, Option("--l1", help="The weight of the L1 term, or auto: 0.9 of the one that gives zero.")
 ]
@@ -69,7 +73,9 @@ Solver = Annotated[
 Form = Annotated[str, Option("--form", help="sparse, dense or auto.")]
 TimeLimit = Annotated[float | None, Option("--time-limit", help="In seconds.")]
 Seed = Annotated[int, Option("--seed", help="The same seed gives the same answer.")]
-Out = Annotated[Path | None, Option("--out", help="Write the table: .csv, .tsv, .xlsx or .json.")]
+Out = Annotated[
+    Path | None, Option("--out", help="Write the table: .csv, .tsv, .xlsx, .tex or .json.")
+]
 Plot = Annotated[Path | None, Option("--plot", help="Write the plot: .png, .svg or .pdf.")]
 ReportPath = Annotated[Path | None, Option("--report", help="Write the report: .html or .md.")]
 Json = Annotated[bool, Option("--json", help="Print JSON in place of the summary.")]

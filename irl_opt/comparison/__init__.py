@@ -1,1 +1,1 @@
-"""Running several solvers on one problem, and judging whether they agree."""
+"""Running several solvers on one problem or a family, and judging whether they agree."""

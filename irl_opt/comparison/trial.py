@@ -46,6 +46,11 @@ class Outcome(StrEnum):
     CRASHED = "crashed"
     MISSING = "missing"
 
+    @property
+    def contradicts(self) -> bool:
+        """Whether it speaks against a verified optimum, as the lack of an answer does not."""
+        return self in (Outcome.REFUSED, Outcome.INFEASIBLE, Outcome.UNBOUNDED)
+
 
 @dataclass(frozen=True, eq=False)
 class Trial:

@@ -3,6 +3,7 @@
 from irl_opt.reports import (
     apprentice,
     comparison,
+    family,
     fit,
     improvement,
     prediction,
@@ -15,6 +16,7 @@ from irl_opt.reports import (
 __all__ = [
     "apprentice",
     "comparison",
+    "family",
     "fit",
     "improvement",
     "prediction",

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from irl_opt.comparison.compare import STAGES, Comparison, trial_row
+from irl_opt.comparison.single import STAGES, Comparison, trial_row
 from irl_opt.comparison.trial import Outcome, Trial
 from irl_opt.numerics.arrays import largest
 from irl_opt.numerics.tolerances import TOLERANCE
 from irl_opt.reports.document import Report, Section, Verdict, counted, seconds
 from irl_opt.reports.findings import model_facts
+from irl_opt.reports.latex import latex
 from irl_opt.reports.machine import machine_facts
 from irl_opt.reports.outputs import Outputs
 from irl_opt.runtime.results import outputs_of
@@ -31,6 +32,7 @@ def comparison_outputs(comparison: Comparison) -> Outputs:
         partial(_record, comparison),
         partial(_timing_figure, comparison),
         partial(_report, comparison),
+        lambda: latex(_overview(comparison)),
     )
 
 
@@ -64,17 +66,24 @@ def _verdicts(comparison: Comparison) -> list[Verdict]:
             verdicts.append(Verdict(text))
         else:
             verdicts.append(Verdict(f"The rewards differ {evidence}."))
-    if answers and all(t.certificate and t.certificate.trivial for t in answers):
+    if comparison.trivial:
         verdicts.append(Verdict("The reward is trivial: it prefers no action. Try a smaller λ."))
-    harmless = (Outcome.MISSING, Outcome.TIME_LIMIT, Outcome.CRASHED, Outcome.FAILED)
     by_cause: dict[tuple[Outcome, str], list[str]] = {}
     for trial in comparison.trials:
         if trial.outcome is not Outcome.VERIFIED:
             by_cause.setdefault((trial.outcome, trial.message), []).append(trial.name)
     for (outcome, message), names in by_cause.items():
         text = f"{', '.join(names)}: {outcome}; {message}"
-        verdicts.append(Verdict(text, None if outcome in harmless else False))
+        verdicts.append(Verdict(text, False if outcome.contradicts else None))
     return verdicts
+
+
+def _overview(comparison: Comparison) -> pd.DataFrame:
+    frame = comparison.to_frame()
+    return frame[["solver", "interface", "engine", "claimed", "outcome"]].assign(
+        objective=frame["objective"].map("{:.9g}".format, na_action="ignore"),
+        time=frame["total"].map(seconds, na_action="ignore"),
+    )
 
 
 def _report(comparison: Comparison) -> Report:
@@ -83,9 +92,6 @@ def _report(comparison: Comparison) -> Report:
     def shown(column: str, form: Callable[[float], str]) -> pd.Series[Any]:
         return frame[column].map(form, na_action="ignore")
 
-    overview = frame[["solver", "interface", "engine", "claimed", "outcome"]].assign(
-        objective=shown("objective", "{:.9g}".format), time=shown("total", seconds)
-    )
     checks = ("worst_advantage", "primal_residual", "dual_residual", "gap")
     evidence = frame[["solver"]].assign(
         **{name.replace("_", " "): shown(name, "{:.1e}".format) for name in checks},
@@ -107,7 +113,7 @@ def _report(comparison: Comparison) -> Report:
     sections = [
         Section("Time", method, figures=timed, detail=True),
         *_rewards(comparison),
-        Section("Solvers", table=overview),
+        Section("Solvers", table=_overview(comparison)),
         Section("Time by stage", "The stages are those of the median run.", table=times),
         Section(
             "Checks",

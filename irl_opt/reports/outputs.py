@@ -12,6 +12,7 @@ import pandas as pd
 
 from irl_opt.errors import InputError
 from irl_opt.reports.document import Report
+from irl_opt.reports.latex import latex
 from irl_opt.reports.terminal import markdown
 from irl_opt.runtime.files import PathLike, replacing, suffix_of
 from irl_opt.tables import originals
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
 JSON_VERSION = 1
 PLOTS = (".png", ".svg", ".pdf")
-SUFFIXES = (*TABLES, ".json", *PLOTS, ".html", ".md")
+SUFFIXES = (*TABLES, ".json", *PLOTS, ".html", ".md", ".tex")
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class Outputs:
     record: Callable[[], Mapping[str, Any]]
     figure: Callable[[], Figure] | None
     report: Callable[[], Report]
+    latex: Callable[[], str] | None = None
+    """The table for a paper, where that is not `table`."""
 
     def json(self) -> str:
         """The verdicts and the record, as JSON."""
@@ -60,6 +63,8 @@ class Outputs:
             originals.note(path, None)
         elif suffix in PLOTS:
             self.plot(path)
+        elif suffix == ".tex":
+            _write(path, (self.latex() if self.latex else latex(self.table())).encode())
         elif suffix == ".html":
             # It needs Matplotlib, which is slow to import.
             from irl_opt.reports.page import html

@@ -56,8 +56,8 @@ class Result(ABC):
         Parameters
         ----------
         path : str or path
-            Its suffix chooses what is written: the table (.csv, .tsv, .xlsx), the full record
-            (.json), the plot (.png, .svg, .pdf) or the report (.html, .md).
+            Its suffix chooses what is written: the table (.csv, .tsv, .xlsx, or .tex for LaTeX),
+            the full record (.json), the plot (.png, .svg, .pdf) or the report (.html, .md).
 
         Raises
         ------

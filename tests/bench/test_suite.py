@@ -7,9 +7,10 @@ import pandas as pd
 import pytest
 
 import irl_opt as irl
-from irl_opt.bench import Benchmark, benchmark, built_in
+from irl_opt.bench import benchmark, built_in, suite
 from irl_opt.bench.baselines import LIBRARIES, dense_arrays, in_piqp, sparse_arrays
 from irl_opt.bench.targets import finite
+from irl_opt.comparison.trial import Outcome, Trial
 from irl_opt.tables import policy_frame, transitions_frame, write_table
 
 
@@ -28,29 +29,25 @@ def test_the_families_start_with_solvable_cases():
         assert not make().problem().solve().certificate.trivial
 
 
-def test_the_summary_counts_a_failure_as_the_time_limit(tmp_path):
-    runs = pd.DataFrame(
-        {
-            "family": "f",
-            "case": ["small", "large"] * 2,
-            "solver": ["auto", "auto", "glop", "glop"],
-            "total": [0.9, 3.9, 0.9, 0.1],
-            "verified": [True, True, True, False],
-            "outcome": ["verified"] * 3 + ["refused"],
-            "message": "",
-            "peak_megabytes": [1.0, 2, 3, 4],
-        }
-    )
-    result = Benchmark(runs, time_limit=8.9)
-    figures = result.summary()[["verified", "mean_seconds", "peak_megabytes"]].to_numpy()
-    assert figures == pytest.approx(np.array([[1, 1.9, 2], [0.5, 2.9, 4]]))
-    result.save(tmp_path / "report.html")
-    assert "glop on large was refused" in (tmp_path / "report.html").read_text(encoding="utf-8")
+def test_a_slow_solver_skips_larger_cases_and_a_low_objective_is_refused(monkeypatch):
+    def run(problem, solver, *_):
+        if solver == "slow":
+            return Trial(solver, Outcome.TIME_LIMIT, "stopped")
+        return Trial(solver, Outcome.VERIFIED, objective=len(solver), timings={"total": 1})
+
+    monkeypatch.setattr(suite, "run_trial", run)
+    family = {size: partial(irl.examples.garnet, size) for size in (10, 20)}
+    runs = benchmark({"a": family, "b": family}, ["slow", "low", "highest"]).to_frame()
+    assert runs["problem"].unique().tolist() == ["a 10", "a 20", "b 10", "b 20"]
+    assert runs["outcome"].tolist() == ["time limit", "refused", "verified"] * 4
+    assert runs["message"][::3].str.startswith("not run").tolist() == [False, True] * 2
 
 
 def test_on_a_cluster(cluster):
     family = {"tiny": partial(irl.examples.garnet, 20)}
-    runs = benchmark({"garnet": family}, ["piqp", "by-hand:scipy"], executor=cluster).to_frame()
+    result = benchmark({"garnet": family}, ["piqp", "by-hand:scipy"], executor=cluster)
+    assert result.agree
+    runs = result.to_frame()
     assert runs["verified"].all() and (runs["total"] > 0).all()
     assert runs["objective"][0] == pytest.approx(runs["objective"][1])
 
@@ -63,7 +60,7 @@ def test_a_users_own_model(cli):
     options = ["--families", "none", "--model", folder, "--solvers", "auto"]
     code, out, _ = cli("bench", *options, "--discount", 0.9, "--out", "raw.csv", "--json")
     assert code == 0 and json.loads(out)["summary"][0]["verified"] == 1
-    assert pd.read_csv("raw.csv")[["case", "states"]].to_numpy().tolist() == [["mine", 25]]
+    assert pd.read_csv("raw.csv")[["problem", "states"]].to_numpy().tolist() == [["mine", 25]]
     assert cli("bench", *options)[0] == 2
 
 
