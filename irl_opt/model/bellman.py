@@ -13,6 +13,8 @@ alone, so a margin is the same expression under every criterion.
 from __future__ import annotations
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cached_property
 
 import numpy as np
@@ -20,13 +22,20 @@ from scipy.linalg import LinAlgWarning
 
 from irl_opt.errors import SolverError
 from irl_opt.model.labels.pairs import Pairs
-from irl_opt.numerics.arrays import Floats, Mask, Sparse, csr, selector
-from irl_opt.numerics.linear import Solve, factorise
+from irl_opt.numerics.arrays import Floats, Mask, Sparse, csr, largest, selector
+from irl_opt.numerics.linear import SizeBound, Solve, factorise
+from irl_opt.numerics.tolerances import TOLERANCE
 
 LONGEST = 1e13
 """Expected steps, beyond which rounding leaves no digit of a policy's values."""
 NEARLY_ONE = 1 - 1e-7
 """A discount that approximates γ = 1, but under which every policy has values."""
+STEPS_SHARE = 1e-3
+"""The relative error that an iterative solve may leave in the expected steps."""
+MIXING_STEPS = 30
+"""The most visited state is guessed by so many steps of the chain from all recurrent states."""
+RARE_SHARE = 0.01
+"""A state with a smaller share of the most visited one's visits is too rare to factorise around."""
 
 
 class Bellman:
@@ -35,8 +44,8 @@ class Bellman:
     reference: int | None = None
     """Under the average, the state whose value is the gain."""
 
-    def __init__(self, model: Pairs, moves: Sparse, gamma: float) -> None:
-        self.model, self.moves, self.gamma = model, moves, gamma
+    def __init__(self, model: Pairs, moves: Sparse, gamma: float, bound: SizeBound = None) -> None:
+        self.model, self.moves, self.gamma, self._bound = model, moves, gamma, bound
 
     @property
     def anchors(self) -> Mask:
@@ -51,7 +60,7 @@ class Bellman:
     @cached_property
     def solve(self) -> Solve:
         """Solves with B or with its transpose."""
-        return factorise(self.matrix)
+        return factorise(self.matrix, self._bound)
 
     @property
     def horizon(self) -> float:
@@ -112,9 +121,8 @@ class Undiscounted(Bellman):
     @cached_property
     def _factorised(self) -> tuple[Solve, Floats]:
         try:
-            with warnings.catch_warnings(), np.errstate(all="ignore"):
-                warnings.simplefilter("ignore", LinAlgWarning)
-                solve = factorise(self.matrix)
+            with _maybe_singular():
+                solve = self._factorise()
                 steps = np.where(self.anchors, 0.0, self._steps(solve))
         except RuntimeError:  # SuperLU finds the rounded matrix singular.
             raise self._too_long(~self.anchors) from None
@@ -122,8 +130,11 @@ class Undiscounted(Bellman):
             raise self._too_long(wrong)
         return solve, steps
 
+    def _factorise(self) -> Solve:
+        return factorise(self.matrix, self._bound)
+
     def _steps(self, solve: Solve) -> Floats:
-        return solve((~self.anchors).astype(np.float64), False)
+        return solve((~self.anchors).astype(np.float64), within=STEPS_SHARE)
 
     def _too_long(self, states: Mask) -> SolverError:
         return SolverError(
@@ -139,13 +150,40 @@ class Recurrent(Undiscounted):
     reference: int
     _destination = "settle"
 
-    def __init__(self, model: Pairs, moves: Sparse, recurrent: Mask) -> None:
-        super().__init__(model, moves, 1.0)
+    def __init__(
+        self, model: Pairs, moves: Sparse, recurrent: Mask, bound: SizeBound = None
+    ) -> None:
+        super().__init__(model, moves, 1.0, bound)
         self.recurrent = recurrent
         # The reference is the most visited state. Values relative to a rare one would be huge.
-        members = np.flatnonzero(recurrent)
-        solve = factorise(_identity_less(NEARLY_ONE * csr(moves[members][:, members])))
-        self.reference = int(members[solve(np.ones(len(members)), True).argmax()])
+        shares, backward = recurrent / recurrent.sum(), moves.T
+        for _ in range(MIXING_STEPS):
+            shares = backward @ shares
+        self._guess = int(shares.argmax())
+        self._shares, self._around_guess = self._stationary(shares)
+        self.reference = int(self._shares.argmax())
+
+    def _stationary(self, rough: Floats) -> tuple[Floats, Solve | None]:
+        """Each state's share of the steps, and the solve that gave them if it can serve again."""
+        matrix, within = self._matrix_around(self._guess), TOLERANCE / len(rough)
+        target = 1.0 * (np.arange(len(rough)) == self._guess)
+        with suppress(RuntimeError), _maybe_singular():
+            solve = factorise(matrix, self._bound)
+            shares = solve(target, True, rough, within) * self.recurrent
+            if largest(shares @ matrix - target) <= TOLERANCE:
+                return shares, solve if shares[self._guess] >= RARE_SHARE * shares.max() else None
+        # Around a very rare state the factor is singular. That of a slight discount never is.
+        solve = factorise(_identity_less(NEARLY_ONE * self.moves), self._bound)
+        return solve((1 - NEARLY_ONE) * rough, True) * self.recurrent, None
+
+    def _factorise(self) -> Solve:
+        if self._around_guess is None:
+            return super()._factorise()
+        return _Shifted(self._around_guess, self._guess, self.reference)
+
+    def _matrix_around(self, reference: int) -> Sparse:
+        n = self.model.n_states
+        return csr(_identity_less(self.moves) + selector(np.full(n, reference), n))
 
     @property
     def anchors(self) -> Mask:
@@ -155,12 +193,11 @@ class Recurrent(Undiscounted):
     @cached_property
     def matrix(self) -> Sparse:
         """B."""
-        n = self.model.n_states
-        return csr(_identity_less(self.moves) + selector(np.full(n, self.reference), n))
+        return self._matrix_around(self.reference)
 
     def _steps(self, solve: Solve) -> Floats:
         # With a reward of 1 in the reference state r alone, V(s) = g − g·(steps from s to r).
-        values = solve(self.anchors.astype(np.float64), False)
+        values = solve(self.anchors.astype(np.float64), within=STEPS_SHARE * self._shares.max())
         return np.asarray(1 - values / values[self.reference])
 
     def level(self, values: Floats) -> Floats:
@@ -169,7 +206,8 @@ class Recurrent(Undiscounted):
 
     def visits(self, start: Floats) -> Floats:
         """The share of all steps that is spent in each state, whatever the start."""
-        return np.asarray(self.solve(self.anchors.astype(np.float64), True) * self.recurrent)
+        shares = self.solve(self.anchors.astype(np.float64), True, self._shares)
+        return np.asarray(shares * self.recurrent)
 
     def worth(self, values: Floats, start: Floats) -> float:
         """The gain."""
@@ -187,6 +225,44 @@ class Recurrent(Undiscounted):
     def with_gain(self, values: Floats, gain: float) -> Floats:
         """The values, shifted so that the reference state has this one."""
         return np.asarray(values + (gain - values[self.reference]))
+
+
+class _Shifted(Solve):
+    """Solves the average's equations around one reference state, by those around an `other`.
+
+    The two solutions have the same differences and the same gain, so they differ by a constant.
+    """
+
+    def __init__(self, solve: Solve, other: int, reference: int) -> None:
+        self._solve, self._other, self._reference = solve, other, reference
+        self.iterates = solve.iterates
+
+    def __call__(
+        self,
+        rhs: Floats,
+        transposed: bool = False,
+        guess: Floats | None = None,
+        within: Floats | float = 0.0,
+    ) -> Floats:
+        other, reference = self._other, self._reference
+        if other == reference:
+            return self._solve(rhs, transposed, guess, within)
+        if transposed:
+            rhs, total = rhs.astype(float), rhs.sum(axis=0)
+            rhs[other] += total
+            rhs[reference] -= total
+            return self._solve(rhs, True, guess, within)
+        guess = None if guess is None else guess - guess[other] + guess[reference]
+        values = self._solve(rhs, False, guess, within)
+        return np.asarray(values - values[reference] + values[other])
+
+
+@contextmanager
+def _maybe_singular() -> Iterator[None]:
+    """Silence the warnings of a solve whose result is then checked."""
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore", LinAlgWarning)
+        yield
 
 
 def _identity_less(matrix: Sparse) -> Sparse:

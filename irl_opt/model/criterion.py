@@ -24,6 +24,7 @@ from irl_opt.model.reachability import (
     repeatable,
 )
 from irl_opt.numerics.arrays import Floats, Ints, Mask, Sparse, csr, selector
+from irl_opt.numerics.linear import SizeBound
 from irl_opt.types import Discount
 
 
@@ -69,9 +70,9 @@ class Criterion:
     def check(self, model: Pairs, matrix: Sparse) -> None:
         """Refuse a model in which no policy has values."""
 
-    def bellman(self, model: Pairs, moves: Sparse) -> Bellman:
+    def bellman(self, model: Pairs, moves: Sparse, bound: SizeBound = None) -> Bellman:
         """The Bellman equations of a policy with the S×S transition matrix `moves`."""
-        return Bellman(model, moves, self.gamma)
+        return Bellman(model, moves, self.gamma, bound)
 
     def visitable(self, matrix: Sparse, start: Floats) -> Mask:
         """The states that an occupancy may cover. No action leads out of them.
@@ -158,7 +159,7 @@ class Total(Criterion):
                 'discount="average" or a discount below 1'
             )
 
-    def bellman(self, model: Pairs, moves: Sparse) -> Bellman:
+    def bellman(self, model: Pairs, moves: Sparse, bound: SizeBound = None) -> Bellman:
         """The Bellman equations of a policy. One that does not end is refused."""
         if (state := _state_on_cycle(model, moves)) is not None:
             raise InputError(
@@ -166,7 +167,7 @@ class Total(Criterion):
                 f"state {model.states[state]!r} for ever; change it there, or use a discount "
                 "below 1"
             )
-        return Undiscounted(model, moves, 1.0)
+        return Undiscounted(model, moves, 1.0, bound)
 
     def visitable(self, matrix: Sparse, start: Floats) -> Mask:
         """The states that can be reached from the start."""
@@ -220,7 +221,7 @@ class Average(Criterion):
                 f"{pair}; make a model and an Expert of each part, or use a discount below 1"
             )
 
-    def bellman(self, model: Pairs, moves: Sparse) -> Bellman:
+    def bellman(self, model: Pairs, moves: Sparse, bound: SizeBound = None) -> Bellman:
         """The Bellman equations of a policy. One with several recurrent classes is refused."""
         classes = closed_classes(moves)
         if pair := _two_classes(model, classes):
@@ -228,7 +229,7 @@ class Average(Criterion):
                 'discount="average" needs one recurrent class, but this policy never moves between '
                 f"{pair}, so its average depends on the start; use a discount below 1"
             )
-        return Recurrent(model, moves, classes >= 0)
+        return Recurrent(model, moves, classes >= 0, bound)
 
     def visitable(self, matrix: Sparse, start: Floats) -> Mask:
         """The states that can be reached from everywhere, as a sole recurrent class can."""

@@ -33,11 +33,14 @@ class FactorSize:
     width : float
         The side of its largest dense block: about 1 for a chain, √n for a grid, and a large share
         of n for a random pattern.
+    pattern : int
+        The non-zeros of the matrix itself.
     """
 
     entries: float
     operations: float
     width: float
+    pattern: int
 
 
 def factor_size(matrix: Sparse, *, square: bool = False) -> FactorSize:
@@ -68,19 +71,19 @@ def factor_size(matrix: Sparse, *, square: bool = False) -> FactorSize:
     # Hubs are eliminated last, in a dense block of their own that borders the others.
     entries = (blocks**2).sum() / 2 + n_hubs * blocks.sum() + n_hubs**2 / 2
     operations = (blocks**3).sum() / 3 + n_hubs * (blocks**2).sum() + n_hubs**3 / 3
-    most = min(matrix.shape)
+    most, width = min(matrix.shape), float(blocks.max())
     # The many smaller separators add a few entries for each of the matrix's own.
-    return FactorSize(
-        min(entries, most**2 / 2) + matrix.nnz * max(0.75 * np.log2(1 + blocks.max()), 1),
-        min(operations, most**3 / 3),
-        float(blocks.max()) + n_hubs,
-    )
+    entries = min(entries, most**2 / 2) + matrix.nnz * max(0.75 * np.log2(1 + width), 1)
+    if width <= DENSE_SHARE * most:
+        # In three or more dimensions they are nearly as wide as the widest, and border each other.
+        entries = max(entries, min(30 * width, 0.6 * most) * width)
+    return FactorSize(entries, min(operations, most**3 / 3), width + n_hubs, matrix.nnz)
 
 
 def dense_factor_size(matrix: Sparse) -> FactorSize:
     """The size of a dense factor, which bounds `factor_size` without a look at the pattern."""
     n = min(matrix.shape)
-    return FactorSize(n**2 / 2 + matrix.nnz, n**3 / 3, n)
+    return FactorSize(n**2 / 2 + matrix.nnz, n**3 / 3, n, matrix.nnz)
 
 
 def is_nearly_dense(size: FactorSize, n: int) -> bool:

@@ -1,61 +1,130 @@
 """Solving with a matrix such as I − γP, by the method that suits its structure.
 
     small, or a factor would be dense    dense LU
-    no cycles, as over a horizon         substitution: an LU in topological order has no fill
+    no cycles, as over a horizon         substitution
     chains and planes                    sparse LU
-    a factor would be costly             BiCGSTAB, until that has cost as much as the factor
+    no cycles between costly blocks      substitution by blocks, each with its own method
+    any other costly factor              BiCGSTAB, until that has cost as much as the factor
 
 A factor is computed at most once, and serves all later solves.
 """
 
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from itertools import pairwise
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy.linalg import lu_factor, lu_solve
 from scipy.sparse.csgraph import connected_components
-from scipy.sparse.linalg import bicgstab, splu
+from scipy.sparse.linalg import splu, spsolve_triangular
 
-from irl_opt.numerics.arrays import Floats, Ints, Sparse, csr, largest
-from irl_opt.numerics.fill import factor_size, hubs, is_nearly_dense
-from irl_opt.numerics.tolerances import RESIDUAL_TOL
+from irl_opt.numerics.arrays import Floats, Ints, Sparse, compact, csr, entry_rows
+from irl_opt.numerics.fill import FactorSize, factor_size, hubs, is_nearly_dense
+from irl_opt.numerics.krylov import Krylov
 from irl_opt.runtime.memory import has_room, require_memory
 
-Solve = Callable[[Floats, bool], Floats]
-"""Takes a vector or a matrix of right-hand sides, and whether to solve with the transpose."""
 ALWAYS_DENSE = 200
 """Up to this many unknowns, a dense factor costs less than a look at the structure."""
-ITERATIONS = 1000
-"""Of BiCGSTAB between two restarts. A factor that costs fewer is computed at once."""
+SMALL_BLOCK = 30
+"""Strong components of up to this size are factorised together, in the order of substitution."""
+COSTLY = 2000
+"""A factor is put off if it costs this many products with the matrix: a few iterative solves."""
 LU_BYTES = 60
 """For each entry of one triangular factor. SuperLU keeps two, and copies them as they grow."""
 
+SizeBound: TypeAlias = Callable[[], FactorSize] | None
+"""Gives the size of the factor for a pattern that holds the matrix's own, as an MDP's holds each
+policy's. Where the matrix fills half of that pattern, it needs no estimate of its own."""
 
-def factorise(matrix: Sparse) -> Solve:
-    """A function that solves with this square matrix, which is diagonally dominant by rows.
 
-    It raises a `TooLargeError` if iteration fails and there is no room for a factor.
+class Solve(ABC):
+    """Solves with one square matrix. Make it with `factorise`."""
+
+    iterates = False
+    """Whether a guess, or a larger residual, saves time."""
+
+    @abstractmethod
+    def __call__(
+        self,
+        rhs: Floats,
+        transposed: bool = False,
+        guess: Floats | None = None,
+        within: Floats | float = 0.0,
+    ) -> Floats:
+        """The solution for a vector, or for each column of a matrix.
+
+        An iterative method starts from the `guess`. It stops when its true residual is rounding
+        error beside the solution, or at most `within`, which may differ from column to column.
+        """
+
+
+def factorise(matrix: Sparse, bound: SizeBound = None) -> Solve:
+    """Prepare to solve with this square matrix, which is diagonally dominant by rows.
+
+    A solve raises a `TooLargeError` if iteration fails and there is no room for a factor.
     """
     n = matrix.shape[0]
     if n <= ALWAYS_DENSE:
         return _dense_lu(matrix)
+    # SciPy numbers the strong components in reverse topological order.
     n_components, component = connected_components(matrix, connection="strong")
-    if n_components == n:  # SciPy numbers the components in reverse topological order.
-        return _ordered_lu(matrix, np.argsort(component))
-    size = factor_size(matrix, square=True)
-    # Work is measured in the time that an iteration takes for one entry of the matrix.
-    if is_nearly_dense(size, n):
-        lu, memory, work = _dense_lu, 8.0 * n * n, n**3 / 135
-    else:
-        lu, memory, work = _sparse_lu, LU_BYTES * size.entries, 10 * size.operations
-    budget = work / (matrix.nnz + 10_000) if has_room(memory) else np.inf
-    return lu(matrix) if budget < ITERATIONS else _Iteration(matrix, lu, memory, budget)
+    if n_components == n:
+        return _substitution(matrix, np.argsort(-component))
+    if bound is None or (estimate := bound()).pattern > 2 * matrix.nnz:
+        estimate = factor_size(matrix, square=True)
+    dense = is_nearly_dense(estimate, n)
+    lu, memory = (_dense_lu, 8.0 * n * n) if dense else (_sparse_lu, LU_BYTES * estimate.entries)
+    budget = factor_cost(estimate, n, matrix.nnz) if has_room(memory) else np.inf
+    if budget < COSTLY:
+        return lu(matrix)
+    if np.bincount(component).max() <= n / 2:
+        return _Blocks(matrix, component)
+    return _Iteration(matrix, lu, memory, budget)
+
+
+def factor_cost(size: FactorSize, n: int, entries: float) -> float:
+    """The time that a factor takes, in products of a vector and the matrix with these entries."""
+    # Both are in nanoseconds, as measured on grids, queues and random models.
+    factor = n**3 / 80 if is_nearly_dense(size, n) else 50 * size.entries + 12 * size.operations
+    return factor / (0.55 * entries + 4000)
+
+
+class _Direct(Solve):
+    """Solves with a factor, given as a function of the right-hand side and `transposed`."""
+
+    def __init__(self, solve: Callable[[Floats, bool], Floats]) -> None:
+        self._solve = solve
+
+    def __call__(self, rhs: Floats, transposed: bool = False, *_: Any, **__: Any) -> Floats:
+        return self._solve(rhs, transposed)
 
 
 def _dense_lu(matrix: Sparse) -> Solve:
     lu, pivots = lu_factor(matrix.toarray(), overwrite_a=True, check_finite=False)
     # SciPy shifts the pivots in place while it solves, so threads cannot share them.
-    return lambda b, transposed: lu_solve((lu, pivots.copy()), b, 1 if transposed else 0)
+    return _Direct(lambda b, transposed: lu_solve((lu, pivots.copy()), b, int(transposed)))
+
+
+def _substitution(matrix: Sparse, order: Ints) -> Solve:
+    """For a matrix that is upper triangular in this order. It needs no factor."""
+    upper, back = compact(matrix[order]), np.argsort(order)
+    upper.indices[:] = back[upper.indices]
+    upper.has_sorted_indices = False
+    upper.sum_duplicates()
+    diagonal = upper.diagonal()
+    upper.data /= diagonal[entry_rows(upper)]
+    solve: Any = partial(spsolve_triangular, overwrite_A=True, overwrite_b=True, unit_diagonal=True)
+
+    def substitute(b: Floats, transposed: bool) -> Floats:
+        if transposed:
+            return np.asarray((solve(upper.T, b[order], lower=True).T / diagonal).T[back])
+        return np.asarray(solve(upper, (b[order].T / diagonal).T, lower=False)[back])
+
+    return _Direct(substitute)
 
 
 def _sparse_lu(matrix: Sparse) -> Solve:
@@ -63,13 +132,11 @@ def _sparse_lu(matrix: Sparse) -> Solve:
         return _solve_with(_superlu(matrix))
     # A hub, such as the state of a new machine, makes the search for an ordering quadratic.
     rest = np.flatnonzero(~last)
-    order = np.argsort(_superlu(matrix[rest][:, rest]).perm_c)
-    return _ordered_lu(matrix, np.append(rest[order], np.flatnonzero(last)))
-
-
-def _ordered_lu(matrix: Sparse, order: Ints) -> Solve:
+    order = np.append(
+        rest[np.argsort(_superlu(matrix[rest][:, rest]).perm_c)], np.flatnonzero(last)
+    )
     solve, back = _solve_with(_superlu(matrix[order][:, order], "NATURAL")), np.argsort(order)
-    return lambda b, transposed: solve(b[order], transposed)[back]
+    return _Direct(lambda b, transposed: solve(b[order], transposed)[back])
 
 
 def _superlu(matrix: Sparse, ordering: Any = "MMD_AT_PLUS_A") -> Any:
@@ -79,50 +146,88 @@ def _superlu(matrix: Sparse, ordering: Any = "MMD_AT_PLUS_A") -> Any:
 
 
 def _solve_with(factors: Any) -> Solve:
-    return lambda b, transposed: factors.solve(b, "N" if transposed else "T")
+    return _Direct(lambda b, transposed: factors.solve(b, "N" if transposed else "T"))
 
 
-class _Iteration:
-    """Solves by BiCGSTAB. It turns to the factor if that stalls, or has used up its iterations."""
+class _Blocks(Solve):
+    """Substitution over the strong components, each after those that it leads to."""
+
+    def __init__(self, matrix: Sparse, component: Ints) -> None:
+        self._order, sizes = np.argsort(component, kind="stable"), np.bincount(component)
+        matrix, large = csr(matrix[self._order][:, self._order]), sizes > SMALL_BLOCK
+        ends = sizes.cumsum()
+        cuts = np.unique(np.r_[0, (ends - sizes)[large], ends[large], ends[-1]])
+        self._blocks: list[tuple[slice, Solve, slice, Sparse]] = []
+        for first, end in pairwise(cuts.tolist()):
+            rows = matrix[first:end]
+            own, earlier = slice(first, end), slice(int(rows.indices.min()), first)
+            if large[component[self._order[first]]]:
+                solve = factorise(rows[:, own])
+            else:
+                solve = _solve_with(_superlu(rows[:, own], "NATURAL"))
+            self._blocks.append((own, solve, earlier, rows[:, earlier]))
+        self.iterates = any(block[1].iterates for block in self._blocks)
+
+    def __call__(
+        self,
+        rhs: Floats,
+        transposed: bool = False,
+        guess: Floats | None = None,
+        within: Floats | float = 0.0,
+    ) -> Floats:
+        x, result = rhs[self._order].astype(float), np.empty(rhs.shape)
+        for own, solve, earlier, links in self._blocks[:: -1 if transposed else 1]:
+            start = None if guess is None else guess[self._order[own]]
+            if transposed:
+                x[own] = solve(x[own], True, start, within)
+                x[earlier] -= links.T @ x[own]
+            else:
+                x[own] = solve(x[own] - links @ x[earlier], False, start, within)
+        result[self._order] = x
+        return result
+
+
+class _Iteration(Solve):
+    """Iterates, and turns to the factor if that stalls or would cost more than the factor does."""
+
+    iterates = True
 
     def __init__(
         self, matrix: Sparse, lu: Callable[[Sparse], Solve], memory: float, budget: float
     ) -> None:
         self._matrix, self._lu, self._memory, self._budget = matrix, lu, memory, budget
+        self._methods: dict[bool, Krylov] = {}
         self._factor: Solve | None = None
 
-    def __call__(self, rhs: Floats, transposed: bool) -> Floats:
+    def __call__(
+        self,
+        rhs: Floats,
+        transposed: bool = False,
+        guess: Floats | None = None,
+        within: Floats | float = 0.0,
+    ) -> Floats:
         if self._factor is None:
-            matrix, columns = csr(self._matrix.T) if transposed else self._matrix, []
-            for b in rhs.reshape(len(rhs), -1).T:
-                if (x := self._iterate(matrix, b)) is None:
-                    break
-                columns.append(x)
-            else:
-                return np.array(columns).T.reshape(rhs.shape)
+            columns = rhs.reshape(len(rhs), -1).T
+            x = np.zeros(columns.shape) if guess is None else guess.reshape(len(rhs), -1).T.copy()
+            if self._iterate(columns, x, transposed, np.broadcast_to(within, len(x))):
+                return x.T.reshape(rhs.shape)
             require_memory(
                 self._memory,
                 f"evaluating a policy on these {len(rhs):,} states",
                 "Use a smaller discount, fewer states or more memory",
             )
-            self._factor = self._lu(self._matrix)
+            self._factor, self.iterates = self._lu(self._matrix), False
         return self._factor(rhs, transposed)
 
-    def _iterate(self, matrix: Sparse, b: Floats) -> Floats | None:
-        """The solution, judged by its true residual, or None."""
-        x, residual, least, restarts = np.zeros(len(b)), b, np.inf, 0
-        while not (error := largest(residual)) <= RESIDUAL_TOL * largest(x):
-            # A sparse right-hand side can break the method down at first, and a restart mends that.
-            least, restarts = (error, 0) if error < least / 2 else (least, restarts + 1)
-            if self._budget <= 0 or restarts > 3:
-                return None
-            with np.errstate(all="ignore"):
-                step = bicgstab(
-                    matrix, residual / error, rtol=1e-8, maxiter=ITERATIONS, callback=self._spend
-                )[0]
-                x += error * step
-            residual = b - matrix @ x
-        return x
-
-    def _spend(self, _: Floats) -> None:
-        self._budget -= 1
+    def _iterate(self, columns: Floats, x: Floats, transposed: bool, within: Floats) -> bool:
+        """Improve each row of x, in place, and say whether all are solved."""
+        if transposed not in self._methods:
+            self._methods[transposed] = Krylov(self._matrix, transposed)
+        for i, b in enumerate(columns):
+            products = self._methods[transposed].solve(b, x[i], within[i], self._budget)
+            if products is None:
+                return False
+            self._budget -= products
+            if products * (len(x) - 1 - i) > max(self._budget, 0):
+                return False
+        return True

@@ -5,6 +5,7 @@ import pytest
 
 import irl_opt as irl
 from irl_opt.examples import inventory, life_cycle, tandem_queues
+from irl_opt.model.planning.chain import Chain
 
 
 def outcomes(mdp, state, action):
@@ -36,3 +37,14 @@ def test_a_life_lasts_its_years():
 def test_a_model_beyond_the_memory_is_refused():
     with pytest.raises(irl.TooLargeError, match="12 queues"):
         tandem_queues(12, 10)
+
+
+@pytest.mark.parametrize("discount", [0.99, 0.9999, "average"])
+def test_queues_that_are_planned_by_iteration_get_the_plan_of_a_factor(discount, monkeypatch):
+    example = tandem_queues(5, 5, discount=discount)
+    assert Chain(example.mdp, np.eye(6)[example.policy]).system.solve.iterates
+    iterated = irl.plan(example.mdp, example.reward)
+    monkeypatch.setattr("irl_opt.numerics.linear.COSTLY", np.inf)
+    factored = irl.plan(example.mdp, example.reward, initial=example.policy)
+    assert iterated.q_values == pytest.approx(factored.q_values, rel=1e-9, abs=1e-8)
+    assert iterated.gain == pytest.approx(factored.gain, rel=1e-11)

@@ -5,9 +5,9 @@ import pytest
 from scipy import sparse
 
 from irl_opt.errors import TooLargeError
-from irl_opt.numerics import linear
+from irl_opt.numerics import krylov, linear
 from irl_opt.numerics.arrays import csr, selector
-from irl_opt.numerics.fill import hubs
+from irl_opt.numerics.fill import factor_size, hubs
 
 N = 2500
 AT, RANDOM = np.arange(N), np.random.default_rng(0)
@@ -26,10 +26,33 @@ def shuffled(matrix):
     return csr(matrix[order][:, order])
 
 
+def lattice(dimensions, side, **options):
+    at = np.arange(side**dimensions)
+    steps = [(side**i, at // side**i % side) for i in range(dimensions)]
+    return system(
+        *(at + k * ((x + d).clip(0, side - 1) - x) for k, x in steps for d in (-1, 1)), **options
+    )
+
+
+def blocks():
+    """Random blocks of 5 states and then of 150, each of which also leads to any later state."""
+    at = np.arange(3600)
+    size = np.where(at < 600, 5, 150)
+    first = at // size * size
+    within = [first + (at + 1) % size, *(first + RANDOM.integers(size, size=(2, 3600)))]
+    return system(*within, *RANDOM.integers(at, 3600, (2, 3600)))
+
+
 SYSTEMS = {
     "small and random": (system(*RANDOM.integers(400, size=(5, 400))), ["lu_factor"]),
     "large and random": (system(*RANDOM.integers(N, size=(5, N))), ["bicgstab"]),
-    "no cycles": (shuffled(system(*(AT + RANDOM.integers(1, 900, (5, N))))), ["splu"]),
+    "no cycles": (
+        shuffled(system(*(AT + RANDOM.integers(1, 900, (5, N))))),
+        ["spsolve_triangular"],
+    ),
+    "four dimensions": (shuffled(lattice(4, 8)), ["bicgstab"]),
+    "four dimensions, by diagonals": (lattice(4, 8, discount=0.9999), ["bicgstab"]),
+    "blocks with cycles": (shuffled(blocks()), ["lu_factor", "splu"]),
     "grid": (shuffled(system(AT - 1, AT + 1, AT - 50, AT + 50)), ["splu"]),
     "chain with a hub": (system(AT + 1, 0 * AT), ["splu"]),
 }
@@ -39,13 +62,14 @@ SYSTEMS = {
 def used(monkeypatch):
     """The results of each library call, by its name."""
     results = {}
-    for name in ("lu_factor", "splu", "bicgstab"):
+    for name in ("lu_factor", "splu", "spsolve_triangular", "bicgstab"):
+        module = krylov if name == "bicgstab" else linear
 
-        def spy(*arguments, name=name, real=getattr(linear, name), **keywords):  # noqa: B008
+        def spy(*arguments, name=name, real=getattr(module, name), **keywords):  # noqa: B008
             results.setdefault(name, []).append(real(*arguments, **keywords))
             return results[name][-1]
 
-        monkeypatch.setattr(linear, name, spy)
+        monkeypatch.setattr(module, name, spy)
     return results
 
 
@@ -54,16 +78,28 @@ def test_the_method_suits_the_structure_and_leaves_no_residual(name, used):
     matrix, methods = SYSTEMS[name]
     solve, n = linear.factorise(matrix), matrix.shape[0]
     rhs = np.column_stack([RANDOM.normal(size=n), np.arange(n) == 7, np.zeros(n)])
-    for scale in (1e-200, 1e200):
-        assert np.abs(matrix @ solve(scale * rhs, False) / scale - rhs).max() < 1e-12
-    assert np.abs(matrix.T @ solve(rhs[:, 1], True) - rhs[:, 1]).max() < 1e-12
+    for scale, transposed in ((1e-200, False), (1e200, False), (1, True)):
+        x = solve(scale * rhs, transposed) / scale
+        residual = (matrix.T if transposed else matrix) @ x - rhs
+        assert (np.abs(residual) <= 2e-14 * np.abs(x).max(axis=0)).all()
     assert list(used) == methods
 
 
-def test_without_cycles_there_is_no_fill(used):
-    linear.factorise(matrix := SYSTEMS["no cycles"][0])
-    (factors,) = used["splu"]
-    assert factors.L.count_nonzero() + factors.U.count_nonzero() == matrix.nnz + N
+def test_a_guess_saves_work_and_is_not_trusted(used):
+    matrix = SYSTEMS["four dimensions"][0]
+    solve, rhs = linear.factorise(matrix), RANDOM.normal(size=matrix.shape[0])
+    rough = solve(rhs, within=1e-4)
+    assert 1e-12 < np.abs(matrix @ rough - rhs).max() <= 1e-4
+    exact = solve(rhs, guess=rough)
+    assert solve(rhs, guess=1e6 * rough) == pytest.approx(exact, abs=1e-12)
+    used.clear()
+    assert (solve(rhs, guess=exact) == exact).all() and not used
+
+
+@pytest.mark.parametrize(("dimensions", "side"), [(2, 60), (3, 15), (4, 7)])
+def test_the_fill_is_estimated_in_any_dimension(dimensions, side):
+    matrix = lattice(dimensions, side)
+    assert 0.6 < factor_size(matrix, square=True).entries / linear._superlu(matrix).L.nnz < 1.6
 
 
 def test_many_solves_turn_to_one_factor(used):
@@ -71,13 +107,13 @@ def test_many_solves_turn_to_one_factor(used):
     solve, rhs = linear.factorise(matrix), RANDOM.normal(size=(1500, 200))
     for _ in range(2):
         assert np.abs(matrix @ solve(rhs, False) - rhs).max() < 1e-12
-    assert 0 < len(used["bicgstab"]) < 200 and len(used["lu_factor"]) == 1
+    assert 0 < len(used["bicgstab"]) < 4 and len(used["lu_factor"]) == 1
 
 
 def test_iteration_that_stalls_with_no_room_for_a_factor_is_refused(monkeypatch):
     monkeypatch.setattr("irl_opt.runtime.memory.NEGLIGIBLE", 0)
     monkeypatch.setattr("irl_opt.runtime.memory.available_memory", lambda: 1e3)
-    monkeypatch.setattr(linear, "ITERATIONS", 20)
+    monkeypatch.setattr(krylov, "RESTART", 40)
     solve = linear.factorise(system((AT + 1) % N, discount=1 - 1e-9))
     with pytest.raises(TooLargeError, match="these 2,500 states"):
         solve(RANDOM.normal(size=N), False)

@@ -19,13 +19,14 @@ from irl_opt.errors import SolverError
 from irl_opt.model.bellman import Bellman
 from irl_opt.model.features import Features
 from irl_opt.model.mdp import MDP
-from irl_opt.numerics.arrays import Floats, Ints, Sparse, csr, entry_rows
-from irl_opt.numerics.tolerances import RESIDUAL_TOL, SUM_ROUNDING
+from irl_opt.numerics.arrays import Floats, Ints, Sparse, csr, entry_rows, largest
+from irl_opt.numerics.tolerances import RESIDUAL_TOL, ROUNDING, SUM_ROUNDING
 
 REFINEMENTS = 6
 """The most steps of iterative refinement."""
 CHUNK = 4_000_000
 """Differences that `changes` holds at once."""
+INACCURATE = "the policy's values could not be computed accurately enough to check"
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,16 +59,28 @@ class Chain:
     @cached_property
     def system(self) -> Bellman:
         """The equations of the values. A policy that has none under the criterion is refused."""
-        return self.mdp.criterion.bellman(self.mdp, self.matrix)
+        mdp = self.mdp  # The system must not refer back to this chain, or both outlive their use.
+        return mdp.criterion.bellman(mdp, self.matrix, lambda: mdp._factor_size)
 
     @property
     def bellman(self) -> Sparse:
         """B."""
         return self.system.matrix
 
-    def solve(self, rhs: Floats, *, transposed: bool = False) -> Floats:
-        """B⁻¹ rhs, for a vector or a matrix."""
-        return self.system.solve(rhs, transposed)
+    def solve(
+        self,
+        rhs: Floats,
+        *,
+        transposed: bool = False,
+        guess: Floats | None = None,
+        within: Floats | float = 0.0,
+    ) -> Floats:
+        """B⁻¹ rhs, for a vector or a matrix.
+
+        Where B is solved by iteration, a `guess` saves time, and so does a residual `within` that
+        is enough, for all columns or for each. A factor ignores both.
+        """
+        return self.system.solve(rhs, transposed, guess, within)
 
     @property
     def horizon(self) -> float:
@@ -83,41 +96,45 @@ class Chain:
         """R_π: what the policy collects in each state, of a reward of shape S or S×A."""
         return reward if reward.ndim == 1 else np.asarray(self.mixer @ reward.ravel())
 
-    def values(self, reward: Floats) -> Floats:
-        """V under a reward of shape S or S×A.
+    def values(self, reward: Floats, guess: Floats | None = None) -> Floats:
+        """V under a reward of shape S or S×A, perhaps from a guess such as another policy's.
 
         It is refined until each state's residual is small beside the values in that state's own
         equation, so that a huge value elsewhere costs it no digits.
         """
         collected = self.earned(reward)
-        values = self.solve(collected)
+        values = self.solve(collected, guess=guess)
         floor = finest_size(collected)
         for _ in range(REFINEMENTS):
             residual = collected - np.asarray(self.bellman @ values)
-            size = np.abs(values) + self.matrix @ np.abs(values) + floor
-            if (np.abs(residual) <= RESIDUAL_TOL * size).all():
-                break
-            values = values + self.solve(residual)
+            allowed = RESIDUAL_TOL * (np.abs(values) + self.matrix @ np.abs(values) + floor)
+            if not (failing := np.abs(residual) > allowed).any():
+                return values
+            values = values + self.solve(residual, within=allowed[failing].min() / 4)
+        if largest(residual) > ROUNDING * largest(values):
+            raise SolverError(INACCURATE)
         return values
 
-    def precise_values(self, collected: Floats) -> tuple[Floats, Floats]:
+    def precise_values(
+        self, collected: Floats, guess: Floats | None = None
+    ) -> tuple[Floats, Floats]:
         """V, for a vector or a matrix of what the policy collects, as a coarse and a fine part.
 
         Their sum has its differences right to rounding, even for a discount next to 1.
         """
-        coarse, floor = self.solve(collected), finest_size(collected)
+        coarse, floor = self.solve(collected, guess=guess), finest_size(collected)
         error, fine = self._residual(collected, coarse), np.zeros(collected.shape)
+        size, residual = np.abs(coarse) / self.horizon + np.abs(collected) + floor, error
         for _ in range(REFINEMENTS):
-            fine += (step := self.solve(self._residual(error, fine)))
-            size = np.abs(coarse) / self.horizon + np.abs(collected) + floor
+            fine += (step := self.solve(residual, within=SUM_ROUNDING * size.min(axis=0)))
             if (np.abs(step) <= 1e-10 * size).all():
                 return coarse, fine
-            residual = np.abs(self._residual(error, fine))
-            if (residual <= SUM_ROUNDING * size).all():
+            residual = self._residual(error, fine)
+            if (np.abs(residual) <= SUM_ROUNDING * size).all():
                 return coarse, fine
-        if (residual <= 1e-11 * (size + self.matrix @ np.abs(coarse) / self.horizon)).all():
+        if (np.abs(residual) <= 1e-11 * (size + self.matrix @ np.abs(coarse) / self.horizon)).all():
             return coarse, fine
-        raise SolverError("the policy's values could not be computed accurately enough to check")
+        raise SolverError(INACCURATE)
 
     def _residual(self, collected: Floats, values: Floats) -> Floats:
         """R − BV, computed from differences of V, so that a large constant in V cancels exactly."""

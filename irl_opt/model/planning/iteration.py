@@ -23,13 +23,19 @@ from irl_opt.model.planning.recurrence import with_values
 from irl_opt.model.policy import uniform_policy
 from irl_opt.model.reachability import hops_from, hops_to, possible_moves, way_to
 from irl_opt.numerics.arrays import Floats, Ints, Mask, selector
-from irl_opt.numerics.tolerances import IMPROVEMENT_TOL, TOLERANCE
+from irl_opt.numerics.linear import COSTLY, factor_cost
+from irl_opt.numerics.tolerances import IMPROVEMENT_TOL, ROUNDING, TOLERANCE
+from irl_opt.runtime.call import current_call
 
 SWEEPS = 30
 """Of value iteration between two evaluations. Each carries a gain one state further, at a small
 part of an evaluation's cost."""
 SHORTCUT_EVERY = 5
 """After this many evaluations, a gain may have further to go than sweeps can carry it."""
+ROUGH_ROUNDS, ROUGH_PRODUCTS = 100, 40
+"""Of modified policy iteration: the most rounds, and the products of each partial evaluation."""
+SETTLED_ROUNDS = 3
+"""It ends when so many rounds in a row have changed no action."""
 SLOW = 1e8
 """Steps to end or to settle, beyond which a policy's values are too rough to start from."""
 
@@ -43,9 +49,10 @@ class _Evaluated:
     values: Floats
 
     @classmethod
-    def of(cls, mdp: MDP, reward: Floats, actions: Ints) -> _Evaluated:
-        chain = chain_of(mdp, actions)
-        return cls(actions, chain, chain.values(reward))
+    def of(cls, chain: Chain, reward: Floats, near: Floats | None, gain: float = 0.0) -> _Evaluated:
+        """Evaluate a deterministic policy, from values that are `near` its own up to a gain."""
+        guess = None if near is None else chain.system.with_gain(near, gain)
+        return cls(chain.policy.argmax(axis=1), chain, chain.values(reward, guess))
 
     @property
     def gain(self) -> float:
@@ -58,7 +65,7 @@ def better_policies(mdp: MDP, reward: Floats, known: list[Chain]) -> Iterator[tu
     The search starts from the `known` policies, if there are any. It raises `PayingCycleError` if
     no policy that has values is optimal.
     """
-    policy = _Evaluated.of(mdp, reward, _first_policy(mdp, reward, known))
+    policy = _first_policy(mdp, reward, known)
     yield policy.chain, policy.values
     # No action leaves the visitable states, so they can be planned first. Under the average that
     # fixes the gain, against which a cycle among the other states is then judged.
@@ -92,18 +99,67 @@ def sweeps(mdp: MDP, reward: Floats, values: Floats) -> Iterator[tuple[Floats, F
         yield q, values
 
 
-def _first_policy(mdp: MDP, reward: Floats, known: list[Chain]) -> Ints:
+def _first_policy(mdp: MDP, reward: Floats, known: list[Chain]) -> _Evaluated:
     """A policy that has values, and is a good guess."""
+    values = np.zeros(mdp.n_states)
     if mdp.criterion.always_has_values:
         # The uniform policy reaches every reward from everywhere, so its values point the way.
         chains = known or [Chain(mdp, uniform_policy(mdp))]
-        values = np.maximum.reduce([chain.values(reward) for chain in chains])
-        return _greedy_after_sweeps(mdp, reward, values)
+        if known or not chains[0].system.solve.iterates:
+            values = np.maximum.reduce([chain.values(reward) for chain in chains])
+        if chains[-1].system.solve.iterates:
+            actions, values = _modified_policy_iteration(mdp, reward, values)
+        else:
+            actions = _greedy_after_sweeps(mdp, reward, values)
+        return _Evaluated.of(chain_of(mdp, actions), reward, values)
     for chain in reversed(known):
-        actions: Ints = chain.policy.argmax(axis=1)
         with suppress(InputError, SolverError):
-            if chain_of(mdp, actions).horizon < SLOW:
-                return actions
+            if (chain := chain_of(mdp, chain.policy.argmax(axis=1))).horizon < SLOW:
+                return _Evaluated.of(chain, reward, None)
+    if _evaluation_cost(mdp) >= COSTLY:
+        actions, values = _modified_policy_iteration(mdp, reward, values)
+        with suppress(InputError, SolverError):
+            if (chain := chain_of(mdp, actions)).horizon < SLOW:
+                return _Evaluated.of(chain, reward, values)
+    return _Evaluated.of(chain_of(mdp, _direct_way(mdp, reward)), reward, None)
+
+
+def _modified_policy_iteration(mdp: MDP, reward: Floats, values: Floats) -> tuple[Ints, Floats]:
+    """A policy that greedy steps no longer change, with rough values. It need not have values.
+
+    Each round evaluates its policy by a few products only. Where an exact evaluation takes
+    hundreds, this finds a policy that is nearly always optimal for the cost of two of those.
+    """
+    table = np.broadcast_to(reward.reshape(mdp.n_states, -1), mdp.shape)
+    every, actions = np.arange(mdp.n_states), mdp.allowed.argmax(axis=1)
+    values, unchanged = np.where(mdp.terminal, table[:, 0], values), 0
+    for done in range(ROUGH_ROUNDS):
+        # Policy improvement, in which a tie keeps the action.
+        q = q_values(mdp, reward, values)
+        best = q.argmax(axis=1)
+        gains = q[every, best] > q[every, actions] + ROUNDING * np.abs(values)
+        actions, unchanged = np.where(gains, best, actions), 0 if gains.any() else unchanged + 1
+        if unchanged == SETTLED_ROUNDS or current_call().deadline.passed:
+            break
+        if not unchanged or not done:
+            moves, earned = mdp.matrix[every * mdp.n_actions + actions], table[every, actions]
+            moves.data *= mdp.gamma
+        # Partial evaluation
+        for _ in range(ROUGH_PRODUCTS):
+            values = moves @ values
+            values += earned
+    return actions, values
+
+
+def _evaluation_cost(mdp: MDP) -> float:
+    """That of a policy's factor, in products with its matrix."""
+    return factor_cost(
+        mdp._factor_size, mdp.n_states, mdp.matrix.nnz * mdp.n_states / max(mdp.allowed.sum(), 1)
+    )
+
+
+def _direct_way(mdp: MDP, reward: Floats) -> Ints:
+    """Without discounting, actions that surely end or that have one recurrent class."""
     if mdp.criterion.must_end:
         return way_to(mdp.matrix, mdp.terminal)
     # Head for the best reward that can be reached from everywhere.
@@ -144,7 +200,7 @@ def _successor(
 
     def evaluated(actions: Ints) -> _Evaluated:
         actions = with_values(policy.chain, reward, policy.gain, actions)
-        return _Evaluated.of(mdp, reward, actions)
+        return _Evaluated.of(chain_of(mdp, actions), reward, values, gain)
 
     if shortcut:
         with suppress(SolverError):
