@@ -15,6 +15,7 @@ from irl_opt.cli.bench import bench_command
 from irl_opt.cli.compare import compare_command
 from irl_opt.cli.export import export_command
 from irl_opt.cli.fit import fit_command
+from irl_opt.cli.help import Command
 from irl_opt.cli.improve import improve_command
 from irl_opt.cli.options import refuse_repeats
 from irl_opt.cli.output import WRITE_FAILED, checked_output
@@ -35,18 +36,18 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-app.command("recover")(recover_command)
-app.command("verify")(verify_command)
-app.command("compare")(compare_command)
-app.command("sweep")(sweep_command)
-app.command("export")(export_command)
-app.command("fit")(fit_command)
-app.command("predict")(predict_command)
-app.command("improve")(improve_command)
-app.command("apprentice")(apprentice_command)
-app.command("bench")(bench_command)
-app.command("reproduce")(reproduce_command)
-app.command("solvers")(solvers_command)
+app.command("recover", cls=Command)(recover_command)
+app.command("verify", cls=Command)(verify_command)
+app.command("compare", cls=Command)(compare_command)
+app.command("sweep", cls=Command)(sweep_command)
+app.command("export", cls=Command)(export_command)
+app.command("fit", cls=Command)(fit_command)
+app.command("predict", cls=Command)(predict_command)
+app.command("improve", cls=Command)(improve_command)
+app.command("apprentice", cls=Command)(apprentice_command)
+app.command("bench", cls=Command)(bench_command)
+app.command("reproduce", cls=Command)(reproduce_command)
+app.command("solvers", cls=Command)(solvers_command)
 
 
 def _print_version(asked: bool) -> None:

@@ -21,7 +21,7 @@ from irl_opt.runtime.call import call_context
 def compare_command(
     *,
     folders: Annotated[
-        list[Path] | None, Argument(metavar="[FOLDER]...", help="Each is a --model.")
+        list[Path] | None, Argument(help="Several models, each as with --model.")
     ] = None,
     model: options.ModelFolders = None,
     sources: Sources,
