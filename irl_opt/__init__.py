@@ -61,7 +61,7 @@ from irl_opt.simulation.simulator import MDPSimulator, Simulator
 from irl_opt.solving.embedding import Embedding
 from irl_opt.solving.ranges import Ranges
 from irl_opt.solving.solution import Solution
-from irl_opt.tables import read_features, read_log, read_mdp, read_network, read_policy
+from irl_opt.tables import read_features, read_log, read_mdp, read_network, read_policy, read_reward
 from irl_opt.verify.certificate import Certificate, certify
 
 __all__ = [
@@ -137,6 +137,7 @@ __all__ = [
     "read_mdp",
     "read_network",
     "read_policy",
+    "read_reward",
     "recover",
     "recover_from_simulator",
     "recover_from_trajectories",

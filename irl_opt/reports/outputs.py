@@ -43,6 +43,12 @@ class Outputs:
         verdicts = [{"mark": v.mark, "text": v.text} for v in self.report().verdicts]
         return as_json(self.kind, {"verdicts": verdicts, **self.record()})
 
+    def notebook(self) -> str:
+        """The report's summary, as HTML for a notebook."""
+        from irl_opt.reports.page import notebook_html  # Jinja is slow to import.
+
+        return notebook_html(self.report())
+
     def plot(self, path: PathLike | None = None) -> Figure:
         """The figure, which is also written to `path` if there is one."""
         if self.figure is None:
@@ -66,7 +72,6 @@ class Outputs:
         elif suffix == ".tex":
             _write(path, (self.latex() if self.latex else latex(self.table())).encode())
         elif suffix == ".html":
-            # It needs Matplotlib, which is slow to import.
             from irl_opt.reports.page import html
 
             _write(path, html(self.report()).encode())

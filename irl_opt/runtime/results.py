@@ -1,4 +1,4 @@
-"""What every result can do: become a table, a plot or a file."""
+"""What every result can do: show itself, and become a table, a plot or a file."""
 
 from __future__ import annotations
 
@@ -12,6 +12,9 @@ from irl_opt.runtime.files import PathLike
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+REPR_ROWS = 20
+"""A longer table is shown by its first and last rows."""
 
 
 class Result(ABC):
@@ -77,6 +80,23 @@ class Result(ABC):
             Each part is made only when it is asked for.
         """
         return outputs_of(self)
+
+    def _headline(self) -> str:
+        """The first line of the `repr`."""
+        return type(self).__name__
+
+    def _answer(self) -> pd.DataFrame:
+        """The table below it, which must cost no further work."""
+        return self.to_frame()
+
+    def __repr__(self) -> str:
+        table = self._answer().to_string(index=False, max_rows=REPR_ROWS, min_rows=REPR_ROWS // 2)
+        return f"{self._headline()}\n{table}"
+
+    def _repr_html_(self) -> str:
+        """The report's summary, which a notebook shows in place of the `repr`."""
+        summary: str = self.outputs().notebook()
+        return summary
 
 
 @singledispatch

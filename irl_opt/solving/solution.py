@@ -126,10 +126,16 @@ class Solution(Result):
             return self.weights.reset_index()
         return self.features.mdp.reward_frame(self.reward)
 
-    def __repr__(self) -> str:
-        return (
-            f"Solution(objective={self.objective:.9g}, solver={self.solver!r}, {self.certificate})"
-        )
+    def _headline(self) -> str:
+        optimal = self.certificate.policy_optimal
+        verdict = "" if optimal is None else f", policy_optimal={optimal}"
+        name = type(self).__name__
+        return f"{name}(objective={self.objective:.9g}, solver={self.solver!r}{verdict})"
+
+    def _answer(self) -> pd.DataFrame:
+        if self.plans:
+            return self.to_frame()
+        return self.weights.where(self.point.nonzero, 0.0).reset_index()
 
 
 def _plan_frame(solution: Solution) -> pd.DataFrame:

@@ -86,5 +86,5 @@ class Apprentice(Result):
         """
         return policy_frame(self.goal.features.mdp, self.policy)
 
-    def __repr__(self) -> str:
+    def _headline(self) -> str:
         return f"Apprentice(method={self.method!r}, gap={self.gap:.6g}: {self.stop_reason})"

@@ -106,7 +106,7 @@ class Improvement(Result):
         used = np.flatnonzero(self.policy)
         return self.mdp.pair_frame(used).assign(probability=self.policy.flat[used])
 
-    def __repr__(self) -> str:
+    def _headline(self) -> str:
         if not self.improved:
             return "Improvement(nothing is safely better than the baseline)"
         return f"Improvement(gain={self.gain:.6g}, worst_gain={self.worst_gain:.6g})"

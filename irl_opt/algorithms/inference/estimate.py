@@ -54,3 +54,6 @@ class Estimate(Result):
             With the columns ``state[,action],reward`` or, for a simulator, ``name,weight``.
         """
         return self.solution.to_frame()
+
+    def _answer(self) -> pd.DataFrame:
+        return self.weights.reset_index()

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
+import pandas as pd
 
 from irl_opt.errors import InputError, SolverError
 from irl_opt.model.mdp import MDP, as_mdp
@@ -20,18 +21,21 @@ from irl_opt.numerics.arrays import Floats, Ints
 from irl_opt.numerics.scale import offset_of
 from irl_opt.numerics.tolerances import ROUNDING
 from irl_opt.runtime.call import current_call
+from irl_opt.runtime.results import Result
 from irl_opt.types import PolicyLike, RewardLike
 
 SETTLING = 100
 """Sweeps that `relative_q_values` tries before it turns to exact evaluations."""
 
 
-@dataclass(frozen=True, eq=False)
-class Plan:
+@dataclass(frozen=True, eq=False, repr=False)
+class Plan(Result):
     """An optimal policy with its values.
 
     Attributes
     ----------
+    mdp : MDP
+        The model.
     policy : numpy.ndarray
         An action index for each state; 0 in terminal states, where it has no meaning.
     values : numpy.ndarray
@@ -46,11 +50,30 @@ class Plan:
         per step. The plan is the best of the policies that end.
     """
 
+    mdp: MDP
     policy: Ints
     values: Floats
     q_values: Floats
     gain: float | None = None
     endless: tuple[Hashable, ...] = ()
+
+    def to_frame(self) -> pd.DataFrame:
+        """Give the policy and its values as a table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            ``state,action,value`` for each state that is not terminal, which `read_policy` reads.
+        """
+        states = np.flatnonzero(~self.mdp.terminal)
+        frame = self.mdp.pair_frame(states * self.mdp.n_actions + self.policy[states])
+        frame.insert(frame.shape[1], "value", self.values[states], allow_duplicates=True)
+        return frame
+
+    def _headline(self) -> str:
+        if self.gain is not None:
+            return f"Plan(gain={self.gain:.9g})"
+        return f"Plan(value from the start={self.mdp.start @ self.values:.9g})"
 
 
 def plan(mdp: MDP, reward: RewardLike, *, initial: PolicyLike | None = None) -> Plan:
@@ -90,7 +113,8 @@ def plan(mdp: MDP, reward: RewardLike, *, initial: PolicyLike | None = None) -> 
     # The offset returns in the gain if there is one, and otherwise in the values.
     reported = mdp.criterion.reported_gain(gain + base)
     shift = base if reported is None else 0.0
-    return Plan(chain.policy.argmax(axis=1), values - gain + shift, q + shift, reported, endless)
+    policy = chain.policy.argmax(axis=1)
+    return Plan(mdp, policy, values - gain + shift, q + shift, reported, endless)
 
 
 def optimal_policy(mdp: MDP, reward: Floats, known: list[Chain]) -> tuple[Chain, Floats]:
