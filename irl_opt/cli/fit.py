@@ -24,8 +24,6 @@ from irl_opt.language.variables import Weight, Weights
 from irl_opt.model.features import as_features
 from irl_opt.model.labels.names import Labels
 from irl_opt.model.logs.estimation import estimate_mdp
-from irl_opt.model.mdp import MDP
-from irl_opt.model.policy import USE_FIT
 from irl_opt.reports.fit import fit_outputs
 from irl_opt.runtime.arguments import count
 from irl_opt.runtime.files import suffix_of
@@ -123,7 +121,7 @@ def fit_command(
         else:
             rules = dict(map(parse_pool, pool or ()))
             mdp = estimate_mdp(given, known, pool=rules, unseen=unseen or "error")
-        expert = given if policy is None else _read_policy(tables, policy, mdp)
+        expert = given if policy is None else tables.policy(policy, mdp)
         table = as_features(mdp, tables.features(features, column, mdp))
         tables.check_used()
         ratios = [_ratio(text, table.names) for text in ratio or ()]
@@ -196,11 +194,3 @@ def parse_requirement(text: str) -> Constraint:
     left: Expression = Weights() if name == "*" else Weight(name)
     right = Weight(other) if np.isnan(value := parse_number(other)) else as_expression(value)
     return Bound(left, "==" if sense == "=" else sense, right)
-
-
-def _read_policy(tables: LogTables, path: Path, mdp: MDP) -> Any:
-    try:
-        return tables.policy(path, mdp)
-    except InputError as error:
-        advice = "give observed decisions, in some states or in all, as --log"
-        raise InputError(str(error).replace(USE_FIT, advice)) from None

@@ -14,7 +14,7 @@ from irl_opt.model.mdp import MDP
 from irl_opt.model.probability import normalised
 from irl_opt.numerics.arrays import Floats, Ints, csr
 
-USE_FIT = "for a log of decisions or a partial policy, use fit"
+USE_FIT = "recover and fit also take a log of decisions, or a mapping that leaves states out"
 
 
 def as_policy(mdp: MDP, policy: Any) -> Floats:
@@ -23,15 +23,25 @@ def as_policy(mdp: MDP, policy: Any) -> Floats:
     `policy` is one action per state, a mapping of state to action, S×A probabilities, or a function
     of the state.
     """
-    policy = tabulated_policy(mdp, policy) if callable(policy) else policy
-    table = spread(mdp, policy, "the policy", _probabilities)
-    acting = ~mdp.terminal
-    if (absent := np.flatnonzero(acting & ~table.any(axis=1))).size:
+    table = _checked(mdp, policy, partial=False)
+    if (absent := np.flatnonzero(~mdp.terminal & ~table.any(axis=1))).size:
         raise InputError(
             f"the policy has no action for state {listing(mdp.states.pick(absent))}; {USE_FIT}"
         )
+    return table
+
+
+def as_partial_policy(mdp: MDP, policy: Any) -> Floats:
+    """Like `as_policy`, with a row of zeros for each state that is left out, or is None or NaN."""
+    return _checked(mdp, policy, partial=True)
+
+
+def _checked(mdp: MDP, policy: Any, *, partial: bool) -> Floats:
+    policy = tabulated_policy(mdp, policy) if callable(policy) else policy
+    table = spread(mdp, policy, "the policy", _probabilities, partial=partial)
+    given = ~mdp.terminal & table.any(axis=1) & ~np.isnan(table).all(axis=1)
     table = normalised(
-        csr(table), acting, lambda s: f"the policy's probabilities in state {mdp.states[s]!r}"
+        csr(table), given, lambda s: f"the policy's probabilities in state {mdp.states[s]!r}"
     ).toarray()
     if (barred := np.flatnonzero((table > 0) & ~mdp.allowed)).size:
         raise InputError(f"the policy uses {mdp.pair(int(barred[0]))}, which is not allowed")
@@ -49,39 +59,17 @@ def policy_of(mdp: MDP, occupancy: Floats) -> Floats:
     return np.asarray(np.divide(occupancy, visits, out=uniform_policy(mdp), where=visits > 0))
 
 
-def as_partial_policy(mdp: MDP, policy: Any) -> Floats:
-    """Like `as_policy`, with a row of zeros for each state that is left out."""
-    policy = tabulated_policy(mdp, policy) if callable(policy) else policy
-    labelled = is_labelled(policy) or isinstance(policy, pd.DataFrame)
-    if not labelled and np.array(policy, object).ndim < 2:
-        return as_policy(mdp, policy)
-    table = spread(mdp, policy, "the policy", _partial_probabilities, partial=True)
-    given = np.nansum(np.abs(table), axis=1, keepdims=True) > 0
-    return np.asarray(as_policy(mdp, np.where(given, table, uniform_policy(mdp))) * given)
-
-
 def _probabilities(mdp: Pairs, policy: Any, what: str) -> Floats:
     """S×A, as they are given."""
     if isinstance(policy, pd.DataFrame) and not has_action_columns(mdp, policy):
         raise InputError(
             f"a policy's DataFrame has a column for each action, not {listing(policy)}; read a "
-            f"long table with read_policy, and {USE_FIT}"
+            "long table with read_policy, or a log with read_log"
         )
     if isinstance(policy, pd.DataFrame) or _holds_probabilities(mdp, policy):
         return mdp.table(policy, what, missing=0.0)
     choices = (_by_label if is_labelled(policy) else _by_position)(mdp, policy, what)
     return np.asarray(choices[:, None] == np.arange(mdp.n_actions), float)
-
-
-def _partial_probabilities(mdp: Pairs, policy: Any, what: str) -> Floats:
-    if is_labelled(policy):
-        keys, values = split(policy)
-        by_pair = any(mdp.is_pair(k) for k in keys)
-        if not by_pair and not any(map(is_labelled, values)):
-            policy = {(s, a): 1.0 for s, a in zip(keys, values, strict=True) if a is not None}
-    elif not isinstance(policy, pd.DataFrame):
-        return _probabilities(mdp, policy, what)
-    return mdp.table(policy, what, missing=0.0)
 
 
 def has_action_columns(mdp: Pairs, frame: pd.DataFrame) -> bool:
@@ -112,7 +100,7 @@ def _by_label(mdp: Pairs, policy: Any, what: str) -> Ints:
     choices = np.full(mdp.n_states, -1)
     at = mdp.states.positions(states, what, distinct=True)
     for s, action in zip(at, actions, strict=True):
-        if not mdp.terminal[s] and action is not None:
+        if not mdp.terminal[s] and pd.isna(action) is not True:
             choices[s] = mdp.action_position(s, action, f"{what} in state {mdp.states[s]!r}")
     return choices
 
@@ -127,6 +115,8 @@ def _by_position(mdp: Pairs, policy: Any, what: str) -> Ints:
         indices = pd.Series(policy).iloc[acting].infer_objects().to_numpy()
     if indices.dtype.kind not in "biuf":
         return _by_label(mdp, dict(zip(mdp.states, policy, strict=True)), what)
+    given = ~np.isnan(indices)
+    acting, indices = acting[given], indices[given]
     if (unknown := ~np.isin(indices, np.arange(mdp.n_actions))).any():
         i = unknown.argmax()
         raise InputError(

@@ -10,9 +10,9 @@ import pandas as pd
 from scipy import sparse
 
 from irl_opt.errors import InputError
-from irl_opt.model.labels.names import ABSENT, index_of, listing
+from irl_opt.model.labels.names import ABSENT, index_of
 from irl_opt.model.mdp import MDP, as_mdp
-from irl_opt.model.policy import USE_FIT, as_policy
+from irl_opt.model.policy import as_partial_policy
 from irl_opt.model.probability import normalised
 from irl_opt.numerics.arrays import csr, entry_rows
 from irl_opt.tables.column import first_repeat
@@ -49,13 +49,14 @@ def read_policy(
     Returns
     -------
     Series or DataFrame
-        Actions by state or, with probabilities, states by actions. Terminal states are left out.
-        In a network it is next states by state, or probabilities by state and next state.
+        Actions by state or, with probabilities, states by actions. Terminal states are left out,
+        and so are states that have no row. In a network it is next states by state, or
+        probabilities by state and next state.
 
     Raises
     ------
     InputError
-        If a state that is not terminal has no row, or a row does not fit the model.
+        If a row does not fit the model.
     """
     mdp = as_mdp(mdp, "read_policy")
     choice = {"action": action} if mdp.links is None else {"next_state": next_state}
@@ -83,15 +84,15 @@ def _policy(table: Table, model: MDP) -> pd.Series[Any] | pd.DataFrame:
         raise InputError(
             f"{here.place(row)} repeats {what} of {here.place(earlier)}; remove one row"
             f"{'' if stochastic else ' or add a probability column'}{lacking(mdp, model)}; "
-            f"{USE_FIT}"
+            "recover and fit also take a log of decisions, from read_log or as --log"
         )
     if (rows := np.flatnonzero((probability > 0) & ~mdp.allowed[state, action])).size:
         barred = mdp.pair(int(pair[rows[0]]))
         raise InputError(f"{here.place(rows[0])} uses {barred}, which is not allowed")
-    if (absent := np.setdiff1d(np.flatnonzero(~mdp.terminal), state)).size:
-        states = listing(mdp.states.pick(absent))
-        raise InputError(f"{table.name} has no action for state {states}; {USE_FIT}")
-    index = index_of(mdp.states.columns(np.flatnonzero(~mdp.terminal)))
+    if not len(state):
+        raise InputError(f"{table.name} has no action for any state that is not terminal")
+    given = np.bincount(state, minlength=mdp.n_states) > 0
+    index = index_of(mdp.states.columns(np.flatnonzero(given)))
     if not stochastic:
         names, at = mdp.action_names(np.sort(pair))
         return pd.Series(names.pandas[at], index, name=names.kind)
@@ -100,11 +101,11 @@ def _policy(table: Table, model: MDP) -> pd.Series[Any] | pd.DataFrame:
         return f"{here.place(np.argmax(state == s))}: the probabilities in state {mdp.states[s]!r}"
 
     written = csr(sparse.coo_array((probability, (state, action)), mdp.shape))
-    matrix = normalised(written, ~mdp.terminal, describe)
+    matrix = normalised(written, given, describe)
     if mdp.links is not None:
         used = entry_rows(matrix) * mdp.n_actions + matrix.indices
         return pd.Series(matrix.data, pd.MultiIndex.from_frame(mdp.pair_frame(used)))
-    return pd.DataFrame(matrix.toarray()[~mdp.terminal], index, mdp.actions.pandas)
+    return pd.DataFrame(matrix.toarray()[given], index, mdp.actions.pandas)
 
 
 def policy_frame(mdp: MDP, probabilities: PolicyLike) -> pd.DataFrame:
@@ -123,7 +124,7 @@ def policy_frame(mdp: MDP, probabilities: PolicyLike) -> pd.DataFrame:
         `state,action`, and `probability` if some are below 1. States with parts have a column for
         each, and a network has `next_state` in place of `action`.
     """
-    policy = as_policy(mdp, probabilities).ravel()
+    policy = as_partial_policy(mdp, probabilities).ravel()
     used = np.flatnonzero(policy)
     frame = mdp.pair_frame(used)
     return frame if (policy[used] == 1).all() else frame.assign(probability=policy[used])

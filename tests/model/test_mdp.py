@@ -135,7 +135,7 @@ def test_a_terminal_states_entry_is_ignored(entry):
         ([1], "1 entries for 2 states"),
         ([1, 1], "state 'work', action 'go', which is not allowed"),
         ([[0.5, 0.2], [1, 0]], "state 'home' sum to 0.7"),
-        (pd.DataFrame({"state": ["home"], "action": ["go"]}), "read_policy.*fit"),
+        (pd.DataFrame({"state": ["home"], "action": ["go"]}), "read_policy.*read_log"),
     ],
 )
 def test_a_bad_policy_is_named(policy, message):

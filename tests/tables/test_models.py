@@ -69,6 +69,12 @@ def test_a_policy_is_aligned_by_label_and_ignores_terminal_states(save, mdp):
     assert as_policy(mdp, policy).tolist() == [[0, 1], [1, 0], [0, 0]]
 
 
+def test_a_policy_may_leave_states_out(save, mdp):
+    assert read_policy(save("state,action\nb,go\n"), mdp).to_dict() == {"b": "go"}
+    mixed = read_policy(save("state,action,probability\na,go,0.25\na,stay,0.75\n"), mdp)
+    assert mixed.to_dict("index") == {"a": {"go": 0.25, "stay": 0.75}}
+
+
 def test_a_file_finds_the_labels_of_an_mdp_from_python(save):
     mdp = MDP([np.eye(2), np.eye(2)], 0.9, states=[(0, 1), " padded"])
     policy = read_policy(save('state,action\n"(0, 1)",1\npadded,0\n'), mdp)
@@ -78,7 +84,7 @@ def test_a_file_finds_the_labels_of_an_mdp_from_python(save):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("\na,go", "no action for state 'b'.*fit"),
+        ("\nend,go", "no action for any state"),
         ("\na,go\nB,go", "line 3, column 'state' names the unknown state 'B'; did you mean 'b'"),
         ("\na,go\nb,stay", "line 3 uses state 'b', action 'stay', which is not allowed"),
         ("\na,go\nb,go\na,stay", "line 4 repeats state 'a' of .*line 2.*fit"),
