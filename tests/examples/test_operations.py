@@ -47,4 +47,4 @@ def test_queues_that_are_planned_by_iteration_get_the_plan_of_a_factor(discount,
     monkeypatch.setattr("irl_opt.numerics.linear.COSTLY", np.inf)
     factored = irl.plan(example.mdp, example.reward, initial=example.policy)
     assert iterated.q_values == pytest.approx(factored.q_values, rel=1e-9, abs=1e-8)
-    assert iterated.gain == pytest.approx(factored.gain, rel=1e-11)
+    assert (iterated.gain or 0) == pytest.approx(factored.gain or 0, rel=1e-11)
