@@ -10,7 +10,8 @@ from irl_opt.algorithms.apprenticeship.bounds import (
 )
 from irl_opt.algorithms.apprenticeship.result import Apprentice
 from irl_opt.algorithms.decisions.improve import Improvement, improve
-from irl_opt.algorithms.decisions.predict import Prediction, predict
+from irl_opt.algorithms.decisions.predict import predict
+from irl_opt.algorithms.decisions.prediction import Prediction
 from irl_opt.algorithms.fit.assessment import Assessment
 from irl_opt.algorithms.fit.chooser import Chooser, Draws
 from irl_opt.algorithms.fit.fit import fit

@@ -56,3 +56,5 @@ PROBABILITY_TOL = 1e-8
 """In a policy from a solver, a smaller probability is what is left of 0."""
 VISITS_TOL = 1e-9
 """The accuracy to which a prediction counts the visits to each state."""
+DRAW_TOL = 1e-7
+"""The accuracy of the values and the visits of each draw. Draws only give an interval's ends."""

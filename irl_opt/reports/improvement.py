@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import asdict
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -11,9 +12,11 @@ import pandas as pd
 from irl_opt.algorithms.decisions.guarantees import RISK
 from irl_opt.algorithms.decisions.improve import Improvement
 from irl_opt.reports.document import Report, Section, Verdict, counted
-from irl_opt.reports.findings import SHOWN, declaration, model_facts, program_record, solve_facts
+from irl_opt.reports.findings import SHOWN, declaration, model_facts
 from irl_opt.reports.outputs import Outputs
+from irl_opt.reports.rounding import alone, rounded
 from irl_opt.runtime.results import outputs_of
+from irl_opt.verify.certificate import Certificate
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -28,10 +31,10 @@ def improvement_outputs(found: Improvement) -> Outputs:
     figure = partial(_figure, found)
 
     def report() -> Report:
-        facts = model_facts(found.mdp) | solve_facts(found.solution)
+        facts = model_facts(found.mdp) | {"solver": found.solver}
         span = found.mdp.criterion.span
         sections = [
-            Section("Gain over the baseline", f"In the reward's units, {span}.", _gains(found)),
+            Section("Gain over the baseline", f"In the reward's units, {span}.", _shown(found)),
             *([_changes(found), _features(found)] if found.improved else []),
             Section("Where it comes from", figures={"Gains and features": figure}, detail=True),
             Section("How it was found", facts=facts),
@@ -47,8 +50,8 @@ def _verdicts(found: Improvement) -> list[Verdict]:
         verdicts = [Verdict("Nothing is safely better than the baseline, so this is the baseline.")]
     elif not found.proved:
         text = (
-            "Not proved: it is no worse than the baseline under the rewards that a search found to "
-            "explain the expert, but there may be others. Observe more states for a proof."
+            "Not proved: it is no worse than the baseline under the rewards that were found to "
+            "explain the expert, but there may be others."
         )
         verdicts = [Verdict(text)]
     elif found.guarantee == "draws":
@@ -62,7 +65,7 @@ def _verdicts(found: Improvement) -> list[Verdict]:
         )
         verdicts = [Verdict(text, True)]
     if found.improved and found.possible_gain > 0:
-        share = found.gain / found.possible_gain
+        share = min(found.gain / found.possible_gain, 1.0)
         verdicts.append(Verdict(f"It keeps {share:.0%} of what planning with no guarantee gains."))
     return verdicts + [Verdict(f"About the guarantee: {found.caveat}.")] * bool(found.caveat)
 
@@ -75,12 +78,19 @@ def _gains(found: Improvement) -> dict[str, float]:
     return {worst: found.worst_gain, typical: found.gain, "with no guarantee": found.possible_gain}
 
 
+def _shown(found: Improvement) -> dict[str, Any]:
+    """The gains, to the digits that the distance from the worst to the typical one supports."""
+    gains = _gains(found)
+    figures = rounded(list(gains.values()), found.worst_gain, found.gain)
+    return dict(zip(gains, figures, strict=True))
+
+
 def _changes(found: Improvement) -> Section:
     differs = np.abs(found.policy - found.baseline) > SAME
     pairs = np.flatnonzero(differs & (found.policy > found.baseline))
     table = found.mdp.pair_frame(pairs[: 2 * SHOWN]).assign(
-        baseline=found.baseline.flat[pairs[: 2 * SHOWN]],
-        probability=found.policy.flat[pairs[: 2 * SHOWN]],
+        baseline=alone(found.baseline.flat[pairs[: 2 * SHOWN]]),
+        probability=alone(found.policy.flat[pairs[: 2 * SHOWN]]),
     )
     text = (
         f"The policy changes in {differs.any(axis=1).sum():,} of "
@@ -100,14 +110,19 @@ def _by_feature(found: Improvement) -> pd.DataFrame:
 
 def _features(found: Improvement) -> Section:
     text = "The change in each feature's expectation, and what that is worth."
-    return Section("Features", text, table=_by_feature(found))
+    table = _by_feature(found)
+    table = table.assign(change=alone(table["change"]), gain=alone(table["gain"]))
+    return Section("Features", text, table=table)
 
 
 def _record(found: Improvement) -> dict[str, Any]:
     names = ("improved", "gain", "worst_gain", "possible_gain", "guarantee", "proved", "caveat")
     return {
         **{name: getattr(found, name) for name in names},
-        **program_record(found.solution),
+        "problem": str(found.problem),
+        "objective": found.gain,
+        "solver": found.solver,
+        "certificate": asdict(Certificate(gap=found.gap)),
         "weights": found.weights.reset_index(),
         "changes": found.changes.reset_index(),
         "policy": found.to_frame(),

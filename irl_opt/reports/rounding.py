@@ -1,6 +1,6 @@
 """Figures rounded to what their intervals support: to two digits of the interval's width."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from decimal import ROUND_HALF_EVEN, Context, Decimal
 
 import numpy as np
@@ -39,6 +39,11 @@ def rounded(figures: Sequence[float], low: float, high: float) -> list[Decimal |
 def _last_place(value: float, digits: int) -> int:
     """The power of ten of the last of so many significant digits."""
     return Decimal(f"{value:.{digits - 1}e}").adjusted() - digits + 1
+
+
+def alone(figures: Iterable[float]) -> list[float]:
+    """Figures that have no intervals, each to a few digits."""
+    return [float(f"{x:.{DIGITS_ALONE}g}") for x in figures]
 
 
 def with_interval(value: float, low: float, high: float) -> str:

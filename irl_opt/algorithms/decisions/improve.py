@@ -1,33 +1,36 @@
-"""A policy that is safely better than a baseline, by one linear program over occupancies.
+"""A policy that is safely better than a baseline, whichever reward is the true one.
 
-It maximises the gain under the estimated reward, subject to a guarantee (see `guarantees.py`).
+`guarantees.py` says what is safe, and `safe_program.py` finds the best policy that is.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from typing import Literal, cast
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from irl_opt.algorithms.decisions.change import baseline_policy, changed_features
-from irl_opt.algorithms.decisions.guarantees import Guarantee, Scale, guarantee_for
-from irl_opt.algorithms.inference.uncertainty import Inference, as_inference
-from irl_opt.errors import InfeasibleError, InputError, SolverError
+from irl_opt.algorithms.decisions.guarantees import guarantee_for
+from irl_opt.algorithms.decisions.safe_program import Answer, SafeProgram
+from irl_opt.algorithms.inference.uncertainty import (
+    Inference,
+    RewardSet,
+    as_inference,
+    require_room_for_draws,
+)
+from irl_opt.errors import InputError, SolverError
 from irl_opt.language.constraint import Constraint, ConstraintsLike, as_constraints
-from irl_opt.language.occupancy import Occupancy, Total
+from irl_opt.language.occupancy import Occupancy
 from irl_opt.language.terms import OnDeviations
-from irl_opt.language.variables import Variable
 from irl_opt.lp.registry import SolverLike
-from irl_opt.model.expectations import by_name, expectations, occupancy_of
+from irl_opt.model.expectations import by_name
 from irl_opt.model.features import Features
 from irl_opt.model.mdp import MDP
 from irl_opt.model.planning.chain import Chain
-from irl_opt.model.planning.plan import plan
-from irl_opt.model.policy import as_policy
-from irl_opt.numerics.arrays import Floats, Mask, csr, row_scales
-from irl_opt.numerics.tolerances import PROBABILITY_TOL, TOLERANCE
+from irl_opt.numerics.arrays import Floats
 from irl_opt.problem import Problem
 from irl_opt.runtime.arguments import count
 from irl_opt.runtime.call import announce, current_call
@@ -36,9 +39,6 @@ from irl_opt.runtime.progress import Progress
 from irl_opt.runtime.results import Result
 from irl_opt.solving.solution import Solution
 from irl_opt.types import FeaturesLike, PolicyLike
-
-LARGE_EFFECT = 100
-"""Of one action on a feature, in the units in which that feature's change is measured."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -61,7 +61,7 @@ class Improvement(Result):
     possible_gain : float
         What the best policy for the same weights would gain, with no guarantee or constraint.
     weights : pandas.Series
-        Those of `gain`.
+        Those of `gain`. A fit's intercept is among them as "(each step)", where episodes end.
     changes : pandas.Series
         By feature, the policy's expectation less the baseline's.
     guarantee : {"every reward", "draws"}
@@ -71,8 +71,6 @@ class Improvement(Result):
         program. The policy is then safe under those that were found.
     caveat : str
         What the guarantee leaves out, or "".
-    solution : Solution
-        Of the linear program.
     """
 
     mdp: MDP
@@ -87,13 +85,29 @@ class Improvement(Result):
     guarantee: Literal["every reward", "draws"]
     proved: bool
     caveat: str
-    solution: Solution
+    _program: SafeProgram = field(kw_only=True)
+    _answer: Answer = field(kw_only=True)
 
     @property
+    def solver(self) -> str:
+        """What found the policy: "planning", or the solver that was given the whole program."""
+        return self._answer.solution.solver if self._answer.solution else "planning"
+
+    @property
+    def gap(self) -> float:
+        """From the gain to a bound on the best safe gain, as a share of the reward collected."""
+        return self._answer.gap
+
+    @cached_property
     def problem(self) -> Problem:
         """The linear program, to inspect, export or solve with another backend."""
-        problem: Problem = self.solution.problem
-        return problem
+        solution = self._answer.solution
+        return solution.problem if solution else self._program.problem()
+
+    @cached_property
+    def solution(self) -> Solution:
+        """Of `problem`. Where planning found the policy, that is solved when this is first read."""
+        return self._answer.solution or self.problem.solve()
 
     def to_frame(self) -> pd.DataFrame:
         """Give the policy as a table.
@@ -128,7 +142,8 @@ def improve(
     """Find the best policy that is no worse than a baseline, whichever reward is the true one.
 
     For `recover` that holds under every reward that explains the expert. For `fit` it holds on
-    average over the worst 5% of the draws. Values count from the model's start.
+    average over the worst 5% of the draws, with the fitted intercept and without it, and each in
+    its own model if the transitions were estimated. Values count from the model's start.
 
     Parameters
     ----------
@@ -149,7 +164,8 @@ def improve(
     seed : int, optional
         For those draws.
     solver : str or Backend, optional
-        As in `Problem.solve`. By default the one that `result` was given.
+        As in `Problem.solve`. By default the one that `result` was given. "auto" tries planning
+        before it turns to the whole linear program.
     time_limit : float, optional
         Seconds for the whole call.
     progress : callable, optional
@@ -169,82 +185,49 @@ def improve(
         If no safe policy meets `subject_to`.
     SolverError
         If no answer passed the checks in time.
+    TooLargeError
+        If there is no room for so many draws.
     """
     draws, seed = count(draws, "draws"), count(seed, "seed", least=0)
     uncertainty = as_inference(result, "improve").uncertainty
     with uncertainty.call(solver, time_limit, progress):
         new = changed_features(result.features, mdp, features, "improve").centred
+        require_room_for_draws(draws, 10 * len(new.names))
         before = Chain(new.mdp, baseline_policy(result.mdp, baseline, new.mdp))
-        on_policy, on_weights = _split(as_constraints(subject_to), new.mdp)
-        guarantee = guarantee_for(uncertainty.rewards(new, draws, seed, on_weights), draws)
-        announce("solving for a safe policy")
-        return _Program(new, before, on_policy, guarantee).best()
+        limits, on_weights = _split(as_constraints(subject_to), new.mdp)
+        announce("finding the rewards that count")
+        rewards = uncertainty.rewards(new, draws, seed, on_weights)
+        guarantee = guarantee_for(rewards, new, before.policy, draws)
+        while True:
+            if current_call().deadline.passed:
+                raise SolverError("the time limit was reached before a safe policy was found")
+            announce("planning")
+            program = SafeProgram(guarantee, before, limits)
+            found = program.best(len(new.names))
+            checked = found.policy, found.change, program.scale
+            if not found.improved or (stricter := guarantee.revised(*checked)) is None:
+                break
+            guarantee = stricter
+        gain, worst = guarantee.gains(*checked) if found.change.any() else (0.0, 0.0)
 
-
-class _Program:
-    """The linear program of `improve`, and the check of its answer."""
-
-    def __init__(
-        self, features: Features, baseline: Chain, limits: list[Constraint], guarantee: Guarantee
-    ) -> None:
-        self.features, self.baseline, self.limits = features, baseline, limits
-        self.guarantee, mdp = guarantee, features.mdp
-        planned = plan(mdp, features.reward(guarantee.weights)).policy
-        self.optimal = Chain(mdp, as_policy(mdp, planned))
-        self.scale = Scale.of(features, baseline, self.optimal)
-        self.totals = cast(Total, Occupancy(mdp).expectations(features))
-
-    def best(self) -> Improvement:
-        """The checked optimum.
-
-        If one action brings a crash with a chance of 1e-9 and another makes it certain, solvers
-        round the first to 0, and their policy fails the check. The second is then ruled out.
-        """
-        try:
-            return self._solve(np.zeros(self.baseline.policy.size, bool))
-        except SolverError:
-            effects = row_scales(csr(self.totals.matrix.T), 1 / self.scale.units)
-            barred = (effects > LARGE_EFFECT) & (self.baseline.policy.ravel() == 0)
-            if current_call().deadline.passed or not barred.any():
-                raise
-            return self._solve(barred)
-
-    def _solve(self, barred: Mask) -> Improvement:
-        features, baseline, guarantee = self.features, self.baseline, self.guarantee
-        mdp, weights, base = features.mdp, guarantee.weights, expectations(features, baseline)
-        occupancy, change = self.totals.occupancy, Variable("change in each feature", len(base))
-        difference = replace(self.totals, matrix=csr(self.totals.matrix * ~barred)) - base
-        problem = Problem(mdp).maximize(weights @ difference)
-        problem = problem.subject_to(
-            difference * (1 / self.scale.units) == change,
-            guarantee.constraints(change, self.scale),
-            self.limits,
-            occupancy[np.flatnonzero(barred)] <= 0 if barred.any() else None,
-        )
-        solution = _solve_within(problem, self.limits)
-
-        policy = _completed(occupancy.policy(solution), baseline)
-        changes = expectations(features, Chain(mdp, policy)) - base
-        negligible = TOLERANCE * float(np.abs(weights) @ self.scale.collected)
-        gains = bool(weights @ changes > negligible)
-        if kept := not gains and _meets(baseline, self.limits, solution):
-            policy, changes = baseline.policy.copy(), np.zeros(len(base))
-        possible = float(weights @ (expectations(features, self.optimal) - base))
-        return Improvement(
-            mdp=mdp,
-            policy=policy,
-            baseline=baseline.policy,
-            improved=not kept,
-            gain=float(weights @ changes) + 0.0,
-            worst_gain=guarantee.worst_gain(changes, self.scale) if changes.any() else 0.0,
-            possible_gain=possible if possible > negligible else 0.0,
-            weights=by_name(features, weights.copy(), "weight"),
-            changes=by_name(features, changes, "change"),
-            guarantee=guarantee.name,
-            proved=guarantee.proved,
-            caveat=guarantee.caveat,
-            solution=solution,
-        )
+    weights = rewards.weights if isinstance(rewards, RewardSet) else rewards.draws.mean(axis=0)
+    changes = by_name(guarantee.features, found.change, "change").iloc[: len(weights)]
+    return Improvement(
+        mdp=new.mdp,
+        policy=found.policy,
+        baseline=before.policy,
+        improved=found.improved,
+        gain=gain + 0.0,
+        worst_gain=worst,
+        possible_gain=program.possible_gain,
+        weights=pd.Series(weights, changes.index, name="weight", copy=True),
+        changes=changes,
+        guarantee=guarantee.name,
+        proved=guarantee.rewards.proved,
+        caveat=guarantee.rewards.caveat,
+        _program=program,
+        _answer=found,
+    )
 
 
 def _split(constraints: list[Constraint], mdp: MDP) -> tuple[list[Constraint], list[Constraint]]:
@@ -262,39 +245,3 @@ def _split(constraints: list[Constraint], mdp: MDP) -> tuple[list[Constraint], l
             raise InputError(f"{constraint} is about both the policy and the weights; split it")
         (on_weights if uses_weights else on_policy).append(constraint)
     return on_policy, on_weights
-
-
-def _solve_within(problem: Problem, limits: list[Constraint]) -> Solution:
-    """The baseline meets all else, so only the user's `limits` can make the program infeasible."""
-    try:
-        return problem.solve()
-    except InfeasibleError as error:
-        # A conflict names one entry of a vector as the constraint, followed by "[entry]".
-        named = [
-            text
-            for text in map(str, limits)
-            if any(item == text or item.startswith(f"{text} [") for item in error.conflict)
-        ]
-        raise InfeasibleError(
-            f"no policy that is safely as good as the baseline meets {'; '.join(named)}; loosen "
-            "that, or take a baseline that meets it",
-            error.conflict,
-        ) from None
-
-
-def _completed(policy: Floats, baseline: Chain) -> Floats:
-    """The policy without rounding, and with the baseline's actions where it never goes."""
-    mdp = baseline.mdp
-    if mdp.criterion.always_has_values:  # Otherwise a tiny probability may be the only way on.
-        policy = np.where(policy < PROBABILITY_TOL, 0.0, policy)
-        policy /= policy.sum(axis=1, keepdims=True).clip(PROBABILITY_TOL)
-    unreached = mdp.criterion.replaceable(Chain(mdp, policy).matrix, baseline.matrix, mdp.start)
-    return np.where(unreached[:, None], baseline.policy, policy)
-
-
-def _meets(baseline: Chain, limits: list[Constraint], solution: Solution) -> bool:
-    """Whether the limits hold with the baseline's occupancy in place of the solution's."""
-    mdp, variables = baseline.mdp, dict(solution.point.variables or {})
-    variables[mdp] = occupancy_of(baseline)[mdp.allowed], variables[mdp][1]
-    point = replace(solution.point, variables=variables)
-    return not any(limit.violation(point) for limit in limits)

@@ -3,110 +3,49 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass
-from typing import Any, Literal
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice, repeat
 
 import numpy as np
 import pandas as pd
 
 from irl_opt.algorithms.decisions.change import changed_features
+from irl_opt.algorithms.decisions.prediction import Prediction
 from irl_opt.algorithms.decisions.rates import Rates
+from irl_opt.algorithms.decisions.start import common_start
 from irl_opt.algorithms.inference.intervals import FEWEST_DRAWS, order_interval
-from irl_opt.algorithms.inference.uncertainty import Answers, Forecast, Inference, as_inference
+from irl_opt.algorithms.inference.matching import old_states
+from irl_opt.algorithms.inference.uncertainty import (
+    Answers,
+    Behaviour,
+    Forecast,
+    Inference,
+    as_inference,
+    require_room_for_draws,
+)
 from irl_opt.errors import SolverError
 from irl_opt.lp.registry import SolverLike
 from irl_opt.model.expectations import by_name
 from irl_opt.model.features import Features
-from irl_opt.model.labels.names import index_of
+from irl_opt.model.labels.names import ABSENT, index_of
+from irl_opt.model.logs.log import Log
 from irl_opt.model.mdp import MDP
-from irl_opt.numerics.arrays import Floats
-from irl_opt.numerics.tolerances import ROUNDING
+from irl_opt.numerics.arrays import Floats, Mask
+from irl_opt.numerics.fixed_point import batch_size
+from irl_opt.numerics.tolerances import ROUNDING, TOLERANCE
 from irl_opt.runtime.arguments import count
 from irl_opt.runtime.call import announce, current_call
 from irl_opt.runtime.deadline import TimeLimit
 from irl_opt.runtime.progress import Progress
-from irl_opt.runtime.results import Result
 from irl_opt.types import FeaturesLike
 
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Prediction(Result):
-    """The expert's behaviour in a model, with what the data leave open.
-
-    Attributes
-    ----------
-    mdp : MDP
-        The model of the prediction.
-    policy : numpy.ndarray
-        S×A: the probability of each action.
-    actions, features : pandas.DataFrame
-        By name, `value`, `low` and `high`: how often each action is taken, and how much of each
-        feature accrues. Nothing is discounted. In a network the actions are the links, by
-        `state` and `next_state`.
-    per : {"step", "episode"}
-        The figures are for a step in the long run or, where there are terminal states, an episode.
-    intervals : {"statistical", "spread"}
-        "statistical" is a fit's 95% interval. "spread" has no confidence level: for `recover` it
-        runs from the least to the most over draws of the rewards that explain the policy. A single
-        draw of a fit has no spread, so `low` and `high` are then NaN.
-    questions : pandas.DataFrame
-        By state, those in which the draws disagree, the most first: `disagreement`, the predicted
-        `action`, and the `share` of the draws that take it.
-    today : pandas.Series
-        By kind and name, the same figures for the expert in the model of the estimate. It is
-        empty if episodes end in only one of the two models.
-    weights : pandas.Series
-        Those behind `policy`. They differ from the estimate's only where there are answers.
-    n_draws : int
-        How many draws the intervals and the questions rest on.
-    caveat : str
-        Why the intervals say less than they seem to, or "".
-    """
-
-    mdp: MDP
-    policy: Floats
-    actions: pd.DataFrame
-    features: pd.DataFrame
-    per: Literal["step", "episode"]
-    intervals: Literal["statistical", "spread"]
-    questions: pd.DataFrame
-    today: pd.Series[float]
-    weights: pd.Series[float]
-    n_draws: int
-    caveat: str
-
-    def to_frame(self) -> pd.DataFrame:
-        """Give the prediction as one table, with the actions and then the features.
-
-        Returns
-        -------
-        pandas.DataFrame
-            With the columns ``kind,name,today,value,low,high``. An action that only today's
-            model has, such as a link that was closed, is predicted at 0.
-        """
-        today: dict[Any, float] = self.today.to_dict()
-        actions = [("action", name) for name in self.actions.index]
-        kept = set(actions)
-        gone = [key for key in today if key[0] == "action" and key not in kept]
-        keys = [*actions, *gone, *(("feature", name) for name in self.features.index)]
-        table = pd.DataFrame(keys, columns=["kind", "name"])
-        if self.mdp.links is not None:
-            names: Any = [_link(name) if kind == "action" else name for kind, name in keys]
-            table["name"] = names
-        table["today"] = [today.get(key, np.nan) for key in keys]
-        never = np.zeros((len(gone), len(self.actions.columns)))
-        figures = np.vstack([self.actions, never, self.features])
-        return table.join(pd.DataFrame(figures, columns=self.actions.columns))
-
-    def __repr__(self) -> str:
-        kind = "95% intervals" if self.intervals == "statistical" else "the spread over the draws"
-        return (
-            f"Per {self.per}, with {kind}:\n{self.to_frame().to_string(index=False, max_rows=40)}"
-        )
-
-
-def _link(nodes: Hashable) -> Hashable:
-    return " → ".join(map(str, nodes)) if isinstance(nodes, tuple) else nodes
+HARDLY_SEEN = 5
+"""A state with fewer decisions in the log."""
+MOST_UNSEEN = 1 / 3
+"""The share of its time that a prediction may spend in such states, beyond the log's own share."""
+NEGLIGIBLE_SHIFT = 0.01
+"""A share of an interval's width. A figure that differs by less between rivals is determined."""
 
 
 def predict(
@@ -125,6 +64,9 @@ def predict(
 
     The expert of `recover` plans optimally, and keeps today's action where it is still among the
     best. The expert of `fit` is the fitted logit chooser, with its mistakes.
+
+    The figures count from the start that was given to either model, or else from where the log's
+    episodes start.
 
     Parameters
     ----------
@@ -161,89 +103,192 @@ def predict(
         If no draw gives the `answers`.
     SolverError
         At the time limit.
+    TooLargeError
+        If there is no room for so many draws.
     """
     draws, seed = count(draws, "draws"), count(seed, "seed", least=0)
     uncertainty = as_inference(result, "predict").uncertainty
     with uncertainty.call(solver, time_limit, progress):
-        new = changed_features(result.features, mdp, features, "predict")
+        old = result.features
+        new = changed_features(old, mdp, features, "predict")
+        links = new.mdp.links is not None
+        n_figures = len(new.names) + new.mdp.n_actions * len(new.mdp.states.levels[-1]) ** links
+        require_room_for_draws(draws, 8 * n_figures)
+        start = common_start(old.mdp, new.mdp, uncertainty.log)
         announce("drawing rewards")
-        forecast, rates = uncertainty.forecast(new, draws, seed, answers), Rates(new)
-        values = rates.of(forecast.policy)
-        figures, questions, endless = _survey(forecast, rates, draws)
-        today = _today(Rates(result.features), result.policy, rates.per)
+        forecast = uncertainty.forecast(new, draws, seed, answers)
+        after = before = _rates(forecast, new, start.changed)
+        if forecast.today is not None:
+            before = _rates(forecast.today, old, start.today)
+        elif new is not old or answers:
+            before = Rates(old, start.today, Behaviour(result.policy))
+        survey = _Survey(forecast, after, before)
+        drawn = survey.draws(draws)
+        low, high = _interval(drawn, survey.values, uncertainty.kind)
+        undetermined, names = survey.undetermined(low, high)
+        unseen = _unseen(old.mdp, after, uncertainty.log)
+
     caveats = [forecast.caveat] if forecast.caveat else []
-    if endless:
+    if endless := survey.endless:
         caveats.append(
-            f"{endless:,} of {endless + len(figures):,} draws were left out, since their experts "
+            f"{endless:,} of {endless + len(drawn):,} draws were left out, since their experts "
             "would never end an episode in this model"
         )
-    if uncertainty.kind == "set":
-        low, high = np.minimum(figures.min(axis=0), values), np.maximum(figures.max(axis=0), values)
-    else:
-        low, high = order_interval(figures)
-        if len(figures) < FEWEST_DRAWS:
-            caveats.append(f"a 95% interval takes {FEWEST_DRAWS} draws or more")
-        if len(figures) == 1:
-            low = high = np.full(len(values), np.nan)
-    table, n = pd.DataFrame({"value": values, "low": low, "high": high}), len(rates.actions)
+    if uncertainty.kind != "set" and len(drawn) < FEWEST_DRAWS:
+        caveats.append(f"a 95% interval takes {FEWEST_DRAWS} draws or more")
+    low, high = np.where(undetermined, [[-np.inf], [np.inf]], [low, high])
+    table = pd.DataFrame({"value": survey.values, "low": low, "high": high})
+    n_actions, n = len(after.actions), len(after.values)
+    today = pd.Series(before.values, _by_kind(_keys(before)), name="today")
+    model = after.features.mdp
+    if not np.allclose(model.start, start.changed, rtol=ROUNDING, atol=0):
+        model = model.with_start(start.changed)
     return Prediction(
-        mdp=new.mdp,
+        mdp=model,
         policy=forecast.policy,
-        actions=table[:n].set_axis(rates.actions),
-        features=table[n:].set_axis(new.names.pandas.rename("name")),
-        per=rates.per,
+        actions=table[:n_actions].set_axis(after.actions),
+        features=table[n_actions:n].set_axis(new.names.pandas.rename("name")),
+        per=after.per,
         intervals="spread" if uncertainty.kind == "set" or caveats else "statistical",
-        questions=questions,
-        today=today,
+        questions=survey.questions(len(drawn)),
+        today=today if survey.keys else today.iloc[:0],
+        change=table[n:].set_axis(_by_kind(survey.keys)),
+        start=start.source,
+        same_start=start.shared,
+        unseen=unseen,
+        undetermined=names,
         weights=by_name(new, forecast.weights.copy(), "weight"),
-        n_draws=len(figures),
+        n_draws=len(drawn),
         caveat="; ".join(caveats),
     )
 
 
-def _today(rates: Rates, policy: Floats, per: str) -> pd.Series[float]:
+def _rates(forecast: Forecast, features: Features, start: Floats) -> Rates:
+    estimate = forecast.estimate or Behaviour(forecast.policy)
+    return Rates(estimate.features or features, start, replace(estimate, features=None))
+
+
+class _Survey:
+    """The figures of the draws. Each expert's are those in the changed model, then the changes."""
+
+    def __init__(self, forecast: Forecast, after: Rates, before: Rates) -> None:
+        self._forecast, self._after, self._before = forecast, after, before
+        new, old = ({key: i for i, key in enumerate(_keys(x))} for x in (after, before))
+        self.keys = sorted(new | old, key=lambda key: key[0]) if after.per == before.per else []
+        """Of the changes. An action that one model lacks is never taken there."""
+        self._at = [np.array([x.get(key, ABSENT) for key in self.keys], int) for x in (new, old)]
+        self.values = self._joined(after.values, before.values)
+        self.endless = 0
+        """How many draws had no policy."""
+        self._shift, self._squares = np.zeros(forecast.policy.shape), np.zeros(len(forecast.policy))
+
+    def _joined(self, after: Floats, before: Floats) -> Floats:
+        new, old = (np.append(x, 0.0)[at] for x, at in zip((after, before), self._at, strict=True))
+        return np.append(after, np.subtract(new, old, out=np.zeros(len(new)), where=new != old))
+
+    def _figures(self, pairs: list[tuple[Behaviour, Behaviour]]) -> list[Floats]:
+        """For experts who each come as they act after the change, and as they do before it."""
+        after = before = self._after.of_draws([new for new, _ in pairs])
+        if self._before is not self._after:
+            before = self._before.of_draws([old for _, old in pairs])
+        return list(map(self._joined, after, before))
+
+    def draws(self, n: int) -> Floats:
+        """A row of figures for each draw that has a policy."""
+        forecast, figures = self._forecast, list[Floats]()
+        today = forecast.today.draws if forecast.today else repeat(self._before.estimate)
+        pairs = zip(forecast.draws, today, strict=False)
+        # Only a statistical estimate's draws are near enough to gain from being counted together.
+        size = batch_size(forecast.policy.size) if forecast.estimate else 1
+        while True:
+            if (done := len(figures) + self.endless) < n:
+                if current_call().deadline.passed:
+                    raise SolverError(f"the time limit was reached after {done:,} of {n:,} draws")
+                announce("planning for each draw", done, n)
+            if not (batch := list(islice(pairs, size))):
+                break
+            kept = [(new, old) for new, old in batch if new and old]
+            self.endless += len(batch) - len(kept)
+            figures += self._figures(kept)
+            for draw, _ in kept:
+                change = draw.policy - forecast.policy
+                self._shift += change
+                self._squares += np.einsum("sa,sa->s", change, change)
+        if not figures:
+            raise SolverError(
+                "no draw has a policy in this model; use more draws or a discount below 1"
+            )
+        return np.array(figures)
+
+    def questions(self, n: int) -> pd.DataFrame:
+        """The states in which the n draws disagree."""
+        policy, shift = self._forecast.policy, self._shift / n
+        # The variance of the policy across the draws, summed over each state's actions.
+        disagreement = self._squares / n - (shift**2).sum(axis=1)
+        return _questions(self._after.features.mdp, policy, policy + shift, disagreement)
+
+    def undetermined(self, low: Floats, high: Floats) -> tuple[Mask, tuple[Hashable, ...]]:
+        """The figures in which a rival differs from the estimate, and the weights to blame."""
+        forecast, names = self._forecast, list[Hashable]()
+        found, n = np.zeros(len(self.values), bool), len(self._after.values)
+        finite = np.abs(np.nan_to_num(self.values[:n], posinf=0.0, neginf=0.0))
+        # A change carries the rounding of the figures that it is the difference of.
+        sizes = np.append(finite, np.append(finite, 0.0)[self._at[0]])
+        widths = np.subtract(
+            high, low, out=np.zeros(len(low)), where=np.isfinite([low, high]).all(0)
+        )
+        allowed = np.maximum(NEGLIGIBLE_SHIFT * widths, TOLERANCE * sizes)
+        today = (x for _, x in forecast.today.rivals) if forecast.today else None
+        for (blamed, new), old in zip(
+            forecast.rivals, today or repeat(self._before.estimate), strict=False
+        ):
+            if new is None or old is None:
+                continue
+            differs = np.ones(len(found), bool)
+            with suppress(SolverError):  # The rival's episodes are too long to count.
+                (figures,) = self._figures([(new, old)])
+                differs = ~np.isclose(figures, self.values, rtol=0, atol=allowed)
+            found |= differs
+            names += blamed if differs.any() else []
+        return found, tuple(dict.fromkeys(names))
+
+
+def _interval(drawn: Floats, values: Floats, kind: str) -> tuple[Floats, Floats]:
+    if kind == "set":
+        return np.minimum(drawn.min(axis=0), values), np.maximum(drawn.max(axis=0), values)
+    return order_interval(drawn if len(drawn) > 1 else drawn * np.nan)
+
+
+def _keys(rates: Rates) -> list[tuple[str, Hashable]]:
+    """The kind and the name of each figure."""
+    return [("action", x) for x in rates.actions] + [("feature", x) for x in rates.features.names]
+
+
+def _by_kind(keys: list[tuple[str, Hashable]]) -> pd.MultiIndex:
     # The names stay unsorted, since some may be tuples and others not.
-    labels = pd.Index([*rates.actions, *rates.features.names], tupleize_cols=False)
-    codes, names = labels.factorize()
-    kinds = np.repeat([0, 1], [len(rates.actions), len(rates.features.names)]).tolist()
-    index = pd.MultiIndex(
+    codes, names = pd.Index([name for _, name in keys], tupleize_cols=False).factorize()
+    kinds = [int(kind == "feature") for kind, _ in keys]
+    return pd.MultiIndex(
         [["action", "feature"], names], [kinds, codes.tolist()], names=["kind", "name"]
     )
-    today = pd.Series(rates.of(policy), index, name="today")
-    return today if rates.per == per else today.iloc[:0]
 
 
-def _survey(forecast: Forecast, rates: Rates, n: int) -> tuple[Floats, pd.DataFrame, int]:
-    """The figures of each draw, the questions, and how many draws had no policy."""
-    by_policy: dict[int, Floats] = {}  # Many draws of an optimal planner share their policy.
-    figures, endless = [], 0
-    shift, squares = np.zeros(forecast.policy.shape), np.zeros(len(forecast.policy))
-    for done, draw in enumerate(forecast.draws):
-        if current_call().deadline.passed:
-            raise SolverError(f"the time limit was reached after {done:,} of {n:,} draws")
-        announce("planning for each draw", done, n)
-        if draw is None:
-            endless += 1
-            continue
-        if draw.visits is not None:
-            figures.append(rates.of_visits(draw.policy, draw.visits(rates.features.mdp.start)))
-        else:
-            if (key := hash(draw.policy.tobytes())) not in by_policy:
-                by_policy[key] = rates.of(draw.policy)
-            figures.append(by_policy[key])
-        change = draw.policy - forecast.policy
-        shift += change
-        squares += np.einsum("sa,sa->s", change, change)
-    if not figures:
-        raise SolverError(
-            "no draw has a policy in this model; use more draws or a discount below 1"
-        )
-    shift, squares = shift / len(figures), squares / len(figures)
-    # The variance of the policy across the draws, summed over each state's actions.
-    disagreement = squares - (shift**2).sum(axis=1)
-    mdp = rates.features.mdp
-    questions = _questions(mdp, forecast.policy, forecast.policy + shift, disagreement)
-    return np.array(figures), questions, endless
+def _unseen(old: MDP, rates: Rates, log: Log | None) -> pd.DataFrame:
+    """The states that the log hardly saw, if the prediction spends much of its time in them.
+
+    A large model has many such states even if nothing changes. The log's own share of them, with
+    each decision left out of its state's count, says how much time that explains.
+    """
+    new, states = rates.features.mdp, np.zeros(0, int)
+    time = seen = np.zeros(new.n_states)
+    if log is not None:
+        counts, time = log.counts().sum(axis=1), rates.time
+        seen = counts if new.states is old.states else np.append(counts, 0)[old_states(old, new)]
+        rare = np.flatnonzero((seen < HARDLY_SEEN) & (time > 0))
+        if time[rare].sum() - counts[counts <= HARDLY_SEEN].sum() / counts.sum() > MOST_UNSEEN:
+            states = rare[np.argsort(-time[rare], kind="stable")]
+    columns = {"share": time[states], "decisions": seen[states]}
+    return pd.DataFrame(columns, index_of(new.states.columns(states)))
 
 
 def _questions(mdp: MDP, policy: Floats, mean: Floats, disagreement: Floats) -> pd.DataFrame:

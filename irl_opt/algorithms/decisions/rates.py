@@ -1,39 +1,38 @@
-"""How often a policy takes each action, and how much of each feature it collects. No discount.
+"""How often an expert takes each action, and how much of each feature it collects. No discount.
 
 Where the model has terminal states these are totals for an episode. Otherwise they are means for
-a step in the long run. Both count from the model's start, so several recurrent classes are fine.
+a step in the long run. Both count from a start, so several recurrent classes are fine.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
-from irl_opt.errors import SolverError
+from irl_opt.algorithms.decisions.visits import Visits
+from irl_opt.algorithms.inference.uncertainty import Behaviour
 from irl_opt.model.features import Features
 from irl_opt.model.labels.names import index_of
 from irl_opt.model.planning.chain import Chain
-from irl_opt.model.reachability import closed_classes, hops_from
-from irl_opt.numerics.arrays import Floats, Mask, Sparse, csr, selector
-from irl_opt.numerics.linear import factorise
+from irl_opt.numerics.arrays import Floats, Ints, Sparse, csr, selector
 from irl_opt.numerics.tolerances import VISITS_TOL
-
-STOPPING = 1e-11
-"""A chance of stopping at each step, which makes I − P regular. Iteration removes its effect."""
-MOST_ROUNDS = 50
 
 
 @dataclass(frozen=True, eq=False)
 class Rates:
-    """The figures of any policy in the features' model: first the actions, then the features."""
+    """The figures of experts in the features' model: first the actions, then the features."""
 
     features: Features
+    start: Floats
+    estimate: Behaviour
+    """The others are likely to be near this one."""
+    _known: dict[int, Floats] = field(default_factory=dict)
+    """By the hash of a policy, since many draws of an optimal planner share theirs."""
 
     @property
     def per(self) -> Literal["step", "episode"]:
@@ -59,80 +58,103 @@ class Rates:
         """In a network they are the links, each named by its two nodes."""
         return self._actions[0]
 
-    def of(self, policy: Floats) -> Floats:
+    @cached_property
+    def values(self) -> Floats:
+        """The figures of the estimate."""
+        return self._of(self.estimate, None if self.estimate.visits else self._visits)
+
+    @property
+    def time(self) -> Floats:
+        """The share of the estimate's decisions that it makes in each state."""
+        if self.estimate.visits:
+            visits = self.estimate.visits(self.start)
+        else:
+            visits = self._visits.shares if self._visits.shares.any() else self._visits.totals
+        visits = visits * ~self.features.mdp.terminal
+        return np.asarray(visits / (visits.sum() or 1.0))
+
+    def of_draws(self, draws: Sequence[Behaviour]) -> list[Floats]:
+        """The figures of each. Those that can be had from the estimate's factors are found so."""
+        near = [i for i, draw in enumerate(draws) if self._is_near(draw)]
+        found = dict(zip(near, self._nearby([draws[i] for i in near]), strict=True))
+        return [self._alone(x) if (y := found.get(i)) is None else y for i, x in enumerate(draws)]
+
+    def _is_near(self, draw: Behaviour) -> bool:
+        """Whether it is another expert than the estimate, but one who can make the same moves."""
+        if draw.visits or self.estimate.visits:
+            return False
+        if draw.features is None and np.array_equal(draw.policy, self.estimate.policy):
+            return False
+        endless = self.per == "episode" and self._visits.shares.any()
+        return not endless and np.array_equal(draw.policy > 0, self.estimate.policy > 0)
+
+    def _nearby(self, draws: Sequence[Behaviour]) -> list[Floats | None]:
+        if not draws:
+            return []
+        policies = np.stack([draw.policy for draw in draws], axis=-1)
+        own = [(draw.features or self.features).mdp.matrix.T for draw in draws]
+        shared = not any(draw.features for draw in draws)
+
+        def difference(visits: Floats, columns: Ints) -> Floats:
+            pairs = (policies.take(columns, 2) * visits[:, None]).reshape(-1, len(columns))
+            if shared:
+                arrivals = np.asarray(own[0] @ pairs)
+            else:
+                by_draw = zip(columns, pairs.T, strict=True)
+                arrivals = np.column_stack([own[i] @ x for i, x in by_draw])
+            return np.asarray(arrivals - self._moves.T @ visits)
+
+        totals, shares, settled = self._visits.nearby(len(draws), difference)
+        by_draw = zip(draws, (shares if self.per == "step" else totals).T, settled, strict=True)
+        return [self._counted(draw, visits) if ok else None for draw, visits, ok in by_draw]
+
+    def _alone(self, draw: Behaviour) -> Floats:
+        if draw.visits:
+            return self._of(draw, None)
+        if draw.features is None and np.array_equal(draw.policy, self.estimate.policy):
+            return self.values
+        key = hash(draw.policy.tobytes())
+        if draw.features or key not in self._known:
+            mdp = (draw.features or self.features).mdp
+            guess = None if self.estimate.visits else self._visits.shares + self.start / 1000
+            visits = Visits(Chain(mdp, draw.policy).matrix, self.start, mdp.terminal, guess)
+            self._known[key] = self._of(draw, visits)
+        return self._known[key]
+
+    @cached_property
+    def _moves(self) -> Sparse:
+        return Chain(self.features.mdp, self.estimate.policy).matrix
+
+    @cached_property
+    def _visits(self) -> Visits:
+        return Visits(self._moves, self.start, self.features.mdp.terminal)
+
+    def _of(self, expert: Behaviour, visits: Visits | None) -> Floats:
         """A total is infinite if it goes on growing in episodes that never end."""
-        mdp = self.features.mdp
-        moves = Chain(mdp, policy).matrix
-        moves.eliminate_zeros()
-        reached = np.isfinite(hops_from(moves, mdp.start > 0))
-        recurrent = (closed_classes(moves) >= 0) & ~mdp.terminal & reached
-        visits, shares = np.zeros(mdp.n_states), np.zeros(mdp.n_states)
-        if (transient := reached & ~recurrent).any():
-            visits[transient] = _total_visits(_within(moves, transient), mdp.start[transient])
-        if not recurrent.any():
-            return self.of_visits(policy, visits)
-        # An arrival that underflows must still give its class a distribution.
-        arrivals = (mdp.start + visits @ moves)[recurrent].clip(np.finfo(float).tiny / STOPPING)
-        shares[recurrent] = _long_run_shares(_within(moves, recurrent), arrivals)
-        growth = self.of_visits(policy, shares)
+        if visits is None:
+            assert expert.visits is not None
+            return self._counted(expert, expert.visits(self.start))
+        if not visits.shares.any():
+            return self._counted(expert, visits.totals)
+        growth = self._counted(expert, visits.shares)
         if self.per == "step":
             return growth
 
         # Gains and losses may cancel in the long run. The total then swings around its Cesàro
         # mean, which counts each state's visits beyond its long-run share.
-        excess = np.zeros(mdp.n_states)
-        excess[reached] = _resolvent(_within(moves, reached))((mdp.start - shares)[reached])
-        absolute = Rates(replace(self.features, matrix=abs(self.features.matrix)))
-        turnover = absolute.of_visits(policy, shares)
+        features = expert.features or self.features
+        absolute = replace(expert, features=replace(features, matrix=abs(features.matrix)))
+        turnover = self._counted(absolute, visits.shares)
         return np.select(
             [turnover == 0, np.abs(growth) <= VISITS_TOL * turnover],
-            [self.of_visits(policy, visits), self.of_visits(policy, excess)],
+            [self._counted(expert, visits.totals), self._counted(expert, visits.excess)],
             np.copysign(np.inf, growth),
         )
 
-    def of_visits(self, policy: Floats, visits: Floats) -> Floats:
-        """The figures of a policy that visits each state so often."""
-        pairs, terminal = visits[:, None] * policy, self.features.mdp.terminal
+    def _counted(self, expert: Behaviour, visits: Floats) -> Floats:
+        """The figures of an expert who visits each state so often."""
+        features = expert.features or self.features
+        pairs, terminal = visits[:, None] * expert.policy, features.mdp.terminal
         pairs[terminal, 0] = visits[terminal]  # That entry holds a terminal state's own features.
-        collected = (pairs.ravel() if self.features.per_action else visits) @ self.features.matrix
-        return np.concatenate([pairs.ravel() @ self._actions[1], collected])
-
-
-def _within(moves: Sparse, states: Mask) -> Sparse:
-    kept = np.flatnonzero(states)
-    return csr(moves[kept][:, kept])
-
-
-def _resolvent(moves: Sparse) -> Callable[[Floats], Floats]:
-    """The map from x to x·((1 + STOPPING)I − P)⁻¹."""
-    solve = factorise(csr(sparse.eye_array(moves.shape[0]) * (1 + STOPPING) - moves))
-    return lambda x: solve(x, True)
-
-
-def _total_visits(moves: Sparse, start: Floats) -> Floats:
-    """Σₜ start·Pᵗ over transient states, by iterative refinement."""
-    solve = _resolvent(moves)
-    return _fixed_point(lambda x: solve(start + STOPPING * x).clip(0), np.zeros(len(start)))
-
-
-def _long_run_shares(moves: Sparse, arrivals: Floats) -> Floats:
-    """The limit of the mean of arrivals·Pᵗ over recurrent states, by inverse iteration."""
-    solve, classes = _resolvent(moves), np.unique(closed_classes(moves), return_inverse=True)[1]
-    totals = np.bincount(classes, arrivals)
-
-    def step(shares: Floats) -> Floats:
-        shares = solve(shares).clip(0)
-        return np.asarray(shares * (totals / np.bincount(classes, shares))[classes])
-
-    return _fixed_point(step, arrivals / arrivals.sum())
-
-
-def _fixed_point(step: Callable[[Floats], Floats], visits: Floats) -> Floats:
-    for _ in range(MOST_ROUNDS):
-        before, visits = visits, step(visits)
-        if np.abs(visits - before).sum() <= VISITS_TOL * visits.sum():
-            return visits
-    raise SolverError(
-        f"the policy takes over {1 / STOPPING:.0e} steps to end or to reach its long run, which is "
-        "too long to count its actions"
-    )
+        collected = features.matrix.T @ (pairs.ravel() if features.per_action else visits)
+        return np.concatenate([self._actions[1].T @ pairs.ravel(), collected])

@@ -22,10 +22,13 @@ from irl_opt.numerics.arrays import Floats
 from irl_opt.problem import Problem
 from irl_opt.runtime.call import Call, call_context, is_auto
 from irl_opt.runtime.deadline import TimeLimit
+from irl_opt.runtime.memory import require_memory
 from irl_opt.runtime.progress import Progress
 
 Answers: TypeAlias = Mapping[Hashable, Hashable]
 """By state of a changed model, the action that the expert says they would take."""
+DRAW_BYTES = 3000
+"""For the objects that make up one draw."""
 
 
 class Inference(ABC):
@@ -60,6 +63,11 @@ def as_inference(result: object, caller: str) -> Inference:
             "reward that you know, use plan"
         )
     return result
+
+
+def require_room_for_draws(n: int, numbers: int) -> None:
+    """Refuse n draws at once if there is no room for them, with so many numbers for each."""
+    require_memory(n * (DRAW_BYTES + 8.0 * numbers), f"keeping {n:,} draws", "Ask for fewer")
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,6 +160,9 @@ class RewardSet:
     caveat: str = ""
     proved: bool = True
     """Whether the set is known to hold every such reward. One that a search found may lack some."""
+    wider: Callable[[Floats], RewardSet | None] | None = None
+    """For such a set. It searches for a further reward that loses by a change in the feature
+    expectations, and gives a larger set that holds it, or None if it finds none."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,6 +177,5 @@ class RewardDraws:
     constant: bool = False
     open_directions: Floats | None = None
     """A column for each direction in which the true reward may lie at any distance from a draw."""
-    models: Iterable[Features] | None = None
-    """Where the transitions were estimated: for each draw, the features on its own model. They can
-    be read more than once."""
+    models: Sequence[Features] | None = None
+    """Where the transitions were estimated: for each draw, the features on its own model."""

@@ -13,6 +13,7 @@ import irl_opt as irl
 from irl_opt import L1, Weight, Weights
 from irl_opt.algorithms.decisions import guarantees
 from irl_opt.algorithms.decisions.rates import Rates
+from irl_opt.algorithms.inference.uncertainty import Behaviour
 from irl_opt.bench.targets.decisions import Case
 from irl_opt.model.features import as_features
 from tests.algorithms.fit.test_fit import coin
@@ -248,9 +249,11 @@ def test_figures_count_from_the_start_and_may_be_infinite():
 def test_gains_and_losses_that_cancel_on_a_cycle_have_a_finite_total(unit, start, total):
     mdp = irl.MDP([np.eye(4)[[1, 2, 0, 3]]], 0.9, terminal={3}, start=start)
     tables = {"swings": [3, -1, -2, 0], "drifts": [3, -1, -2.000001, 0], "end": [0, 0, 0, 1]}
-    rates = Rates(as_features(mdp, pd.DataFrame(tables) * unit))
+    rates = Rates(
+        as_features(mdp, pd.DataFrame(tables) * unit), mdp.start, Behaviour(mdp.allowed * 1.0)
+    )
     # From state 0 the partial sums are 3, 2, 0, 3, 2, 0 and so on.
-    assert rates.of(mdp.allowed * 1.0)[1:] / unit == pytest.approx([total, -np.inf, 0], abs=1e-6)
+    assert rates.values[1:] / unit == pytest.approx([total, -np.inf, 0], abs=1e-6)
 
 
 @pytest.mark.parametrize("unit", [4, 1, 1e-3])
