@@ -21,15 +21,15 @@ from irl_opt.errors import SolverError
 from irl_opt.model.planning.chain import Chain, changes
 from irl_opt.numerics.arrays import (
     Floats,
-    Ints,
+    Mask,
     Sparse,
-    compact,
     csr,
     entry_rows,
     largest,
     row_scales,
+    with_entries,
 )
-from irl_opt.numerics.scale import offset_of
+from irl_opt.numerics.scale import offset_of, without_rounding
 from irl_opt.numerics.tolerances import ROUNDING
 
 RARE = 0.01
@@ -40,6 +40,8 @@ MIN_SHARE = 1e-4
 """The least factor by which unlikely branches multiply it. Below, rounding error would decide."""
 RANDOM_DRAWS = 3
 """How many random rewards are tried to see whether the terms of an advantage cancel."""
+PLAIN_SHARE = 1e-5
+"""An advantage above this share of the range of the values keeps ten digits in a plain product."""
 
 
 class Comparisons:
@@ -49,50 +51,60 @@ class Comparisons:
         self.chain, self.mdp = chain, chain.mdp
         self.pairs = np.flatnonzero(self.mdp.allowed & (chain.policy < 1))
         self.states = self.pairs // self.mdp.n_actions
+        self._error_values: dict[float, Floats] = {}
 
     @cached_property
     def moves(self) -> Sparse:
         """P_a − P_π, with a row for each of the `pairs`."""
-        moves = csr(self.mdp.matrix[self.pairs] - (self.chain.mixer @ self.mdp.matrix)[self.states])
-        moves.data[np.abs(moves.data) < ROUNDING] = 0.0
-        moves.eliminate_zeros()
-        return compact(moves)
+        own = csr(self.chain.mixer @ self.mdp.matrix)
+        own.sort_indices()  # Sorted rows are subtracted several times faster.
+        return without_rounding(csr(self.mdp.matrix[self.pairs] - own[self.states]), 1.0)
+
+    @cached_property
+    def _absolute_moves(self) -> Sparse:
+        return with_entries(self.moves, np.abs(self.moves.data))
 
     @cached_property
     def _distances(self) -> Floats:
         """For each pair, Σₜ |P_a − P_π|."""
-        return np.asarray(abs(self.moves).sum(axis=1))
+        return np.asarray(self._absolute_moves @ np.ones(self.mdp.n_states))
 
     @cached_property
     def rarity(self) -> Floats:
         """For each pair 1, or less where its next states are nearly those of the policy."""
         return np.asarray(np.clip(self._distances / RARE, MIN_RARITY, 1.0))
 
-    @cached_property
-    def _references(self) -> Ints:
-        """For each pair, the next state in which it differs most. Values are measured from it."""
-        moves, references = self.moves, self.states.copy()
-        rows = entry_rows(moves)
-        most = np.abs(moves.data) == row_scales(moves, np.ones(moves.shape[1]))[rows]
-        references[rows[most]] = moves.indices[most]
-        return references
-
     def offset(self, reward: Floats) -> float:
         """A constant in what the policy collects, which changes no advantage. It is often 0."""
         return 0.0 if self.mdp.terminal.any() else offset_of(self.chain.earned(reward))
 
-    def advantages(self, reward: Floats) -> Floats:
-        """S×A, for a reward of shape S or S×A. An action that is not allowed has −∞."""
+    def advantages(self, reward: Floats, guess: Floats | None = None) -> Floats:
+        """S×A, for a reward of shape S or S×A. An action that is not allowed has −∞.
+
+        A `guess` at the policy's values changes only the time taken.
+        """
         chain, mdp = self.chain, self.mdp
         table = np.where(mdp.allowed, 0.0, -np.inf)
         if not reward.any():
             return table
         collected = chain.earned(reward)
-        values = chain.precise_values(collected)
-        self._check_bellman_equation(collected, values[0] + values[1])
-        ahead = sum(changes(self.moves, self._references, part) for part in values)
-        now = 0.0 if reward.ndim == 1 else reward.flat[self.pairs] - collected[self.states]
-        table.flat[self.pairs] = now + mdp.gamma * ahead
+        coarse, fine = chain.precise_values(collected, guess)
+        self._check_bellman_equation(collected, coarse + fine)
+        now = np.zeros(len(self.pairs))
+        if reward.ndim == 2:
+            now = reward.take(self.pairs) - collected[self.states]
+        values = coarse - coarse.min() + fine
+        found = now + mdp.gamma * (self.moves @ values)
+        # That product has the rounding error of the values' whole range. Where it could matter,
+        # the values are measured from the next state in which the two choices differ most.
+        rows = np.flatnonzero(np.abs(found) < PLAIN_SHARE * largest(values))
+        moves, references = self.moves[rows], self.states[rows]
+        owners = entry_rows(moves)
+        most = np.abs(moves.data) == row_scales(moves, np.ones(mdp.n_states))[owners]
+        references[owners[most]] = moves.indices[most]
+        ahead = changes(moves, references, coarse) + changes(moves, references, fine)
+        found[rows] = now[rows] + mdp.gamma * ahead
+        table.ravel()[self.pairs] = found
         return table
 
     def _check_bellman_equation(self, collected: Floats, values: Floats) -> None:
@@ -105,11 +117,17 @@ class Comparisons:
             )
 
     @cached_property
-    def random_errors(self) -> tuple[Floats, Floats]:
-        """Random errors by state, in columns, and their values. The last column is all ones."""
+    def random_errors(self) -> Floats:
+        """Random errors by state, in columns. The last column is all ones."""
         errors = np.random.default_rng(0).normal(size=(self.mdp.n_states, RANDOM_DRAWS + 1))
         errors[:, -1] = 1.0
-        return errors, self.chain.solve(errors)
+        return errors
+
+    def error_values(self, within: float) -> Floats:
+        """The values of the `random_errors`, to this residual."""
+        if within not in self._error_values:
+            self._error_values[within] = self.chain.solve(self.random_errors, within=within)
+        return self._error_values[within]
 
     @cached_property
     def _backward_moves(self) -> Sparse:
@@ -139,12 +157,12 @@ class Comparisons:
 
     def sizes(self, ahead: Floats, immediate: Floats | float, finest: float) -> Floats:
         """S×A, from W and from the size of the immediate rewards in which each pair differs."""
-        moves, mass = abs(self.moves), self._distances
+        moves, mass = self._absolute_moves, self._distances
         mean = np.divide(np.asarray(moves @ ahead), mass, out=np.zeros(len(mass)), where=mass > 0)
         sizes = np.maximum(self.rarity * np.maximum(mean, MIN_SHARE * finest), immediate)
         # A copy of the policy's action has an advantage of exactly zero, so any size serves.
         table = np.full(self.mdp.shape, finest)
-        table.flat[self.pairs] = np.where((mass > 0) | (immediate > 0), sizes, finest)
+        table.ravel()[self.pairs] = np.where((mass > 0) | (immediate > 0), sizes, finest)
         return self.with_mixed(table)
 
     def with_mixed(self, table: Floats) -> Floats:
@@ -152,12 +170,17 @@ class Comparisons:
 
         Those actions are compared with their mean, so their errors enter every comparison.
         """
-        mixed = (self.chain.policy > 0) & (self.chain.policy < 1)
-        if mixed.any():
-            table = np.maximum(table, (table * mixed).max(axis=1, keepdims=True))
-        return table
+        if not self._mixed.any():
+            return table
+        return np.maximum(table, (table * self._mixed).max(axis=1, keepdims=True))
+
+    @cached_property
+    def _mixed(self) -> Mask:
+        return (self.chain.policy > 0) & (self.chain.policy < 1)
 
     def gains(self, advantages: Floats) -> Floats:
         """S×A: what each action gains over the worst one that the policy uses."""
+        if not self._mixed.any():
+            return advantages
         least = np.where(self.chain.policy > 0, advantages, 0.0).min(axis=1, keepdims=True)
         return np.asarray(advantages - least)

@@ -19,15 +19,21 @@ import numpy as np
 
 from irl_opt.language.comparisons import Comparisons
 from irl_opt.language.judgement import Judgement
-from irl_opt.language.scale import clipped, margin_sizes, without_rounding
+from irl_opt.language.scale import MarginScale, clipped
 from irl_opt.language.sources import Axes, Contrast, Sizes, Source, ValueEquations
 from irl_opt.model.features import Features, as_features
 from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.model.planning.chain import Chain, changes
 from irl_opt.model.policy import as_policy
-from irl_opt.numerics.arrays import Floats, Ints, Mask, Sparse, csr, row_scales, selector
+from irl_opt.numerics.arrays import Floats, Ints, Mask, Sparse, compact, csr, row_scales, selector
+from irl_opt.numerics.scale import without_rounding
 from irl_opt.numerics.tolerances import ROUNDING
 from irl_opt.types import FeaturesLike, MaskLike, PolicyLike
+
+FEW_WEIGHTS = 20
+"""Up to this many, the margins are quicker as one dense matrix than as D V + F w."""
+MAX_ENTRIES = 50_000_000
+"""Of a dense matrix of margins."""
 
 
 class Expert(Source):
@@ -133,12 +139,12 @@ class Expert(Source):
         return row_scales(self.deviations.features, self.mdp.gamma / self.sizes) > 10
 
     def _contrast(self, reference: Sparse, pairs: Ints) -> Contrast:
-        difference = reference - selector(pairs, self.policy.size)
-        successors = without_rounding(csr(difference @ self.mdp.matrix), 1.0)
+        choices, moves = csr(reference - selector(pairs, self.policy.size)), self.mdp.matrix
         if not self.features.per_action:
-            return Contrast(pairs, successors, csr((len(pairs), len(self.names))))
-        features = without_rounding(csr(difference @ self.features.centred.matrix), self.sizes)
-        return Contrast(pairs, successors, csr(features / self.mdp.gamma))
+            return Contrast(pairs, compact(choices), moves, csr((len(pairs), len(self.names))))
+        features = without_rounding(csr(choices @ self.features.centred.matrix), self.sizes)
+        features.data /= self.mdp.gamma
+        return Contrast(pairs, compact(choices), moves, features)
 
     @cached_property
     def _feature_values(self) -> tuple[Floats, ...]:
@@ -146,11 +152,26 @@ class Expert(Source):
         collected = self.chain.collected(self.features.centred).toarray()
         if self.chain.nearly_singular or self.has_outliers:
             return self.chain.precise_values(collected)
+        if self.chain.system.solve.iterates:
+            # Every check starts from Ψw, and each would have to find the last digits again.
+            return (np.ascontiguousarray(np.add(*self.chain.precise_values(collected))),)
         return (np.ascontiguousarray(self.chain.solve(collected)),)
 
-    def gradient(self, mix: Sparse, *, ties: bool = False) -> Floats:
-        """Give the matrix G with mix @ margins = G w, in which V has been substituted."""
-        contrast = self.alternatives if ties else self.deviations
+    @cached_property
+    def _margin_matrix(self) -> Floats | None:
+        """DΨ + F for all deviations, if the weights are few."""
+        contrast, n, k = self.deviations, len(self.groups), len(self.names)
+        if k > FEW_WEIGHTS or n * k > MAX_ENTRIES:
+            return None
+        values, *fine = self._feature_values
+        if fine:
+            return self._substituted(selector(np.arange(n), n), contrast)
+        result = np.asarray(contrast.choices @ (self.mdp.matrix @ values))
+        result += contrast.features.toarray()
+        return result
+
+    def _substituted(self, mix: Sparse, contrast: Contrast) -> Floats:
+        """mix @ (DΨ + F)."""
         values, *fine = self._feature_values
         if fine:
             rows = np.unique(mix.indices)
@@ -162,13 +183,26 @@ class Expert(Source):
             result = np.asarray((moves.toarray() if is_dense else moves) @ values)
         if contrast.features.nnz:
             result += (mix @ contrast.features).toarray()
+        return result
+
+    def gradient(self, mix: Sparse, *, ties: bool = False) -> Floats:
+        """Give the matrix G with mix @ margins = G w, in which V has been substituted."""
+        if ties or self._margin_matrix is None:
+            result = self._substituted(mix, self.alternatives if ties else self.deviations)
+        else:
+            result = np.asarray(mix @ self._margin_matrix)
         result[np.abs(result) < ROUNDING * self.sizes] = 0.0
         return result
 
     def compiled_margins(self, weights: Floats) -> Floats:
         """Compute D V + F w for each deviation."""
-        values = np.sum([part @ weights for part in self._feature_values], axis=0)
+        if self._margin_matrix is not None:
+            return self._margin_matrix @ weights
+        values = self._values_at(weights)
         return np.asarray(self.deviations.successors @ values + self.deviations.features @ weights)
+
+    def _values_at(self, weights: Floats) -> Floats:
+        return np.asarray(np.sum([part @ weights for part in self._feature_values], axis=0))
 
     def select(self, where: MaskLike | None) -> Ints:
         """Find the deviations that an S×A mask picks."""
@@ -191,10 +225,16 @@ class Expert(Source):
         """Every action against the expert's own."""
         return Comparisons(self.chain)
 
+    def _guess(self, weights: Floats) -> Floats | None:
+        """Where iteration should start for the centred reward. The check trusts none of it."""
+        is_cheap = len(weights) <= FEW_WEIGHTS or "_feature_values" in vars(self)
+        helps = is_cheap and weights.any() and self.chain.system.solve.iterates
+        return self._values_at(weights) if helps else None
+
     def evaluate(self, weights: Floats) -> Floats:
         """Compute the margin of each action, S×A, which is minus its advantage over γ."""
         reward = self.features.centred.reward(weights)
-        return -self.comparisons.advantages(reward) / self.mdp.gamma
+        return -self.comparisons.advantages(reward, self._guess(weights)) / self.mdp.gamma
 
     def at_deviations(self, table: Floats, *, ties: bool = False) -> Floats:
         """Pick the entries of an S×A table that belong to the deviations, or to the ties."""
@@ -207,14 +247,23 @@ class Expert(Source):
         The error would otherwise be all that is left of the entry, and pass for a preference.
         """
         reward = self.features.reward(weights)
-        terms = clipped(self.features.centred.matrix, self.sizes)
-        noise = np.asarray(terms @ errors).reshape(reward.shape)
+        noise = np.asarray(self._ordinary_terms @ errors).reshape(reward.shape)
         if offset := self.comparisons.offset(reward):
             # The offset is itself an entry, and has that entry's error.
             distances = np.abs(reward - offset)
             reward = np.where(distances < noise + noise.flat[distances.argmin()], offset, reward)
         reward = np.where(np.abs(reward) < noise, 0.0, reward)
-        return Judgement(self.comparisons, reward)
+        if (guess := self._guess(weights)) is not None:
+            guess += self.features.offsets @ weights * self.mdp.criterion.constant_worth
+        return Judgement(self.comparisons, reward, guess=guess)
+
+    @cached_property
+    def _ordinary_terms(self) -> Sparse:
+        return clipped(self.features.centred.matrix, self.sizes)
+
+    @cached_property
+    def _scale(self) -> MarginScale:
+        return MarginScale(self.comparisons, self.features.centred, self.sizes)
 
     def sizes_at(self, units: Floats, amounts: Floats) -> Sizes:
         """Find the size of each margin, as S×A tables."""
@@ -222,9 +271,7 @@ class Expert(Source):
         if (key := (units.tobytes(), amounts.tobytes())) not in self._known_sizes:
             if len(self._known_sizes) > 3:
                 self._known_sizes.clear()
-            features = self.features.centred
-            sizes = margin_sizes(self.comparisons, features, self.sizes, units, amounts)
-            self._known_sizes[key] = sizes
+            self._known_sizes[key] = self._scale.at(units, amounts, self.evaluate)
         return self._known_sizes[key]
 
     @cached_property

@@ -31,6 +31,9 @@ from irl_opt.numerics.tolerances import (
     TOLERANCE,
 )
 
+ROUGH_ERROR = 1e-4
+"""The error that a first, iterative solve may leave in the values of random errors of size 1."""
+
 
 @dataclass(frozen=True, eq=False)
 class Judgement:
@@ -40,11 +43,15 @@ class Judgement:
     reward: Floats
     r_max: float | None = None
     """If given, every entry is known only to `TOLERANCE` of this, whatever its own size."""
+    guess: Floats | None = None
+    """At the policy's values. It changes only the time taken."""
 
     @cached_property
     def advantages(self) -> Floats:
         """Q(s, a) − V(s), or −∞ for an action that is not allowed."""
-        return self.comparisons.advantages(self.reward - self._offset)
+        shift = self._offset * self.comparisons.mdp.criterion.constant_worth
+        guess = None if self.guess is None else self.guess - shift
+        return self.comparisons.advantages(self.reward - self._offset, guess)
 
     @cached_property
     def gains(self) -> Floats:
@@ -72,8 +79,9 @@ class Judgement:
         limit = tolerances + 2 * EPSILON * abs(self._offset) * comparisons.chain.horizon
         in_doubt = (np.abs(advantages) > least / 2) & (np.abs(advantages) <= limit)
         # The actions that a policy mixes enter every comparison in their state.
-        rows = np.flatnonzero(in_doubt[comparisons.states].any(axis=1))
-        if not len(rows):
+        doubtful = np.zeros(len(in_doubt), bool)
+        doubtful[np.flatnonzero(in_doubt) // comparisons.mdp.n_actions] = True
+        if not len(rows := np.flatnonzero(doubtful[comparisons.states])):
             return tolerances
         pairs = comparisons.pairs[rows]
         tolerances.flat[pairs] = self._net_tolerances(rows, gross.flat[pairs])
@@ -130,24 +138,31 @@ class Judgement:
         centred = self.reward - self._offset
         collected = chain.earned(centred)
         unit = largest(collected) or 1.0
-        errors, error_values = comparisons.random_errors
-        values = chain.solve(errors[:, :-1] * (collected / unit)[:, None])
-        moves = comparisons.mdp.gamma * comparisons.moves[rows]
-        # The effects of relative errors, of absolute errors, and of a reward of 1 at every step.
-        relative, effects = np.asarray(moves @ values).T, np.asarray(moves @ error_values).T
-        absolute, steps = effects[:-1], effects[-1]
+        errors, moves = comparisons.random_errors, comparisons.mdp.gamma * comparisons.moves[rows]
+        # Rough values nearly always show that nothing cancels, and then exact ones are not needed.
+        for within in (ROUGH_ERROR / chain.horizon, 0.0)[not chain.system.solve.iterates :]:
+            values = chain.solve(errors[:, :-1] * (collected / unit)[:, None], within=within)
+            # The effects of relative errors, of absolute errors, and of a reward of 1 at each step.
+            relative = np.asarray(moves @ values).T
+            effects = np.asarray(moves @ comparisons.error_values(within)).T
+            absolute, steps = effects[:-1], effects[-1]
 
-        # A common level c accounts for c times the absolute errors' effect. Fit c by least squares.
-        squares = (absolute**2).sum(axis=0)
-        level = (relative * absolute).sum(axis=0) / np.where(squares > 0, squares, 1.0)
-        # Where episodes end, one choice may collect the level for longer, and then it does count.
-        without_level = np.abs(relative - level * absolute).max(axis=0) + np.abs(level * steps)
-        with_level = unit * np.abs(relative).max(axis=0)
-        net = np.minimum(unit * without_level, with_level)
-        if centred.ndim == 2:
-            own = centred.flat[comparisons.pairs[rows]]
-            net += np.abs(own - collected[comparisons.states[rows]])
-            with_level += np.abs(own)
+            # A common level c accounts for c times the absolute errors' effect. Fit that c.
+            squares = (absolute**2).sum(axis=0)
+            level = (relative * absolute).sum(axis=0) / np.where(squares > 0, squares, 1.0)
+            # Where episodes end, one choice may collect the level for longer, and then it counts.
+            without_level = np.abs(relative - level * absolute).max(axis=0) + np.abs(level * steps)
+            with_level = unit * np.abs(relative).max(axis=0)
+            net = np.minimum(unit * without_level, with_level)
+            if centred.ndim == 2:
+                own = centred.flat[comparisons.pairs[rows]]
+                net += np.abs(own - collected[comparisons.states[rows]])
+                with_level += np.abs(own)
+            roughness = (
+                2 * unit * within * chain.horizon * (1 + np.abs(level)) * abs(moves).sum(axis=1)
+            )
+            if (SCALE_GAP * (net - roughness) >= gross).all():
+                break
 
         tolerances = (
             TOLERANCE * SCALE_GAP * net

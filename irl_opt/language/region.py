@@ -14,6 +14,7 @@ from scipy import sparse
 
 from irl_opt.errors import TooLargeError
 from irl_opt.language.constraint import Constraint
+from irl_opt.language.expert import MAX_ENTRIES
 from irl_opt.language.expressions import Bound, Constant, Expression, Mapped, Scaled, Sum
 from irl_opt.language.scope import Scope
 from irl_opt.language.terms import Box, Optimal
@@ -22,8 +23,7 @@ from irl_opt.numerics.arrays import Floats, Mask, Sparse, csr, selector
 from irl_opt.numerics.tolerances import FEASIBILITY_TOL, ROUNDING
 
 MAX_WEIGHTS = 1000
-MAX_ENTRIES = 50_000_000
-"""Margins are dense rows, so they are written out only up to these sizes."""
+"""Margins are dense rows, so they are written out only up to this length, and `MAX_ENTRIES`."""
 
 _Rows = tuple[Sparse, Floats, Floats]
 """A matrix, with the lower and upper bound of each row."""

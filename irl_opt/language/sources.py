@@ -13,7 +13,9 @@ import numpy as np
 from irl_opt.model.features import Features
 from irl_opt.model.labels.names import Labels
 from irl_opt.model.planning.chain import Chain
-from irl_opt.numerics.arrays import Floats, Ints, Mask, Sparse
+from irl_opt.numerics.arrays import Floats, Ints, Mask, Sparse, csr
+from irl_opt.numerics.scale import without_rounding
+from irl_opt.numerics.tolerances import ROUNDING
 from irl_opt.types import MaskLike
 
 Axes: TypeAlias = tuple[tuple[Labels, Ints], ...]
@@ -39,22 +41,36 @@ class Contrast:
     """The margins D V + F w of some (state, action) pairs, each numbered s·A + a."""
 
     pairs: Ints
-    successors: Sparse
-    """D."""
+    choices: Sparse
+    """A row for each pair and a column for each s·A + a: what the expert does, less that pair."""
+    transitions: Sparse
+    """The MDP's matrix."""
     features: Sparse
     """F."""
+
+    @cached_property
+    def successors(self) -> Sparse:
+        """D. With dense transitions it is large, and a few weights can do without it."""
+        return without_rounding(csr(self.choices @ self.transitions), 1.0)
 
     @property
     def empty(self) -> Mask:
         """The pairs for which it is zero under every reward."""
-        return np.asarray(np.diff(self.successors.indptr + self.features.indptr) == 0)
+        empty, moves = np.diff(self.features.indptr) == 0, self.transitions
+        if empty.any():
+            # Random values tell nearly all the other rows of D from zero, without building them.
+            probe = self.choices @ (moves @ np.random.default_rng(0).random(moves.shape[1]))
+            empty &= np.abs(probe) <= ROUNDING * moves.shape[1]
+        if empty.any():
+            empty[empty] = np.diff(self.keep(empty).successors.indptr) == 0
+        return np.asarray(empty)
 
     def keep(self, mask: Mask) -> Contrast:
         """Only the pairs that the mask picks."""
         if mask.all():
             return self
         rows = np.flatnonzero(mask)
-        return Contrast(self.pairs[rows], self.successors[rows], self.features[rows])
+        return Contrast(self.pairs[rows], self.choices[rows], self.transitions, self.features[rows])
 
 
 @dataclass(frozen=True, eq=False)

@@ -52,6 +52,11 @@ def entry_rows(matrix: Sparse) -> Ints:
     return np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
 
 
+def with_entries(matrix: Sparse, entries: Floats) -> Sparse:
+    """The matrix with other stored entries. The two share their pattern, so change neither."""
+    return sparse.csr_array((entries, matrix.indices, matrix.indptr), matrix.shape)
+
+
 def row_scales(matrix: Sparse, units: Floats) -> Floats:
     """The largest |entry| × the unit of its column, in each row."""
     result = np.zeros(matrix.shape[0])

@@ -6,8 +6,8 @@ refuses the answer. The check itself looks for no outliers (see `language/judgem
 
 import numpy as np
 
-from irl_opt.numerics.arrays import Floats, largest
-from irl_opt.numerics.tolerances import SUM_ROUNDING
+from irl_opt.numerics.arrays import Floats, Sparse, compact, largest
+from irl_opt.numerics.tolerances import ROUNDING, SUM_ROUNDING
 
 SCALE_GAP = 1000
 """Numbers that are this many times apart are on different scales, and need different units."""
@@ -45,3 +45,14 @@ def outlier_threshold(values: Floats, collected: Floats | None = None) -> float:
     # The tail of a bell curve has wide gaps too, but the values below them have no common size.
     quartile = np.quantile(sizes[sizes <= top], 0.25, method="lower")
     return top if top <= SCALE_GAP * quartile else np.inf
+
+
+def without_rounding(differences: Sparse, sizes: Floats | float) -> Sparse:
+    """Drop the entries that are rounding error beside their column's size.
+
+    Left in, they make solvers call tiny programs infeasible.
+    """
+    limit = ROUNDING * (sizes[differences.indices] if isinstance(sizes, np.ndarray) else sizes)
+    differences.data[np.abs(differences.data) < limit] = 0.0
+    differences.eliminate_zeros()
+    return compact(differences)

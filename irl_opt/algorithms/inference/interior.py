@@ -75,5 +75,5 @@ def _nearest_combination(rows: Floats) -> Floats:
         gains = np.where(tried, 0.0, (target - system @ shares) @ system)
         if gains.max() <= EPSILON:
             return shares
-        best = np.argsort(-gains)[:batch]
+        best = np.argpartition(-gains, min(batch, len(gains) - 1))[:batch]
         tried[best[gains[best] > 0]] = True

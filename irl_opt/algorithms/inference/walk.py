@@ -11,7 +11,6 @@ not depend on the order or the signs of the coordinates.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy.linalg import null_space
@@ -67,17 +66,22 @@ class Body:
         """Rows × points, for points that are columns."""
         return np.asarray(self.rows[rows] @ points + self.offsets[rows, None])
 
-    @cached_property
-    def _distances(self) -> Floats:
-        """From the start to each row's boundary."""
-        return np.asarray(self.slack(self.start[:, None])[:, 0] / np.linalg.norm(self.rows, axis=1))
+
+class _Screen:
+    """Finds the few rows that some points can have crossed, by distances in rounded coordinates."""
+
+    def __init__(self, body: Body, axes: Floats, slack: Floats) -> None:
+        self._body, self._coordinates = body, np.linalg.pinv(axes @ body.basis, 0.0)
+        self.nearness = np.linalg.norm(body.rows @ axes, axis=1) / slack
+        """For each row, 1 over the distance from the start to its boundary."""
 
     def within_reach(self, points: Floats) -> Ints:
         """The rows that any of these points is far enough from the start to have crossed."""
-        if self.cone:
-            points = points * np.linalg.norm(self.start) / np.linalg.norm(points, axis=0)
-        reach = np.linalg.norm(points - self.start[:, None], axis=0).max()
-        return np.flatnonzero(self._distances <= max(reach, self._distances.min()))
+        start = self._body.start
+        if self._body.cone:
+            points = points * np.linalg.norm(start) / np.linalg.norm(points, axis=0)
+        reach = np.linalg.norm(self._coordinates @ (points - start[:, None]), axis=0).max()
+        return np.flatnonzero(self.nearness >= min(0.99 / reach, self.nearness.max()))
 
 
 def walk(body: Body, rng: np.random.Generator) -> Floats:
@@ -94,7 +98,8 @@ def walk(body: Body, rng: np.random.Generator) -> Floats:
     signs = np.where(body.start < -FLAT_CONE_TOL, -1.0, 1.0)
 
     # Chords are computed from the active rows alone: the nearest, and those that have been crossed.
-    nearness = np.linalg.norm(body.rows @ axes, axis=1) / slack
+    screen = _Screen(body, axes, slack)
+    nearness = screen.nearness
     active = nearness >= np.sort(nearness)[-ROWS_PER_DIMENSION * dimension :][0] * (1 - TOLERANCE)
     n_chains = int(np.clip(MAX_WORK / (len(order) * active.sum()), 16, CHAINS))
     points = np.repeat(body.start[:, None], n_chains, axis=1)
@@ -105,7 +110,7 @@ def walk(body: Body, rng: np.random.Generator) -> Floats:
                 raise SolverError("the time limit was reached while drawing rewards")
             moved = _sweep(body, np.flatnonzero(active), points, (axes * signs)[:, order], rng)
             # A move across an inactive row is rejected.
-            near = body.within_reach(moved)
+            near = screen.within_reach(moved)
             slacks = body.slack(moved, near)
             outside = np.flatnonzero(slacks.min(axis=0) <= 0)
             active[near[slacks[:, outside].argmin(axis=0)]] = True

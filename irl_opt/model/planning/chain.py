@@ -19,13 +19,11 @@ from irl_opt.errors import SolverError
 from irl_opt.model.bellman import Bellman
 from irl_opt.model.features import Features
 from irl_opt.model.mdp import MDP
-from irl_opt.numerics.arrays import Floats, Ints, Sparse, csr, entry_rows, largest
+from irl_opt.numerics.arrays import Floats, Ints, Sparse, csr, largest, with_entries
 from irl_opt.numerics.tolerances import RESIDUAL_TOL, ROUNDING, SUM_ROUNDING
 
 REFINEMENTS = 6
 """The most steps of iterative refinement."""
-CHUNK = 4_000_000
-"""Differences that `changes` holds at once."""
 INACCURATE = "the policy's values could not be computed accurately enough to check"
 
 
@@ -125,12 +123,16 @@ class Chain:
         coarse, floor = self.solve(collected, guess=guess), finest_size(collected)
         error, fine = self._residual(collected, coarse), np.zeros(collected.shape)
         size, residual = np.abs(coarse) / self.horizon + np.abs(collected) + floor, error
+        allowed = SUM_ROUNDING * size + np.finfo(float).tiny
         for _ in range(REFINEMENTS):
-            fine += (step := self.solve(residual, within=SUM_ROUNDING * size.min(axis=0)))
-            if (np.abs(step) <= 1e-10 * size).all():
+            within = np.abs(residual).max(axis=0) / (4 * np.abs(residual) / allowed).max(
+                axis=0
+            ).clip(1)
+            fine += (step := self.solve(residual, within=within))
+            if not self.system.solve.iterates and (np.abs(step) <= 1e-10 * size).all():
                 return coarse, fine
             residual = self._residual(error, fine)
-            if (np.abs(residual) <= SUM_ROUNDING * size).all():
+            if (np.abs(residual) <= allowed).all():
                 return coarse, fine
         if (np.abs(residual) <= 1e-11 * (size + self.matrix @ np.abs(coarse) / self.horizon)).all():
             return coarse, fine
@@ -164,18 +166,12 @@ def chain_of(mdp: MDP, actions: Ints) -> Chain:
 
 def changes(matrix: Sparse, origins: Ints, values: Floats) -> Floats:
     """Σₜ matrix[i, t]·(values[t] − values[origins[i]]) for each row i, for a vector or a matrix."""
-    rows = entry_rows(matrix)
-    if values.ndim == 1:
-        terms = matrix.data * (values[matrix.indices] - values[origins[rows]])
-        return np.bincount(rows, terms, len(origins)).astype(float)
-    entries = matrix.data, np.arange(matrix.nnz), matrix.indptr
-    summing = sparse.csr_array(entries, (len(origins), matrix.nnz))
-    parts = np.array_split(
-        values, min(values.shape[1], 1 + values.shape[1] * matrix.nnz // CHUNK), 1
-    )
-    return np.hstack(
-        [np.asarray(summing @ (part[matrix.indices] - part[origins[rows]])) for part in parts]
-    )
+    if values.ndim == 2:
+        return np.column_stack([changes(matrix, origins, column) for column in values.T.copy()])
+    terms = values.take(matrix.indices)
+    terms -= np.repeat(values[origins], np.diff(matrix.indptr))
+    terms *= matrix.data
+    return np.asarray(with_entries(matrix, terms) @ np.ones(matrix.shape[1]))
 
 
 def finest_size(reward: Floats) -> float:
