@@ -50,10 +50,13 @@ class Tables:
     horizon: options.Horizon = None
     context: options.Context = None
     destinations: options.Destinations = None
+    link: options.LinkColumn = None
+    directed: options.Directed = None
+    zones: options.Zones = None
 
     @cached_property
     def _shared(self) -> dict[str, SharedNames]:
-        roles = ("state", "action", "next_state", "probability")
+        roles = ("state", "action", "next_state", "probability", "link")
         return {role: SharedNames(getattr(self, role) or ()) for role in roles}
 
     def names(self, *roles: str) -> dict[str, Any]:
@@ -65,14 +68,17 @@ class Tables:
         self._models.append(path)
         if not self.destinations:
             stacking: dict[str, Any] = {"horizon": self.horizon, "context": self.context}
-            names = stacking | self.names(*self._shared)
+            names = stacking | self.names("state", "action", "next_state", "probability")
             return read_mdp(path, discount, start=start, terminal=self.terminal or None, **names)
         others = {"--terminal": self.terminal, "--horizon": self.horizon, "--context": self.context}
         for option, value in others.items():
             if value is not None and value != []:
                 raise InputError(f"trips in a network end at --destinations, so leave out {option}")
         nodes = "all" if self.destinations == ["all"] else _nodes(self.destinations)
-        names = self.names("state", "next_state")
+        names = self.names("state", "next_state", "link")
+        names["directed"] = {"yes": True, "no": False}.get(self.directed or "", self.directed)
+        if self.zones:
+            names["zones"] = [] if self.zones == ["none"] else _nodes(self.zones)
         mdp = read_network(path, destinations=nodes, discount=discount, **names)
         if start is None:
             return mdp
@@ -98,7 +104,7 @@ class Tables:
     def features(self, path: Path | None, columns: list[str] | None, mdp: MDP) -> Any:
         if path is None and columns:
             raise InputError("--column chooses among the columns of --features, which is missing")
-        names = self.names("state", "action", "next_state")
+        names = self.names("state", "action", "next_state", "link")
         return path and read_features(path, mdp, columns=columns, **names)
 
     def check_used(self) -> None:
@@ -110,6 +116,9 @@ class Tables:
                         f"--{role.replace('_', '-')} names the column {name!r}, but no table has "
                         "it, or the one that does has another for that purpose"
                     )
+        for option in ("directed", "zones"):
+            if getattr(self, option) and not self.destinations:
+                raise InputError(f"--{option} is about a network, so give its --destinations too")
         for option in ("terminal", "horizon", "context", "destinations"):
             if getattr(self, option) not in (None, []) and not self._models:
                 raise InputError(f"--{option} shapes the model of --transitions, which is missing")
@@ -130,7 +139,7 @@ class LogTables(Tables):
         length: float | str | None = self.every
         with suppress(ValueError):
             length = self.every and float(self.every)
-        names = self.names("state", "action", "next_state")
+        names = self.names("state", "action", "next_state", "link")
         added = [DESTINATION] if self.destinations else filter(None, [self.context])
         names["state"] = replace(names["state"], parts=tuple(added))
         own = "episode", "step", "terminated", "truncated", "weight"

@@ -81,7 +81,8 @@ ReportPath = Annotated[Path | None, Option("--report", help="Write the report: .
 Json = Annotated[bool, Option("--json", help="Print JSON in place of the summary.")]
 Log = Annotated[Path | None, Option("--log", help="Table: one row for each observed step.")]
 EpisodeColumn = Annotated[
-    str | None, Option("--episode", help="The log's column of episodes, or none.")
+    str | None,
+    Option("--episode", help="The log's column of episodes; none; or row, for one in each row."),
 ]
 StepColumn = Annotated[
     str | None, Option("--step", help="The log's column of steps or dates, or none.")
@@ -129,6 +130,17 @@ Destinations = Annotated[
         help="Read --transitions as links, state,next_state, with trips to these nodes: a,b or "
         "1-387 or all.",
     ),
+]
+LinkColumn = Annotated[
+    list[str] | None, Option("--link", help="The column of the ids of a network's links.")
+]
+Directed = Annotated[
+    str | None,
+    Option("--directed", help="The column that is true for one-way links; or yes or no for all."),
+]
+Zones = Annotated[
+    list[str] | None,
+    Option("--zones", help="Nodes that trips may not pass through: a,b or 1-38 or none."),
 ]
 
 

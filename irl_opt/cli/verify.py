@@ -42,7 +42,9 @@ def verify_command(
     if tolerance is not None:
         number(tolerance, "--tolerance", least=0)
     inputs = Sources(transitions, policy, discount, example=example).read(tables)
-    values = read_reward(reward, inputs.mdp, **tables.names("state", "action", "next_state"))
+    values = read_reward(
+        reward, inputs.mdp, **tables.names("state", "action", "next_state", "link")
+    )
     tables.check_used()
     found = certify(inputs.mdp, inputs.policy, values, exact=True)
     if tolerance is not None:

@@ -20,7 +20,7 @@ from irl_opt.logit.route_values import Block, EndlessTripsError, solve_network
 from irl_opt.model.features import Features
 from irl_opt.model.labels.names import ABSENT
 from irl_opt.model.network import Network
-from irl_opt.model.route_choice import network_mdp
+from irl_opt.model.route_choice import towards
 from irl_opt.numerics.arrays import Floats, Ints, Mask, Sparse, csr, selector
 from irl_opt.numerics.tolerances import ROUNDING
 
@@ -98,10 +98,11 @@ class Routes:
         """The table `state,next_state,reward`, or None if nodes pay, or arriving does."""
         if not self.features.per_action or self.on_arrival.count_nonzero():
             return None
-        network, links = self.network, np.flatnonzero(self.used)
-        ends = {"state": network.tails, "next_state": network.heads}
-        frame = pd.DataFrame({name: network.nodes.pick(x[links]) for name, x in ends.items()})
-        return frame.assign(reward=np.asarray(self.by_link @ weights)[links])
+        links, used = self.features.mdp.links, np.flatnonzero(self.used)
+        assert links is not None
+        names, at = links.names
+        frame = pd.DataFrame(links.nodes.columns(links.tails[used]) | names.columns(at[used]))
+        return frame.assign(reward=np.asarray(self.by_link @ weights)[used])
 
     def logit(self, parameters: Parameters) -> RouteLogit:
         """The driver of these parameters, whose discount is 1, or a `NoValuesError`."""
@@ -114,13 +115,9 @@ class Routes:
 
     def _no_values(self, rewards: Floats, goal: int) -> NoValuesError:
         """The error, with a model of this one destination, so that it finds its state quickly."""
-        network = self.network
-        mdp = network_mdp(
-            network.nodes, network.tails, network.heads, network.destinations[[goal]], 1.0
-        )
-        by_node = np.zeros((len(network.nodes), mdp.n_actions))
-        by_node[network.tails, network.slots] = rewards
-        return NoValuesError(mdp, by_node[network.states[goal] != ABSENT] * mdp.allowed)
+        mdp = towards(self.features.mdp, goal)
+        assert mdp.links is not None
+        return NoValuesError(mdp, rewards[mdp.links.taken] * mdp.allowed)
 
 
 @dataclass(frozen=True, eq=False)

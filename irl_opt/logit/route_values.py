@@ -22,6 +22,7 @@ from scipy.sparse.csgraph import NegativeCycleError, shortest_path
 from scipy.sparse.linalg import splu
 
 from irl_opt.model.labels.names import ABSENT
+from irl_opt.model.labels.parts import numbered
 from irl_opt.model.network import Network
 from irl_opt.numerics.arrays import Floats, Ints, Sparse
 
@@ -119,7 +120,10 @@ def _separate_block(network: Network, rewards: Floats, goal: int) -> Block:
     node, n = network.destinations[goal], len(network.nodes)
     used = (network.states[goal, network.heads] != ABSENT) & (network.tails != node)
     tails, heads = network.tails[used].astype(np.int32), network.heads[used].astype(np.int32)
-    backwards = sparse.csr_array((-rewards[used], (heads, tails)), (n, n))
+    # A matrix would add up parallel links, so each pair of nodes gets only its best one.
+    order = np.argsort(-rewards[used])
+    kept = order[numbered([tails[order], heads[order]])[1]]
+    backwards = sparse.csr_array((-rewards[used][kept], (heads[kept], tails[kept])), (n, n))
     try:
         best = -shortest_path(backwards, "BF" if (rewards[used] > 0).any() else "D", indices=node)
     except NegativeCycleError:

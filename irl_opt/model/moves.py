@@ -13,6 +13,7 @@ import pandas as pd
 from scipy import sparse
 
 from irl_opt.errors import InputError
+from irl_opt.model.labels.links import LINK
 from irl_opt.model.labels.names import ABSENT, Labels
 from irl_opt.model.labels.pairs import Pairs
 from irl_opt.model.labels.parts import NEXT, lookup, numbered, part_called, parts_meant
@@ -43,14 +44,17 @@ def _is_transition(mdp: Pairs, key: Hashable) -> bool:
 def averaged(mdp: MDP, frame: pd.DataFrame, what: str) -> Sparse:
     """The expected value of each column after each pair: a row for each s·A + a.
 
-    The index holds parts of the state, perhaps the action, and parts of the next state. Rows for
-    moves that cannot happen are ignored. A row with no next state is what a terminal state pays.
+    The index holds parts of the state, perhaps the action or a link's id, and parts of the next
+    state. Rows for moves that cannot happen are ignored. A row with no next state is what a
+    terminal state pays.
     """
     pairs, ends = entry_rows(mdp.matrix), np.flatnonzero(mdp.terminal)
     (state, action), blank = np.divmod(pairs, mdp.n_actions), np.full(len(ends), ABSENT)
     given, needed = [], []
-    roles = _roles(mdp, list(frame.index.names), what)
-    for level, (role, part) in enumerate(roles):
+    names = [name for name in frame.index.names if name != LINK or mdp.links is None]
+    roles = _roles(mdp, names, what)
+    for name, (role, part) in zip(names, roles, strict=True):
+        level = frame.index.names.index(name)
         if role == "action":
             labels, wanted = mdp.actions, np.r_[action, blank]
         elif role == "state":
@@ -64,9 +68,17 @@ def averaged(mdp: MDP, frame: pd.DataFrame, what: str) -> Sparse:
     ahead = [x for x, (role, _) in zip(given, roles, strict=True) if role == "next"]
     if ("action", "") in roles:  # A row with no next state has no action either.
         given[roles.index(("action", ""))][np.all(np.array(ahead) == ABSENT, axis=0)] = ABSENT
-    if (twice := np.flatnonzero(pd.Index(numbered(given)[0]).duplicated())).size:
+    ids = frame.index.get_level_values(LINK) if len(names) < frame.index.nlevels else None
+    distinct = numbered(given if ids is None else [*given, pd.factorize(ids)[0]])[0]
+    if (twice := np.flatnonzero(pd.Index(distinct).duplicated())).size:
         raise InputError(f"{what} names {frame.index[twice[0]]!r} twice")
     rows, final = np.split(lookup(given, needed), [len(pairs)])
+    if ids is not None and (links := mdp.links) is not None:
+        # A link takes the row with its own id, or else the one with none.
+        given.append(np.array([links.key_of(x) for x in ids.fillna("")]))
+        keys = np.r_[links.keys[links.taken.flat[pairs]], blank]
+        own, unnamed = (lookup(given, [*needed, x]) for x in (keys, np.full_like(keys, ABSENT)))
+        rows = np.where(own == ABSENT, unnamed, own)[: len(pairs)]
     values = floats(frame, what)
     finite = np.append(np.isfinite(values).all(axis=1), False)
     if not finite[rows].all():

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from irl_opt.model.labels.names import Labels
-from irl_opt.numerics.arrays import Ints
+from irl_opt.numerics.arrays import Ints, Mask
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,8 +17,9 @@ class Network:
     """
 
     nodes: Labels
+    """A zone stands twice in a row: as the node that links leave, and as the one they reach."""
     tails: Ints
-    """The node that each link leaves, in the order of the table of links."""
+    """The node that each link leaves, as in the table. The ways back along two-way links follow."""
     heads: Ints
     slots: Ints
     """The action that takes each link. A node's links are its actions 0, 1, and so on."""
@@ -26,3 +27,7 @@ class Network:
     """The node of each of the D destinations."""
     states: Ints
     """D×N: the state of each destination and node, or -1 where no route joins them."""
+    names: Labels
+    """What trips call each link: its id or, if the table has none, the number of its row from 1."""
+    zones: Mask
+    """Which of the model's nodes, each counted once, no trip may pass through."""

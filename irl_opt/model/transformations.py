@@ -10,8 +10,9 @@ from scipy import sparse
 
 from irl_opt.errors import InputError
 from irl_opt.model.criterion import as_criterion
+from irl_opt.model.labels.links import merged
 from irl_opt.model.labels.names import ABSENT, Labels
-from irl_opt.model.labels.pairs import Links, Pairs, Stacking
+from irl_opt.model.labels.pairs import Pairs, Stacking
 from irl_opt.model.labels.parts import STEP, prefixed, union
 from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.numerics.arrays import Floats, Ints, csr, entry_rows
@@ -171,11 +172,9 @@ def _stacked(
     shape = len(states) * len(actions), len(states)
     matrix = csr(sparse.coo_array((chances, (rows, successors)), shape))
     allowed = np.diff(matrix.indptr).reshape(len(states), len(actions)) > 0
-    links = None
-    if all(x.links is not None for x in members):
-        heads = np.full(allowed.shape, ABSENT, np.int32)
-        heads.flat[rows] = states.codes[-1][successors]
-        links = Links(states.levels[-1], heads)
+    networks, links = [x.links for x in members[: len(reached)] if x.links is not None], None
+    if len(networks) == len(reached):
+        links = merged(states.levels[-1], networks, rows, (len(states), len(actions)))
     alike = all(x.states == first.states and x.actions == first.actions for x in members)
     stacking = Stacking(
         added=1 + min(x.stacking.added for x in members),

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from irl_opt.errors import InputError
 from irl_opt.model.labels.names import Labels
@@ -33,6 +34,10 @@ class Column:
         That of the text file, if the cells come from one.
     faults
         By line, what is wrong with a cell for which a spreadsheet has no value.
+    blank
+        What a message calls a cell with no value.
+    value_labels
+        Stata's names for the numbers in the cells.
     """
 
     title: Hashable
@@ -41,6 +46,8 @@ class Column:
     source: str
     separator: str | None = None
     faults: Mapping[int, str] = field(default_factory=dict)
+    blank: str = "empty"
+    value_labels: Mapping[int, str] = field(default_factory=dict)
 
     def select(self, rows: Mask | Ints | slice) -> Column:
         """The same column with only these rows."""
@@ -62,7 +69,7 @@ class Column:
         """An error that names the file, the line, the column and the value."""
         codes, values = self.coded
         if codes[row] == ABSENT:
-            return InputError(f"{self.where(row)} is empty")
+            return InputError(f"{self.where(row)} is {self.blank}")
         problem = self.faults.get(self.line[row], problem)
         return InputError(f"{self.where(row)}: {values[codes[row]]!r} {problem}")
 
@@ -79,7 +86,7 @@ class Column:
             # Text has no missing cells, and the search for them takes as long as the rest.
             codes = pd.factorize(cells, use_na_sentinel=bool(self.separator))[0]
         except TypeError:  # Lists and arrays cannot be hashed.
-            codes = pd.factorize(np.array([str(x) for x in self.cells], dtype=object))[0]
+            codes = pd.factorize(np.array([str(_label(x)) for x in self.cells], dtype=object))[0]
         # Codes count up as cells first appear.
         return codes, self.select(np.diff(np.maximum.accumulate(codes), prepend=-1) > 0)
 
@@ -102,6 +109,11 @@ class Column:
         values = distinct.values()
         position = {value: i for i, value in enumerate(x for x in dict.fromkeys(values) if x != "")}
         return recode(codes, [position.get(value, ABSENT) for value in values]), list(position)
+
+    def labels(self) -> NDArray[np.object_]:
+        """The `values` as an array."""
+        codes, values = self.coded
+        return np.fromiter((*values, ""), object, len(values) + 1)[codes]
 
     def holds(self, value: Hashable) -> Mask:
         """Which rows hold `value`, which is "" for an empty cell."""

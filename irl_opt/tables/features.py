@@ -10,12 +10,12 @@ from irl_opt.model.labels.names import Labels
 from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.tables.column import Column
 from irl_opt.tables.header import NOTES, UNNAMED, ColumnNames, Schema
+from irl_opt.tables.keys import link_role
 from irl_opt.tables.numbers import readings
 from irl_opt.tables.reader import Source, read_table
 from irl_opt.tables.text import heading
 from irl_opt.tables.values import values_by_key
 
-_KEYS = ("action", "next_state")
 _CHOOSE = "remove the column if it is no feature, or list the features with columns= (--column)"
 
 
@@ -27,6 +27,7 @@ def read_features(
     state: ColumnNames = None,
     action: Hashable = None,
     next_state: ColumnNames = None,
+    link: Hashable = None,
 ) -> pd.DataFrame:
     """Read features from the table `state[,action][,next_state],<one column each>`.
 
@@ -45,12 +46,14 @@ def read_features(
         The features. By default every other column is one, except notes and row numbers.
     state, action, next_state : column name, optional
         The table's own names for these columns, with a list for states that have parts.
+    link : column name, optional
+        In a network, the ids that tell parallel links apart.
 
     Returns
     -------
     DataFrame
         A column for each feature, indexed by the table's parts of the state, its action and
-        its parts of the next state.
+        its parts of the next state, and by `link_id` where links are parallel.
 
     Raises
     ------
@@ -61,10 +64,12 @@ def read_features(
     mdp = as_mdp(mdp, "read_features")
     names = [] if columns is None else Labels.of("feature", columns)
     named = {f"feature {name!r}": name for name in names}
-    given = {"state": state, "action": action, "next_state": next_state, **named}
-    schema = Schema("features", ("state",), _KEYS, given, columns is None, mdp.states.parts)
+    keys = {"action": action, "next_state": next_state, **link_role(mdp, link)}
+    given = {"state": state, **keys, **named}
+    schema = Schema("features", ("state",), (*keys,), given, columns is None, mdp.states.parts)
     table = read_table(source, schema)
-    rest = filter(_is_feature, table.rest if columns is None else ())
+    rest = [x for x in table.rest if mdp.links is None or heading(x.title) != "directed"]
+    rest = list(filter(_is_feature, rest if columns is None else ()))
     if not (chosen := [*(table.columns[role] for role in named), *rest]):
         raise InputError(f"{table.name} has no feature; add a column of numbers for each")
     titles = pd.Index([column.title for column in chosen], tupleize_cols=False)

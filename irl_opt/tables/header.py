@@ -7,6 +7,7 @@ from itertools import count
 from typing import Any, TypeAlias
 
 from irl_opt.errors import InputError
+from irl_opt.model.labels.links import LINK
 from irl_opt.model.labels.names import listing
 from irl_opt.model.labels.parts import NEXT
 from irl_opt.tables.text import heading
@@ -17,19 +18,31 @@ ColumnNames: TypeAlias = Hashable | list[Hashable]
 SEARCHED = 50
 """The header is among this many rows at the top."""
 
+_NODES, _LINKS = ("nodes", "node_sequence", "path", "route"), ("links", "link_sequence", "edges")
+SEQUENCES = (*_NODES, *_LINKS)
+"""The usual names of a column that holds a whole trip in each cell."""
+
 # The names by which each column is found if none has the role's own, the first choice first.
 NAMES = {
     "state": ("observation", "obs", "from_state", "states", "observations"),
-    "action": ("decision", "actions"),
+    "action": ("decision", "actions", "acts"),
     "next_state": ("next_observation", "next_obs", "to_state", "next_states", "next_observations"),
     "probability": ("prob",),
-    "episode": ("episode_id", "trajectory", "trajectory_id"),
+    "episode": ("episode_id", "trajectory", "trajectory_id", "trip", "trip_id"),
     "step": ("timestep", "t", "period", "date", "timestamp", "time", "month"),
     "terminated": ("is_terminal", "terminal", "terminals", "termination", "terminations"),
     "truncated": ("truncation", "truncations", "timeout", "timeouts"),
     "done": ("dones", "is_done"),
     "count": ("frequency", "freq"),
+    LINK: ("edge_id", "key"),
+    "directed": ("oneway",),
 }
+_IN_TRIPS = {"state": ("node", "node_id", *_NODES), LINK: ("link", "edge", *_LINKS)}
+"""Further names, which hold only in a log."""
+_ENDS = {"init_node": "term_node", "from_node_id": "to_node_id", "from": "to", "u": "v"}
+"""The nodes of a link in TNTP, in GMNS, and in OSMnx's undirected and directed graphs."""
+_KEYWORDS = {"count": "weight", LINK: "link"}
+"""Where a role's keyword is not its own usual name."""
 NOTES = re.compile(r"(note|comment|remark|description)s?")
 _WITH_PARTS = ("state", "next_state")
 UNNAMED = re.compile(r"(Unnamed: \d+)?")
@@ -62,6 +75,11 @@ class SharedNames:
 def pieces(name: str, headings: Collection[str]) -> list[str]:
     """The columns that an option's value names. A comma may be part of a heading."""
     return [name] if heading(name) in headings else [x.strip() for x in name.split(",")]
+
+
+def names_things(role: str) -> bool:
+    """Whether the column of this role holds labels, and not numbers."""
+    return role.split()[0] in (*_WITH_PARTS, "action", "episode", "context", "destination", LINK)
 
 
 def part_role(role: str, from_last: int) -> str:
@@ -110,8 +128,9 @@ class Schema:
 
     def _usual(self, role: str, headings: Collection[str]) -> list[str]:
         """The role's usual names that are among the headings."""
-        names = map(heading, (role, *(() if self.rest else NAMES.get(role, ()))))
-        return [name for name in names if name in headings]
+        names = [role, *(() if self.rest and role != LINK else NAMES.get(role, ()))]
+        names += _IN_TRIPS.get(role, ()) if self.kind == "log" else ()
+        return [name for name in map(heading, names) if name in headings]
 
     def _named(self, headings: Collection[str]) -> dict[str, Hashable]:
         """By role, the columns that the user or the model names."""
@@ -129,11 +148,31 @@ class Schema:
             elif name is not None and name is not False:
                 chosen[role] = name if isinstance(name, list) else [name]
         states, ahead = (chosen.pop(role, []) for role in _WITH_PARTS)
+        free = set(headings) - {heading(x) for names in chosen.values() for x in names}
+        if not states and not ahead and not self._usual("state", free):
+            states, ahead = self._as_links(free, chosen)
         states = self._with_parts(states, set(headings) - set(map(heading, ahead)))[::-1]
         named = {part_role("state", i): name for i, name in enumerate(states)}
         following = self._following(states, ahead[::-1], headings)
         named |= {part_role("next_state", i): name for i, name in following.items()}
         return named | {role: names[0] for role, names in chosen.items() if names}
+
+    def _as_links(
+        self, headings: Collection[str], chosen: dict[str, list[Hashable]]
+    ) -> tuple[list[Hashable], list[Hashable]]:
+        """The columns of states and next states in a table whose rows are links.
+
+        They are the links' nodes. Without those the link's id is the state, and joins `chosen`.
+        """
+        if LINK not in self.optional:
+            return [], []
+        for tail, head in _ENDS.items():
+            if heading(tail) in headings and heading(head) in headings:
+                return [tail], [] if self.given.get("next_state") is False else [head]
+        if "next_state" in self.required or self.given.get(LINK) is False:
+            return [], []
+        chosen[LINK] = chosen.get(LINK) or [x for x in self._usual(LINK, headings) if x != "key"]
+        return chosen[LINK][:1], []
 
     def _with_parts(self, states: list[Hashable], headings: Collection[str]) -> list[Hashable]:
         """The named columns of states, after those that have the names of other parts."""
@@ -187,8 +226,8 @@ class Schema:
             titles = listing((title for title in header if title != ""), most=12)
             role, wanted = next(iter(missing.items()))
             role = role.split()[0]
-            how = f"; name it with {role}= (--{role.replace('_', '-')})" if role in NAMES else ""
-            how = how.replace("count", "weight")  # A column called weight is not taken unasked.
+            key = _KEYWORDS.get(role, role)
+            how = f"; name it with {key}= (--{key.replace('_', '-')})" if role in NAMES else ""
             if role == "state" and len(self.parts) > 1:
                 how += f", or give it a column for each of {listing(self.parts)}"
             raise InputError(
@@ -203,7 +242,8 @@ class Schema:
                 raise InputError(f"{name} has more columns of next states than of states")
             twins = [other for other in found if other != role and found[other] == columns]
             has_parts = "state 1" in found or len(self.parts) > 1
-            if twins and not (has_parts and _may_share(role, *twins)):
+            by_link = {role, *twins} == {"state", LINK}
+            if twins and not by_link and not (has_parts and _may_share(role, *twins)):
                 raise InputError(f"{name} has one column, {titles}, for both {role} and {twins[0]}")
             if isinstance(shared := self.given.get(role.split()[0]), SharedNames):
                 shared.seen.add(heading(header[columns[0]]))

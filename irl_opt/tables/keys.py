@@ -6,11 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from irl_opt.errors import InputError
+from irl_opt.model.labels.links import LINK
 from irl_opt.model.labels.names import ABSENT, Labels, listing
 from irl_opt.model.labels.pairs import Pairs
 from irl_opt.model.labels.parts import lookup, parts_meant
 from irl_opt.numerics.arrays import Ints
 from irl_opt.tables.column import Column
+from irl_opt.tables.links import keys_in
 from irl_opt.tables.reader import Table
 
 
@@ -54,13 +56,21 @@ def states_in(table: Table, model: Pairs, *, strict: bool = True) -> tuple[Pairs
     return view, np.append(model.over(meant)[1], ABSENT)[lookup(codes, asked)]
 
 
-def links_in(column: Column, view: Pairs, state: Ints) -> Ints:
-    """The action that leads from each row's state to the node in `column`."""
-    if view.links is None:
+def links_in(column: Column, ids: Column | None, view: Pairs, state: Ints) -> Ints:
+    """The action that leads from each row's state to the node in `column`, by the link in `ids`."""
+    if (links := view.links) is None:
         raise InputError(f"{column.where(0)}: the links differ by context, so add its column")
-    leading = view.links.heads[state] == column.positions(view.links.nodes)[:, None]
+    keys = np.full(len(state), ABSENT) if ids is None else keys_in(ids, links)
+    leading = links.leading(state, column.positions(links.nodes), keys)
     column.refuse(~leading.any(axis=1), "is on no route that goes on from this row's state")
+    problem = "is reached by parallel links; say which in a column link_id, or link= (--link)"
+    column.refuse(leading.sum(axis=1) > 1, problem)
     return np.asarray(leading.argmax(axis=1))
+
+
+def link_role(model: Pairs, name: Hashable) -> dict[str, Hashable]:
+    """For a `Schema`: the column of the links' ids, which only a network has."""
+    return {} if model.links is None else {LINK: name}
 
 
 def lacking(view: Pairs, model: Pairs) -> str:

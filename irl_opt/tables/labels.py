@@ -6,7 +6,9 @@ from collections.abc import Hashable
 from decimal import Decimal
 
 import numpy as np
+import pandas as pd
 
+from irl_opt.errors import InputError
 from irl_opt.model.labels.names import ABSENT, Labels, without_decimals
 from irl_opt.model.labels.parts import joined, numbered
 from irl_opt.numerics.arrays import Ints, Mask
@@ -15,7 +17,7 @@ from irl_opt.tables.text import likeness
 
 _NO_DIGIT = re.compile(r"(?![-+.]\d)\D")
 _NUMBER = re.compile(r"[+-]?(\d+|\d*\.\d+)(e[+-]\d{1,3})?")
-_MISSING = {"na", "n/a", "nan", "null", "<na>"}
+_MISSING = {"na", "n/a", "nan", "null", "<na>", ""}  # A point is like an empty text.
 _AS_DIGITS = str.maketrans("OoIl", "0011")
 
 
@@ -25,6 +27,8 @@ def labels_of(kind: str, *columns: Column) -> tuple[Labels, list[Ints]]:
     If the first column holds only numbers, they stand in numeric order, before any words.
     False stands before true, and other labels as they first appear.
     """
+    for column in columns:
+        _check_exact(column)
     if len(columns) == 2:
         _check_spelling(*columns)
     firsts: dict[str, tuple[Hashable, Column]] = {}
@@ -85,6 +89,25 @@ def states_of(here: list[Column], there: list[Column | None]) -> tuple[Labels, I
     reached = np.full(len(stated), ABSENT)
     reached[stated] = numbers[len(stated) :]
     return joined(levels, [x[firsts] for x in both]), numbers[: len(stated)], reached
+
+
+def _check_exact(column: Column) -> None:
+    """Refuse long integers that pandas made floats of, to make room for a missing one."""
+    if column.cells.dtype.kind == "f" and (cells := column.distinct[1]).holds("").any():
+        values = pd.Series(cells.cells).to_numpy(float, na_value=0)
+        problem = "was held as a float, which drops digits; give the column the type Int64, or text"
+        cells.refuse(np.abs(values) > 2**53, problem)
+
+
+def check_codes(here: Column, there: Column, advice: str) -> None:
+    """Refuse names in one column and only numbers in the other, as if one lacked its labels."""
+    cells = [x.coded[1] for x in (here, there)]
+    kinds = [{_NUMBER.fullmatch(str(value)) is None for value in x} for x in cells]
+    if min(map(len, cells)) > 1 and kinds in ([{True}, {False}], [{False}, {True}]):
+        raise InputError(
+            f"{there.where(0)}: no next state is a state of column {here.title!r}, and only one of "
+            f"the two holds numbers; give both the codes, or both their labels. {advice}"
+        )
 
 
 def _check_spelling(here: Column, there: Column) -> None:

@@ -1,20 +1,23 @@
 """A table of decisions, to a `Log`."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from irl_opt.errors import InputError
+from irl_opt.model.labels.links import LINK
 from irl_opt.model.labels.names import Labels
 from irl_opt.model.logs.log import ABSENT, Log, elapsed, last_rows, successors
 from irl_opt.numerics.arrays import Ints, Mask
 from irl_opt.runtime.arguments import number
 from irl_opt.tables import lookalikes
 from irl_opt.tables.column import recode
-from irl_opt.tables.header import ColumnNames, Schema
-from irl_opt.tables.labels import labels_of, states_of
+from irl_opt.tables.episodes import by_step
+from irl_opt.tables.header import ColumnNames, Schema, SharedNames
+from irl_opt.tables.labels import check_codes, labels_of, states_of
 from irl_opt.tables.numbers import flags, numbers
 from irl_opt.tables.reader import Source, Table, read_table
 from irl_opt.tables.steps import counted, ordered
@@ -22,7 +25,7 @@ from irl_opt.tables.text import heading
 
 _OPTIONAL = (
     *("episode", "step", "action", "next_state", "terminated", "truncated", "count"),
-    *("done", "year"),
+    *(LINK, "done", "year", "destination"),
 )
 
 
@@ -37,9 +40,10 @@ def read_log(
     terminated: Hashable = None,
     truncated: Hashable = None,
     weight: Hashable = None,
+    link: Hashable = None,
     every: float | str | None = None,
 ) -> Log:
-    """Read a log from a table with one row for each step.
+    """Read a log from a table with a row for each step, or with lists in a row for each episode.
 
     Only the state is required. A column that is not named is found by its usual name, and False
     says that there is none.
@@ -51,6 +55,7 @@ def read_log(
     episode, state, action, next_state : column name or False, optional
         The table's own names for these columns. A list of names for `state` reads states with
         parts, whose next values are in a list for `next_state`, or in columns `next_<part>`.
+        `episode="row"` says that each row is an episode, where its lists might be vectors.
     step : column name or False, optional
         Numbers or dates, by which the rows are sorted. A gap makes no transition. Without this
         column the rows are in order.
@@ -61,6 +66,8 @@ def read_log(
         How many times each row counts. Its usual names are `count`, `frequency` and `freq`. If all
         rows of each episode agree, it is the number of such episodes. Otherwise, or without
         episodes, the rows are totals that have no order, unless a column of steps gives one.
+    link : column name or False, optional
+        The links that a trip in a network takes, in place of its nodes or beside them.
     every : float or "row", optional
         The length of a step (for dates, in calendar days), or "row" for a log without gaps.
 
@@ -79,10 +86,13 @@ def read_log(
         if isinstance(every, str):
             raise InputError(f"every must be 'row' or a number, not {every!r}")
         number(every, "every", above=0)
-    names = (state, episode, step, action, next_state, terminated, truncated, weight)
+    names = (state, episode, step, action, next_state, terminated, truncated, weight, link)
     given = dict(zip(("state", *_OPTIONAL), names, strict=False))
     given["done"] = None if terminated is None else False
+    given["episode"] = SharedNames(["row"]) if episode == "row" else episode
     table = read_table(source, Schema("log", ("state",), _OPTIONAL, given))
+    in_rows = episode == "row" and all(heading(x.title) != "row" for x in table.columns.values())
+    table = by_step(table, in_rows, ask=episode is not False and step is not False)
     columns = table.columns
     lookalikes.check_totals(table)
     episodes, run = _episodes(table, ask=episode is None)
@@ -100,8 +110,6 @@ def read_log(
         lookalikes.check_order(table, order, run, named=step is not None)
     else:
         order, clock = np.argsort(run, kind="stable"), np.arange(len(run))
-    if "step" not in columns and step is None and not tallied:
-        lookalikes.check_steps(table, run)
 
     here, run = columns["state"].filled().in_order(order), run[order]
     if not tallied:
@@ -114,6 +122,8 @@ def read_log(
     if "episode" not in columns:
         run = run if tallied else _split(ended | cut, closing, visited, reached)
         episodes = Labels.of("episode", None, int(run[-1]) + 1)
+    if "step" not in columns and step is None and not tallied:
+        lookalikes.check_steps(table, order, run)
     last = last_rows(run) | tallied
     moved = ~last & closing & np.roll(last, -1)
     if terminated is None:
@@ -136,9 +146,22 @@ def read_log(
     rows = run, visited, taken, time, following, ended, here.line, here.source, weights[order]
     steps = counted(columns["step"], every) if "step" in columns else None
     log = Log(episodes, states, actions, *rows, None if steps is None else steps[order], tallied)
+    log = replace(log, **_trips(table, order, unfinished=tallied or bool(cut.any())))
     # A row that counts for nothing stays only where it keeps the rest of its episode in order.
     kept = (log.weight if tallied else np.bincount(run, log.weight)[run]) > 0
     return log if kept.all() else log.select(kept)
+
+
+def _trips(table: Table, order: Ints, unfinished: bool) -> dict[str, Any]:
+    """The fields of a `Log` that a network reads.
+
+    Where trips may be `unfinished`, their destinations are blank unless a column gives them.
+    """
+    named = (x for x in table.columns.values() if heading(x.title) == "destination")
+    columns = {"link": table.columns.get(LINK), "destination": next(named, None)}
+    fields = {name: x.labels()[order] for name, x in columns.items() if x is not None}
+    blank = np.full(len(order), "", object) if unfinished else None
+    return {"destination": blank, **fields, "by_link": table.by_link}
 
 
 def _weights(table: Table) -> NDArray[Any]:
@@ -168,6 +191,9 @@ def _are_totals(table: Table, episode: Ints, weights: NDArray[Any]) -> bool:
 def _states(table: Table, order: Ints) -> tuple[Labels, Ints, Ints]:
     """`states_of` the sorted rows."""
     there = [x and x.in_order(order) for x in table.next_states]
+    for here, ahead in zip(table.states, there, strict=True):
+        if ahead is not None:
+            check_codes(here, ahead, "If they are outcomes, give them names of the same kind")
     return states_of([x.in_order(order) for x in table.states], there)
 
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 import numpy as np
 
 from irl_opt.errors import InputError
+from irl_opt.model.labels.links import LINK
 from irl_opt.model.labels.names import listing
 from irl_opt.numerics.arrays import Ints, Mask
 from irl_opt.tables.column import Column
@@ -16,7 +17,10 @@ from irl_opt.tables.reader import Table
 from irl_opt.tables.steps import ordered
 from irl_opt.tables.text import heading
 
-_REWARDS = re.compile(r"r|rew|(reward|cost|payoff|profit)s?")
+_REWARDS = re.compile(r"r|rew|rews|(reward|cost|payoff|profit)s?")
+_TIMES = re.compile(
+    r"(.*[ _-])?(year|wave|round|age|quarter|week|day|date)([ _-].*)?", re.IGNORECASE
+)
 _PARTS_OF_A_YEAR = ("quarter", "month", "week", "day", "period")
 _NOT_ONLY_STEPS = ("time", "month", "period")  # These may be durations, or start again each year.
 
@@ -49,19 +53,40 @@ def check_episodes(table: Table, unbroken: bool) -> None:
         )
 
 
-def check_steps(table: Table, episode: Ints) -> None:
-    """Refuse to take the rows as they stand if some column counts steps, and counts otherwise."""
+def check_steps(table: Table, order: Ints, episode: Ints) -> None:
+    """Refuse to take the rows in `order` as steps if some column counts time otherwise."""
     for column in (x for x in _others(table) if not UNNAMED.fullmatch(str(x.title))):
-        steps = rows = np.empty(0, np.intp)
-        with suppress(InputError):  # Then it holds no steps.
-            order, clock = ordered(column, episode, None)
-            steps, rows = (np.diff(x)[np.diff(episode[order]) == 0] for x in (clock, order))
-        if (steps == 1).sum() * 2 >= len(steps) and ((steps > 1) | (rows < 0)).any():
+        known = ~column.holds("")[order]
+        if known.any() and _counts_otherwise(column.select(order[known]), episode[known], known):
             raise InputError(
                 f"{table.name} has no column of steps by a usual name, but {column.title!r} looks "
                 "like one, with gaps or in another order than the rows; name it with step= "
                 "(--step), or pass step=False (--step none) if each row follows the one before"
             )
+
+
+def _counts_otherwise(column: Column, episode: Ints, known: Mask) -> bool:
+    """Whether the column counts time, and does not rise by the same amount with each row.
+
+    It counts time if it holds dates or is named so, if it only rises or only falls in each episode,
+    or if its sorted values are mostly one apart. `known` marks its rows among all the log's.
+    """
+    within, (codes, distinct) = np.diff(episode) == 0, column.distinct
+    try:
+        values, dated = step_values(distinct)
+    except InputError:  # It holds no numbers, or dates that cannot be read.
+        return heading(column.title).endswith("date") and bool(np.diff(codes)[within].any())
+    gaps = np.diff(values[codes])[within] / np.diff(np.flatnonzero(known))[within]
+    rises = gaps[gaps > 0]
+    if (gaps >= 0).all() and (not rises.size or np.ptp(rises) <= 1e-3 * rises.min()):
+        return False
+    with suppress(InputError):  # Then a value is repeated, or the gaps are irregular.
+        order, clock = ordered(column, episode, None)
+        steps = np.diff(clock)[within]
+        if 2 * (steps == 1).sum() >= len(steps):  # Months and working days are steps of 1 too.
+            return bool((steps > 1).any() or (np.diff(order) < 0).any())
+    named = dated or _TIMES.fullmatch(str(column.title))
+    return bool(named or (gaps > 0).all() or (gaps < 0).all())
 
 
 def check_order(table: Table, order: Ints, episode: Ints, named: bool) -> None:
@@ -111,8 +136,23 @@ def check_arrivals(table: Table, terminal: Mask) -> None:
         )
 
 
+def check_directions(table: Table) -> None:
+    """Refuse to take every link as one-way if a column seems to mark two-way ones."""
+    for column in table.rest:
+        title = heading(column.title)
+        # Where a column gives the direction as 1 or -1, 0 is both.
+        both = title in ("dirflag", "direction", "dir") and 0 in readings(column)[0]
+        if both or (title in ("twoway", "bidirectional", "undirected") and _marks(column).any()):
+            raise InputError(
+                f"{table.name} has a column {column.title!r}, which may mark two-way links; name "
+                "one that is true for one-way links with directed= (--directed), or pass "
+                "directed=True (--directed yes) if each row holds in its own direction only"
+            )
+
+
 def _others(table: Table) -> list[Column]:
-    columns = [*table.rest, *filter(None, [table.columns.get("year")])]
+    columns = [*table.rest, *filter(None, map(table.columns.get, ("year", "destination", LINK)))]
+    columns = [x for x in columns if x.title != table.columns["state"].title]
     return [x for x in columns if not any(y.fullmatch(heading(x.title)) for y in (NOTES, _REWARDS))]
 
 

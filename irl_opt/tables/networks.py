@@ -7,13 +7,20 @@ import numpy as np
 
 from irl_opt.errors import InputError
 from irl_opt.model.criterion import as_criterion
+from irl_opt.model.labels.links import LINK, Links
+from irl_opt.model.labels.names import ABSENT, Labels
+from irl_opt.model.labels.parts import lookup, numbered
 from irl_opt.model.mdp import MDP
 from irl_opt.model.route_choice import network_mdp
+from irl_opt.numerics.arrays import Ints, Mask
 from irl_opt.tables.column import first_repeat
 from irl_opt.tables.header import Schema
 from irl_opt.tables.labels import check_typos, labels_of
-from irl_opt.tables.lookalikes import check_totals
-from irl_opt.tables.reader import Source, read_table
+from irl_opt.tables.links import ranks
+from irl_opt.tables.lookalikes import check_directions, check_totals
+from irl_opt.tables.numbers import flags
+from irl_opt.tables.reader import Source, Table, read_table
+from irl_opt.tables.text import heading
 from irl_opt.types import Discount
 
 
@@ -24,11 +31,14 @@ def read_network(
     discount: Discount = 1,
     state: Hashable = None,
     next_state: Hashable = None,
+    link: Hashable = None,
+    directed: Hashable = None,
+    zones: Hashable | Iterable[Hashable] = None,
 ) -> MDP:
     """Read route choice from the table of links `state,next_state`.
 
-    Each row is a link in one direction. Further columns are ignored, so the same table can hold the
-    links' features for `read_features`.
+    TNTP files and the link tables of GMNS and OSMnx are read as they are. Further columns are
+    ignored, so the same table can hold the links' features for `read_features`.
 
     Parameters
     ----------
@@ -40,44 +50,101 @@ def read_network(
         For each link.
     state, next_state : column name, optional
         The table's own names for the node that a link leaves and the one that it reaches.
+    link : column name or False, optional
+        The ids by which trips name links, and which tell parallel links apart. Its usual names are
+        `link_id`, `edge_id` and `key`. Without it, trips give the number of a link's row, from 1.
+    directed : column name or bool, optional
+        A column that is true for one-way links; its usual names are `directed` and `oneway`. True
+        makes every row one-way, as it is without such a column, and False makes every row two-way.
+    zones : node or list of nodes, optional
+        Nodes where trips may start and end, but which they may not pass through. By default they
+        are those below a TNTP file's `<FIRST THRU NODE>`.
 
     Returns
     -------
     MDP
         Over (destination, state), and terminal on arrival. Its actions are each node's first,
-        second, ... link, and results name them by the next node. A node that has no route to a
-        destination is left out for that destination. `.network` holds the nodes and links.
+        second, ... link. Results name them by the next node, and parallel ones by their id too. A
+        node that has no route to a destination is left out for that destination. `.network` holds
+        the nodes and links.
 
     Raises
     ------
     InputError
-        If two rows join the same nodes in the same direction, or a destination is no node.
+        If a link is repeated, a destination or zone is no node, or a column that was not named
+        seems to mark two-way links.
     TooLargeError
         If the model needs more memory than the process may have.
     """
     as_criterion(discount).require_total("a trip")
-    given = {"state": state, "next_state": next_state}
-    table = read_table(source, Schema("links", tuple(given), (), given))
+    given = {"state": state, "next_state": next_state, LINK: link}
+    given["directed"] = False if isinstance(directed, bool) else directed
+    table = read_table(source, Schema("links", ("state", "next_state"), (LINK, "directed"), given))
     if len(table.states) > 1:
         raise InputError(f"{table.name} needs one column for the node that each link leaves")
     check_totals(table)
-    here, there = (table.columns[role].filled() for role in given)
+    here, there = (table.columns[role].filled() for role in ("state", "next_state"))
     nodes, (tails, heads) = labels_of("state", here, there)
-    if repeat := first_repeat(tails * len(nodes) + heads):
-        row, earlier = repeat
+    links, names = _links(table, nodes, tails, heads, _two_way(table, directed, tails, heads))
+    everywhere = np.arange(len(nodes))
+    if isinstance(destinations, str) and destinations == "all" and nodes.find("all") is None:
+        goals = everywhere
+    elif not (goals := _named(nodes, destinations, "destinations")).size:
+        raise InputError("destinations must name at least one node")
+    if zones is None:
+        zones = [x for x in nodes if 0 < table.last_zone >= int(str(x))]
+    left = np.isin(everywhere, links.tails)
+    dead = ~left & ~np.isin(everywhere, goals)
+    check_typos(there, nodes, left, dead, "If it is a dead end, remove the links into it")
+    closed = np.isin(everywhere, _named(nodes, zones, "zones"))
+    return network_mdp(links, names, goals, closed, discount)
+
+
+def _named(nodes: Labels, labels: Any, what: str) -> Ints:
+    return np.unique(nodes.positions([labels] if nodes.is_one(labels) else labels, what))
+
+
+def _two_way(table: Table, directed: Hashable, tails: Ints, heads: Ints) -> Ints:
+    """The rows that hold for the way back too."""
+    column, both = table.columns.get("directed"), tails != heads
+    if column is not None and column.coded[1]:  # Some publishers leave the whole column empty.
+        if heading(column.title) == "directed":
+            return np.flatnonzero(both & ~flags(column.filled()))
+        both &= ~flags(column)
+    elif directed is not False:
+        if directed is not True:
+            check_directions(table)
+        return np.empty(0, np.intp)
+    # OSMnx gives a two-way street a row for each direction, and says of both that it is two-way.
+    listed: Mask = lookup([tails[both], heads[both]], [heads[both], tails[both]]) != ABSENT
+    return np.flatnonzero(both & (2 * listed.sum() <= len(listed)))
+
+
+def _links(
+    table: Table, nodes: Labels, tails: Ints, heads: Ints, two_way: Ints
+) -> tuple[Links, Labels]:
+    """A link for each row and each way back, and what trips call each."""
+    group, column = numbered([tails, heads])[0], table.columns.get(LINK)
+    if column is None:
+        ids: list[Any] = ranks(group)
+        names: list[Any] = list(range(1, len(ids) + 1))
+        shared = np.flatnonzero(np.bincount(group)[group] > 1)
+        apart = [x.select(shared).coded[0] for x in table.rest if shared.size]
+    else:
+        ids = names = column.filled().labels().tolist()
+        shared, apart = np.arange(len(group)), [column.coded[0]]
+    if repeat := first_repeat(numbered([group[shared], *apart])[0]):
+        here, (row, earlier) = table.columns["state"], shared[list(repeat)]
         raise InputError(
             f"{here.place(row)} repeats the link from {nodes[tails[row]]!r} to "
             f"{nodes[heads[row]]!r} of {here.place(earlier)}; remove one or, if they are two "
-            "roads, put a node halfway along one"
+            "roads, give them different ids in a column link_id"
         )
-    if isinstance(destinations, str) and destinations == "all" and nodes.find("all") is None:
-        goals = np.arange(len(nodes))
-    else:
-        named: Any = [destinations] if nodes.is_one(destinations) else destinations
-        goals = np.unique(nodes.positions(named, "destinations"))
-    if not goals.size:
-        raise InputError("destinations must name at least one node")
-    left = np.isin(np.arange(len(nodes)), tails)
-    dead = ~left & ~np.isin(np.arange(len(nodes)), goals)
-    check_typos(there, nodes, left, dead, "If it is a dead end, remove the links into it")
-    return network_mdp(nodes, tails, heads, goals, discount)
+    listed = set(zip(tails, heads, ids, strict=True))
+    back = [f"{ids[i]} back" if (heads[i], tails[i], ids[i]) in listed else ids[i] for i in two_way]
+    labels = Labels.distinct(LINK, dict.fromkeys(ids + back))
+    reverse = np.full(len(ids) + len(back), ABSENT)
+    reverse[two_way] = len(ids) + np.arange(len(back))
+    ends = np.r_[tails, heads[two_way]], np.r_[heads, tails[two_way]]
+    links = Links(nodes, labels, *ends, labels.locate(ids + back), reverse, np.empty(0, np.intp))
+    return links, Labels.distinct("link", names + [names[i] for i in two_way])

@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from irl_opt.errors import InputError
+from irl_opt.model.labels.links import LINK
 from irl_opt.model.labels.names import ABSENT, index_of
 from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.model.policy import as_partial_policy
@@ -17,7 +18,7 @@ from irl_opt.model.probability import normalised
 from irl_opt.numerics.arrays import csr, entry_rows
 from irl_opt.tables.column import first_repeat
 from irl_opt.tables.header import ColumnNames, Schema
-from irl_opt.tables.keys import lacking, links_in, states_in
+from irl_opt.tables.keys import lacking, link_role, links_in, states_in
 from irl_opt.tables.numbers import probabilities
 from irl_opt.tables.reader import Source, Table, read_table
 from irl_opt.types import PolicyLike
@@ -31,6 +32,7 @@ def read_policy(
     action: Hashable = None,
     next_state: Hashable = None,
     probability: Hashable = None,
+    link: Hashable = None,
 ) -> pd.Series[Any] | pd.DataFrame:
     """Read a policy from the table `state,action[,probability]`.
 
@@ -45,6 +47,8 @@ def read_policy(
         The model whose states and actions the table names.
     state, action, next_state, probability : column name, optional
         The table's own names for these columns, with a list for states that have parts.
+    link : column name, optional
+        In a network, the ids that tell parallel links apart.
 
     Returns
     -------
@@ -60,8 +64,9 @@ def read_policy(
     """
     mdp = as_mdp(mdp, "read_policy")
     choice = {"action": action} if mdp.links is None else {"next_state": next_state}
-    given = {"state": state, **choice, "probability": probability}
-    schema = Schema("policy", ("state", *choice), ("probability",), given, parts=mdp.states.parts)
+    optional = {"probability": probability, **link_role(mdp, link)}
+    given = {"state": state, **choice, **optional}
+    schema = Schema("policy", ("state", *choice), (*optional,), given, parts=mdp.states.parts)
     return _policy(read_table(source, schema), mdp)
 
 
@@ -74,7 +79,7 @@ def _policy(table: Table, model: MDP) -> pd.Series[Any] | pd.DataFrame:
     if model.links is None:
         action = columns["action"].positions(mdp.actions)
     else:
-        action = links_in(columns["next_state"], mdp, state)
+        action = links_in(columns["next_state"], columns.get(LINK), mdp, state)
     stochastic = "probability" in columns
     probability = probabilities(columns["probability"]) if stochastic else np.ones(len(state))
     pair = state * mdp.n_actions + action

@@ -13,6 +13,7 @@ from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.model.rewards import as_reward
 from irl_opt.numerics.arrays import Floats
 from irl_opt.tables.header import ColumnNames, Schema
+from irl_opt.tables.keys import link_role
 from irl_opt.tables.reader import Source, read_table
 from irl_opt.tables.values import values_by_key
 
@@ -27,6 +28,7 @@ def read_reward(
     action: Hashable = None,
     next_state: ColumnNames = None,
     reward: Hashable = None,
+    link: Hashable = None,
 ) -> Floats:
     """A reward as `save` or `--out` wrote it, or any table `state[,action][,next_state],reward`.
 
@@ -38,6 +40,8 @@ def read_reward(
         The model whose states and actions it names.
     state, action, next_state, reward : column name, optional
         A table's own names for these columns, with a list for states that have parts.
+    link : column name, optional
+        In a network, the ids that tell parallel links apart.
 
     Returns
     -------
@@ -52,7 +56,7 @@ def read_reward(
     mdp = as_mdp(mdp, "read_reward")
     if not isinstance(source, str | os.PathLike) or Path(source).suffix.lower() != ".json":
         return _reward_in_table(
-            source, mdp, state=state, action=action, next_state=next_state, reward=reward
+            source, mdp, state=state, action=action, next_state=next_state, reward=reward, link=link
         )
     table = _reward_in_record(Path(source))
     try:
@@ -61,8 +65,11 @@ def read_reward(
         raise InputError(f"{source}: {error}") from None
 
 
-def _reward_in_table(source: Source, mdp: MDP, **names: ColumnNames) -> Floats:
-    keys = ("action", "next_state")
+def _reward_in_table(
+    source: Source, mdp: MDP, link: Hashable = None, **names: ColumnNames
+) -> Floats:
+    names |= link_role(mdp, link)
+    keys = ("action", "next_state", *link_role(mdp, link))
     schema = Schema("reward", ("state", "reward"), keys, names, parts=mdp.states.parts)
     table = read_table(source, schema)
     return as_reward(mdp, values_by_key(table, mdp, [table.columns["reward"]])[0], table.name)

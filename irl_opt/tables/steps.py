@@ -25,9 +25,10 @@ def ordered(
         raise column.error(after[same][0], f"repeats the step of {earlier}{hint}")
     if every == "row" or not len(gaps):
         return order, np.arange(len(order))
-    if dated and every is None and (days := _working_days(values)) is not None:
-        working = days[codes[after]] - days[codes[before]]
-        gaps = working * DAY if working.min() == 1 else gaps
+    for calendar in (_working_days, _weeks_of_stata) if dated and every is None else ():
+        if (count := calendar(values)) is not None:
+            counted_gaps = count[codes[after]] - count[codes[before]]
+            gaps = counted_gaps * DAY if counted_gaps.min() == 1 else gaps
     steps, doubtful = _steps(gaps, dated, every)
     if doubtful.any():
         earlier = column.select(before[doubtful]).values()[0]
@@ -55,6 +56,15 @@ def _working_days(dates: Floats) -> Ints | None:
     days = (dates[0] // DAY + since.round()).astype("M8[D]")
     daily = (np.abs(since - since.round()) <= 1 / 12).all() and np.is_busday(days).all()
     return np.busday_count(days.min(), days) if daily else None
+
+
+def _weeks_of_stata(dates: Floats) -> Ints | None:
+    """The dates counted in weeks, if all start one of Stata's: 52 a year, from 1 January."""
+    days = (dates // DAY).astype("M8[D]")
+    years = days.astype("M8[Y]")
+    weeks, rest = np.divmod((days - years).astype(int), 7)
+    starts = not (rest.any() or (dates % DAY).any()) and weeks.max() < 52
+    return 52 * years.astype(int) + weeks if starts else None
 
 
 def _steps(gaps: Floats, dated: bool, every: float | str | None) -> tuple[Floats, Mask]:

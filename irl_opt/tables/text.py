@@ -6,6 +6,8 @@ from collections.abc import Hashable
 
 # Apostrophes count as part of the formula, so that a label which starts with one comes back whole.
 _FORMULA = re.compile(r"'*\s*(?![+-](?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?\Z)[=+\-@]")
+MISSING = re.compile(r"NA|\.[a-z]?")
+"""A missing value as R and Stata write it."""
 
 
 def guarded(text: str) -> str:

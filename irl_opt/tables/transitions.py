@@ -23,7 +23,7 @@ from irl_opt.numerics.tolerances import PROBABILITY_SUM_TOL
 from irl_opt.runtime.arguments import count
 from irl_opt.tables.column import Column, first_repeat
 from irl_opt.tables.header import ColumnNames, Schema, SharedNames
-from irl_opt.tables.labels import check_actions, check_typos, labels_of, states_of
+from irl_opt.tables.labels import check_actions, check_codes, check_typos, labels_of, states_of
 from irl_opt.tables.lookalikes import check_arrivals, check_totals
 from irl_opt.tables.numbers import numbers, probabilities
 from irl_opt.tables.reader import Source, Table, read_table
@@ -142,6 +142,8 @@ class _Rows:
             advice = "If it is terminal, name it with terminal= (--terminal)"
             check_typos(column, level, used, ~used & ~meant, advice)
         if terminal is None:
+            for here, column in zip(table.states, there, strict=True):
+                check_codes(here, column, "If they end the episode, name them with terminal=")
             check_arrivals(table, ~acting[successor])
         return cls(table, states, actions, origin, choice, successor, chance, named)
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from irl_opt.errors import InputError
+from irl_opt.model.labels.links import LINK
 from irl_opt.model.labels.names import ABSENT, Labels, index_of
 from irl_opt.model.labels.pairs import Pairs
 from irl_opt.model.labels.parts import NEXT, numbered
@@ -17,6 +18,7 @@ from irl_opt.numerics.arrays import Floats, Ints, Mask
 from irl_opt.tables.column import Column, first_repeat
 from irl_opt.tables.keys import lacking, parts_of, states_in
 from irl_opt.tables.labels import labels_of, states_of
+from irl_opt.tables.links import link_rows, with_nodes
 from irl_opt.tables.numbers import numbers
 from irl_opt.tables.reader import Table
 from irl_opt.tables.text import heading
@@ -28,6 +30,7 @@ def values_by_key(table: Table, mdp: MDP, columns: list[Column], advice: str = "
     An estimated model has only the states of its log, so rows of other states are ignored. Each of
     its own still needs a row, so a mistyped one does not go unnoticed.
     """
+    table = with_nodes(table, mdp)
     strict = not isinstance(mdp, EstimatedMDP)
     if not strict:
         states_of(table.states, table.next_states)  # It refuses near twins of a label.
@@ -99,23 +102,26 @@ def _by_transition(
     keys |= {NEXT + x.kind: (x, own) for x, own in ahead if own is not None}
     # A row with no next state is what a terminal state pays.
     moving = ~np.all([own.holds("") for own in table.next_states if own is not None], axis=0)
-    known, codes = np.ones(len(moving), bool), []
-    for labels, column in keys.values():
+    known, codes = np.ones(len(moving), bool), {}
+    for name, (labels, column) in keys.items():
         given = moving | ~column.holds("")
         if strict:
             column.select(given).positions(labels)
-        codes.append(column.find(labels))
-        known &= (codes[-1] != ABSENT) | ~given
-    rows = np.flatnonzero(known)
-    if repeat := first_repeat(numbered([own[rows] for own in codes])[0]):
+        codes[name] = column.find(labels)
+        known &= (codes[name] != ABSENT) | ~given
+    if mdp.links is not None and "action" not in keys and "next_state" in keys:
+        rows, codes, ids = link_rows(table, mdp.links, codes)
+    else:
+        rows = np.flatnonzero(known)
+        codes, ids = {name: x[rows] for name, x in codes.items()}, np.full(len(rows), "")
+    if repeat := first_repeat(numbered([*codes.values(), pd.factorize(ids)[0]])[0]):
         later, earlier = (table.columns["state"].place(rows[i]) for i in repeat)
-        how = "remove one row" + ("" if "action" in keys else ", or name the actions with action=")
+        apart = "the actions with action=" if mdp.links is None else "the links' ids with link="
+        how = "remove one row" + ("" if "action" in keys else f", or name {apart}")
         how += lacking(mdp.over(parts)[0], mdp)
         raise InputError(f"{later} repeats the transition of {earlier}; {how}")
-    index = {
-        name: _or_blank(labels).pandas[own[rows]]
-        for (name, (labels, _)), own in zip(keys.items(), codes, strict=True)
-    }
+    index: dict[str, Any] = {name: _or_blank(keys[name][0]).pandas[x] for name, x in codes.items()}
+    index |= {LINK: ids} if (ids != "").any() else {}
     frame = pd.DataFrame(_numbers(columns, rows, moving[rows], advice), index_of(index))
     averaged(mdp, frame.iloc[:, :0], table.name)  # It refuses a transition that has no row.
     return frame

@@ -5,8 +5,7 @@ import warnings
 from collections import defaultdict
 from itertools import islice, zip_longest
 from pathlib import Path
-from typing import Any
-from zipfile import ZipFile
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -20,17 +19,21 @@ ERROR_CELL = "is a spreadsheet's error; mend the formula, or type the value"
 _UNCALCULATED = "was never calculated; open the workbook in a spreadsheet program and save it"
 
 
-def sheet_columns(path: Path, schema: Schema) -> tuple[str, list[Column]]:
+def sheet_columns(path: Path, file: BinaryIO, schema: Schema) -> tuple[str, list[Column]]:
     """The table's name for messages, and the columns below its header as text."""
-    from openpyxl import load_workbook
+    from openpyxl.reader.excel import ExcelReader
 
-    with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-        saved, typed = (load_workbook(file, read_only=True, data_only=x) for x in (True, False))
+    with warnings.catch_warnings(action="ignore"):
+        readers = [ExcelReader(file, read_only=True, data_only=x) for x in (True, False)]
+        for reader in readers:
+            reader.read()
+        saved, typed = (reader.wb for reader in readers)
         for sheet in saved.worksheets + typed.worksheets:
             sheet.reset_dimensions()  # Some programs state them wrongly.
         title, above = _header(path, saved, schema)
         # Programs that cannot calculate save nothing or 0 for a formula, and ask for this.
-        stale = re.search(rb'fullCalcOnLoad="(1|true)"', ZipFile(file).read("xl/workbook.xml"))
+        settings = readers[0].archive.read(readers[0].parser.workbook_part_name)
+        stale = re.search(rb'fullCalcOnLoad="(1|true)"', settings)
         rows = []
         faults: dict[int, dict[int, str]] = defaultdict(dict)
         both = (book[title].iter_rows(min_row=above + 1) for book in (saved, typed))

@@ -149,7 +149,7 @@ def test_episodes_and_endings(save, text, episode, next_state, terminated):
         ),
         ("episode,state,truncated\n1,a,1\n1,b,0", "line 3 goes on .* was cut off at .*line 2"),
         ("episode,state,next_state\n1,1,2.0\n2,2,", "'2.0' is spelled '2'"),
-        ("state,next_state\n1,2\n2,NA", "line 3, column 'next_state': 'NA' is no numbered state"),
+        ("state,next_state\n1,2\n2,N/A", "line 3, column 'next_state': 'N/A' is no numbered state"),
         ("state\nhome\nHome", "line 3.*differs from the state 'home'"),
     ],
 )

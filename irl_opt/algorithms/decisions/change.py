@@ -185,8 +185,7 @@ class _Rows:
     @classmethod
     def of_pairs(cls, mdp: MDP, today: MDP) -> _Rows:
         pairs = np.flatnonzero(mdp.allowed)
-        names, at = mdp.action_names(pairs)
-        return cls(mdp, pairs // mdp.n_actions, today.action_names(pairs[:0])[0].locate(names)[at])
+        return cls(mdp, pairs // mdp.n_actions, today.locate_actions(mdp, pairs))
 
 
 def _matching_rows(values: Sparse, old: _Rows, new: _Rows) -> tuple[Ints, Mask]:

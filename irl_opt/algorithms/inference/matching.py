@@ -38,12 +38,10 @@ def old_pairs(old: MDP, new: MDP) -> Ints:
     """S×A: the old number of each allowed pair, or ABSENT."""
     pairs = np.flatnonzero(new.allowed)
     states = old_states(old, new)[pairs // new.n_actions]
-    names, at = new.action_names(pairs)
-    if old.links is None:
-        actions = old.actions.locate(names)[at]
-    else:
-        heads = old.links.nodes.locate(names)[at]
-        leads = (old.links.heads[states] == heads[:, None]) & old.allowed[states]
+    actions = old.locate_actions(new, pairs)
+    if old.links is not None:
+        names = old.links.names[1][old.links.taken[states]]
+        leads = (names == actions[:, None]) & old.allowed[states]
         actions = np.where(leads.any(axis=1), leads.argmax(axis=1), ABSENT)
     table = np.full(new.shape, ABSENT)
     known = (states != ABSENT) & (actions != ABSENT)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,24 +11,10 @@ import numpy as np
 import pandas as pd
 
 from irl_opt.errors import InputError
+from irl_opt.model.labels.links import Links
 from irl_opt.model.labels.names import ABSENT, Labels, is_labelled, listing, split
 from irl_opt.model.labels.parts import project
 from irl_opt.numerics.arrays import Floats, Ints, Mask, floats
-
-
-@dataclass(frozen=True, eq=False)
-class Links:
-    """Actions that are links of a network, and so are named by the node that they lead to.
-
-    Attributes
-    ----------
-    nodes : Labels
-    heads : array of int
-        S×A: the node to which each action leads, or -1 where it is not allowed.
-    """
-
-    nodes: Labels
-    heads: Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,10 +78,10 @@ class Pairs:
             allowed[index[s], a] = True
             links = None
             if self.links is not None:
-                heads = np.full(allowed.shape, ABSENT)
-                heads[index[s], a] = self.links.heads[s, a]
-                if np.array_equal(heads[index[s], a], self.links.heads[s, a]):
-                    links = Links(self.links.nodes, heads)
+                taken, names = np.full(allowed.shape, ABSENT), self.links.names[1]
+                taken[index[s], a] = self.links.taken[s, a]
+                if np.array_equal(names[taken[index[s], a]], names[self.links.taken[s, a]]):
+                    links = replace(self.links, taken=taken)
             terminal = np.asarray(~allowed.any(axis=1))
             view = Pairs(states, self.actions, allowed, terminal, links=links)
             self._views[key] = view, index
@@ -109,8 +95,17 @@ class Pairs:
         """The labels of actions in results, and the position among them of each pair's action."""
         if self.links is None:
             return self.actions, rows % self.n_actions
-        # A terminal state has no link, so its next state is blank.
-        return Labels.distinct("next_state", (*self.links.nodes, "")), self.links.heads.flat[rows]
+        names, at = self.links.names
+        return names, at[self.links.taken.flat[rows]]
+
+    def locate_actions(self, other: Pairs, rows: Ints) -> Ints:
+        """For some pairs of another model, the action's position in our `action_names`, or -1."""
+        if self.links is not None and other.links is not None:
+            return self.links.names[1][self.links.counterparts(other.links)][
+                other.links.taken.flat[rows]
+            ]
+        names, at = other.action_names(rows)
+        return self.action_names(rows[:0])[0].locate(names)[at]
 
     def pair_labels(self, rows: Ints) -> tuple[tuple[Hashable, Hashable], ...]:
         """The (state, action) of some pairs. A link's action is the node that it leads to."""
@@ -125,8 +120,10 @@ class Pairs:
         """The state and action of a pair, for a message."""
         s, a = divmod(row, self.n_actions)
         state = self.state(s)
-        if self.links is not None and (head := self.links.heads[s, a]) != ABSENT:
-            return f"{state}, next state {self.links.nodes[head]!r}"
+        if self.links is not None and (link := self.links.taken[s, a]) != ABSENT:
+            which = f", link {self.links.ids[self.links.keys[link]]!r}"
+            head = self.links.nodes[self.links.heads[link]]
+            return f"{state}, next state {head!r}{which if self.links.parallel[link] else ''}"
         return f"{state}, action {self.actions[a]!r}"
 
     def pair_frame(self, rows: Ints) -> pd.DataFrame:
@@ -146,9 +143,12 @@ class Pairs:
 
     def find_action(self, state: int, label: Any) -> int | None:
         """The position of an action, which for a link may be named by its next state; or None."""
-        if self.links is not None and (node := self.links.nodes.find(label)) is not None:
-            leading = np.flatnonzero(self.links.heads[state] == node)
-            return int(leading[0]) if leading.size else None
+        if (links := self.links) is not None:
+            by_id = isinstance(label, tuple) and len(label) == 2 and links.nodes.find(label) is None
+            head, key = label if by_id else (label, "")
+            if (node := links.nodes.find(head)) is not None:
+                leading = np.flatnonzero(links.leading(*np.c_[[state, node, links.key_of(key)]]))
+                return int(leading[0]) if leading.size == 1 else None
         return self.actions.find(label)
 
     def action_position(self, state: int, label: Any, where: str) -> int:
@@ -157,10 +157,10 @@ class Pairs:
             return found
         if self.links is None:
             raise self.actions.unknown(label, where)
-        heads = self.links.nodes.pick(self.links.heads[state, self.allowed[state]])
+        names, at = self.action_names(state * self.n_actions + np.flatnonzero(self.allowed[state]))
         raise InputError(
             f"{where} names the next state {label!r}, but from {self.states[state]!r} links lead "
-            f"to {listing(heads) or 'none'}"
+            f"to {listing(names.pick(at)) or 'none'}"
         )
 
     def is_pair(self, key: Any) -> bool:

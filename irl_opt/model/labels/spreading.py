@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from irl_opt.errors import InputError
+from irl_opt.model.labels.links import LINK
 from irl_opt.model.labels.names import Labels, is_labelled, split
 from irl_opt.model.labels.pairs import Pairs
 from irl_opt.model.labels.parts import part_called, parts_meant
@@ -135,6 +136,8 @@ def _by_level_names(model: Pairs, index: pd.Index[Any]) -> tuple[tuple[str, ...]
     own, roles = model.states.parts, ["action", "next_state"] if model.links else ["action"]
     columns = {name: index.get_level_values(i).tolist() for i, name in enumerate(index.names)}
     actions = next((columns.pop(name) for name in list(columns) if part_called(name, roles)), None)
+    if model.links and actions is not None and LINK in columns:
+        actions = list(zip(actions, columns.pop(LINK), strict=True))
     if None in columns or not any(part_called(name, own) for name in columns):
         return None
     if any(isinstance(x, tuple) for column in columns.values() for x in column[:1]):

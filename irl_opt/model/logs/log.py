@@ -15,7 +15,8 @@ from irl_opt.errors import InputError
 from irl_opt.model.labels.names import ABSENT as ABSENT
 from irl_opt.model.labels.names import Labels, listing
 from irl_opt.model.labels.parts import STEP
-from irl_opt.model.logs.placing import placed, steps_from_zero
+from irl_opt.model.logs import trips
+from irl_opt.model.logs.placing import placed, steps_from_zero, unpacked
 from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.numerics.arrays import Floats, Ints, Mask
 
@@ -57,6 +58,10 @@ class Log:
     tallied : bool
         Whether the rows are totals, as in a table of `state,action,count`. They then have no
         order, `time` is 0 in all, and the log does not show where episodes start.
+    link, destination : array of labels or None
+        What the table's columns of links and of destinations hold, which only a network reads.
+    by_link : bool
+        Whether the states are the links themselves, since the table has no nodes.
     """
 
     episodes: Labels
@@ -73,6 +78,9 @@ class Log:
     weight: NDArray[Any]
     step: Ints | None = None
     tallied: bool = False
+    link: trips.Cells | None = None
+    destination: trips.Cells | None = None
+    by_link: bool = False
 
     def __len__(self) -> int:
         return len(self.state)
@@ -153,7 +161,8 @@ class Log:
 
         As in a policy, an action in a terminal state is ignored. So are the rows with which a
         simulator pads an episode that has reached one. If the model's states have a step and the
-        log's do not, the log's steps give it. In a network, the nodes passed give the actions.
+        log's do not, the log's steps give it. In a network, the nodes or links passed give the
+        actions, and a trip with no destination is bound for its last node.
 
         Parameters
         ----------
@@ -174,8 +183,10 @@ class Log:
         if self.states is mdp.states or len(mdp.states.parts) == 1:
             state, next_state = self._recode(self.states, mdp.states, self.state, self.next_state)
         else:
-            columns = [self.state, self.next_state]
-            state, next_state = placed(mdp, self.states, columns, self._steps, self.where)
+            own, columns = self.states, [self.state, self.next_state]
+            if mdp.links is not None:
+                own, columns = self._as_trips(mdp)
+            state, next_state = placed(mdp, own, columns, self._steps, self.where)
         ended = mdp.terminal[state]
         (action,) = self._recode(self.actions, mdp.actions, np.where(ended, ABSENT, self.action))
         if (forbidden := (action != ABSENT) & ~mdp.allowed[state, action]).any():
@@ -198,9 +209,26 @@ class Log:
             action=action,
             next_state=np.where(ended, ABSENT, next_state),
             terminated=self.terminated | ended | arrived,
+            destination=None,
+            by_link=False,
         )
         log = log.select(~padding) if padding.any() else log
-        return log if mdp.links is None else log._with_inferred_actions(mdp)
+        if mdp.links is not None and not log.acted.any():
+            action = trips.links_taken(mdp, log.state, log.next_state, log.link, log.where)
+            log = replace(log, action=action)
+        return replace(log, link=None)
+
+    def _as_trips(self, mdp: MDP) -> tuple[Labels, list[Ints]]:
+        """Labels over destinations and nodes, and each row's state and next state among them."""
+        own, columns = unpacked(self.states), [self.state, self.next_state]
+        if self.by_link and self.link is not None:
+            ends = trips.nodes_of_links(mdp, self.link, self.destination, self.time, self.where)
+            others = [x[self.state] for x in own.codes[:-1]]
+            levels = [*own.levels[:-1], mdp.states.levels[-1]]
+            own, columns = trips.restated(levels, [[*others, x] for x in ends], list(ends))
+        final = last_rows(self.episode)
+        last = np.flatnonzero(final)[np.cumsum(final) - final]
+        return trips.with_destinations(mdp, own, columns, self.destination, last, self.where)
 
     def with_actions(self, mdp: MDP) -> Log:
         """Like `align`, but a log of states only gets the action that each of its moves shows.
@@ -240,7 +268,7 @@ class Log:
             raise InputError(
                 f"{self.where(rows[i])} moves from {mdp.states[here[move[i]]]!r} to "
                 f"{mdp.states[there[move[i]]]!r}, "
-                + (problem if actions else f"which no {'link' if mdp.links else 'action'} does")
+                + (problem if actions else "which no action does")
             )
         action = np.full(len(self), ABSENT)
         action[rows] = possible.argmax(axis=1)[move]

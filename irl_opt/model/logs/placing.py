@@ -25,7 +25,7 @@ def placed(
     If those labels have no part for the step, the function `steps` supplies each row's step.
     """
     parts = mdp.states.parts
-    own = _unpacked(own)
+    own = unpacked(own)
     meant = parts_meant(own.parts, parts, mdp.stacking.added) or []
     lacking = [x for x in parts if x not in meant and len(mdp.states.part(x)[0]) > 1]
     if not meant or set(lacking) - {STEP}:
@@ -89,7 +89,7 @@ def steps_from_zero(written: Ints | None, time: Ints, deciding: Mask, horizon: i
     return written
 
 
-def _unpacked(states: Labels) -> Labels:
+def unpacked(states: Labels) -> Labels:
     """Labels that are tuples, as labels with parts that have no names."""
     if len(states.parts) > 1 or not all(isinstance(x, tuple) for x in states):
         return states
