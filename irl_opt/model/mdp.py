@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping, Set
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -12,6 +12,7 @@ import pandas as pd
 
 from irl_opt.errors import InputError
 from irl_opt.model.criterion import Criterion, as_criterion
+from irl_opt.model.evidence import MoveCounts
 from irl_opt.model.labels.names import Labels, is_labelled
 from irl_opt.model.labels.pairs import Pairs
 from irl_opt.model.labels.spreading import spread
@@ -70,6 +71,8 @@ class MDP(Pairs):
     coordinates: Floats | None
     network: Network | None = field(default=None, kw_only=True)
     """The nodes and links that `read_network` stacked this model from, and otherwise None."""
+    evidence: MoveCounts | None = field(default=None, kw_only=True)
+    """The observed moves behind the probabilities, if `estimate_mdp` left any uncertain."""
 
     def __init__(
         self,
@@ -126,12 +129,13 @@ class MDP(Pairs):
         network: Network | None = None,
         *,
         start_is_given: bool = False,
+        evidence: MoveCounts | None = None,
     ) -> MDP:
         """An MDP from pieces that a transformation made, which are not checked again."""
         mdp = cls.__new__(cls)
         mdp._set(**{field.name: getattr(pairs, field.name) for field in fields(Pairs)})
         mdp._set(matrix=matrix, criterion=as_criterion(discount), start=start, coordinates=None)
-        mdp._set(start_is_given=start_is_given, network=network)
+        mdp._set(start_is_given=start_is_given, network=network, evidence=evidence)
         mdp.criterion.check(mdp, matrix)
         return mdp
 
@@ -178,9 +182,15 @@ class MDP(Pairs):
         shares = _start(start, self.states, self.terminal)
         return self._with(start=shares, start_is_given=start is not None)
 
+    def _with_probabilities(self, probabilities: Floats) -> MDP:
+        """The same estimated model, with other probabilities for the outcomes of `evidence`."""
+        assert self.evidence is not None
+        evidence = replace(self.evidence, probabilities=probabilities)
+        return self._with(matrix=evidence.entries(self.matrix, probabilities), evidence=evidence)
+
     def _with(self, **changes: Any) -> MDP:
-        mdp = MDP.__new__(MDP)
-        mdp._set(**{field.name: getattr(self, field.name) for field in fields(MDP)} | changes)
+        mdp = object.__new__(type(self))
+        mdp._set(**{field.name: getattr(self, field.name) for field in fields(self)} | changes)
         return mdp
 
     @property

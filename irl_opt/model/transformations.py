@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from scipy import sparse
 
 from irl_opt.errors import InputError
 from irl_opt.model.criterion import as_criterion
+from irl_opt.model.evidence import stacked_counts
 from irl_opt.model.labels.links import merged
 from irl_opt.model.labels.names import ABSENT, Labels
 from irl_opt.model.labels.pairs import Pairs, Stacking
@@ -183,5 +185,7 @@ def _stacked(
     )
     terminal = np.asarray(~allowed.any(axis=1))
     pairs = Pairs(states, actions, allowed, terminal, links=links, stacking=stacking)
-    given = any(member.start_is_given for member in members)
-    return MDP.assembled(pairs, matrix, discount, start, start_is_given=given)
+    given, moving = any(member.start_is_given for member in members), members[: len(reached)]
+    if evidence := stacked_counts([x.evidence for x in moving], [x.matrix.nnz for x in moving]):
+        evidence = replace(evidence, placing=evidence.placing[np.lexsort((successors, rows))])
+    return MDP.assembled(pairs, matrix, discount, start, start_is_given=given, evidence=evidence)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,12 +12,13 @@ from scipy import sparse
 
 from irl_opt.errors import InputError
 from irl_opt.model.criterion import as_discount
+from irl_opt.model.evidence import MoveCounts
 from irl_opt.model.labels.names import Labels, listing
 from irl_opt.model.labels.parts import joined
 from irl_opt.model.logs.log import ABSENT, Log
 from irl_opt.model.mdp import MDP
 from irl_opt.model.transitions import unstack
-from irl_opt.numerics.arrays import Ints, Mask, Sparse, csr, entry_rows, selector
+from irl_opt.numerics.arrays import Floats, Ints, Mask, Sparse, csr, entry_rows, selector
 from irl_opt.runtime.memory import require_memory
 from irl_opt.types import Discount
 
@@ -29,15 +30,31 @@ END = "(end)"
 UNSEEN = {"error": "unseen", "disallow": "disallowed", "stay": "assumed to stay"}
 MOST_SHIFTS = 5_000_000
 """The most transitions that an action may get when its changes are pooled over all states."""
-BYTES_PER_TRANSITION = 100
+BYTES_PER_TRANSITION = 160
 """At the peak, while an MDP is made from the counts and checked."""
 
 
+@dataclass(frozen=True, eq=False, init=False, repr=False)
 class EstimatedMDP(MDP):
     """An MDP that records how many observations each of its rows was estimated from."""
 
-    coverage: pd.DataFrame
+    coverage: pd.DataFrame = field(kw_only=True)
     """See `coverage`."""
+
+
+class _Outcomes(NamedTuple):
+    """The outcomes of some pools, and the moves that each stands for in every pair of its pool."""
+
+    counts: Floats
+    pool: Ints
+    outcome: Ints
+    """Of each move, whose pair and next state follow."""
+    pair: Ints
+    reached: Ints
+
+    def joined(self, other: _Outcomes) -> _Outcomes:
+        other = other._replace(outcome=other.outcome + len(self.counts))
+        return _Outcomes(*map(np.concatenate, zip(self, other, strict=True)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,8 +62,13 @@ class _Tally:
     states: Labels
     actions: Labels
     terminal: Mask
-    outcomes: Sparse
-    """Counts of next states for each pair, after pooling."""
+    seen: Sparse
+    """Counts of next states for each pair."""
+    variances: Sparse
+    """Of those counts."""
+    outcomes: _Outcomes
+    pooled: Sparse
+    """The counts after pooling."""
     table: pd.DataFrame
     """Indexed by s·A + a."""
 
@@ -79,6 +101,8 @@ def estimate_mdp(
     unseen: str = "error",
 ) -> EstimatedMDP:
     """Transition probabilities as observed frequencies, over the states and actions of the log.
+
+    The model keeps the counts, from which `fit` estimates its transitions along with the weights.
 
     Parameters
     ----------
@@ -120,9 +144,9 @@ def estimate_mdp(
         if needed.any():
             _refuse(tally, empty[needed], "stay (they were taken, or their state has no other)")
     staying = sparse.coo_array(
-        (np.ones(len(empty)), (empty, empty // n_actions)), tally.outcomes.shape
+        (np.ones(len(empty)), (empty, empty // n_actions)), tally.pooled.shape
     )
-    matrix = csr(tally.outcomes + staying)
+    matrix = csr(tally.pooled + staying)
     matrix.data /= matrix.sum(axis=1)[entry_rows(matrix)]
     mdp = EstimatedMDP(
         unstack(matrix),
@@ -134,8 +158,31 @@ def estimate_mdp(
         start=np.pad(log.start(), (0, n_states - len(log.states))),
     )
     table.loc[empty, "source"] = UNSEEN[unseen]
-    mdp._set(coverage=table.reset_index(drop=True))
+    mdp._set(coverage=table.reset_index(drop=True), evidence=_evidence(tally, mdp.matrix))
     return mdp
+
+
+def _evidence(tally: _Tally, matrix: Sparse) -> MoveCounts | None:
+    """The counts of the pools with several outcomes, placed in the model's matrix."""
+    found, n_states, rows = tally.outcomes, matrix.shape[1], entry_rows(matrix)
+    if not len(kept := np.flatnonzero(np.bincount(found.pool)[found.pool] > 1)):
+        return None
+    keys = found.pair.astype(np.int64) * n_states + found.reached
+    entry = np.searchsorted(rows * n_states + matrix.indices, keys)
+    moves = np.ones(len(entry)), (entry, found.outcome)
+    placing = csr(csr(sparse.coo_array(moves, (matrix.nnz, len(found.pool))))[:, kept])
+    seen = np.column_stack([x[rows, matrix.indices] for x in (tally.seen, tally.variances)])
+    causes = np.diff(placing.indptr)
+    own = placing.T @ (seen * (causes == 1)[:, None])
+    # A shift that shows only where others land on the same state gets half a move of its own, so
+    # that its likeliest probability is above 0.
+    least = seen[seen[:, 0] > 0].min(axis=0)
+    own[own[:, 0] == 0] = least / 2
+    shared = np.flatnonzero((causes > 1) & (seen[:, 0] > 0))
+    explains = csr(sparse.vstack([sparse.eye_array(len(kept)), placing[shared]]))
+    pool, counts = np.unique(found.pool[kept], return_inverse=True)[1], found.counts[kept]
+    frequencies = counts / np.bincount(pool, counts)[pool]
+    return MoveCounts(frequencies, pool, placing, explains, *np.vstack([own, seen[shared]]).T)
 
 
 def _refuse(tally: _Tally, pairs: Ints, choices: str) -> None:
@@ -163,12 +210,17 @@ def _tally(log: Log, pool: Pool) -> _Tally:
     known = log.acted & (reached != ABSENT) & (log.weight > 0)
     pair, reached = log.pairs[known], reached[known]
     times = log.weight[known].astype(float)
-    seen = csr(sparse.coo_array((times, (pair, reached)), (n_pairs, n_states)))
+    # A whole weight counts repeats, and a fractional one multiplies a single observation.
+    seen, variances = (
+        csr(sparse.coo_array((x, (pair, reached)), (n_pairs, n_states)))
+        for x in (times, times**2 if log.weight.dtype.kind == "f" else times)
+    )
 
     acting = np.flatnonzero(np.repeat(~terminal, n_actions))
     group, shifting = _pools(pool, states, log.actions, acting)
-    members = selector(group, int(group.max()) + 1)
-    pooled = csr(members.T @ seen)
+    by_state = ~np.isin(np.arange(n_pairs) % n_actions, shifting)
+    pooled = csr(selector(group, int(group.max()) + 1, by_state).T @ seen)
+    pooled.eliminate_zeros()
     # Every member of a pool gets a row with all of the pool's next states.
     entries = int(np.diff(pooled.indptr)[group].sum(dtype=np.int64))
     require_memory(
@@ -176,11 +228,15 @@ def _tally(log: Log, pool: Pool) -> _Tally:
         f"the pooled model, with {entries:,} transition probabilities,",
         "Make the pools smaller, put the states into wider bins, or use more memory",
     )
-    outcomes = csr(members @ pooled)
+    numbered = sparse.csr_array((np.arange(pooled.nnz), pooled.indices, pooled.indptr), pooled.shape)
+    moves = numbered[group].tocoo()
+    outcomes = _Outcomes(pooled.data, entry_rows(pooled), moves.data, moves.row, moves.col)
     for action in shifting:
-        outcomes = _shifted(outcomes, action, states, terminal, log.actions)
+        outcomes = outcomes.joined(_shifts(seen, action, states, terminal, log.actions))
+    places = outcomes.pair, outcomes.reached
+    pooled = csr(sparse.coo_array((outcomes.counts[outcomes.outcome], places), seen.shape))
     own, evidence = (
-        np.asarray(m.sum(axis=1)).round(9).astype(taken.dtype)[acting] for m in (seen, outcomes)
+        np.asarray(m.sum(axis=1)).round(9).astype(taken.dtype)[acting] for m in (seen, pooled)
     )
     s, a = np.divmod(acting, n_actions)
     columns = {
@@ -191,7 +247,8 @@ def _tally(log: Log, pool: Pool) -> _Tally:
         "evidence": evidence,
         "source": np.select([evidence == 0, evidence > own], ["unseen", "pooled"], "observed"),
     }
-    return _Tally(states, log.actions, terminal, outcomes, pd.DataFrame(columns, acting))
+    table = pd.DataFrame(columns, acting)
+    return _Tally(states, log.actions, terminal, seen, variances, outcomes, pooled, table)
 
 
 def _endings(log: Log, acted: Mask) -> tuple[Labels, Mask, Ints]:
@@ -241,9 +298,9 @@ def _pools(pool: Pool, states: Labels, actions: Labels, acting: Ints) -> tuple[I
     return group, shifting
 
 
-def _shifted(
-    outcomes: Sparse, action: int, states: Labels, terminal: Mask, actions: Labels
-) -> Sparse:
+def _shifts(
+    seen: Sparse, action: int, states: Labels, terminal: Mask, actions: Labels
+) -> _Outcomes:
     """Apply each change that the action made anywhere to every state, rounded to the nearest."""
     live = np.flatnonzero(~terminal)
     level = np.zeros(len(states))
@@ -255,7 +312,7 @@ def _shifted(
             f"{states[s]!r}"
         )
     live = live[np.argsort(level[live])]
-    entries = outcomes.tocoo()
+    entries = seen.tocoo()
     own = entries.row % len(actions) == action
     source, target = entries.row[own] // len(actions), entries.col[own]
     # A move to a terminal state is not shifted: it has the same target from every state.
@@ -270,12 +327,10 @@ def _shifted(
     midpoints = (level[live][1:] + level[live][:-1]) / 2
     landing = live[np.searchsorted(midpoints, level[live, None] + kinds[:, 0])]
     landing = np.where(kinds[:, 1] == ABSENT, landing, kinds[:, 1].astype(int))
-    rows = np.r_[entries.row[~own], np.repeat(live * len(actions) + action, len(kinds))]
-    counts = np.r_[
-        entries.data[~own], np.tile(np.bincount(kind.ravel(), entries.data[own]), len(live))
-    ]
-    return csr(
-        sparse.coo_array(
-            (counts, (rows, np.r_[entries.col[~own], landing.ravel()])), outcomes.shape
-        )
+    return _Outcomes(
+        np.bincount(kind.ravel(), entries.data[own]),
+        np.full(len(kinds), seen.shape[0] + action),
+        np.tile(np.arange(len(kinds)), len(live)),
+        np.repeat(live * len(actions) + action, len(kinds)),
+        landing.ravel(),
     )
