@@ -14,6 +14,11 @@ intercept acts as a feature of ones, and the discount as the feature PV. Without
 where u = (I − γP_π)⁻ᵀ(nₛ − γPᵀn). With mistakes, n counts only the share r = (1 − ε)π / p of each
 decision that was deliberate, and the Hessian loses the missing information about which those were.
 
+Derivatives in ε are taken in η = −log(1 − ε), which is about ε near 0. With q = uniform,
+
+    s = ∂ log p / ∂η = (1 − ε)(q − π) / p
+    ∂² loss / ∂η² = Σ n·s(s + 1)        ∂² loss / ∂η∂θ = Σ n·rA(s + 1)
+
 Under the average, V(s) + g stands for V(s), and the linear system is that of `bellman.py`. There
 and at γ = 1, some parameters give no values.
 """
@@ -28,6 +33,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 from scipy.special import logit as log_odds
 
 from irl_opt.errors import InputError, SolverError
@@ -182,30 +188,45 @@ class Logit(ABC):
 
     def gradient(self, shares: Floats) -> Floats:
         """The slope of the loss in every parameter but the discount, at the cost of one solve."""
-        deliberate = shares * self.deliberate
-        weights, intercept = self._reward_slopes(deliberate)
-        mistakes = deliberate.sum() - (1 - self.mistake_rate) * shares.sum()
+        weights, intercept = self._reward_slopes(shares * self.deliberate)
+        mistakes = -np.vdot(shares, self.rate_scores)
         return self.layout.vector(weights=weights, intercept=intercept, mistakes=mistakes)
+
+    @cached_property
+    def rate_scores(self) -> Floats:
+        """s, or zeros for a model without mistakes."""
+        scores = np.zeros(self.allowed.shape)
+        if self.mistake_rate:
+            np.divide(self.uniform - self.policy, self.choices, out=scores, where=self.allowed)
+        return scores * float(expit(-self.parameters.mistake_log_odds))
+
+    def rate_coupling(self, shares: Floats) -> Floats:
+        """The weight of each advantage in the Hessian's row for η."""
+        return np.asarray(shares * self.deliberate * (self.rate_scores + 1))
 
     def scores(self, columns: Ints, advantages: Floats) -> Floats:
         """Rows×A×columns: the slope of log p."""
         if not self.mistake_rate:
             return advantages
-        r = self.deliberate[:, :, None]
-        return np.where(self._is_mistakes(columns), 1 - self.mistake_rate - r, r * advantages)
+        scores = self.deliberate[:, :, None] * advantages
+        scores[:, :, columns == self.layout.mistakes] += self.rate_scores[:, :, None]
+        return scores
 
     def hessian(self, columns: Ints, advantages: Floats, shares: Floats) -> Floats:
         """The curvature of the loss, in any parameters but the discount."""
-        r, rate = self.deliberate, self.mistake_rate
+        r = self.deliberate
         hessian = self._curvature(columns, advantages, shares * r)
-        if rate:
-            mistakes = self._is_mistakes(columns)
-            hessian += np.diag(mistakes * rate * (1 - rate) * shares.sum())
-            hessian -= gram(advantages - mistakes, shares * r * (1 - r))
+        if self.mistake_rate:
+            hessian -= gram(advantages, shares * r * (1 - r))
+        for i in np.flatnonzero(columns == self.layout.mistakes):
+            row = np.einsum("sa,sak->k", self.rate_coupling(shares), advantages)
+            row[i] = np.vdot(shares, self.rate_scores * (self.rate_scores + 1))
+            hessian[i] = hessian[:, i] = row
         return hessian
 
-    def _is_mistakes(self, columns: Ints) -> Floats:
-        return np.asarray(columns == self.layout.mistakes, float)
+    def per_log_odds(self, columns: Ints) -> Floats:
+        """The factors that turn slopes in η into slopes in the log odds, which `Parameters` has."""
+        return np.where(columns == self.layout.mistakes, self.mistake_rate, 1.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -257,7 +278,7 @@ class GeneralLogit(Logit):
 
     def advantages(self, columns: Ints) -> Floats:
         mdp, chain = self.features.mdp, self.chain
-        own = self._direct_effects(columns)
+        own = self.direct_effects(columns)
         collected = np.asarray(chain.mixer @ own.reshape(mdp.allowed.size, -1))
         values = chain.solve(collected)
         # One step of refinement, since pivoting spreads the rounding of huge values to all states.
@@ -274,16 +295,16 @@ class GeneralLogit(Logit):
 
     def _reward_slopes(self, shares: Floats) -> tuple[Floats, float]:
         features, mdp = self.features.centred, self.features.mdp
-        adjoint = self._adjoint(shares)
+        adjoint = self.adjoint(shares)
         by_state = adjoint - shares.sum(axis=1)
         by_pair = adjoint @ self.chain.mixer - shares.ravel()
         weights = (by_pair if features.per_action else by_state) @ features.matrix
         return weights, float(by_state @ ~mdp.terminal)
 
     def _curvature(self, columns: Ints, advantages: Floats, shares: Floats) -> Floats:
-        return gram(advantages, self._adjoint(shares)[:, None] * self.policy)
+        return gram(advantages, self.adjoint(shares)[:, None] * self.policy)
 
-    def _adjoint(self, shares: Floats) -> Floats:
+    def adjoint(self, shares: Floats) -> Floats:
         """u: how much each state's value counts in the loss."""
         mdp = self.features.mdp
         arrivals = shares.ravel() @ mdp.matrix
@@ -292,7 +313,7 @@ class GeneralLogit(Logit):
         direct += shares.sum() * self.chain.system.gain_gradient
         return np.asarray(self.chain.solve(direct, transposed=True))
 
-    def _direct_effects(self, columns: Ints) -> Floats:
+    def direct_effects(self, columns: Ints) -> Floats:
         """S×A×columns: what a unit of each parameter adds to Q while V stays as it is."""
         features, mdp = self.features.centred, self.features.mdp
         own = np.zeros((*mdp.shape, len(columns)))

@@ -1,12 +1,8 @@
 """The negative log-likelihood of some decisions, as a function of one vector for an optimiser.
 
-That vector holds the mistake rate ε as η = −log(1 − ε), which is about ε near 0. The log odds
-would not do: the slope in them vanishes as ε nears 0, so that every tiny rate would look optimal.
-Nor would ε, since one step could then reach ε = 1, where the weights have no gradient. With u the
-probability of an action in a mistake, θ the other parameters, and the notation of `likelihood.py`,
-
-    s = ∂ log p / ∂η = (1 − ε)(u − π) / p
-    ∂² loss / ∂η² = Σ n·s(s + 1)        ∂² loss / ∂η∂θ = Σ n·rA(s + 1)
+That vector holds the mistake rate ε as η = −log(1 − ε). The log odds would not do: the slope in them
+vanishes as ε nears 0, so that every tiny rate would look optimal. Nor would ε, since one step could
+then reach ε = 1, where the weights have no gradient.
 """
 
 from __future__ import annotations
@@ -17,6 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from irl_opt.logit.likelihood import Logit, NoValuesError
+from irl_opt.logit.parameters import Parameters
 from irl_opt.numerics.arrays import Floats, Ints
 from irl_opt.numerics.tolerances import IMPOSSIBLE_TOL
 
@@ -43,13 +40,16 @@ class LogitLoss:
 
     def at(self, point: Floats) -> LogitLoss | None:
         """At another point, or None if the expert has no values there."""
+        try:
+            return LogitLoss(self.logit.at(self._parameters(point)), self.shares, point)
+        except NoValuesError:
+            return None
+
+    def _parameters(self, point: Floats) -> Parameters:
         layout, vector = self.logit.layout, point.copy()
         eta = point[layout.mistakes]
         vector[layout.mistakes] = np.log(np.expm1(eta)) if eta else -np.inf
-        try:
-            return LogitLoss(self.logit.at_vector(vector), self.shares, point)
-        except NoValuesError:
-            return None
+        return layout.parameters(vector)
 
     @cached_property
     def value(self) -> float:
@@ -59,26 +59,16 @@ class LogitLoss:
     @cached_property
     def gradient(self) -> Floats:
         """In every entry but the discount, at the cost of one solve."""
-        gradient = self.logit.gradient(self.shares)
-        gradient[self.logit.layout.mistakes] = -np.vdot(self.shares, self._rate_scores)
-        return gradient
+        return self.logit.gradient(self.shares)
 
     def derivatives(self, columns: Ints) -> tuple[Floats, Floats, Floats]:
         """The gradient, the Hessian and the scales of some entries, none of them the discount."""
         logit, shares = self.logit, self.shares
-        advantages, deliberate = logit.advantages(columns), shares * logit.deliberate
-        gradient = -np.einsum("sa,sak->k", deliberate, advantages)
-        hessian = logit.hessian(columns, advantages, shares)
+        advantages = logit.advantages(columns)
+        gradient = -np.einsum("sa,sak->k", shares, logit.scores(columns, advantages))
         scales = self._scales(columns, advantages)
-        for i in np.flatnonzero(columns == logit.layout.mistakes):
-            scores = self._rate_scores
-            hessian[i] = hessian[:, i] = np.einsum(
-                "sa,sak->k", deliberate * (scores + 1), advantages
-            )
-            hessian[i, i] = np.vdot(shares, scores * (scores + 1))
-            gradient[i] = -np.vdot(shares, scores)
-            scales[i] = self._rate_scale
-        return gradient, hessian, scales
+        scales[columns == logit.layout.mistakes] = self._rate_scale
+        return gradient, logit.hessian(columns, advantages, shares), scales
 
     def rough_scales(self) -> Floats:
         """About the root of each entry's information, from a few solves whatever their number.
@@ -108,15 +98,7 @@ class LogitLoss:
         predicted = self.shares.sum(axis=1, keepdims=True) * probabilities
         return np.asarray((self.shares + predicted) / 2)
 
-    @cached_property
-    def _rate_scores(self) -> Floats:
-        """s, or zeros for a model without mistakes."""
-        logit, scores = self.logit, np.zeros(self.shares.shape)
-        if logit.mistake_rate:
-            np.divide(logit.uniform - logit.policy, logit.choices, out=scores, where=logit.allowed)
-        return scores * float(np.exp(-self.point[logit.layout.mistakes]))
-
     @property
     def _rate_scale(self) -> float:
         """The root of η's information, but enough that a step of a few scales keeps ε moderate."""
-        return max(float(np.sqrt(np.vdot(self.shares, self._rate_scores**2))), 4.0)
+        return max(float(np.sqrt(np.vdot(self.shares, self.logit.rate_scores**2))), 4.0)

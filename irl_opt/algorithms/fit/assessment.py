@@ -11,7 +11,7 @@ from typing import get_args
 import numpy as np
 import pandas as pd
 
-from irl_opt.algorithms.fit.covariance import Errors
+from irl_opt.algorithms.fit.covariance import NO_MISTAKE, Errors
 from irl_opt.algorithms.fit.diagnostics import (
     DiscountTest,
     SpreadTest,
@@ -20,8 +20,9 @@ from irl_opt.algorithms.fit.diagnostics import (
     spread_test,
 )
 from irl_opt.algorithms.fit.estimates import Fitted
-from irl_opt.algorithms.fit.identification import directions
+from irl_opt.algorithms.fit.mistakes import Misfit, deviances
 from irl_opt.algorithms.fit.uncertainty import (
+    ALL_MISTAKES,
     SEPARATED,
     Analytic,
     Resampled,
@@ -40,6 +41,8 @@ SAMPLES = 1000
 """The rows of `samples`, where there is no bootstrap."""
 WORST = 10
 """The rows of `worst`."""
+INTERCEPT = "(intercept)"
+"""Its name among those of the weights."""
 FIXED = "fixed by the side constraints"
 WIDENED = "widened: a few of the decisions may be mistakes"
 ANY_DISCOUNT = "every discount fits"
@@ -96,9 +99,13 @@ class Assessment(Result):
 
     @property
     def other_parameters(self) -> pd.DataFrame:
-        """The same for the intercept, the mistake rate and the discount, where estimated."""
+        """The same for the intercept, the mistake rate and the discount, where estimated.
+
+        An intercept that is confounded with some weights is listed too.
+        """
         found, others = self._distribution.maximum, self._logit.layout.others
-        estimated = [found.fitter.intercept, found.fitter.mistakes, found.profile is not None]
+        intercept = found.fitter.intercept or any(INTERCEPT in x for x in self.confounded)
+        estimated = [intercept, found.fitter.mistakes, found.profile is not None]
         table = self._table.iloc[others].set_axis(pd.Index(OTHER_NAMES, name="name"))
         return table[estimated].rename(columns={"weight": "value"})
 
@@ -144,11 +151,27 @@ class Assessment(Result):
     def confounded(self) -> tuple[tuple[Hashable, ...], ...]:
         """Sets of weights that can change together without changing an observed choice.
 
-        A weight that stands alone has no effect. With over 1,000 weights this is not examined.
+        A weight that stands alone has no effect. A set may hold "(intercept)". With over 1,000
+        weights this is not examined.
         """
-        names = self.fit.features.names
-        sets = (group[group < len(names)] for group in self._confounded)
-        return tuple(names.pick(group) for group in sets if len(group))
+        names = [*self.fit.features.names, *(f"({name})" for name in OTHER_NAMES)]
+        sets = (group for group in self._confounded if group.min() < len(self.fit.weights))
+        return tuple(tuple(names[i] for i in group) for group in sets)
+
+    @property
+    def misfit(self) -> Misfit | None:
+        """The rate of mistakes that `fit` declined, because the decisions are not like strays."""
+        return self.fit.uncertainty.maximum.misfit
+
+    @property
+    def misses(self) -> pd.DataFrame:
+        """The ten pairs that were `taken` most clearly more often than the fit `expected`."""
+        rates = self.rates
+        visits = self.fit.decisions.counts().sum(axis=1)[np.nonzero(self._observed)[0]]
+        taken, expected = (rates[name].to_numpy() * visits for name in ("observed", "fitted"))
+        excess = pd.Series(deviances(taken, expected.clip(1e-300)))[taken > expected]
+        table = rates.drop(columns=["observed", "fitted"]).assign(taken=taken, expected=expected)
+        return table.loc[excess.nlargest(WORST).index].reset_index(drop=True)
 
     @property
     def episodes(self) -> pd.DataFrame:
@@ -220,7 +243,8 @@ class Assessment(Result):
         values = layout.with_rates(self._logit.parameters.vector)
         figures = self._distribution.table()
         notes, identified = self._notes(figures), np.ones(len(values), bool)
-        if self.no_intervals == SEPARATED or not self._distribution.maximum.fitter.hessian_fits:
+        examined = self._distribution.maximum.fitter.hessian_fits
+        if self.no_intervals in (SEPARATED, ALL_MISTAKES) or not examined:
             identified[:] = False
         for group in self._confounded:
             identified[group] = False
@@ -250,7 +274,7 @@ class Assessment(Result):
                 at_end = np.isclose(figures[layout.discount, :2], searched, rtol=1e-9)
                 if at_end.any():
                     notes[layout.discount] = ANY_DISCOUNT if at_end.all() else OPEN_ENDED
-            if fit.mistake_rate * fit.decisions.counts().sum() < 0.01:
+            if fit.mistake_rate * fit.decisions.counts().sum() < NO_MISTAKE:
                 notes[layout.mistakes] = "no interval: the rate is 0, at the end of its range"
         else:
             notes[low >= high] = "no interval: every resample gives this value"
@@ -286,8 +310,9 @@ def assess(
     scores, confounded = found.scores, []
     if scores:
         confounded = scores.directions.confounded
-    elif fitter.hessian_fits:
-        confounded = directions(fitter, logit, decisions.counts(), every_action=True).confounded
+    if not scores or (fitted.intercept_in_doubt and decisions.mdp.terminal.any()):
+        directions = found.maximum.open_directions(decisions.counts())
+        confounded = directions.confounded if directions else []
     return Assessment(
         fit,
         errors,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pandas as pd
 
@@ -14,7 +14,7 @@ from irl_opt.logit.route_logit import logit_of
 from irl_opt.model.features import Features, as_features
 from irl_opt.model.labels.names import listing
 from irl_opt.model.mdp import MDP, as_mdp
-from irl_opt.numerics.arrays import Floats
+from irl_opt.numerics.arrays import Floats, Sparse
 from irl_opt.runtime.arguments import number
 from irl_opt.types import Discount, FeaturesLike
 
@@ -33,12 +33,16 @@ class Chooser:
         The share of decisions that are drawn at random from the allowed actions.
     discount
         The expert's own, or None to take that of the MDP.
+    transitions
+        In a draw of a fit that estimated the transitions, those that go with these weights, with
+        the entries of the fit's `mdp.matrix`. Otherwise None.
     """
 
     weights: pd.Series[float]
     intercept: float = 0.0
     mistake_rate: float = 0.0
     discount: Discount | None = None
+    transitions: Sparse | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         number(self.intercept, "the intercept")

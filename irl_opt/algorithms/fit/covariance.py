@@ -10,25 +10,44 @@ estimate's covariance is
 Clustered intervals use Student's t on G − 1 degrees of freedom. G is the effective number of
 episodes, 1 / Σ hₑ², where hₑ is the share of the information about the quantity that episode e
 holds. So a few long episodes among many short ones count as few.
+
+Where the transitions are estimated too, every slope is taken along the path on which they stay the
+likeliest. The observed moves then have scores as well, and count as independent of each other.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from irl_opt.algorithms.fit.descent import Fitter
 from irl_opt.algorithms.fit.directions import Directions
 from irl_opt.algorithms.fit.identification import directions
-from irl_opt.logit.likelihood import Logit, gram
+from irl_opt.logit.coupling import Coupling
+from irl_opt.logit.likelihood import GeneralLogit, Logit
 from irl_opt.model.logs.decisions import Decisions
 from irl_opt.numerics.arrays import Floats, Ints, Mask
 
 Errors: TypeAlias = Literal["clustered", "hessian", "bhhh", "bootstrap"]
 """How standard errors are found."""
+
+
+NO_MISTAKE = 0.01
+"""A fit that takes fewer decisions than this for mistakes has its rate at the bound of 0."""
+
+
+class Slopes(NamedTuple):
+    """In some parameters, which are the last axis of each array."""
+
+    by_pair: Floats
+    """S×A: of the log probability of each choice."""
+    by_move: Floats
+    """Of that of each kind of observed move. It has no rows where the transitions are known."""
+    probabilities: Floats
+    """Of the likeliest probabilities of the outcomes, likewise."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,27 +56,59 @@ class Scores:
 
     logit: Logit
     decisions: Decisions
+    coupling: Coupling | None
     directions: Directions
-    by_pair: Floats
-    """S×A×parameters."""
+    slopes: Slopes
     hessian: Floats
 
     @classmethod
     def of(cls, fitter: Fitter, logit: Logit, decisions: Decisions) -> Scores:
-        counts = decisions.counts()
+        counts, coupling = decisions.counts(), None
+        if logit.mistake_rate * counts.sum() < NO_MISTAKE:
+            fitter = replace(fitter, mistakes=False)  # The log odds of 0 have no standard error.
+        if fitter.moves:
+            assert isinstance(logit, GeneralLogit)
+            coupling = Coupling(fitter.moves, logit, counts)
         found = directions(fitter, logit, counts)
-        advantages = logit.advantages(found.columns)
-        hessian = logit.hessian(found.columns, advantages, counts)
-        return cls(logit, decisions, found, logit.scores(found.columns, advantages), hessian)
+        return cls(
+            logit, decisions, coupling, found, *_derive(logit, coupling, found.columns, counts)
+        )
 
     @property
     def columns(self) -> Ints:
         return self.directions.columns
 
+    @property
+    def by_pair(self) -> Floats:
+        return self.slopes.by_pair
+
+    @cached_property
+    def of_discount(self) -> Slopes:
+        column = np.array([self.logit.layout.discount])
+        return _derive(self.logit, self.coupling, column, self.decisions.counts())[0]
+
+    def total(self, slopes: Slopes) -> Floats:
+        """The slope of the whole log-likelihood."""
+        by_choice = np.einsum("sa,sak->k", self.decisions.counts(), slopes.by_pair)
+        moves = self.coupling.moves.evidence.counts if self.coupling else np.zeros(0)
+        return np.asarray(by_choice + moves @ slopes.by_move)
+
+    def products(self, left: Slopes, right: Slopes, counts: Floats) -> Floats:
+        """The sums of the scores' products, over the moves and over these counts of decisions."""
+        moves = self.coupling.moves.evidence.counts if self.coupling else np.zeros(0)
+        seen = counts > 0
+        by_choice = (left.by_pair[seen].T * counts[seen]) @ right.by_pair[seen]
+        return np.asarray(by_choice + (left.by_move.T * moves) @ right.by_move)
+
+    def move_variance(self, by_move: Floats) -> Floats:
+        """The covariance of the moves' total scores."""
+        variances = self.coupling.moves.evidence.variances if self.coupling else np.zeros(0)
+        return np.asarray((by_move.T * variances) @ by_move)
+
     @cached_property
     def inverse_information(self) -> Floats | None:
         """Of Fisher's information: the scores' covariance, summed over the decisions' states."""
-        return self.inverse(gram(self.by_pair, self.expected))
+        return self.inverse(self.products(self.slopes, self.slopes, self.expected))
 
     @property
     def expected(self) -> Floats:
@@ -94,6 +145,21 @@ class Scores:
         return np.asarray(1 / squares.clip(1 / self.decisions.n_clusters))
 
 
+def _derive(
+    logit: Logit, coupling: Coupling | None, columns: Ints, counts: Floats
+) -> tuple[Slopes, Floats]:
+    """The slopes and the Hessian, with the mistake rate as its log odds."""
+    advantages, factors = logit.advantages(columns), logit.per_log_odds(columns)
+    hessian = logit.hessian(columns, advantages, counts)
+    by_move = probabilities = np.zeros((0, len(columns)))
+    if coupling:
+        response = coupling.response(columns)
+        advantages, hessian = advantages + response.advantages, hessian + response.hessian
+        by_move, probabilities = response.move_scores, response.probabilities
+    slopes = (x * factors for x in (logit.scores(columns, advantages), by_move, probabilities))
+    return Slopes(*slopes), hessian * np.outer(factors, factors)
+
+
 @dataclass(frozen=True, eq=False)
 class Covariance:
     """Of the estimated parameters, in the order of `scores.columns`."""
@@ -109,7 +175,9 @@ class Covariance:
     def of(cls, scores: Scores, errors: Errors) -> Covariance | None:
         """None where the likelihood is not curved in every direction."""
         if errors == "bhhh":
-            bread = scores.inverse(gram(scores.by_pair, scores.decisions.counts()))
+            bread = scores.inverse(
+                scores.products(scores.slopes, scores.slopes, scores.decisions.counts())
+            )
         elif (bread := scores.inverse(scores.hessian)) is None:
             # Against a bound, the loss need not curve upwards.
             bread = scores.inverse_information
@@ -121,6 +189,7 @@ class Covariance:
         n = scores.effective_clusters(influence)
         by_cluster, count = scores.by_cluster(influence), scores.decisions.n_clusters
         sandwich = by_cluster.T @ by_cluster * count / (count - 1)
+        sandwich += scores.move_variance(scores.slopes.by_move @ bread)
         clustered = (n >= 2) & (sandwich.diagonal() >= 1e-4 * bread.diagonal())
         both, neither = np.outer(clustered, clustered), np.outer(~clustered, ~clustered)
         return cls(scores, bread, sandwich * both + bread * neither, clustered)

@@ -20,8 +20,10 @@ from irl_opt.algorithms.fit.optimiser.quasi_newton import quasi_newton
 from irl_opt.algorithms.fit.programs import last_program, with_auxiliary_variables
 from irl_opt.language.constraint import Constraint
 from irl_opt.language.region import Region
+from irl_opt.logit.joint import JointLoss
 from irl_opt.logit.likelihood import GeneralLogit, Logit, likeliest
 from irl_opt.logit.loss import LogitLoss
+from irl_opt.logit.moves import Moves
 from irl_opt.logit.parameters import Layout, Parameters
 from irl_opt.logit.route_logit import Routes
 from irl_opt.model.features import Features
@@ -73,6 +75,8 @@ class Fitter:
     """Whether each is estimated. Otherwise it keeps the value that it has at the start."""
     routes: Routes | None = None
     """Where the model for route choice applies. Counts then have rows only for its states."""
+    moves: Moves | None = None
+    """Where the transitions are estimated too. Otherwise they stay as they are at the start."""
 
     def logit(self, parameters: Parameters) -> Logit:
         """The expert of these parameters, or a `NoValuesError`."""
@@ -121,6 +125,8 @@ class Fitter:
         """
         total = float(counts.sum())
         first = Search(LogitLoss.of(start, counts / total))
+        if self.moves:
+            first = Search(JointLoss.around(self.moves, start, counts, slack * rough))
         objective = self._objective(l1, slack / total * rough)
         search, separated = self._minimise(objective, first, max_rounds), False
         if not rough and not l1:

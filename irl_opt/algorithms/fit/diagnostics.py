@@ -7,8 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtrc, stdtr
 
-from irl_opt.algorithms.fit.covariance import Scores
-from irl_opt.numerics.arrays import Floats
+from irl_opt.algorithms.fit.covariance import Scores, Slopes
 
 SIGNIFICANCE = 0.005
 """The p-value under which the data clearly reject an assumption."""
@@ -69,21 +68,21 @@ class SpreadTest:
 
 def discount_test(scores: Scores) -> DiscountTest | None:
     """None where the weights can mimic any other discount, or the discount changes no choice."""
-    logit, counts, expected = scores.logit, scores.decisions.counts(), scores.expected
+    logit, expected = scores.logit, scores.expected
     if (inverse := scores.inverse_information) is None:
         return None
-    column = np.array([logit.layout.discount])
-    own = logit.scores(column, logit.advantages(column))
-    shared = np.einsum("sa,sak->k", expected * own[:, :, 0], scores.by_pair)
-    residual = own - (scores.by_pair @ (inverse @ shared))[:, :, None]
-    variance = float(np.vdot(expected, residual**2))
-    if variance <= 1e-14 * np.vdot(expected, own**2):
+    own = scores.of_discount
+    mimicking = inverse @ scores.products(scores.slopes, own, expected)
+    residual = Slopes(*(x - y @ mimicking for x, y in zip(own, scores.slopes, strict=True)))
+    variance = scores.products(residual, residual, expected).item()
+    if variance <= 1e-14 * scores.products(own, own, expected).item():
         return None
-    slope = float(np.vdot(counts, residual))
-    n = max(float(scores.effective_clusters(residual)[0]), 2.0)
+    slope = scores.total(residual).item()
+    n = max(float(scores.effective_clusters(residual.by_pair)[0]), 2.0)
     if logit.parameters.discount == (1 if slope > 0 else 0):
         slope = 0.0  # No discount lies on that side.
-    clustered = max(float((scores.by_cluster(residual) ** 2).sum()) * n / (n - 1), 1e-4 * variance)
+    clustered = float((scores.by_cluster(residual.by_pair) ** 2).sum()) * n / (n - 1)
+    clustered = max(clustered + scores.move_variance(residual.by_move).item(), 1e-4 * variance)
     p_value = max(
         chdtrc(1, slope**2 / variance), 2 * stdtr(n - 1, -abs(slope) / np.sqrt(clustered))
     )
@@ -117,6 +116,6 @@ def constraints_are_rejected(scores: Scores) -> bool:
     """Whether the likelihood clearly rises beyond an inequality that binds: the score test."""
     if (inverse := scores.inverse_information) is None:
         return False
-    slope: Floats = np.einsum("sa,sak->k", scores.decisions.counts(), scores.by_pair)
+    slope = scores.total(scores.slopes)
     slope[scores.columns == scores.logit.layout.mistakes] = 0.0
     return bool(chdtrc(max(len(slope), 1), slope @ inverse @ slope) < SIGNIFICANCE)

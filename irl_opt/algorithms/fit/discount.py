@@ -97,6 +97,6 @@ def _start_at(fitter: Fitter, near: Logit, discount: float, counts: Floats) -> L
     if not near.mistake_rate:
         return moved
     deliberate = counts.sum(axis=1, keepdims=True) * near.policy
-    plain = replace(fitter, mistakes=False)
+    plain = replace(fitter, mistakes=False, moves=None)
     imitation = plain.fit(deliberate, 0.0, moved.with_mistake_rate(0.0), rough=True).logit
     return imitation.with_mistake_rate(near.mistake_rate)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -21,10 +22,12 @@ from irl_opt.algorithms.inference.uncertainty import (
 from irl_opt.errors import InputError, SolverError
 from irl_opt.language.constraint import Constraint
 from irl_opt.logit.likelihood import GeneralLogit, Logit, NoValuesError
+from irl_opt.logit.moves import probabilities_of
 from irl_opt.logit.parameters import Parameters
 from irl_opt.logit.route_logit import RouteLogit
 from irl_opt.model.features import Features
 from irl_opt.model.logs.decisions import Decisions
+from irl_opt.model.mdp import MDP
 from irl_opt.numerics.arrays import Floats
 from irl_opt.numerics.tolerances import ROUNDING
 from irl_opt.runtime.call import current_call
@@ -44,42 +47,70 @@ class LikelyChoosers(Uncertainty):
     decisions: Decisions
 
     @property
+    def given(self) -> MDP:
+        """The model that `fit` was given, before it estimated any transitions."""
+        return self.maximum.fitter.features.mdp
+
+    @cached_property
+    def confounded(self) -> Floats:
+        """Columns of moves in (weights, intercept) that change no observed choice.
+
+        They keep to the equalities among the side constraints. No draw moves along them.
+        """
+        layout = self.logit.layout
+        if (found := self.maximum.open_directions(self.decisions.counts())) is None:
+            return np.zeros((layout.n_weights + 1, 0))
+        moves = np.zeros((layout.size, found.flat.shape[1]))
+        moves[found.columns] = found.flat / found.units[:, None]
+        moves = moves[np.r_[layout.weights, layout.intercept]]
+        return np.asarray(moves[:, moves.any(axis=0)])
+
+    @property
     def logit(self) -> Logit:
         """The estimate, at the fit's own discount. Its rows are those of the decisions' counts."""
         return self.maximum.descent.logit
 
     def draws(self, n: int, seed: int) -> Draws:
         """See `Fit.draws`."""
-        rows, caveat = self._parameters(n, seed)
-        drawn = list(map(self.logit.layout.parameters, rows))
+        rows, probabilities, caveat = self._parameters(n, seed)
+        drawn = list(zip(map(self.logit.layout.parameters, rows), probabilities, strict=True))
         if not self.logit.features.mdp.criterion.always_has_values:
-            drawn = [parameters for parameters in drawn if _has_values(self.logit, parameters)]
+            drawn = [x for x in drawn if _has_values(self.logit, x[0])]
             if not drawn:
                 raise SolverError("no draw gives the noisy expert values; use a discount below 1")
             if (lost := n - len(drawn)) > NEGLIGIBLE_SHARE * n and not caveat:
                 caveat = f"{lost} of {n} draws were left out, since their experts have no values"
-        return Draws(list(map(self._chooser, drawn)), caveat)
+        return Draws([self._chooser(*x) for x in drawn], caveat)
 
-    def _parameters(self, n: int, seed: int) -> tuple[Floats, str]:
-        """A row for each draw, and the caveat."""
+    def _parameters(self, n: int, seed: int) -> tuple[Floats, Floats, str]:
+        """For each draw its parameters and any estimated probabilities, and the caveat."""
         found = SamplingDistribution.of(self.maximum, self.decisions, None, n, seed)
         if found.method is None:
             rows = np.tile(self.logit.parameters.vector, (n, 1))
-            return rows, "nothing was sampled, so all draws are alike"
+            alike = np.tile(probabilities_of(self.logit), (n, 1))
+            return rows, alike, "nothing was sampled, so all draws are alike"
         if not isinstance(found.method, Resampled):
-            return found.method.draws(n, np.random.default_rng(seed)), found.caveat
+            rows = found.method.draws(n, rng := np.random.default_rng(seed))
+            joint = self.maximum.fitter.moves is not None
+            return (
+                rows,
+                found.method.probabilities(rows, rng) if joint else rows[:, :0],
+                found.caveat,
+            )
         if not len(found.method.rows):
             late = " within the time limit" * current_call().deadline.passed
             raise SolverError(f"no resample had a verified fit{late}, so there are no draws")
-        return found.method.rows, found.caveat
+        return found.method.rows, found.method.probabilities, found.caveat
 
-    def _chooser(self, drawn: Parameters) -> Chooser:
+    def _chooser(self, drawn: Parameters, probabilities: Floats) -> Chooser:
+        moves = self.maximum.fitter.moves
         return replace(
             self.estimate,
             weights=pd.Series(drawn.weights, self.estimate.weights.index, name="weight"),
             intercept=drawn.intercept,
             mistake_rate=min(drawn.mistake_rate, 1 - ROUNDING),  # Large odds round to 1.
             discount=self.estimate.discount if self.maximum.profile is None else drawn.discount,
+            transitions=moves.evidence.entries(self.given.matrix, probabilities) if moves else None,
         )
 
     def rewards(

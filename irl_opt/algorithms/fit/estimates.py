@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
 from irl_opt.algorithms.fit.chooser import Chooser
@@ -41,7 +42,7 @@ class Fitted(Estimate, Inference):
 
     @property
     def features(self) -> Features:
-        """As they were given, on the MDP with its own discount, whichever the expert has."""
+        """On the model of the fit. That keeps its own discount, whichever the expert has."""
         return self._features
 
     @cached_property
@@ -55,8 +56,9 @@ class Fitted(Estimate, Inference):
 
     @property
     def reward(self) -> Floats:
-        """Features × weights, without the intercept: S, or S×A for state-action features."""
-        return self.solution.reward
+        """Features × weights, plus the intercept at each step. S, or S×A if features are."""
+        steps = self.mdp.allowed if self.features.per_action else ~self.mdp.terminal
+        return np.asarray(self.solution.reward + self.intercept * steps)
 
     def to_frame(self) -> pd.DataFrame:
         """Give the reward as a table.
@@ -69,7 +71,9 @@ class Fitted(Estimate, Inference):
         """
         routes = self._maximum.fitter.routes
         by_link = routes.reward_frame(self._logit.weights) if routes else None
-        return self.solution.to_frame() if by_link is None else by_link
+        if by_link is not None:
+            return by_link.assign(reward=by_link["reward"] + self.intercept)
+        return self.mdp.reward_frame(self.reward)
 
     @property
     def policy(self) -> Floats:
@@ -122,12 +126,12 @@ class Fitted(Estimate, Inference):
 
     @property
     def log_likelihood(self) -> float:
-        """Per decision."""
-        return -self._maximum.descent.search.loss.value
+        """Of the choices, per decision."""
+        return -self._logit.loss(self._maximum.descent.search.loss.shares)
 
     @property
     def objective(self) -> float:
-        """What was minimised: the penalty less the log-likelihood."""
+        """What was minimised: the penalty less the log-likelihood, with that of any fitted moves."""
         return self._maximum.descent.objective
 
     @property

@@ -10,10 +10,12 @@ from typing import Literal
 from irl_opt.algorithms.fit.descent import MOST_ROUNDS, Fitter
 from irl_opt.algorithms.fit.result import Fit
 from irl_opt.algorithms.fit.selection import Choices, select
-from irl_opt.errors import InputError, SolverError
+from irl_opt.errors import InputError, SolverError, TooLargeError
 from irl_opt.language.constraint import Constraint
+from irl_opt.logit.moves import Moves, probabilities_of
 from irl_opt.logit.route_logit import Routes
 from irl_opt.lp.registry import SolverLike
+from irl_opt.model.evidence import MoveCounts
 from irl_opt.model.features import Features, as_features
 from irl_opt.model.logs.decisions import as_decisions
 from irl_opt.model.logs.log import Log
@@ -26,6 +28,8 @@ from irl_opt.runtime.progress import Progress
 from irl_opt.types import Discount, FeaturesLike, PolicyLike
 
 MOST_WEIGHTS = 10_000
+MOST_ESTIMATED = 200_000
+"""The entries of a model's matrix that may be fitted along with the weights."""
 FIRST_RATE = 0.05
 """Where an estimate of the mistake rate starts."""
 
@@ -40,6 +44,7 @@ def fit(
     intercept: float | Literal["auto"] = "auto",
     mistakes: float | Literal["auto"] = "auto",
     discount: Discount | Literal["estimate"] | None = None,
+    transitions: Literal["auto", "fixed"] = "auto",
     subject_to: Constraint | Iterable[Constraint] = (),
     solver: SolverLike = "auto",
     seed: int = 0,
@@ -52,7 +57,7 @@ def fit(
     Parameters
     ----------
     mdp
-        The dynamics, which are taken as known.
+        The dynamics.
     log
         A `Log`, a list of episodes of (state, action) index pairs, or a policy, which may be noisy
         and may leave states out.
@@ -62,13 +67,18 @@ def fit(
         λ, for features scaled to a size of 1. "auto" is 0, unless a penalty is clearly better on
         held-out episodes or the likelihood has no maximum.
     intercept
-        A constant that each step pays. "auto" or True estimates one where episodes can end and no
-        feature can have its effect. False gives none, and a number fixes it.
+        A constant that each step pays. "auto" or True estimates one where the data can tell it
+        from the weights, and otherwise reports the weights that it is confounded with. False gives
+        none, and a number fixes it.
     mistakes
         The share of decisions that are drawn at random. "auto" estimates it where the data clearly
-        show one, and True in any case. False gives none, and a number fixes it.
+        show one and the unlikely decisions look like strays, and True in any case. False gives
+        none, and a number fixes it.
     discount
         "estimate", or a number or "average" to use in place of the MDP's.
+    transitions
+        "auto" fits them along with the weights if the model came from `estimate_mdp`, so that
+        intervals and predictions allow for their errors. "fixed" takes them as known.
     subject_to
         Side constraints on the weights, such as `Weight("wear") <= 0`.
     solver
@@ -91,12 +101,16 @@ def fit(
     ------
     InputError
         If the log does not match the MDP, or there are too many weights.
+    TooLargeError
+        If there are too many transitions to fit.
     InfeasibleError
         If the side constraints conflict.
     SolverError
         At the time limit, or if the fit does not settle and `max_rounds` was not given.
     """
     mdp = as_mdp(mdp, "fit")
+    if transitions not in ("auto", "fixed"):
+        raise InputError(f"transitions must be 'auto' or 'fixed', not {transitions!r}")
     given = Choices(
         l1=_number_or_auto(l1, "l1"),
         intercept=None if intercept is True else _number_or_auto(intercept, "intercept", -inf),
@@ -110,7 +124,11 @@ def fit(
     region = Problem(checked.mdp, features=checked).subject_to(constraints).region()
     fitter = Fitter(checked, constraints, region, mistakes=mistakes is True)
     decisions = as_decisions(mdp, log, generator(seed))
-    if given.discount == 1 and (routes := Routes.of(checked)):
+    # A policy is no sample, so nothing says how much it should count beside the moves.
+    if transitions == "auto" and mdp.evidence and decisions.log is not None:
+        _check_transitions(mdp.evidence)
+        fitter = replace(fitter, moves=Moves(checked, mdp.evidence))
+    elif given.discount == 1 and (routes := Routes.of(checked)):
         decisions = decisions.only_seen()
         fitter = replace(fitter, routes=replace(routes, states=decisions.states))
     if not region.is_box:
@@ -124,6 +142,8 @@ def fit(
             "l1 or fewer features"
         )
     solution = replace(last, point=replace(last.point, weights=descent.logit.weights))
+    if fitter.moves:
+        checked = fitter.moves.features_at(checked, probabilities_of(descent.logit))
     return Fit(solution, decisions, seed, checked, replace(found, descent=descent))
 
 
@@ -148,6 +168,16 @@ def _gamma(mdp: MDP, discount: Discount | Literal["estimate"] | None) -> float |
     if discount == "estimate":
         return None
     return (mdp if discount is None else mdp.with_discount(discount)).gamma
+
+
+def _check_transitions(evidence: MoveCounts) -> None:
+    if (n := evidence.placing.nnz) > MOST_ESTIMATED:
+        raise TooLargeError(
+            f"fit estimates at most {MOST_ESTIMATED:,} transition probabilities along with the "
+            f"weights, and this model has {n:,}. Put the states into wider bins, or take the "
+            'transitions as known with transitions="fixed" (--fixed-transitions), which '
+            "biases the weights where pairs rest on few moves"
+        )
 
 
 def _check_size(n_weights: int, most: int, where: str) -> None:

@@ -5,14 +5,15 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 from scipy.sparse.linalg import lsqr
 
 from irl_opt.algorithms.fit.descent import Descent, Fitter
 from irl_opt.algorithms.fit.directions import Directions
 from irl_opt.algorithms.fit.optimiser.objective import negligible
 from irl_opt.logit.likelihood import Logit, NoValuesError
-from irl_opt.numerics.arrays import Floats, largest
-from irl_opt.numerics.tolerances import IMPOSSIBLE_TOL, ROUNDING
+from irl_opt.numerics.arrays import Floats, Ints, largest
+from irl_opt.numerics.tolerances import IMPOSSIBLE_TOL, ROUNDING, TOLERANCE
 
 
 def directions(
@@ -20,30 +21,52 @@ def directions(
 ) -> Directions:
     """For the observed states. With `every_action`, those of negligible probability count too."""
     columns = np.flatnonzero(fitter.free)
-    scores = logit.scores(columns, logit.advantages(columns))
+    scores = logit.scores(columns, logit.advantages(columns)) * logit.per_log_odds(columns)
     possible = (counts > 0) | (logit.choices > IMPOSSIBLE_TOL) | every_action
     seen = counts.any(axis=1, keepdims=True)
     return Directions.of(logit, columns, scores, fitter.region, possible & seen)
 
 
-def intercept_matters(fitter: Fitter, logit: Logit, counts: Floats) -> bool:
-    """Whether a constant for each step changes choices in a way that no feature can.
-
-    The side constraints are ignored, so a feature counts even if its weight is fixed.
-    """
-    features, mdp = logit.features, logit.features.mdp
-    if not mdp.terminal.any():
-        return False
+def features_hold_constant(fitter: Fitter) -> bool:
+    """Whether some move of the weights, which the equalities allow, pays 1 more at each step."""
+    features, region = fitter.features, fitter.region
+    mdp = features.mdp
     ones = (mdp.allowed.ravel() if features.per_action else ~mdp.terminal) * 1.0
-    if fitter.has_many_weights or not fitter.hessian_fits:
-        # The usual case with many weights needs no dense matrix: the features add up to a constant.
-        matrix = features.matrix * (1 / features.sizes)
-        missed = largest(matrix @ lsqr(matrix, ones, atol=ROUNDING, btol=ROUNDING)[0] - ones) > 1e-6
-        if not (missed and fitter.hessian_fits):
-            return missed
-    loose = replace(fitter, region=fitter.region.whole, intercept=True, mistakes=False)
-    position = logit.layout.intercept
-    return not any(position in group for group in directions(loose, logit, counts).confounded)
+    units = ~region.fixed / features.sizes
+    ties = region.equalities * units
+    ties /= np.abs(ties).max(axis=1, keepdims=True).clip(1e-300)
+    matrix, wanted = sparse.vstack([features.matrix * units, ties]), np.pad(ones, (0, len(ties)))
+    nearest = lsqr(matrix, wanted, atol=ROUNDING, btol=ROUNDING, iter_lim=10 * len(units) + 100)[0]
+    return largest(matrix @ nearest - wanted) <= TOLERANCE
+
+
+def rivals_of_intercept(fitter: Fitter, logit: Logit, counts: Floats) -> Ints | None:
+    """The weights that can make up for a constant at each step, or None if none can.
+
+    The result is empty if the constant changes no observed choice.
+    """
+    if not fitter.hessian_fits:
+        return None
+    loose, position = replace(fitter, intercept=True, mistakes=False), logit.layout.intercept
+    groups = directions(loose, logit, counts).confounded
+    return next((group[group != position] for group in groups if position in group), None)
+
+
+def undetermined(fitter: Fitter, descent: Descent, counts: Floats) -> int:
+    """How many weights an unpenalised fit leaves in doubt.
+
+    Such a weight is within three standard errors of 0, and one of them changes the log odds of the
+    choices by over 0.1.
+    """
+    columns = np.flatnonzero(fitter.free)
+    if descent.separated or not descent.converged:
+        return len(columns)
+    loss = descent.search.loss
+    _, hessian, scales = loss.derivatives(columns)
+    values, vectors = np.linalg.eigh(hessian * counts.sum() / np.outer(scales, scales))
+    errors = np.sqrt(vectors**2 @ (1 / values.clip(ROUNDING)))
+    doubtful = errors > np.maximum(np.abs(loss.point[columns]) * scales / 3, 0.1)
+    return int(np.count_nonzero(doubtful[columns < fitter.layout.n_weights]))
 
 
 def smallest(fitter: Fitter, descent: Descent, counts: Floats) -> Descent:

@@ -22,12 +22,14 @@ class Fit(Fitted):
 
     Attributes
     ----------
-    weights, reward
-        For the user's features alone.
+    weights
+        Of the user's features.
+    reward
+        What they pay, with the intercept.
     intercept, mistake_rate, discount
         The other parameters of the model.
     mdp, features
-        As they were given.
+        The model of the fit: as it was given, but with any transitions that were fitted.
     policy
         S×A: the fitted probability of each action.
     log_likelihood, objective, l1, l1_search, discount_profile

@@ -7,23 +7,31 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from irl_opt.algorithms.fit.descent import MOST_ROUNDS, ROUGH, Descent, Fitter, has_ended
+from irl_opt.algorithms.fit.descent import MOST_ROUNDS, Descent, Fitter, has_ended
+from irl_opt.algorithms.fit.directions import Directions
 from irl_opt.algorithms.fit.discount import FIRST, Profile, profile_discount
-from irl_opt.algorithms.fit.identification import intercept_matters, smallest
+from irl_opt.algorithms.fit.identification import (
+    directions,
+    features_hold_constant,
+    rivals_of_intercept,
+    smallest,
+    undetermined,
+)
+from irl_opt.algorithms.fit.mistakes import Misfit, misfit, with_clear_mistakes
+from irl_opt.algorithms.fit.optimiser.objective import negligible
 from irl_opt.algorithms.fit.programs import smallest_weights
 from irl_opt.algorithms.fit.start import costly_start, valid_start
-from irl_opt.algorithms.fit.validation import CLEAR, choose_l1
+from irl_opt.algorithms.fit.validation import choose_l1
+from irl_opt.language.region import Region
 from irl_opt.logit.likelihood import Logit
 from irl_opt.logit.parameters import Parameters
 from irl_opt.model.logs.decisions import Decisions
-from irl_opt.numerics.arrays import Floats
+from irl_opt.numerics.arrays import Floats, Ints
 from irl_opt.runtime.call import announce
 
 FEW_WEIGHTS = 10
-"""Overfitting costs about half a unit of log-likelihood for each weight. So with this many weights
-at most, and this many decisions for each, no penalty can gain what is `CLEAR`."""
-HIGH_RATE = 0.1
-"""A rate of mistakes to start from, well away from a local maximum of the likelihood at 0."""
+"""A penalty gains about half a unit of log-likelihood for each weight that the data leave in doubt.
+So with this many such weights at most, and this many decisions for each weight, no gain is clear."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +59,18 @@ class Maximum:
     folds: list[Logit] = field(default_factory=list)
     mistakes_in_doubt: bool = False
     """Whether a rate of mistakes was left to the data, and they did not clearly show one."""
+    misfit: Misfit | None = None
+    """If a rate of mistakes would fit clearly better, but the decisions do not look like strays."""
+    intercept_in_doubt: bool = False
+    """Whether the intercept was left to the data, and is 0 only because they do not determine it."""
+
+    def open_directions(self, counts: Floats) -> Directions | None:
+        """With those of an intercept that is in doubt. None if there are too many weights."""
+        fitter, descent = self.fitter, self.descent
+        if not fitter.hessian_fits:
+            return None
+        loose = replace(fitter, intercept=fitter.intercept or self.intercept_in_doubt)
+        return directions(loose, descent.logit, counts, every_action=descent.separated)
 
 
 def maximise(
@@ -85,17 +105,40 @@ def select(fitter: Fitter, decisions: Decisions, given: Choices) -> Maximum:
         given.mistake_rate or 0.0,
         FIRST if given.discount is None else given.discount,
     )
-    may_have_intercept = given.intercept is None and mdp.terminal.any()
-    if may_have_intercept and intercept_matters(fitter, costly_start(fitter, parameters), counts):
+    ends = bool(mdp.terminal.any())
+    left_to_data = given.intercept is None and not (ends and features_hold_constant(fitter))
+
+    def with_intercept() -> Maximum:
         # Start with an intercept that cancels the entropy of choosing at random.
         entropy = np.log(mdp.allowed.sum(axis=1)[~mdp.terminal]).mean()
         start = costly_start(fitter, replace(parameters, intercept=-entropy))
-        found = _select(replace(fitter, intercept=True), start, decisions, given)
+        return _select(replace(fitter, intercept=True), start, decisions, given)
+
+    rivals: Ints | None = np.zeros(0, int)
+    if left_to_data and ends:
+        rivals = rivals_of_intercept(fitter, costly_start(fitter, parameters), counts)
+    found = None
+    if rivals is None:
+        found = with_intercept()
         # The start may have reached terminal states that the fitted expert all but never does.
-        if found.descent.separated or intercept_matters(fitter, found.descent.logit, counts):
+        rivals = rivals_of_intercept(fitter, found.descent.logit, counts)
+        if found.descent.separated or rivals is None:
             return found
-    start = valid_start(fitter, parameters, counts)
-    return _select(fitter, start, decisions, given)
+    plain = _select(fitter, valid_start(fitter, parameters, counts), decisions, given)
+    # An inequality may keep the weights from making up for the constant.
+    if len(rivals) and _may_bind(fitter.region, plain.descent.logit.weights):
+        found = found or with_intercept()
+        loss = plain.descent.search.loss.value
+        if found.descent.search.loss.value < loss - 100 * negligible(loss):
+            return found
+    return replace(plain, intercept_in_doubt=left_to_data)
+
+
+def _may_bind(region: Region, weights: Floats) -> bool:
+    """Whether an inequality among the side constraints may hold these weights back."""
+    rows = (region.row_lower < region.row_upper).any()
+    at_bound = ~region.fixed & ((weights <= region.lower) | (weights >= region.upper))
+    return bool(rows or at_bound.any() or not region.complete)
 
 
 def _select(fitter: Fitter, start: Logit, decisions: Decisions, given: Choices) -> Maximum:
@@ -109,42 +152,35 @@ def _select(fitter: Fitter, start: Logit, decisions: Decisions, given: Choices) 
     l1, search, folds = given.l1 or 0.0, None, list[Logit]()
     n_weights = int(np.count_nonzero(~fitter.region.fixed))
     automatic = given.l1 is None and decisions.n_groups > 1
-    few = n_weights <= min(FEW_WEIGHTS, counts.sum() / FEW_WEIGHTS)
-    found = best(fitter, l1, start) if few or not automatic else None
+    ample = n_weights * FEW_WEIGHTS <= counts.sum() and not fitter.has_many_weights
+    few = n_weights <= FEW_WEIGHTS
+    found = (
+        best(fitter, l1, start)
+        if not automatic or (ample and (few or fitter.hessian_fits))
+        else None
+    )
+    if (
+        found
+        and automatic
+        and not few
+        and undetermined(fitter, found.descent, counts) > FEW_WEIGHTS
+    ):
+        found = None
     # If mistakes explain a rare action, its weight diverges. A larger penalty would not mend that,
     # but only make the weight explain the action in their place.
     if found is None or (automatic and found.descent.separated and not fitter.mistakes):
         l1, folds, search = choose_l1(fitter, decisions, start)
         found = best(fitter, l1, folds[0])
-    if given.mistake_rate is None and found.descent.converged:
-        announce("looking for mistakes")
-        erring = replace(fitter, mistakes=True)
-        if near := _with_clear_mistakes(erring, found.descent, counts):
-            plain, found, folds = found.descent, best(erring, found.descent.l1, near), []
-            # Weights that grow without limit in the plain model do so with mistakes too.
-            separated = plain.separated or found.descent.separated
-            found = replace(found, descent=replace(found.descent, separated=separated))
-    in_doubt = given.mistake_rate is None and not found.fitter.mistakes
-    return replace(found, l1_search=search, folds=folds, mistakes_in_doubt=in_doubt)
-
-
-def _with_clear_mistakes(fitter: Fitter, plain: Descent, counts: Floats) -> Logit | None:
-    """An expert who makes mistakes and explains the decisions clearly better, if one is found."""
-    if plain.separated and (fitter.has_many_weights or fitter.is_perfect(plain.logit, counts)):
-        return None
-    starts = [plain.logit.with_mistake_rate(rate) for rate in (0.003, 0.03, HIGH_RATE, 0.3)]
-    start = min(starts, key=lambda start: start.loss(counts))
-    if plain.logit.loss(counts) - start.loss(counts) > CLEAR:
-        return start
-    # Many weights can fit noise by making some choices sure and calling the rest mistakes.
-    if fitter.has_many_weights:
-        return None
-    # Mistakes shrink the weights of the plain fit, and at those weights the best rate may be 0. So
-    # refit the weights at a high rate, and only then free the rate. Rough fits show a clear gain.
-    slack = max(ROUGH, CLEAR / 10 / len(plain.logit.weights))
-    start = plain.logit.with_mistake_rate(HIGH_RATE)
-    for stage in (replace(fitter, mistakes=False), fitter):
-        trial = stage.fit(counts, plain.l1, start, rough=True, slack=slack, max_rounds=30)
-        start = trial.logit
-    gain = (plain.objective - trial.objective) * counts.sum()
-    return trial.logit if gain > CLEAR else None
+    found = replace(found, l1_search=search, folds=folds)
+    if given.mistake_rate is not None:
+        return found
+    plain, erring = found.descent, replace(fitter, mistakes=True)
+    announce("looking for mistakes")
+    if not plain.converged or (near := with_clear_mistakes(erring, plain, counts)) is None:
+        return replace(found, mistakes_in_doubt=True)
+    mixed = best(erring, plain.l1, near)
+    if missed := misfit(mixed.descent, counts):
+        return replace(found, misfit=missed)
+    # Weights that grow without limit in the plain model do so with mistakes too.
+    descent = replace(mixed.descent, separated=plain.separated or mixed.descent.separated)
+    return replace(mixed, descent=descent, l1_search=search)

@@ -44,7 +44,8 @@ def valid_start(fitter: Fitter, parameters: Parameters, counts: Floats) -> Logit
     except NoValuesError as error:
         reason = error
     search = _by_cost if mdp.terminal.any() else _by_discount
-    if found := search(replace(fitter, intercept=False, mistakes=False), parameters, counts):
+    plain = replace(fitter, intercept=False, mistakes=False, moves=None)
+    if found := search(plain, parameters, counts):
         return found
     raise InputError(
         f"no weights were found to start the fit from, since {reason}. Leave the intercept to the "

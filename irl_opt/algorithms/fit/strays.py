@@ -16,9 +16,9 @@ import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from irl_opt.algorithms.fit.covariance import Covariance
-from irl_opt.algorithms.fit.descent import Fitter
+from irl_opt.algorithms.fit.descent import Descent, Fitter
 from irl_opt.algorithms.fit.optimiser.objective import check_time
-from irl_opt.algorithms.fit.selection import HIGH_RATE, Maximum
+from irl_opt.algorithms.fit.selection import Maximum
 from irl_opt.algorithms.inference.intervals import TAILS
 from irl_opt.errors import SolverError
 from irl_opt.logit.likelihood import Logit
@@ -26,6 +26,8 @@ from irl_opt.numerics.arrays import Floats, largest
 
 HANDFUL = 10
 """The number of mistakes with which the sensitivity of the weights is tested."""
+MOST_STRAYS = 0.02
+"""The largest share of a short log that such a handful may be."""
 SENSITIVE = 0.75
 """A fit is examined if a handful of mistakes shift a weight by so many standard errors."""
 LEAST_SHIFT = 0.5
@@ -50,22 +52,23 @@ class Strays:
             return None
         fitter, plain = found.fitter, found.descent.logit
         counts, columns = covariance.scores.decisions.counts(), covariance.scores.columns
-        perturbed = plain.with_mistake_rate(min(HANDFUL / counts.sum(), HIGH_RATE))
-        perturbed = _refit(fitter, counts, perturbed)
+        perturbed = plain.with_mistake_rate(min(HANDFUL / counts.sum(), MOST_STRAYS))
+        perturbed = _refit(fitter, counts, perturbed).logit
         errors = np.sqrt(covariance.bread.diagonal())
         estimated = np.flatnonzero((columns < len(plain.weights)) & (errors > 0))
         shifts = (perturbed.weights - plain.weights)[columns[estimated]] / errors[estimated]
         if largest(shifts) < SENSITIVE:
             return None
         with_mistakes = replace(fitter, mistakes=True)
-        least = min(plain.loss(counts), _refit(with_mistakes, counts, perturbed).loss(counts))
+        least = min(found.descent.objective, _refit(with_mistakes, counts, perturbed).objective)
         # Dependence within episodes widens the likelihood's intervals as it does the others.
         quantiles = stdtrit(covariance.degrees_of_freedom(np.eye(len(columns))), TAILS[1])
         half_widths = quantiles * np.sqrt(covariance.matrix.diagonal())
         ends = {}
         for i, shift in zip(estimated, shifts, strict=True):
             j, critical = int(columns[i]), max(half_widths[i] / errors[i], ndtri(TAILS[1]))
-            profile = _Profile(with_mistakes, counts, perturbed, j, least + critical**2 / 2)
+            most = least + critical**2 / 2 / counts.sum()
+            profile = _Profile(with_mistakes, counts, perturbed, j, most)
             center, step = plain.weights[j], np.sign(shift) * (critical + LEAST_SHIFT) * errors[i]
             if abs(shift) > LEAST_SHIFT and profile.allows(center + step):
                 end = profile.end(center, step)
@@ -124,10 +127,10 @@ class _Profile:
             lower, upper = (np.where(held, start.weights, x) for x in (-np.inf, np.inf))
             region = replace(region.whole, lower=lower, upper=upper)
             fitter = replace(self.fitter, constraints=(), region=region)
-            return _refit(fitter, self.counts, start).loss(self.counts) <= self.most_loss
+            return _refit(fitter, self.counts, start).objective <= self.most_loss
         check_time()
         return False
 
 
-def _refit(fitter: Fitter, counts: Floats, start: Logit) -> Logit:
-    return fitter.fit(counts, 0.0, start, rough=True, max_rounds=30).logit
+def _refit(fitter: Fitter, counts: Floats, start: Logit) -> Descent:
+    return fitter.fit(counts, 0.0, start, rough=True, max_rounds=30)

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from concurrent.futures import Executor
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -19,6 +19,7 @@ from irl_opt.algorithms.fit.bootstrap import bootstrap
 from irl_opt.algorithms.fit.covariance import Covariance, Errors, Scores
 from irl_opt.algorithms.fit.descent import MANY_WEIGHTS
 from irl_opt.algorithms.fit.diagnostics import discount_test
+from irl_opt.algorithms.fit.mistakes import may_be_random
 from irl_opt.algorithms.fit.selection import Maximum, maximise
 from irl_opt.algorithms.fit.strays import Strays
 from irl_opt.algorithms.inference.intervals import (
@@ -28,6 +29,7 @@ from irl_opt.algorithms.inference.intervals import (
     percentile_ratio,
 )
 from irl_opt.errors import SolverError
+from irl_opt.logit.moves import probabilities_of
 from irl_opt.logit.parameters import Layout
 from irl_opt.model.logs.decisions import Decisions
 from irl_opt.numerics.arrays import Floats
@@ -37,10 +39,13 @@ RESAMPLES = {20: 200, 100: 50, np.inf: 20}
 """The bootstrap's default, by the most weights for which it holds."""
 PROFILE_DRAWS = 4000
 """With an estimated discount, the intervals are percentiles of so many draws."""
+DRAWS_AT_ONCE = 50
+"""Of the transitions. It bounds the memory that drawing them takes."""
 
 NO_SAMPLE = "no interval: there are no separate episodes or decisions to compare"
 CUT_SHORT = "no interval: the fit was cut short"
 SEPARATED = "no interval: choices are perfectly separated, so the likelihood has no maximum"
+ALL_MISTAKES = "no interval: all decisions may be mistakes, and any weights then fit"
 PENALISED = f"no interval: penalised, with over {MANY_WEIGHTS} weights; fit with l1=0 for one"
 NO_UNPENALISED = "no interval: penalised, and the unpenalised fit did not settle"
 TOO_MANY = "no interval: too many weights"
@@ -94,9 +99,10 @@ class SamplingDistribution:
             return cls(maximum, scores, strays, None, reason)
         if resamples is None:
             resamples = next(n for most, n in RESAMPLES.items() if len(logit.weights) <= most)
-        rows = bootstrap(maximum, decisions, resamples, seed, executor)
+        rows, probabilities = bootstrap(maximum, decisions, resamples, seed, executor)
         reason = reason or (NO_RESAMPLES if len(rows) < 2 else "")
-        return cls(maximum, scores, strays, Resampled(rows, logit.layout, resamples), reason)
+        method = Resampled(rows, probabilities, logit.layout, resamples)
+        return cls(maximum, scores, strays, method, reason)
 
     def table(self) -> Floats:
         """For each parameter: the two ends of its interval and its standard error, or NaN."""
@@ -117,8 +123,6 @@ class SamplingDistribution:
         """Why the spread of its draws is no statistical interval, or "" if it is one."""
         if self.no_intervals:
             return f"they are resamples of a fit that has {self.no_intervals}"
-        if self.scores and self.scores.directions.flat.size:
-            return "some weights are confounded, and all draws split them alike"
         if not self.maximum.fitter.region.complete:
             return "the draws ignore side constraints that have variables of their own"
         if self.strays:
@@ -135,6 +139,8 @@ def _unpenalised(found: Maximum, decisions: Decisions) -> Maximum | str:
         return CUT_SHORT
     if descent.separated:
         return SEPARATED
+    if fitter.mistakes and may_be_random(descent, decisions.counts()):
+        return ALL_MISTAKES
     if descent.l1 and fitter.has_many_weights:
         return PENALISED
     if not fitter.hessian_fits:
@@ -147,7 +153,7 @@ def _unpenalised(found: Maximum, decisions: Decisions) -> Maximum | str:
         if other.descent.separated:
             return SEPARATED
         if other.descent.converged:
-            return replace(other, mistakes_in_doubt=found.mistakes_in_doubt)
+            return replace(found, descent=other.descent, profile=other.profile)
     return OUT_OF_TIME if current_call().deadline.passed else NO_UNPENALISED
 
 
@@ -161,6 +167,7 @@ class Analytic:
     maximum: Maximum
     covariance: Covariance
     errors: Errors
+    _by_point: dict[int, Covariance] = field(default_factory=dict)
 
     @property
     def center(self) -> Floats:
@@ -218,7 +225,7 @@ class Analytic:
             distances = self._discount_quantile(rng.uniform(1e-9, 1 - 1e-9, n))
             centers = self._along_profile(distances)
             nearest = np.abs(profile.distances - distances[:, None]).argmin(axis=1)
-            by_point = {i: self._root_at(i) for i in set(nearest.tolist())}
+            by_point = {i: self._covariance_at(i).root for i in set(nearest.tolist())}
             roots = [by_point[i] for i in nearest]
         region, weights, draws = self.maximum.fitter.region, self.layout.weights, []
         for center, root, z in zip(centers, roots, noise, strict=True):
@@ -228,6 +235,30 @@ class Analytic:
                 draw[weights] = region.clip(draw[weights])
             draws.append(draw)
         return np.reshape(draws, centers.shape)
+
+    def probabilities(self, draws: Floats, rng: np.random.Generator) -> Floats:
+        """For each row of parameters, a draw of the outcomes' probabilities that goes with it."""
+        centers, points = np.tile(self.center, (len(draws), 1)), np.zeros(len(draws), int)
+        fitted = [probabilities_of(self.maximum.descent.logit)]
+        shares = np.ones((len(draws), 1))
+        if (profile := self.maximum.profile) is not None:
+            known, drawn = logit(profile.discounts), logit(draws[:, self.layout.discount])
+            shares = np.transpose([np.interp(drawn, known, x) for x in np.eye(len(known))])
+            vectors = np.nan_to_num([fit.logit.parameters.vector for fit in profile.fits], neginf=0)
+            centers, points = shares @ vectors, shares.argmax(axis=1)
+            fitted = [probabilities_of(fit.logit) for fit in profile.fits]
+        found = shares @ np.array(fitted)
+        for point in np.unique(points):
+            scores = self._covariance_at(point).scores
+            assert scores.coupling is not None
+            rows, columns = np.flatnonzero(points == point), scores.columns
+            for part in np.array_split(rows, -(-len(rows) // DRAWS_AT_ONCE)):
+                moves = draws[np.ix_(part, columns)] - centers[np.ix_(part, columns)]
+                steps = scores.slopes.probabilities @ moves.T
+                steps += scores.coupling.errors(len(part), rng)
+                for row, step in zip(part, steps.T, strict=True):
+                    found[row] = scores.coupling.moves.evidence.moved(found[row], step)
+        return found
 
     def _discount_quantile(self, probability: Floats) -> Floats:
         """The signed root of the likelihood ratio, which is the profile's distance."""
@@ -247,12 +278,16 @@ class Analytic:
         found[:, discount] = expit(found[:, discount])
         return found
 
-    def _root_at(self, point: int) -> Floats:
-        """Weights change their scale with the discount, and so do their errors."""
-        assert self.maximum.profile is not None
-        there, decisions = self.maximum.profile.fits[point].logit, self.covariance.scores.decisions
-        covariance = Covariance.of(Scores.of(self.maximum.fitter, there, decisions), self.errors)
-        return (covariance or self.covariance).root
+    def _covariance_at(self, point: int) -> Covariance:
+        """At a point of the profile. Weights and their errors change scale with the discount."""
+        if (profile := self.maximum.profile) is None:
+            return self.covariance
+        if point not in self._by_point:
+            there, decisions = profile.fits[point].logit, self.covariance.scores.decisions
+            found = Covariance.of(Scores.of(self.maximum.fitter, there, decisions), self.errors)
+            alike = found and np.array_equal(found.scores.columns, self.covariance.scores.columns)
+            self._by_point[point] = found if found and alike else self.covariance
+        return self._by_point[point]
 
 
 @dataclass(frozen=True, eq=False)
@@ -261,6 +296,8 @@ class Resampled:
 
     rows: Floats
     """The parameters of each resample whose fit converged in time."""
+    probabilities: Floats
+    """Those of the outcomes, for each row."""
     layout: Layout
     resamples: int
     """How many were drawn."""

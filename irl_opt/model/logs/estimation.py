@@ -228,7 +228,9 @@ def _tally(log: Log, pool: Pool) -> _Tally:
         f"the pooled model, with {entries:,} transition probabilities,",
         "Make the pools smaller, put the states into wider bins, or use more memory",
     )
-    numbered = sparse.csr_array((np.arange(pooled.nnz), pooled.indices, pooled.indptr), pooled.shape)
+    numbered = sparse.csr_array(
+        (np.arange(pooled.nnz), pooled.indices, pooled.indptr), pooled.shape
+    )
     moves = numbered[group].tocoo()
     outcomes = _Outcomes(pooled.data, entry_rows(pooled), moves.data, moves.row, moves.col)
     for action in shifting:
