@@ -19,6 +19,7 @@ from irl_opt.reports.document import Report, Section, counted
 from irl_opt.reports.findings import model_facts, reward_record
 from irl_opt.reports.fit_verdicts import verdicts
 from irl_opt.reports.outputs import Outputs
+from irl_opt.reports.rounding import rounded_table
 from irl_opt.runtime.results import outputs_of
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ METHODS = {
     "bootstrap": "{samples} resamples of {n} {unit}",
 }
 MEANINGS = {
-    "intercept": "The intercept is paid at each step, and is not part of the reward table.",
+    "intercept": "The intercept is paid at each step, and is part of the reward table.",
     "mistake rate": "The mistake rate is the share of decisions that are drawn at random.",
 }
 
@@ -69,10 +70,15 @@ def _report(assessment: Assessment, ratios: Ratios) -> Report:
     fit = assessment.fit
     sections = [
         _weights(assessment),
-        *([Section("Ratios", table=_rounded(_ratios(assessment, ratios)))] if ratios else []),
+        *([Section("Ratios", table=_estimates(_ratios(assessment, ratios)))] if ratios else []),
         *_other_parameters(assessment),
         *_held_out(assessment),
         _rates(assessment),
+        *(
+            [Section("Where the model misses", table=_rounded(assessment.misses))]
+            if assessment.misfit
+            else []
+        ),
         Section("Worst-explained decisions", table=_rounded(assessment.worst)),
         *_episodes(assessment),
         *_coverage(fit),
@@ -114,8 +120,13 @@ def _weights(assessment: Assessment) -> Section:
 
 def _with_notes(intervals: pd.DataFrame) -> pd.DataFrame:
     """Without the columns that are empty throughout."""
-    table = _rounded(intervals.reset_index()).dropna(axis=1, how="all")
+    table = _estimates(intervals.reset_index()).dropna(axis=1, how="all")
     return table if intervals["note"].any() else table.drop(columns="note")
+
+
+def _estimates(table: pd.DataFrame) -> pd.DataFrame:
+    """With each row's figures rounded to what its interval supports."""
+    return _rounded(rounded_table(table, table.columns[1], "standard_error"))
 
 
 def _ratios(assessment: Assessment, ratios: Ratios) -> pd.DataFrame:
@@ -156,7 +167,14 @@ def _held_out(assessment: Assessment) -> Iterator[Section]:
         )
         if assessment.fit.l1_search is not None and assessment.fit.l1:
             text += " λ was chosen on the same episodes, which flatters the reward a little."
-        yield Section("Held-out decisions", text, table=_rounded(assessment.held_out.reset_index()))
+        table = assessment.held_out.reset_index()
+        # One precision for all rows, so that they can be compared: that of the surest gain.
+        errors = table["standard_error"]
+        table = table.assign(low=0.0, high=4 * errors[errors > 0].min())
+        table = rounded_table(table, "log_likelihood", "gain", "standard_error")
+        yield Section(
+            "Held-out decisions", text, table=_rounded(table.drop(columns=["low", "high"]))
+        )
 
 
 def _rates(assessment: Assessment) -> Section:
@@ -211,10 +229,13 @@ def _facts(fit: Fitted) -> dict[str, Any]:
     facts: dict[str, Any] = {**model_facts(fit.solution.features.mdp), "data": f"{data}, in {seen}"}
     if fit.problem.constraints:
         facts["side constraints"] = "; ".join(map(str, fit.problem.constraints))
-    searched = fit.l1_search is not None
+    searched, maximum = fit.l1_search is not None, fit.uncertainty.maximum
+    none = "0, since the data do not determine it" if maximum.intercept_in_doubt else "none"
+    if mdp.evidence:
+        facts["transitions"] = "fitted with the weights" if maximum.fitter.moves else "fixed"
     return facts | {
-        "intercept": f"{fit.intercept:.4g} for each step" if fit.intercept else "none",
-        "mistake rate": f"{fit.mistake_rate:.3g}" if fit.mistake_rate else "none",
+        "intercept": f"{fit.intercept:.3g} for each step" if fit.intercept else none,
+        "mistake rate": f"{fit.mistake_rate:.2g}" if fit.mistake_rate else "none",
         "L1 weight": f"{fit.l1:.3g}" + " (chosen on held-out episodes)" * searched,
         "log-likelihood": f"{fit.log_likelihood:.6g} per decision",
         "rounds": len(fit.history),
@@ -223,22 +244,23 @@ def _facts(fit: Fitted) -> dict[str, Any]:
 
 
 def _rounded(table: pd.DataFrame) -> pd.DataFrame:
-    """Four digits, which is more than sampled data support."""
+    """Three digits, for figures that have no interval."""
     labels = ("name", "state", "action", "episode")
     figures = [name for name in table.select_dtypes(float) if name not in labels]
-    table = table.assign(**{str(x): table[x].map(_four_digits) for x in figures})
+    table = table.assign(**{str(x): table[x].map(_three_digits) for x in figures})
     return table.rename(columns=lambda name: name.replace("_", " "))
 
 
-def _four_digits(value: float) -> Decimal | float:
-    """A Decimal keeps its last zeros, as in -2.630."""
-    plain = value == 0 or not 1e-4 <= abs(value) < 1e3
-    return float(f"{value:.4g}") if plain else Decimal(f"{value:#.4g}")
+def _three_digits(value: float) -> Decimal | float:
+    """A Decimal keeps its last zeros, as in 0.250. Whole numbers keep all their digits."""
+    if np.isfinite(value) and (abs(value) >= 100 or value == round(value)):
+        return Decimal(round(value))
+    return Decimal(f"{value:#.3g}") if 1e-4 <= abs(value) < 100 else float(f"{value:.2g}")
 
 
 def _record(assessment: Assessment, ratios: Ratios) -> dict[str, Any]:
     fit, mdp = assessment.fit, assessment.fit.mdp
-    tests = {"discount_test": assessment.discount_test, "spread_test": assessment.spread_test}
+    tests = {name: getattr(assessment, name) for name in ("discount_test", "spread_test", "misfit")}
     estimates = ("l1", "intercept", "mistake_rate", "discount", "log_likelihood", "objective")
     fields = ("converged", "separated", "stop_reason", *estimates)
     return reward_record(fit.solution, fit.to_frame()) | {
@@ -255,7 +277,9 @@ def _record(assessment: Assessment, ratios: Ratios) -> dict[str, Any]:
         "held_out": assessment.held_out.reset_index(),
         "l1_search": fit.l1_search,
         "worst": assessment.worst,
+        "misses": assessment.misses,
         "rates": assessment.rates,
+        "transitions": "fitted" if fit.uncertainty.maximum.fitter.moves else "fixed",
         "coverage": mdp.coverage if isinstance(mdp, EstimatedMDP) else None,
         "history": fit.history,
     }

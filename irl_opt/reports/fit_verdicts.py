@@ -1,21 +1,26 @@
 """What a reader must know about a fit before using its weights."""
 
+import json
 from collections.abc import Iterator
 
 import numpy as np
 
-from irl_opt.algorithms.fit.assessment import Assessment
+from irl_opt.algorithms.fit.assessment import INTERCEPT, Assessment
+from irl_opt.algorithms.fit.discount import GRID
+from irl_opt.algorithms.fit.estimates import Fitted
 from irl_opt.algorithms.fit.validation import MODELS
 from irl_opt.logit.parameters import OTHER_NAMES
 from irl_opt.model.logs.decisions import Decisions
 from irl_opt.model.logs.estimation import EstimatedMDP
 from irl_opt.model.logs.log import ABSENT
 from irl_opt.reports.document import Verdict, counted, some
+from irl_opt.reports.rounding import rounded, with_interval
 
 LEAST_EXPLAINED = 0.05
 """A share of the baseline's uncertainty that is too small to call an explanation."""
 FEW_TRANSITIONS = 5
 FEW_RESAMPLES = 100
+NAMED_MISSES = 3
 HORIZON_RATIO = 10
 """An interval for the discount says little if the horizon 1 / (1 − γ) varies this much in it."""
 
@@ -35,24 +40,40 @@ def verdicts(assessment: Assessment) -> Iterator[Verdict]:
             f"still. The penalty (λ = {fit.l1:.3g}) or a constraint sets the size of the weights, "
             "so do not trust that. There are no intervals."
         )
+    if method := fit._better_method:
+        yield Verdict(
+            f"This expert is consistent, and fit is made for a noisy one. Use {method} (irl-opt "
+            f"recover{' --exceptions auto' * ('exceptions' in method)}), which gives the range of "
+            "each weight under which the decisions are optimal."
+        )
     yield from _impossible(fit.decisions)
-    model = [*_prediction(assessment), *_assumptions(assessment)]
+    model = [*_prediction(assessment), *_misfit(assessment), *_assumptions(assessment)]
     yield from model
     yield from _other_parameters(assessment)
     yield from _identification(assessment)
     yield from _intervals(assessment, sound=all(verdict.good for verdict in model))
-    if isinstance(mdp := fit.mdp, EstimatedMDP):
+    yield from _transitions(fit)
+
+
+def _transitions(fit: Fitted) -> Iterator[Verdict]:
+    mdp = fit.mdp
+    if not (mdp.evidence or isinstance(mdp, EstimatedMDP)):
+        return
+    text = "The transitions were estimated from a log, and the intervals take them as known."
+    if fit.uncertainty.maximum.fitter.moves:
+        text = "The transitions were fitted along with the weights, and the intervals allow for it."
+    elif mdp.evidence:
+        text += " Their errors can bias the weights."
+    if isinstance(mdp, EstimatedMDP):
         table = mdp.coverage
-        weak = table[table["evidence"] < FEW_TRANSITIONS]
-        text = "The transitions were estimated from a log, and the intervals take them as known."
-        if len(weak):
+        if len(weak := table[table["evidence"] < FEW_TRANSITIONS]):
             text += (
                 f" {len(weak):,} of {len(table):,} pairs rest on fewer than {FEW_TRANSITIONS} "
-                "transitions."
+                "transitions, and an outcome that the log never showed counts as impossible."
             )
         if (none := weak[weak["evidence"] == 0]["source"]).size:
             text += f" Those with none, {none.size:,} in all, are {none.iloc[0]}."
-        yield Verdict(text)
+    yield Verdict(text)
 
 
 def _impossible(decisions: Decisions) -> Iterator[Verdict]:
@@ -61,7 +82,7 @@ def _impossible(decisions: Decisions) -> Iterator[Verdict]:
     if log is None:
         return
     rows = np.flatnonzero(log.acted & (log.next_state != ABSENT) & (log.weight > 0))
-    if not len(rows) or isinstance(mdp, EstimatedMDP):
+    if not len(rows) or mdp.evidence or isinstance(mdp, EstimatedMDP):
         return
     if len(wrong := rows[mdp.matrix[log.pairs[rows], log.next_state[rows]] == 0]):
         yield Verdict(
@@ -92,7 +113,9 @@ def _prediction(assessment: Assessment) -> Iterator[Verdict]:
             f"{'clearly worse' if worse else 'not clearly better'} than the overall action rates, "
             "which ignore the state."
         )
-        text += " A feature for each action would let it match them." * worse
+        text += " A feature for each action would let it match them." * (
+            worse and assessment.fit.mdp.links is None
+        )
         yield Verdict(f"{text} {agreement}")
     else:
         text = (
@@ -110,15 +133,50 @@ def _prediction(assessment: Assessment) -> Iterator[Verdict]:
         )
 
 
+def _misfit(assessment: Assessment) -> Iterator[Verdict]:
+    if (misfit := assessment.misfit) is None:
+        return
+    text = "The model is not clearly better than choosing at random, even with a rate of mistakes."
+    if misfit.p_value is not None:
+        text = (
+            f"The model misses some decisions. Calling {misfit.rate:.0%} of them mistakes would "
+            f"fit better, but they are not spread as mistakes are ({_p(misfit.p_value)})."
+        )
+    misses = assessment.misses.head(NAMED_MISSES)
+    *parts, choice = misses.columns[: list(misses).index("visits")]
+    places = [
+        f"{choice} {row[choice]!r} in {', '.join(f'{x} {row[x]!r}' for x in parts)} "
+        f"({row['taken']:,.0f} times, expected {_amount(row['expected'])})"
+        for row in misses.to_dict("records")
+    ]
+    yield Verdict(
+        f"{text} So the weights are those of the plain logit, which misses most: "
+        f"{'; '.join(places)}. Look there for a missing feature or a wrong side constraint. "
+        "mistakes=True (--mistakes on) fits the rate all the same.",
+        False,
+    )
+
+
+def _p(value: float) -> str:
+    return f"p = {value:.1g}" if value >= 1e-12 else "p < 1e-12"
+
+
+def _amount(value: float) -> str:
+    return f"{value:,.0f}" if value >= 10 else f"{value:.2g}"
+
+
 def _assumptions(assessment: Assessment) -> Iterator[Verdict]:
     fit = assessment.fit
     if (discount := assessment.discount_test) and discount.rejects:
+        expert = fit.solution.features.mdp
+        other: str | int = "estimate"
+        if discount.larger and expert.gamma >= GRID[-1]:  # No estimate is larger.
+            other = 1 if expert.terminal.any() else "average"
         yield Verdict(
-            f"The data reject the {fit.solution.features.mdp.criterion} "
-            f"(p = {discount.p_value:.1g}): "
+            f"The data reject the {expert.criterion} ({_p(discount.p_value)}): "
             f"a {'larger' if discount.larger else 'smaller'} discount fits better, and would "
-            'change the weights. Fit with discount="estimate", or --discount estimate. If you '
-            "know the discount, a feature is probably missing, which shows in the same way.",
+            f"change the weights. Fit with discount={json.dumps(other)}, or --discount {other}. If "
+            "you know the discount, a feature is probably missing, which shows in the same way.",
             False,
         )
     if (spread := assessment.spread_test) and spread.rejects:
@@ -126,7 +184,8 @@ def _assumptions(assessment: Assessment) -> Iterator[Verdict]:
         yield Verdict(
             f"The {fit.decisions.unit} do not share one reward: their scores for "
             f"{names[spread.position]} vary {spread.ratio:.1f} times as much as one reward allows "
-            f"(p = {spread.p_value:.1g}). The weights are a blend, so fit each kind apart.",
+            f"({_p(spread.p_value)}). The weights are a blend. If a column of your table tells the "
+            "kinds apart, fit the rows of each as a log of its own; fit cannot find the kinds.",
             False,
         )
     if assessment.constraints_rejected:
@@ -139,13 +198,15 @@ def _assumptions(assessment: Assessment) -> Iterator[Verdict]:
 def _other_parameters(assessment: Assessment) -> Iterator[Verdict]:
     table, fit = assessment.other_parameters, assessment.fit
     if "mistake rate" in table.index:
+        value, low, high = 100 * table.loc[["mistake rate"], ["value", "low", "high"]].to_numpy()[0]
+        share = f"{value:.2g}" if np.isnan(low) else rounded([value], low, high)[0]
         yield Verdict(
-            f"The fit takes {fit.mistake_rate:.1%} of the decisions as mistakes, which are drawn "
-            "at random and do not count in the weights."
+            f"The fit takes {share}% of the decisions as mistakes, which are drawn at random and "
+            "do not count in the weights."
         )
     if "discount" in table.index:
         low, high = (float(table[end]["discount"]) for end in ("low", "high"))
-        text = f"The discount is estimated as {fit.discount:.4g}."
+        text = f"The discount is estimated as {with_interval(float(fit.discount), low, high)}."
         if not table.loc["discount", "identified"]:
             text = (
                 f"The data do not determine the discount. The weights are for {fit.discount:.4g}."
@@ -162,10 +223,18 @@ def _identification(assessment: Assessment) -> Iterator[Verdict]:
         )
     sets = [group for group in assessment.confounded if len(group) > 1]
     for group in sets[:3]:
+        if INTERCEPT in group:
+            yield Verdict(
+                f"The data cannot tell a constant for each step from {some([x for x in group if x != INTERCEPT])}. Those "
+                f"weights are for a constant of {assessment.fit.intercept:.3g}, and have no "
+                "intervals. If you know the constant, give it as intercept= (--intercept); or fix "
+                "one of them with a side constraint."
+            )
+            continue
         yield Verdict(
             f"The data cannot tell {len(group):,} weights apart: {some(group)}. They can change "
             "together without changing any observed choice, so their values are one of many equal "
-            "answers, and have no intervals. Drop a feature, or fix a weight."
+            "answers, and have no intervals. Fix one with a side constraint, or drop a feature."
         )
     if len(sets) > 3:
         yield Verdict(f"That also holds for {counted(len(sets) - 3, 'more set')} of weights.")

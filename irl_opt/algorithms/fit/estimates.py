@@ -157,4 +157,18 @@ class Fitted(Estimate, Inference):
         if not self.converged:
             return f"it reached max_rounds = {len(self.history):,}"
         kept = "; the data are separated, so only the penalty or a constraint keeps weights finite"
-        return "no step improves the penalised likelihood" + kept * self.separated
+        advice = f"; this expert is consistent, so use {self._better_method}"
+        settled = "no step improves the penalised likelihood"
+        return settled + kept * self.separated + advice * bool(self._better_method)
+
+    @property
+    def _better_method(self) -> str:
+        """The call that suits an expert who is optimal and not noisy, or "" for a noisy one."""
+        if not self.separated:
+            return ""
+        counts, logit = self.decisions.counts(), self._logit
+        if self._maximum.fitter.is_perfect(logit, counts):
+            return "recover"
+        varies = ((counts > 0).sum(axis=1) > 1).any()
+        sure = (logit.policy.max(axis=1)[counts.any(axis=1)] > 0.99).all()
+        return 'recover with exceptions="auto"' if sure or not varies else ""

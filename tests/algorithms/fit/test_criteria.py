@@ -7,6 +7,7 @@ from scipy.special import logsumexp
 
 import irl_opt as irl
 from irl_opt.logit.likelihood import GeneralLogit
+from irl_opt.logit.loss import LogitLoss
 from irl_opt.logit.parameters import Parameters
 from irl_opt.model.features import as_features
 from tests.worlds import loop_or_leave
@@ -59,14 +60,13 @@ def test_the_slope_and_the_curvature_are_those_of_the_loss(discount):
     mdp, _, features = ring(discount)
     shares = np.random.default_rng(1).random(mdp.shape) * mdp.allowed
     here = GeneralLogit.of(as_features(mdp, features), Parameters.of([-2, -3], -1, 0.1, mdp.gamma))
-    columns, steps = np.arange(4), 1e-5 * np.eye(5)[:4]
-    around = [
-        [here.at_vector(here.parameters.vector + sign * step) for sign in (1, -1)] for step in steps
-    ]
-    slopes = [(a.loss(shares) - b.loss(shares)) / 2e-5 for a, b in around]
-    curves = [(a.gradient(shares) - b.gradient(shares))[:4] / 2e-5 for a, b in around]
-    assert here.gradient(shares)[:4] == pytest.approx(slopes, abs=1e-5)
-    hessian = here.hessian(columns, here.advantages(columns), shares)
+    loss, steps = LogitLoss.of(here, shares), 1e-6 * np.eye(5)[:4]
+    around = [[loss.at(loss.point + sign * step) for sign in (1, -1)] for step in steps]
+    slopes = [(a.value - b.value) / 2e-6 for a, b in around]
+    curves = [(a.gradient - b.gradient)[:4] / 2e-6 for a, b in around]
+    gradient, hessian, _ = loss.derivatives(np.arange(4))
+    assert loss.gradient[:4] == pytest.approx(slopes, abs=1e-5)
+    assert gradient == pytest.approx(slopes, abs=1e-5)
     assert hessian == pytest.approx(np.array(curves), abs=1e-5)
 
 

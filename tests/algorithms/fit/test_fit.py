@@ -152,7 +152,7 @@ def test_a_penalty_is_chosen_only_where_it_is_clearly_better(case):
     odds = np.exp(phi @ np.full(12, 0.3))
     log = irl.sample_log(mdp, odds / odds.sum(1, keepdims=True), episodes=4000, steps=1)
     many = irl.fit(mdp, log, features=phi)
-    assert many.l1 == 0 and len(many.l1_search) == 10
+    assert many.l1 == 0 and many.l1_search is None
 
 
 def test_a_penalised_fit_has_the_intervals_of_the_unpenalised_one(case):

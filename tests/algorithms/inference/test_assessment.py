@@ -9,6 +9,7 @@ from scipy import stats
 
 import irl_opt as irl
 from irl_opt.logit.likelihood import GeneralLogit
+from irl_opt.logit.loss import LogitLoss
 from irl_opt.logit.parameters import Parameters
 from irl_opt.model.features import as_features
 from tests.algorithms.fit.test_fit import coin, log_policy
@@ -53,14 +54,10 @@ def test_slopes_and_curvatures_match_differences():
     rng, features = np.random.default_rng(0), as_features(mdp_of(world), features)
     shares = rng.random((8, 3)) * features.mdp.allowed
     logit = GeneralLogit.of(features, Parameters.of(np.array([1.0, -2.0]), -0.5, 0.1, 0.9))
-    pairs = [
-        [logit.at_vector(logit.parameters.vector + s * h) for s in (1, -1)]
-        for h in 1e-5 * np.eye(5)
-    ]
-    slope = [(up.loss(shares) - down.loss(shares)) / 2e-5 for up, down in pairs]
-    curvature = np.array(
-        [(up.gradient(shares) - down.gradient(shares)) / 2e-5 for up, down in pairs]
-    )
+    loss = LogitLoss.of(logit, shares)
+    pairs = [[loss.at(loss.point + s * h) for s in (1, -1)] for h in 1e-5 * np.eye(5)]
+    slope = [(up.value - down.value) / 2e-5 for up, down in pairs]
+    curvature = np.array([(up.gradient - down.gradient) / 2e-5 for up, down in pairs])
     columns = np.arange(5)
     advantages = logit.advantages(columns)
     assert logit.gradient(shares)[:4] == pytest.approx(slope[:4], rel=1e-5)
