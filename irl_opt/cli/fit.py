@@ -44,6 +44,13 @@ Pool = Annotated[
 Unseen = Annotated[
     str | None, Option(help="For pairs with no observed outcome: error, disallow or stay.")
 ]
+FixedTransitions = Annotated[
+    bool,
+    Option(
+        "--fixed-transitions",
+        help="Take the estimated transitions as known, and do not fit them with the weights.",
+    ),
+]
 Require = Annotated[
     list[str] | None,
     Option(help="Such as 'wear <= 0', 'a >= b', 'a = 1' or '* <= 0'. May be repeated."),
@@ -65,6 +72,7 @@ def fit_command(
     column: options.FeatureColumns = None,
     pool: Pool = None,
     unseen: Unseen = None,
+    fixed_transitions: FixedTransitions = False,
     require: Require = None,
     l1: Annotated[str, Option(help="The L1 weight, or auto: by held-out episodes.")] = "auto",
     intercept: Annotated[
@@ -133,6 +141,7 @@ def fit_command(
             intercept=_switch(intercept, "--intercept"),
             mistakes=_switch(mistakes, "--mistakes"),
             discount="estimate" if estimate else None,
+            transitions="fixed" if fixed_transitions else "auto",
             subject_to=list(map(parse_requirement, require or ())),
             seed=seed,
             max_rounds=max_rounds,

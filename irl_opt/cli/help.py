@@ -18,7 +18,7 @@ SOLVING, OUTPUT, OTHER = "Solving", "Output", "Other options"
 SUBJECTS = {
     CASES: "folders name families model sepsis roads targets quick",
     MODEL: "saved transitions discount example terminal horizon context destinations zones start "
-    "pool unseen",
+    "pool unseen fixed_transitions",
     EXPERT: "policy log exceptions continue_episodes",
     REWARD: "reward features column require nonnegative r_max intercept",
     CHANGE: "new_transitions new_features scale answer baseline",

@@ -30,7 +30,7 @@ def weights(cli, *arguments):
 def test_the_summary_and_the_files(cli):
     code, out, _ = cli("fit", *LOG, *MODEL, "--out", "r.csv", "--report", "r.html")
     assert code == 0
-    for part in (NAME, "1.099", "Held-out decisions", "Action rates", "log.csv, line 2"):
+    for part in (NAME, " 1.1 ", "Held-out decisions", "Action rates", "log.csv, line 2"):
         assert part in out
     assert pd.read_csv("r.csv")["reward"].tolist() == pytest.approx([0, np.log(3)], abs=1e-4)
     page = Path("r.html").read_text()
@@ -96,7 +96,7 @@ def test_bus_engines_with_no_option_but_the_columns_and_the_discount(cli, data):
         *("--episode", "bus", "--step", "month", "--state", "mileage_bin", "--action", "decision"),
         *("--transitions", folder / "transitions.csv", "--discount", 0.9999),
     )
-    assert code == 0 and all(x in out for x in ("-9.762", "-2.630", "0.68", "0.42"))
+    assert code == 0 and all(x in out for x in (" -9.8 ", " -2.6 ", " 0.7 ", " 0.4 "))
 
 
 def test_bus_engines_with_an_estimated_model(cli, data):

@@ -6,6 +6,8 @@ from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import cached_property
 
+import pandas as pd
+
 from irl_opt.algorithms.fit.assessment import Assessment, assess
 from irl_opt.algorithms.fit.chooser import Draws
 from irl_opt.algorithms.fit.covariance import Errors
@@ -125,7 +127,7 @@ class Fit(Fitted):
         with self.uncertainty.call(solver, time_limit, progress):
             return self.uncertainty.draws(n, seed)
 
-    def __repr__(self) -> str:
+    def _headline(self) -> str:
         shown = {"log_likelihood": self.log_likelihood, "l1": self.l1}
         shown |= {name: x for name in ("intercept", "mistake_rate") if (x := getattr(self, name))}
         texts = [f"{name}={x:.6g}" for name, x in shown.items()]
@@ -135,3 +137,6 @@ class Fit(Fitted):
                 f"discount={self.discount!r}" if average else f"discount={self.discount:.6g}"
             )
         return f"Fit({', '.join([*texts, self.stop_reason])})"
+
+    def _answer(self) -> pd.DataFrame:
+        return self.weights.reset_index()
