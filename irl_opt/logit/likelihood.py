@@ -28,7 +28,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections import deque
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -38,16 +38,21 @@ from scipy.special import logit as log_odds
 
 from irl_opt.errors import InputError, SolverError
 from irl_opt.logit.parameters import Layout, Parameters
+from irl_opt.logit.stages import Stages
 from irl_opt.model.criterion import discount_with
 from irl_opt.model.features import Features
 from irl_opt.model.mdp import MDP
 from irl_opt.model.planning.chain import Chain, q_values
 from irl_opt.model.planning.iteration import better_policies
 from irl_opt.model.policy import uniform_policy
-from irl_opt.numerics.arrays import Floats, Ints, Mask
+from irl_opt.numerics.arrays import Floats, Ints, Mask, largest
 from irl_opt.numerics.tolerances import ROUNDING
 
 MOST_SWEEPS = 200
+GRAM_ROWS = 4096
+"""The rows of a Gram matrix that are summed at once, so that they stay in the cache."""
+FORCING = 1e-3
+"""The share of its residual that an iterative solve may leave in one sweep."""
 
 
 class NoValuesError(SolverError):
@@ -85,9 +90,9 @@ class Logit(ABC):
         """The expert of other parameters, or a `NoValuesError`."""
 
     @property
-    @abstractmethod
     def everywhere(self) -> Logit:
-        """The same expert, with a row for every state."""
+        """The same expert, with a row for every state if it can have them."""
+        return self
 
     @property
     @abstractmethod
@@ -107,6 +112,10 @@ class Logit(ABC):
     @abstractmethod
     def advantages(self, columns: Ints) -> Floats:
         """A, of shape rows×A×columns. It is exactly 0 where only rounding sets actions apart."""
+
+    def advantages_in(self, rows: Ints, columns: Ints) -> Floats:
+        """Some rows of A, in their order in the table."""
+        return self.advantages(columns)[rows]
 
     @abstractmethod
     def _reward_slopes(self, shares: Floats) -> tuple[Floats, float]:
@@ -239,6 +248,10 @@ class GeneralLogit(Logit):
     """S×A: log π."""
     chain: Chain
     """Of π."""
+    stages: Stages | None = None
+    _solved: dict[int, Floats] = field(default_factory=dict)
+    """Ψ by column, and u under the key −1: of this expert, or else of the last one that had them.
+    Iterative solves start there."""
 
     @classmethod
     def of(
@@ -249,20 +262,27 @@ class GeneralLogit(Logit):
         mdp = features.mdp
         reward = features.centred.reward(parameters.weights).reshape(mdp.n_states, -1)
         reward = np.broadcast_to(reward + parameters.intercept * ~mdp.terminal[:, None], mdp.shape)
+        if (near is None or near.stages) and (stages := Stages.of(mdp, near and near.stages)):
+            values, logs = stages.soft_values(reward)
+            chain = Chain(mdp, np.exp(logs) * mdp.allowed)
+            return cls(features, parameters, values, logs, chain, stages)
         chain, logs = (near.chain, near.logs) if near else _random_choice(mdp)
         if chain.mdp is not mdp:
             chain = Chain(mdp, chain.policy)
         iterate = (
             _soft_policy_iteration if mdp.criterion.always_has_values else _undiscounted_iteration
         )
-        return cls(features, parameters, *iterate(reward, chain, logs))
+        found = iterate(reward, chain, logs, near and near._extrapolated(parameters))
+        return cls(features, parameters, *found, _solved=dict(near._solved) if near else {})
+
+    def _extrapolated(self, parameters: Parameters) -> Floats:
+        """A guess at V under other parameters."""
+        now, then, solved = self.parameters.vector, parameters.vector, self._solved
+        known = (i for i in solved if 0 <= i <= self.layout.intercept)
+        return sum(((then[i] - now[i]) * solved[i] for i in known), self.values)
 
     def at(self, parameters: Parameters) -> Logit:
         return GeneralLogit.of(self.features, parameters, self)
-
-    @property
-    def everywhere(self) -> Logit:
-        return self
 
     @property
     def allowed(self) -> Mask:
@@ -277,21 +297,54 @@ class GeneralLogit(Logit):
         return self.logs
 
     def advantages(self, columns: Ints) -> Floats:
-        mdp, chain = self.features.mdp, self.chain
-        own = self.direct_effects(columns)
-        collected = np.asarray(chain.mixer @ own.reshape(mdp.allowed.size, -1))
-        values = chain.solve(collected)
-        # One step of refinement, since pivoting spreads the rounding of huge values to all states.
-        values = np.ascontiguousarray(values + chain.solve(collected - chain.bellman @ values))
-        q = own + mdp.gamma * (mdp.matrix @ values).reshape(own.shape)
-        noise = ROUNDING * (np.abs(own) + (mdp.matrix @ np.abs(values)).reshape(own.shape))
-        if not mdp.criterion.always_has_values:
-            noise *= max(1.0, chain.horizon / 100)
-        noise += ROUNDING**2 * np.abs(values).max(axis=0)
-        best = np.arange(mdp.n_states), chain.policy.argmax(axis=1)
-        q -= q[best][:, None]
-        q[(np.abs(q) <= noise + noise[best][:, None]) | ~mdp.allowed[:, :, None]] = 0.0
-        return np.asarray(q - np.einsum("sa,sak->sk", chain.policy, q)[:, None])
+        return self.advantages_in(np.arange(len(self.values)), columns)
+
+    def advantages_in(self, rows: Ints, columns: Ints) -> Floats:
+        values, q = self._feature_values(columns)
+        policy, q = self.policy[rows], q if len(rows) == len(q) else q[rows]
+        best = policy.argmax(axis=1)
+        q -= (top := q[np.arange(len(rows)), best])[:, None]
+        q[~self.allowed[rows]] = 0.0
+        self._clear_rounding(q, rows, best, top, np.abs(values))
+        q -= policy[:, None] @ q
+        return q
+
+    def _clear_rounding(
+        self, gaps: Floats, states: Ints, best: Ints, top: Floats, sizes: Floats
+    ) -> None:
+        """Set to 0 the gaps to the `best` action's `top` that are rounding in a Ψ of such sizes."""
+        mdp, share = self.features.mdp, ROUNDING
+        if not (mdp.criterion.always_has_values or self.stages):
+            share *= max(1.0, self.chain.horizon / 100)
+        # Few gaps are small enough to need a look at the values that their own pair leads to.
+        limit = 3 * share * (largest(top) + sizes.max(initial=0.0))
+        small = np.flatnonzero((gaps <= limit) & (gaps >= -limit) & (gaps != 0))
+        if not len(small):
+            return
+        rows = np.flatnonzero(np.bincount(small // gaps[0].size))
+        pairs = (states[rows, None] * mdp.n_actions + np.arange(mdp.n_actions)).ravel()
+        ahead = (mdp.matrix[pairs] @ sizes).reshape(len(rows), *gaps.shape[1:])
+        noise = share * (ahead + np.abs(top[rows, None])) + ROUNDING**2 * sizes.max(axis=0)
+        noise = noise + noise[np.arange(len(rows)), best[rows]][:, None]
+        gaps[rows] *= np.abs(gaps[rows]) > noise
+
+    def _feature_values(self, columns: Ints) -> tuple[Floats, Floats]:
+        """Ψ, and the slope Φ + γPΨ of Q."""
+        mdp, chain, q = self.features.mdp, self.chain, self.direct_effects(columns)
+        if self.stages:
+            return self.stages.add_values(chain.policy, q), q
+        collected = np.asarray(chain.mixer @ q.reshape(mdp.allowed.size, -1))
+        guess = np.zeros(collected.shape)
+        for i, column in enumerate(columns.tolist()):
+            guess[:, i] = self._solved.get(column, 0.0)
+        values = chain.solve(collected, guess=guess)
+        if chain.system.solve.iterates:
+            self._solved.update(zip(columns.tolist(), values.T, strict=True))
+        else:  # Refine once, since pivoting spreads the rounding of huge values to all states.
+            values = values + chain.solve(collected - chain.bellman @ values)
+        values = np.ascontiguousarray(values)
+        q += np.asarray(mdp.matrix @ (mdp.gamma * values)).reshape(q.shape)
+        return values, q
 
     def _reward_slopes(self, shares: Floats) -> tuple[Floats, float]:
         features, mdp = self.features.centred, self.features.mdp
@@ -307,20 +360,24 @@ class GeneralLogit(Logit):
     def adjoint(self, shares: Floats) -> Floats:
         """u: how much each state's value counts in the loss."""
         mdp = self.features.mdp
+        if self.stages:
+            return self.stages.visits(self.policy, shares.sum(axis=1), shares)
         arrivals = shares.ravel() @ mdp.matrix
         direct = shares.sum(axis=1) - mdp.gamma * arrivals
         # Under the average every decision also pays the gain.
         direct += shares.sum() * self.chain.system.gain_gradient
-        return np.asarray(self.chain.solve(direct, transposed=True))
+        self._solved[-1] = self.chain.solve(direct, transposed=True, guess=self._solved.get(-1))
+        return self._solved[-1]
 
     def direct_effects(self, columns: Ints) -> Floats:
         """S×A×columns: what a unit of each parameter adds to Q while V stays as it is."""
         features, mdp = self.features.centred, self.features.mdp
-        own = np.zeros((*mdp.shape, len(columns)))
-        if (weight := columns < self.layout.n_weights).any():
-            table = features.matrix.toarray()[:, columns[weight]]
-            own[:, :, weight] = table.reshape(mdp.n_states, -1, table.shape[1])
-        own[:, :, columns == self.layout.intercept] = ~mdp.terminal[:, None, None]
+        chosen = np.arange(self.layout.n_weights)[:, None] == columns
+        own = np.asarray(features.matrix @ chosen.astype(float))
+        own = own if features.per_action else own.repeat(mdp.n_actions, axis=0)
+        own = own.reshape(*mdp.shape, len(columns))
+        for i in np.flatnonzero(columns == self.layout.intercept):
+            own[:, :, i] = ~mdp.terminal[:, None]
         if (discount := columns == self.layout.discount).any():
             own[:, :, discount] = np.asarray(mdp.matrix @ self.values).reshape(*mdp.shape, 1)
         return own
@@ -343,10 +400,11 @@ def _random_choice(mdp: MDP) -> tuple[Chain, Floats]:
 
 
 def _soft_policy_iteration(
-    reward: Floats, chain: Chain, logs: Floats
+    reward: Floats, chain: Chain, logs: Floats, guess: Floats | None = None
 ) -> tuple[Floats, Floats, Chain]:
     """V, log π and the chain of π, from a policy's chain and the logarithms of its choices."""
-    mdp, values = chain.mdp, chain.solve(chain.earned(reward - logs))
+    mdp, earned = chain.mdp, chain.earned(reward - logs)
+    values = chain.solve(earned, guess=guess, within=FORCING**2 * largest(earned))
     for _ in range(MOST_SWEEPS):
         gain = chain.system.gain(values)
         excess = q_values(mdp, reward, values) - values[:, None]
@@ -360,14 +418,17 @@ def _soft_policy_iteration(
         # A state's tolerance grows only with the values that its policy can lead to, so a huge cost
         # that is avoided loosens nothing.
         ahead = chain.policy * (mdp.matrix @ np.abs(values)).reshape(mdp.shape)
-        if (np.abs(residual) <= _tolerance(np.abs(values) + ahead.sum(axis=1))).all():
+        tolerance = _tolerance(np.abs(values) + ahead.sum(axis=1))
+        if (np.abs(residual) <= tolerance).all():
             return values, logs, chain
-        values = values + chain.solve(residual)
+        error = largest(residual)
+        within = max(min(FORCING, error) * error, tolerance.min() / 4)
+        values = values + chain.solve(residual, within=within)
     raise SolverError("the noisy expert's values did not settle; try a smaller discount")
 
 
 def _undiscounted_iteration(
-    reward: Floats, chain: Chain, logs: Floats
+    reward: Floats, chain: Chain, logs: Floats, guess: Floats | None
 ) -> tuple[Floats, Floats, Chain]:
     """Soft policy iteration where an iterate may have no values although the answer has.
 
@@ -375,7 +436,7 @@ def _undiscounted_iteration(
     """
     mdp = chain.mdp
     with suppress(InputError, SolverError):
-        if _is_finite(found := _soft_policy_iteration(reward, chain, logs)):
+        if _is_finite(found := _soft_policy_iteration(reward, chain, logs, guess)):
             return found
     with suppress(InputError, SolverError):
         # `optimal_policy` would stop at a deadline, which must not pass for a lack of values.
@@ -409,9 +470,12 @@ def _most_visited_state(mdp: MDP, reward: Floats) -> int:
 
 def gram(rows: Floats, mass: Floats) -> Floats:
     """Σ massₛₐ·rowsₛₐrowsₛₐᵀ."""
-    used = np.flatnonzero(mass != 0)
-    flat = rows.reshape(mass.size, rows.shape[-1]).take(used, 0)
-    return np.asarray((flat.T * mass.take(used)) @ flat)
+    used, flat = np.flatnonzero(mass != 0), rows.reshape(mass.size, rows.shape[-1])
+    total = np.zeros((flat.shape[1],) * 2)
+    for first in range(0, len(used), GRAM_ROWS):
+        part = flat.take(at := used[first : first + GRAM_ROWS], 0)
+        total += (part.T * mass.take(at)) @ part
+    return total
 
 
 def likeliest(policy: Floats) -> Floats:

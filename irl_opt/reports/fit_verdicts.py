@@ -223,9 +223,9 @@ def _identification(assessment: Assessment) -> Iterator[Verdict]:
         )
     sets = [group for group in assessment.confounded if len(group) > 1]
     for group in sets[:3]:
-        if INTERCEPT in group:
+        if len(rivals := [name for name in group if name != INTERCEPT]) < len(group):
             yield Verdict(
-                f"The data cannot tell a constant for each step from {some([x for x in group if x != INTERCEPT])}. Those "
+                f"The data cannot tell a constant for each step from {some(rivals)}. Those "
                 f"weights are for a constant of {assessment.fit.intercept:.3g}, and have no "
                 "intervals. If you know the constant, give it as intercept= (--intercept); or fix "
                 "one of them with a side constraint."

@@ -32,8 +32,8 @@ class Directions:
     ) -> Directions:
         """From the `scores` of the parameters in `columns`, for the choices among some pairs."""
         # Every pair counts alike, so that a nearly certain choice still identifies.
-        gaps = scores - scores[np.arange(len(scores)), logit.choices.argmax(axis=1)][:, None]
-        rows = gaps[pairs & logit.allowed]
+        states, actions = np.nonzero(pairs & logit.allowed)
+        rows = scores[states, actions] - scores[states, logit.choices.argmax(axis=1)[states]]
         units = np.linalg.norm(rows, axis=0)
         units = np.where(units > 0, units, logit.sizes[columns])
         equalities = np.zeros((len(region.equalities), logit.layout.size))

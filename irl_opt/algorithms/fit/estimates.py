@@ -131,7 +131,7 @@ class Fitted(Estimate, Inference):
 
     @property
     def objective(self) -> float:
-        """What was minimised: the penalty less the log-likelihood, with that of any fitted moves."""
+        """What was minimised: the penalty less the log-likelihood of choices and fitted moves."""
         return self._maximum.descent.objective
 
     @property

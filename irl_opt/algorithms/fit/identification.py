@@ -21,10 +21,12 @@ def directions(
 ) -> Directions:
     """For the observed states. With `every_action`, those of negligible probability count too."""
     columns = np.flatnonzero(fitter.free)
-    scores = logit.scores(columns, logit.advantages(columns)) * logit.per_log_odds(columns)
+    seen, scores = counts.any(axis=1), np.zeros((*counts.shape, len(columns)))
+    scores[seen] = logit.advantages_in(np.flatnonzero(seen), columns)
+    if logit.mistake_rate:
+        scores = logit.scores(columns, scores) * logit.per_log_odds(columns)
     possible = (counts > 0) | (logit.choices > IMPOSSIBLE_TOL) | every_action
-    seen = counts.any(axis=1, keepdims=True)
-    return Directions.of(logit, columns, scores, fitter.region, possible & seen)
+    return Directions.of(logit, columns, scores, fitter.region, possible & seen[:, None])
 
 
 def features_hold_constant(fitter: Fitter) -> bool:

@@ -14,10 +14,13 @@ from scipy.special import chdtrc, xlogy
 from irl_opt.algorithms.fit.descent import ROUGH, Descent, Fitter
 from irl_opt.algorithms.fit.validation import CLEAR
 from irl_opt.logit.likelihood import Logit
+from irl_opt.logit.linearised import LinearisedLogit
 from irl_opt.numerics.arrays import Floats, Ints
 
 HIGH_RATE = 0.1
 """A rate of mistakes to start from, well away from a local maximum of the likelihood at 0."""
+PROMISING = 1.0
+"""The gain in log-likelihood that mistakes must show in the linearised model to be searched for."""
 UNEVEN = 0.001
 """The p-value under which unlikely decisions are not spread as mistakes would be."""
 BANDS = 5
@@ -51,15 +54,28 @@ def with_clear_mistakes(fitter: Fitter, plain: Descent, counts: Floats) -> Logit
     # Many weights can fit noise by making some choices sure and calling the rest mistakes.
     if fitter.has_many_weights:
         return None
-    # Mistakes shrink the weights of the plain fit, and at those weights the best rate may be 0. So
-    # refit the weights at a high rate, and only then free the rate. Rough fits show a clear gain.
-    slack = max(ROUGH, CLEAR / 10 / len(plain.logit.weights))
-    start = plain.logit.with_mistake_rate(HIGH_RATE)
-    for stage in (replace(fitter, mistakes=False), fitter):
-        trial = stage.fit(counts, plain.l1, start, rough=True, slack=slack, max_rounds=30)
+    if fitter.hessian_fits and not plain.separated:
+        seen = np.flatnonzero(counts.any(axis=1))
+        linear = LinearisedLogit.of(plain.logit, seen)
+        if _search(replace(fitter, moves=None), linear, plain.l1, counts[seen])[1] < PROMISING:
+            return None
+    found, gain = _search(fitter, plain.logit, plain.l1, counts)
+    return found if gain > CLEAR else None
+
+
+def _search(fitter: Fitter, plain: Logit, l1: float, counts: Floats) -> tuple[Logit, float]:
+    """A rough fit with mistakes, and what it gains in penalised log-likelihood.
+
+    Mistakes shrink the weights of the plain fit, and at those weights the best rate may be 0. So it
+    refits the weights at a high rate, and only then frees the rate.
+    """
+    without = replace(fitter, mistakes=False)
+    before = without.fit(counts, l1, plain, rough=True, max_rounds=0).objective
+    slack, start = max(ROUGH, CLEAR / 10 / len(plain.weights)), plain.with_mistake_rate(HIGH_RATE)
+    for stage in (without, fitter):
+        trial = stage.fit(counts, l1, start, rough=True, slack=slack, max_rounds=30)
         start = trial.logit
-    gain = (plain.objective - trial.objective) * counts.sum()
-    return trial.logit if gain > CLEAR else None
+    return start, float((before - trial.objective) * counts.sum())
 
 
 def may_be_random(mixed: Descent, counts: Floats) -> bool:

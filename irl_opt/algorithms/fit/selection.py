@@ -30,8 +30,8 @@ from irl_opt.numerics.arrays import Floats, Ints
 from irl_opt.runtime.call import announce
 
 FEW_WEIGHTS = 10
-"""A penalty gains about half a unit of log-likelihood for each weight that the data leave in doubt.
-So with this many such weights at most, and this many decisions for each weight, no gain is clear."""
+"""A penalty gains about half a unit of log-likelihood for each weight that the data leave in
+doubt. So no gain is clear with this many such weights at most, and this many decisions a weight."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +62,7 @@ class Maximum:
     misfit: Misfit | None = None
     """If a rate of mistakes would fit clearly better, but the decisions do not look like strays."""
     intercept_in_doubt: bool = False
-    """Whether the intercept was left to the data, and is 0 only because they do not determine it."""
+    """Whether the intercept was left to the data, and is 0 only since they do not determine it."""
 
     def open_directions(self, counts: Floats) -> Directions | None:
         """With those of an intercept that is in doubt. None if there are too many weights."""
