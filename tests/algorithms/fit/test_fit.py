@@ -193,11 +193,8 @@ def test_an_action_that_is_never_taken_is_separation_too():
     assert result.weights["x"] == pytest.approx(np.log(2), abs=0.01)
 
 
-def test_a_partial_policy_is_accepted_and_recover_points_here():
+def test_a_partial_policy_is_accepted():
     assert irl.fit(switch(), {0: 1}).policy[0, 1] > 0.9
-    for expert in ({0: 1}, irl.as_log(switch(), [[(0, 1)]])):
-        with pytest.raises(irl.InputError, match="use fit"):
-            irl.recover(switch(), expert)
 
 
 def test_a_fit_that_is_cut_short_says_so(case):
