@@ -35,7 +35,7 @@ state that gives an action or a mapping of actions to probabilities."""
 
 RewardLike: TypeAlias = "ArrayLike | Labelled | pd.DataFrame | Callable[..., Any]"
 """A number for each state, or for each state and action; or a function of (state), (state, action)
-or (state, action, next state)."""
+or (state, action, next state); or an S×S matrix for each action, as transitions are given."""
 
 FeaturesLike: TypeAlias = "MatrixLike | Labelled | Callable[..., Any]"
 """An S×k or S×A×k array, a DataFrame with a column for each feature and indexed by state or by

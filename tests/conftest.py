@@ -44,7 +44,7 @@ def cli(capsys, tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def cluster():
-    """The executor of a local Dask cluster with a worker in another process."""
+    """The client of a local Dask cluster with a worker in another process."""
     from distributed import Client, LocalCluster
 
     options = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": "127.0.0.1:0"}
@@ -52,4 +52,4 @@ def cluster():
         LocalCluster(n_workers=1, threads_per_worker=1, **options) as local,
         Client(local) as client,
     ):
-        yield client.get_executor()
+        yield client

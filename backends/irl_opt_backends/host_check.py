@@ -2,15 +2,21 @@
 
 Most modelling libraries keep their values through any edit, and some solvers call a point optimal
 that is not. So the values must satisfy the model. If they are to be optimal, it must also be
-impossible to improve them by moving the continuous variables alone, which one LP finds out.
+impossible to improve them by moving the continuous variables alone, which one LP finds out. Both
+are judged with each variable in its own unit, so a model in small units is checked as well.
 """
 
 import math
+import re
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+from scipy.sparse.linalg import lsqr
 
 from irl_opt.lp import (
     UNSOLVED,
@@ -26,11 +32,14 @@ from irl_opt.lp import (
 )
 
 FEASIBILITY = 1e-5
-"""A row is broken if it is off by this share of 1 + the size of its terms."""
+"""A row is broken if it is off by this share of the size of its terms and their units."""
 OPTIMALITY = 1e-4
 """A better objective counts from this share of it, which is the default gap of MIP solvers."""
 SEARCH_SECONDS = 5.0
 """How long the search for a better point may take."""
+_OUR_COLUMN = re.compile(r"(.+)(?:_x\d+|\.x\[\d+\])")
+_OUR_ROW = re.compile(r"(.+)(?:_r\d+[a-z]*|\.rows\[\d+\])")
+"""The names that an embedding gives, after its prefix, in PuLP and MathOpt or in Pyomo."""
 
 
 def no_solution(reason: str) -> SolverError:
@@ -47,7 +56,7 @@ def stale(reason: str) -> InputError:
     """The error for values that belong to an earlier state of the host."""
     return InputError(
         f"the values are no answer to the host model as it stands: {reason}; solve it again "
-        "after any change"
+        "after any change. If there was none, the solver's tolerances are too wide for its units"
     )
 
 
@@ -94,13 +103,14 @@ class Snapshot:
 
     @property
     def has_integers(self) -> bool:
-        return any(column.whole for column in self._columns)
+        return bool(self._whole.any())
 
     def has_objective_value(self, claimed: float) -> bool:
         """Whether the values give the objective that their solver reported."""
-        terms = [weight * (self._columns[j].value or 0.0) for j, weight in self._cost]
-        error = abs(sum(terms) + self._offset - claimed)
-        return error <= FEASIBILITY * (1 + abs(self._offset) + sum(map(abs, terms)))
+        program, x, _ = self._scaled
+        error = abs(self._sign * (program.cost @ x + program.offset) - claimed)
+        size = abs(program.offset) + np.abs(program.cost) @ np.abs(x)
+        return bool(error <= FEASIBILITY * (size + np.abs(program.cost).max(initial=0)))
 
     def _positions_of(self, terms: Terms) -> list[tuple[int, float]]:
         found = []
@@ -119,11 +129,43 @@ class Snapshot:
 
     def fault(self, *, optimal: bool, relative_gap: float = 0.0, gap: float = 0.0) -> str | None:
         """Why the values are no answer, or None. The gaps are what the host's solver allowed."""
-        program, x = self._program(), np.array([column.value for column in self._columns], float)
-        fault = self._broken(program, x)
+        program, x, least = self._scaled
+        fault = self._broken(program, x, least)
         if fault or not optimal or not program.cost.any():
             return fault
         return self._can_be_improved(program, x, relative_gap, gap)
+
+    @cached_property
+    def _whole(self) -> NDArray[np.bool_]:
+        return np.array([column.whole for column in self._columns], bool)
+
+    @cached_property
+    def _scaled(self) -> tuple[LinearProgram, Floats, Floats]:
+        """The finished model and its values, with each variable and each row in its own unit.
+
+        The third array is the least size against which each row's violation is judged.
+        """
+        program, x = self._program(), np.array([column.value for column in self._columns], float)
+        units = _units(program, x, self._whole)
+        matrix = sparse.coo_array(program.matrix * units)
+        # A large factor of an integer, as in x ≤ M·z, says nothing of the size of x.
+        sizes = np.zeros((2, program.n_rows))
+        np.maximum.at(sizes, (self._whole[matrix.col] * 1, matrix.row), np.abs(matrix.data))
+        rows = np.select([sizes[0] > 0, sizes[1] > 0], list(sizes), 1.0)
+        # A solver may miss our own rows by its absolute tolerance. The certificate judges those.
+        prefixes = {found[1] for c in self._columns if (found := _OUR_COLUMN.fullmatch(c.name))}
+        named = (_OUR_ROW.fullmatch(name) for name, _, _ in self._rows)
+        slack = np.where([bool(found and found[1] in prefixes) for found in named], 1 / rows, 0.0)
+        scaled = replace(
+            program,
+            cost=program.cost * units,
+            matrix=sparse.csr_array(matrix / rows[:, None]),
+            row_lower=program.row_lower / rows,
+            row_upper=program.row_upper / rows,
+            lower=program.lower / units,
+            upper=program.upper / units,
+        )
+        return scaled, x / units, np.maximum(slack, 1.0)
 
     def _program(self) -> LinearProgram:
         columns = self._columns
@@ -142,13 +184,13 @@ class Snapshot:
             offset=self._sign * self._offset,
         )
 
-    def _broken(self, program: LinearProgram, x: Floats) -> str | None:
+    def _broken(self, program: LinearProgram, x: Floats, least: Floats) -> str | None:
         activity, sizes = program.matrix @ x, abs(program.matrix) @ np.abs(x)
         excess = np.maximum(program.row_lower - activity, activity - program.row_upper)
-        if (rows := np.flatnonzero(~(excess <= FEASIBILITY * (1 + sizes)))).size:
+        if (rows := np.flatnonzero(~(excess <= FEASIBILITY * (least + sizes)))).size:
             return f"they break the constraint {self._rows[rows[0]][0]}"
         excess = np.maximum(program.lower - x, x - program.upper)
-        fraction = np.abs(x - x.round()) * [column.whole for column in self._columns]
+        fraction = np.abs(x - x.round()) * self._whole
         broken = ~(excess <= FEASIBILITY * (1 + np.abs(x))) | (fraction > 10 * FEASIBILITY)
         if broken.any():
             return f"they break the bounds or the type of {self._columns[broken.argmax()].name}"
@@ -163,7 +205,9 @@ class Snapshot:
 
         held = [column.whole or j in self._held for j, column in enumerate(self._columns)]
         lower, upper = np.where(held, x, program.lower), np.where(held, x, program.upper)
-        search = replace(program, lower=lower, upper=upper)
+        search = replace(
+            program, cost=program.cost / np.abs(program.cost).max(), lower=lower, upper=upper
+        )
         if self.has_integers:  # A solver of those stops within a share of the whole objective.
             gap += max(relative_gap, OPTIMALITY) * abs(float(program.cost @ x) + program.offset)
         # PIQP confirms a good answer quickly. Only the simplex method is trusted to refute one.
@@ -180,6 +224,35 @@ class Snapshot:
             return None
         given, least = (self._sign * (program.cost @ at + program.offset) for at in (x, best.x))
         return f"their objective is {given + 0.0:.9g} where {least + 0.0:.9g} can be reached"
+
+
+def _units(program: LinearProgram, x: Floats, whole: NDArray[np.bool_]) -> Floats:
+    """How large each variable is in this model. A value of 0, or of rounding, cannot tell.
+
+    Least squares on the logarithms of the coefficients relates the units of continuous variables
+    that share rows (Curtis and Reid's scaling). Each connected group then gets the level of its
+    largest value, or at least of its smallest constant. No unit is above 1, since solvers hold
+    large variables to the same absolute tolerance as others.
+    """
+    m, n = program.matrix.shape
+    all_terms = sparse.coo_array(program.matrix)
+    all_terms.eliminate_zeros()
+    linked = ~whole[all_terms.col]
+    rows, columns = all_terms.row[linked], m + all_terms.col[linked]
+    terms, ones = np.arange(len(rows)), np.ones(len(rows))
+    places = np.r_[terms, terms], np.r_[rows, columns]
+    incidence = sparse.csr_array((np.r_[ones, -ones], places), (len(rows), m + n))
+    logs = np.log(np.abs(all_terms.data[linked]))
+    # The unit of a row, less that of a variable, is about the logarithm of their coefficient.
+    relative = np.exp(lsqr(incidence, logs, iter_lim=500)[0].clip(-300, 300))
+    groups = connected_components(incidence.T @ incidence, directed=False)[1]
+    sides = np.r_[program.row_lower, program.lower, program.row_upper, program.upper]
+    owners = np.r_[np.tile(np.arange(m + n), 2), all_terms.row[~linked]]
+    constants = np.abs(np.r_[sides, all_terms.data[~linked]]) / relative[owners]
+    levels = np.full(m + n, np.inf)
+    np.minimum.at(levels, groups[owners], np.where(constants > 0, constants, np.inf))
+    np.fmax.at(levels, groups[m:], np.abs(x) / relative[m:])
+    return np.where(whole, 1.0, np.minimum(relative[m:] * levels[groups[m:]], 1.0))
 
 
 def _is_better(cost: Floats, other: Floats, x: Floats, gap: float) -> bool:

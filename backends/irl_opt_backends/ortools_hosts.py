@@ -166,7 +166,8 @@ def _confirm_mathopt(model: Any, result: Any) -> None:
         raise stale("its objective is not the one that was solved")
     bounds = termination.objective_bounds
     gap = abs(bounds.primal_bound - bounds.dual_bound)
-    optimal = optimal and not model.num_auxiliary_objectives()
+    # An incumbent may be improved up to the solver's bound.
+    optimal = (optimal or math.isfinite(gap)) and not model.num_auxiliary_objectives()
     if fault := snapshot.fault(optimal=optimal, gap=gap if math.isfinite(gap) else 0.0):
         # A result does not name its solver, and CP-SAT calls the best point of a grid optimal.
         raise SolverError(

@@ -35,6 +35,9 @@ STOPPED = {
     "userInterrupt",
     "resourceInterrupt",
     "interrupted",
+    # A gap or a count of solutions in SCIP, CBC and Gurobi. With no values they mean a failure.
+    "other",
+    "unknown",
 }
 UNDERSTOOD = {
     pyo.Block,
@@ -155,9 +158,24 @@ def _confirm(block: Any, result: Any) -> None:
     snapshot = _snapshot(model)
     if word in STOPPED and not snapshot.has_integers:
         raise stopped_early(f"Pyomo says {word}")
-    optimal = word not in STOPPED and model.collect_ctypes(active=True) <= UNDERSTOOD
-    if fault := snapshot.fault(optimal=optimal, gap=_gap(result)):
+    ends = _objective_and_bound(result)
+    # An incumbent may be improved up to the solver's bound. GLPK gives none, but calls a point
+    # feasible only if it solves the LP of its integers.
+    bounded = word not in STOPPED or word == "feasible" or ends is not None
+    optimal = bounded and model.collect_ctypes(active=True) <= UNDERSTOOD
+    if fault := snapshot.fault(optimal=optimal, gap=0.0 if ends is None else float(np.ptp(ends))):
         raise stale(fault)
+    # CBC reports a maximum with either sign, depending on its version.
+    reported = _loaded_objectives(block.model()) if ends is None else [*ends, *-ends]
+    if word in STOPPED and reported and not any(map(snapshot.has_objective_value, reported)):
+        raise stale("its objective is not the one that was solved")
+
+
+def _loaded_objectives(model: Any) -> list[float]:
+    """The objective in the solution that was loaded last, which Pyomo keeps only in private."""
+    loaded = getattr(getattr(model, "solutions", None), "solutions", [])[-1:]
+    entries = (getattr(solution, "_entry", {}).get("objective", {}) for solution in loaded)
+    return [x["Value"] for entry in entries for _, x in entry.values() if "Value" in x]
 
 
 def _termination(result: Any) -> str | None:
@@ -172,17 +190,18 @@ def _termination(result: Any) -> str | None:
         ) from None
 
 
-def _gap(result: Any) -> float:
-    """How far from its bound the solver was content to stop, where it says so."""
+def _objective_and_bound(result: Any) -> Floats | None:
+    """The objective that the solver reached and its bound, in any order, where it gives them."""
     for owner, names in (
         (result, ("incumbent_objective", "objective_bound")),
         (result, ("best_feasible_objective", "best_objective_bound")),
         (getattr(result, "problem", None), ("lower_bound", "upper_bound")),
+        (getattr(result, "solver", None), ("primal_bound", "dual_bound")),
     ):
         ends = np.array([getattr(owner, name, None) for name in names], dtype=np.float64)
         if np.isfinite(ends).all():
-            return float(np.ptp(ends))
-    return 0.0
+            return ends
+    return None
 
 
 def _active(block: Any, kind: type) -> list[Any]:

@@ -25,6 +25,7 @@ from irl_opt.errors import InputError
 from irl_opt.model.labels.names import index_of, is_labelled, listing, split
 from irl_opt.model.labels.parts import NEXT, numbered
 from irl_opt.model.mdp import MDP
+from irl_opt.model.moves import from_matrices
 from irl_opt.numerics.arrays import Floats, Ints, entry_rows
 
 BY_STATE, BY_PAIR, BY_MOVE = 1, 2, 3
@@ -42,9 +43,9 @@ def failure(what: str, where: str, error: Exception) -> InputError:
 
 
 def tabulated(mdp: MDP, values: Any, what: str) -> Any:
-    """A function's values as a table that `as_reward` takes. Anything else stays as it is."""
+    """A function, or matrices by transition, as a table. Anything else stays as it is."""
     if not callable(values):
-        return values
+        return from_matrices(mdp, values, what)
     calls = _Calls.of(mdp, values, what)
     return calls.table(calls.numbers(calls.results, what))
 

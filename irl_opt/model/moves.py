@@ -14,11 +14,14 @@ from scipy import sparse
 
 from irl_opt.errors import InputError
 from irl_opt.model.labels.links import LINK
-from irl_opt.model.labels.names import ABSENT, Labels
+from irl_opt.model.labels.names import ABSENT, Labels, index_of, listing
 from irl_opt.model.labels.pairs import Pairs
 from irl_opt.model.labels.parts import NEXT, lookup, numbered, part_called, parts_meant
 from irl_opt.model.mdp import MDP
+from irl_opt.model.transitions import LAYOUTS, unboxed
 from irl_opt.numerics.arrays import Ints, Sparse, csr, entry_rows, floats
+
+USE_ALLOWED = "; to rule an action out, pass allowed= to MDP in place of a reward of -inf"
 
 
 def by_next_state(mdp: Pairs, values: Any) -> pd.DataFrame | None:
@@ -39,6 +42,42 @@ def _is_transition(mdp: Pairs, key: Hashable) -> bool:
     states = mdp.states.levels[-1]
     known = zip((states, mdp.actions, states), key, strict=True)
     return all(x.find(y) is not None for x, y in known) and mdp.is_pair(key)
+
+
+def from_matrices(mdp: MDP, values: Any, what: str) -> Any:
+    """An S×S matrix for each action, as a Series by transition. Anything else stays as it is.
+
+    The matrices are a list or a 3-D array, as transitions are. For a model with steps or contexts
+    they are those of the original one.
+    """
+    values = unboxed(values)
+    listed = isinstance(values, list | tuple) and len(values) and np.ndim(values[0]) == 2
+    if not listed and not (isinstance(values, np.ndarray) and values.ndim == 3):
+        return values
+    view, index = mdp.over(mdp.states.parts[mdp.stacking.repeated :])
+    n, n_actions = view.shape
+    if not listed:
+        fits = [x for x in LAYOUTS.values() if np.transpose(values, x).shape == (n, n_actions, n)]
+        if len(fits) > 1 and n > 1:
+            raise InputError(
+                f"{what} has as many actions as states, so its axes are ambiguous; give a list "
+                "with an S×S matrix for each action"
+            )
+        values = np.transpose(values, fits[0]).swapaxes(0, 1) if fits else values
+    matrices = [csr(x) if sparse.issparse(x) else floats(x, what) for x in values]
+    if [x.shape for x in matrices] != [(n, n)] * n_actions:
+        raise InputError(
+            f"{what} by transition needs {n_actions} matrices of shape {(n, n)}, one for each "
+            f"action, not {len(matrices)} of shape {listing({x.shape for x in matrices})}"
+        )
+    state, action = np.divmod(entry_rows(mdp.matrix), n_actions)
+    moves = np.array([index[state], action, index[mdp.matrix.indices]])
+    state, action, ahead = moves[:, numbered(list(moves))[1]]
+    numbers = np.zeros(len(state))
+    for a in np.unique(action):
+        numbers[action == a] = matrices[a][state[action == a], ahead[action == a]]
+    columns = view.states.columns(state) | view.actions.columns(action)
+    return pd.Series(numbers, index_of(columns | view.states.columns(ahead, NEXT)))
 
 
 def averaged(mdp: MDP, frame: pd.DataFrame, what: str) -> Sparse:
@@ -85,7 +124,8 @@ def averaged(mdp: MDP, frame: pd.DataFrame, what: str) -> Sparse:
         i = int(finite[rows].argmin())
         reached = "" if mdp.links else f", next state {mdp.states[mdp.matrix.indices[i]]!r}"
         problem = "no value" if rows[i] == ABSENT else "no finite number"
-        raise InputError(f"{what} has {problem} for {mdp.pair(int(pairs[i]))}{reached}")
+        advice = USE_ALLOWED if rows[i] != ABSENT and -np.inf in values[rows[i]] else ""
+        raise InputError(f"{what} has {problem} for {mdp.pair(int(pairs[i]))}{reached}{advice}")
     shape = mdp.allowed.size, len(frame)
     shares = sparse.csr_array((mdp.matrix.data, rows, mdp.matrix.indptr), shape)
     if (paid := final != ABSENT).any():

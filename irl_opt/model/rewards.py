@@ -19,7 +19,7 @@ from irl_opt.model.labels.names import is_labelled
 from irl_opt.model.labels.pairs import Pairs
 from irl_opt.model.labels.spreading import spread
 from irl_opt.model.mdp import MDP
-from irl_opt.model.moves import averaged, by_next_state
+from irl_opt.model.moves import USE_ALLOWED, averaged, by_next_state
 from irl_opt.numerics.arrays import Floats, floats
 from irl_opt.types import RewardLike
 
@@ -63,7 +63,8 @@ def _converted(view: Pairs, reward: Any, what: str) -> Floats:
     if (bad := np.argwhere(~np.isfinite(result))).size:
         s, a = bad[0]
         pair = view.pair(int(s * view.n_actions + a % view.n_actions))
-        raise InputError(f"{what} is missing or {result[s, a]} for {pair}")
+        advice = USE_ALLOWED if result[s, a] == -np.inf else ""
+        raise InputError(f"{what} is missing or {result[s, a]} for {pair}{advice}")
     return result
 
 

@@ -34,6 +34,7 @@ def stack(
         order = np.argsort(names.positions(transitions, "transitions", distinct=True))
         matrices = list(transitions.values())
         return _from_matrices([matrices[i] for i in order], states, names)
+    transitions = unboxed(transitions)
     if isinstance(transitions, list | tuple) and layout in (None, "action,state,next"):
         return _from_matrices(list(transitions), states, actions)
     if sparse.issparse(transitions) or np.ndim(array := floats(transitions, "transitions")) != 3:
@@ -48,6 +49,14 @@ def stack(
         as_states(states, n_states),
         Labels.of("action", actions, n_actions),
     )
+
+
+def unboxed(matrices: Any) -> Any:
+    """A list for an array of objects that are matrices, as MDPtoolbox and MATLAB's cells have."""
+    boxed = isinstance(matrices, np.ndarray) and matrices.dtype == object and matrices.size
+    if boxed and max(matrices.shape, default=0) == matrices.size and np.ndim(matrices.flat[0]) == 2:
+        return list(matrices.flat)
+    return matrices
 
 
 def unstack(matrix: Sparse) -> list[Sparse]:

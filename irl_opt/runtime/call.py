@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import partial, wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar, cast
 
 from irl_opt.errors import InputError
 from irl_opt.runtime.deadline import Deadline, TimeLimit
@@ -163,6 +163,8 @@ def spread(
     work: Callable[[T], R], items: Sequence[T], executor: Executor | None, message: str
 ) -> list[R]:
     """Map `work` over the items in order, here or on the executor, within the current call."""
+    if hasattr(executor, "get_executor"):  # The `map` of a Dask client gives futures.
+        executor = cast(Any, executor).get_executor()
     if executor is not None and not hasattr(executor, "submit"):
         raise InputError(f"executor must be a concurrent.futures.Executor, not {executor!r}")
     call = current_call()

@@ -1,5 +1,6 @@
 """How much more memory this process may take, and refusing work that needs more."""
 
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -11,6 +12,11 @@ from irl_opt.errors import TooLargeError
 
 NEGLIGIBLE = 20e6
 """Bytes for which the system is not asked, so that small work stays fast."""
+_GROUP_FILES = {
+    "": ("memory.max", "memory.current", ""),
+    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
+}
+"""For versions 2 and 1 of control groups: the limit, the use, and the prefix of the statistics."""
 
 
 def available_memory() -> float:
@@ -24,7 +30,7 @@ def available_memory() -> float:
             limit = resource.getrlimit(kind)[0]
             if limit != resource.RLIM_INFINITY:
                 room.append(limit - taken)
-        room += [limit - used.rss for limit in _control_group_limits()]
+        room += _control_group_room()
     return float(max(min(room), 0))
 
 
@@ -62,14 +68,24 @@ def _in_words(size: float) -> str:
     return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB"
 
 
-def _control_group_limits(
+def _control_group_room(
     membership: Path = Path("/proc/self/cgroup"), root: Path = Path("/sys/fs/cgroup")
 ) -> Iterator[int]:
-    """The limits that Docker, Kubernetes or Slurm put on this process's group and its parents."""
-    files = {"": "{}/memory.max", "memory": "memory/{}/memory.limit_in_bytes"}
+    """What is left under each limit of Docker, Kubernetes or Slurm on this process's groups.
+
+    A group's use counts all its processes. The files that it has cached give way when needed.
+    """
     for line in membership.read_text().splitlines() if membership.exists() else ():
         _, controller, path = line.split(":", 2)
         group = Path(path.lstrip("/"))
-        for folder in (group, *group.parents) if controller in files else ():
+        for folder in (group, *group.parents) if controller in _GROUP_FILES else ():
+            limit, use, prefix = _GROUP_FILES[controller]
+            place = root / controller / folder
             with suppress(OSError, ValueError):  # A group with no limit has no file, or says "max".
-                yield int((root / files[controller].format(folder)).read_text())
+                left = int((place / limit).read_text()) - int((place / use).read_text())
+                with suppress(OSError):
+                    stat = (place / "memory.stat").read_text()
+                    left += sum(
+                        map(int, re.findall(rf"(?m)^{prefix}(?:in)?active_file (\d+)", stat))
+                    )
+                yield left

@@ -62,7 +62,7 @@ def links_in(column: Column, ids: Column | None, view: Pairs, state: Ints) -> In
         raise InputError(f"{column.where(0)}: the links differ by context, so add its column")
     keys = np.full(len(state), ABSENT) if ids is None else keys_in(ids, links)
     leading = links.leading(state, column.positions(links.nodes), keys)
-    column.refuse(~leading.any(axis=1), "is on no route that goes on from this row's state")
+    column.refuse(leading.sum(axis=1) == 0, "is on no route that goes on from this row's state")
     problem = "is reached by parallel links; say which in a column link_id, or link= (--link)"
     column.refuse(leading.sum(axis=1) > 1, problem)
     return np.asarray(leading.argmax(axis=1))

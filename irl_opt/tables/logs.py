@@ -98,6 +98,8 @@ def read_log(
     episodes, run = _episodes(table, ask=episode is None)
     weights = _weights(table)
     tallied = _are_totals(table, run, weights)
+    order: Ints
+    clock: Ints
     if tallied:
         run = run if "episode" in columns else np.arange(len(run))
         order, clock = np.argsort(run, kind="stable"), np.zeros_like(run)

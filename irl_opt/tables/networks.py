@@ -86,7 +86,7 @@ def read_network(
     here, there = (table.columns[role].filled() for role in ("state", "next_state"))
     nodes, (tails, heads) = labels_of("state", here, there)
     links, names = _links(table, nodes, tails, heads, _two_way(table, directed, tails, heads))
-    everywhere = np.arange(len(nodes))
+    everywhere: Ints = np.arange(len(nodes))
     if isinstance(destinations, str) and destinations == "all" and nodes.find("all") is None:
         goals = everywhere
     elif not (goals := _named(nodes, destinations, "destinations")).size:

@@ -10,6 +10,7 @@ import pyomo.environ as pyo
 import pytest
 from ortools.linear_solver import pywraplp
 from ortools.math_opt.python import mathopt
+from pyomo.opt import SolverResults
 
 from irl_opt.lp import InputError, SolverError, Status
 from irl_opt.lp.embedding import embed_program
@@ -466,3 +467,58 @@ def test_what_pyomo_cannot_host():
     for bad in (host.model.w, host.model.w[0] ** 2):
         with pytest.raises(InputError, match="linear expression"):
             embed(host, PAIR, shared={0: bad})
+
+
+@pytest.mark.parametrize("change", ["row", "bound", "goal"])
+@pytest.mark.parametrize(("unit", "price"), [(1e-6, 1), (1e-6, 1e6), (1, 1e-9), (1e6, 1)])
+@pytest.mark.parametrize("kind", [Pulp, Pyomo])
+def test_an_answer_goes_stale_in_any_units(kind, unit, price, change):
+    """The host also has an integer, and a variable in ordinary units that is tied to the others."""
+    host = kind()
+    a, count = host.variable("a", -9 * unit, unit), host.variable("count", 0, 1, whole=True)
+    sides = {"row_lower": PAIR.row_lower * unit, "row_upper": PAIR.row_upper * unit}
+    embedded = embed(host, replace(PAIR, offset=0.0, **sides), shared={0: a})
+    host.require(host.variable("plain", -99, 99) == a * (1 / unit))
+    host.require(a <= 1000 * unit * count)
+    result = host.maximize(embedded.objective * (1 / unit) + count)
+    host.aim(price * embedded.objective)
+    result = result if kind is Pulp else None
+    assert embedded.values(result) / unit == pytest.approx([1, 2])
+    if change == "row":
+        host.require(embedded.variables[1] <= 1.99 * unit)
+    elif change == "bound":
+        set_upper(a, 1.01 * unit)
+    else:
+        host.aim(price * (embedded.objective - 3.1 * a))
+    with pytest.raises(InputError, match="after any change"):
+        embedded.values(result)
+
+
+@pytest.mark.parametrize("word", ["other", "unknown", "feasible"])
+def test_a_pyomo_host_that_stopped_at_a_gap(word):
+    """SCIP says other and gives its bound, Gurobi may say unknown, and GLPK says feasible."""
+    host = Pyomo()
+    a, count = host.variable("a", -9, 1), host.variable("count", 0, 9, whole=True)
+    embedded = embed(host, PAIR, shared={0: a})
+    host.aim(embedded.objective + 0.01 * count)
+    result = SolverResults()
+    result.solver.termination_condition = pyo.TerminationCondition[word]
+    if word != "feasible":
+        result.solver.primal_bound, result.solver.dual_bound = 8.0, 8.09
+    with pytest.raises(SolverError, match="no values were loaded"):
+        embedded.values(result)
+    count.setub(0)
+    host.maximize(embedded.objective + 0.01 * count)
+    count.setub(9)
+    if word == "feasible":
+        result.solution.add().objective["goal"] = {"Value": 8.0}
+        result.solution[0]._cuid = False
+        host.model.solutions.load_from(result)
+    assert embedded.values(result) == pytest.approx([1, 2])
+    set_upper(a, 2)
+    with pytest.raises(InputError, match=r"objective is 8 where 9\.5 can"):
+        embedded.values(result)
+    set_upper(a, 1)
+    host.model.goal.expr = embedded.objective + count + 1
+    with pytest.raises(InputError, match="after any change"):
+        embedded.values(result)

@@ -45,7 +45,9 @@ def test_a_slow_solver_skips_larger_cases_and_a_low_objective_is_refused(monkeyp
 
 def test_on_a_cluster(cluster):
     family = {"tiny": partial(irl.examples.garnet, 20)}
-    result = benchmark({"garnet": family}, ["piqp", "by-hand:scipy"], executor=cluster)
+    result = benchmark(
+        {"garnet": family}, ["piqp", "by-hand:scipy"], executor=cluster.get_executor()
+    )
     assert result.agree
     runs = result.to_frame()
     assert runs["verified"].all() and (runs["total"] > 0).all()

@@ -14,7 +14,7 @@ from irl_opt.numerics.arrays import csr
 from irl_opt.numerics.fill import factor_size
 from irl_opt.numerics.linear import factorise
 from irl_opt.runtime.deadline import Deadline
-from irl_opt.runtime.memory import _control_group_limits
+from irl_opt.runtime.memory import _control_group_room
 
 RANDOM = np.random.default_rng(0)
 
@@ -72,11 +72,18 @@ except irl.TooLargeError as error:
 
 def test_the_limits_of_a_container_or_a_batch_job(tmp_path):
     (tmp_path / "groups").write_text("0::/job/step\n4:memory:/old\n3:cpu:/job\n")
-    limits = {"job/step/memory.max": "max", "job/memory.max": 7}
-    for name, limit in {**limits, "memory/old/memory.limit_in_bytes": 9}.items():
+    files = {
+        "job/step/memory.max": "max",
+        "job/memory.max": 4000,
+        "job/memory.current": 3900,  # Most of it is that of other processes.
+        "memory/old/memory.limit_in_bytes": 900,
+        "memory/old/memory.usage_in_bytes": 900,
+        "memory/old/memory.stat": "inactive_file 7\ntotal_active_file 20\ntotal_inactive_file 30",
+    }
+    for name, content in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(f"{limit}\n")
-    assert list(_control_group_limits(tmp_path / "groups", tmp_path)) == [7, 9]
+        (tmp_path / name).write_text(f"{content}\n")
+    assert list(_control_group_room(tmp_path / "groups", tmp_path)) == [100, 50]
 
 
 def test_a_chain_with_no_room_for_its_factors_is_solved_without_them(monkeypatch):

@@ -169,3 +169,16 @@ def test_bad_requests():
     with pytest.raises(irl.InputError, match="not a linear"):
         problem.embed("cvxpy").expression(irl.L1())
     assert problem.embed("cvxpy").expression(np.ones((3, 2)) @ Weights()).shape == (3,)
+
+
+def test_an_edit_is_seen_in_a_small_box():
+    shop = irl.examples.maintenance()
+    problem = irl.Problem(shop.mdp, shop.policy, features=shop.features).maximize(irl.Margin())
+    model = pulp.LpProblem("host", pulp.LpMaximize)
+    embedding = problem.subject_to(irl.Optimal(), irl.Box(1e-6)).embed(model)
+    model.setObjective(embedding.objective)
+    model.solve(pulp.HiGHS(msg=False))
+    assert embedding.solution().weights["replace"] == pytest.approx(-1e-6)
+    model += embedding.weights["replace"] >= -0.9e-6
+    with pytest.raises(irl.InputError, match="break the constraint"):
+        embedding.solution()
