@@ -23,7 +23,7 @@ from irl_opt.language.region import Region
 from irl_opt.logit.joint import JointLoss
 from irl_opt.logit.likelihood import GeneralLogit, Logit, likeliest
 from irl_opt.logit.loss import LogitLoss
-from irl_opt.logit.moves import Moves
+from irl_opt.logit.moves import Moves, probabilities_of
 from irl_opt.logit.parameters import Layout, Parameters
 from irl_opt.logit.route_logit import Routes
 from irl_opt.model.features import Features
@@ -126,7 +126,12 @@ class Fitter:
         total = float(counts.sum())
         first = Search(LogitLoss.of(start, counts / total))
         if self.moves:
-            first = Search(JointLoss.around(self.moves, start, counts, slack * rough))
+            near = start
+            if probabilities_of(start) is self.moves.evidence.probabilities:
+                # A fit at the observed frequencies comes close, in far cheaper rounds.
+                fixed = replace(self, moves=None)
+                near = fixed.fit(counts, l1, start, rough=True, max_rounds=max_rounds).logit
+            first = Search(JointLoss.around(self.moves, near, counts, slack * rough))
         objective = self._objective(l1, slack / total * rough)
         search, separated = self._minimise(objective, first, max_rounds), False
         if not rough and not l1:
