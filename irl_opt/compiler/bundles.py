@@ -7,13 +7,12 @@ answer is the next cut.
 """
 
 import numpy as np
-from scipy import sparse
 
 from irl_opt.compiler.affine import Affine
 from irl_opt.compiler.layout import Layout
 from irl_opt.language.least import Least
 from irl_opt.lp.program import Block
-from irl_opt.numerics.arrays import Floats, Ints, Sparse
+from irl_opt.numerics.arrays import Floats, Ints, Sparse, from_rows
 
 BUNDLES = 100
 
@@ -52,8 +51,8 @@ class Bundles:
         chosen = least.deviations[lowest]
         slope, intercept = least.tangent(values[lowest])
         slope = slope / np.broadcast_to(least.divisors, len(values))[lowest]
-        entries = slope / counts[self._bundle_of], chosen, np.append(0, counts.cumsum())
-        mix = sparse.csr_array(entries, (len(counts), len(margins)))
+        starts = np.append(0, counts.cumsum())
+        mix = from_rows(slope / counts[self._bundle_of], chosen, starts, len(margins))
         constant = np.bincount(self._bundle_of, intercept) / counts
         over = np.flatnonzero(claimed > mix @ margins + constant).tolist()
         # Skip known cuts: one that is met only to the solver's tolerance would be added for ever.

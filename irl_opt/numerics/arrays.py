@@ -44,7 +44,14 @@ def compact(matrix: Sparse) -> Sparse:
 def selector(columns: Ints, width: int, values: Floats | Mask | float = 1.0) -> Sparse:
     """The matrix whose row i holds values[i] in column columns[i]."""
     n = len(columns)
-    return sparse.csr_array((np.full(n, values, float), columns, np.arange(n + 1)), (n, width))
+    return from_rows(np.full(n, values, float), columns, np.arange(n + 1), width)
+
+
+def from_rows(entries: Floats, columns: Ints, starts: Ints, width: int) -> Sparse:
+    """A matrix with narrow indices. One with wide ones would widen all that is computed from it."""
+    index = np.int32 if max(len(entries), len(starts), width) < 2**31 else np.int64
+    arrays = entries, np.asarray(columns, index), np.asarray(starts, index)
+    return sparse.csr_array(arrays, (len(starts) - 1, width))
 
 
 def entry_rows(matrix: Sparse) -> Ints:

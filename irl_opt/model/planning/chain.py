@@ -13,13 +13,12 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from irl_opt.errors import SolverError
 from irl_opt.model.bellman import Bellman
 from irl_opt.model.features import Features
 from irl_opt.model.mdp import MDP
-from irl_opt.numerics.arrays import Floats, Ints, Sparse, csr, largest, with_entries
+from irl_opt.numerics.arrays import Floats, Ints, Sparse, csr, from_rows, largest, with_entries
 from irl_opt.numerics.tolerances import RESIDUAL_TOL, ROUNDING, SUM_ROUNDING
 
 REFINEMENTS = 6
@@ -45,9 +44,7 @@ class Chain:
         shares[self.mdp.terminal, 0] = 1.0
         pairs = np.flatnonzero(shares)
         starts = np.searchsorted(pairs, np.arange(n_states + 1) * n_actions)
-        return sparse.csr_array(
-            (shares.ravel()[pairs], pairs, starts), (n_states, n_states * n_actions)
-        )
+        return from_rows(shares.ravel()[pairs], pairs, starts, n_states * n_actions)
 
     @cached_property
     def matrix(self) -> Sparse:
