@@ -279,8 +279,10 @@ class LinearProgram:
         LinearProgram
             Its x, times `columns`, is this program's x.
         """
-        matrix = self.matrix
-        if np.ptp(np.concatenate([columns, rows])):
+        matrix, units = self.matrix, np.concatenate([columns, rows])
+        if (units == 1).all():  # A large program then shares its arrays.
+            return replace(self, cost=self.cost / objective, offset=self.offset / objective)
+        if np.ptp(units):
             matrix = matrix.copy()
             matrix.data *= columns[matrix.indices] / rows[entry_rows(matrix)]
         return replace(

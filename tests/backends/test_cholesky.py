@@ -83,7 +83,7 @@ PROBLEMS = {
 
 @pytest.mark.parametrize("name", PROBLEMS)
 def test_the_system_has_about_a_row_for_each_state_and_is_solved_exactly(name):
-    matrix = StandardForm(PROBLEMS[name]().compile()).matrix
+    matrix = StandardForm(PROBLEMS[name]().compile()).matrix()
     (m, n), random, system = matrix.shape, np.random.default_rng(0), NewtonSystem(matrix)
     assert not system.dense and system._inner.factor._analysis.upper.shape[0] < 410
     d, e, f, g = (random.uniform(0.1, 10, size) for size in (n, m, n, m))

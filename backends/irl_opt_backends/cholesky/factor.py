@@ -18,6 +18,8 @@ FULL = 0.05
 """The share of non-zeros from which G itself is multiplied as a dense matrix."""
 MOST_PRODUCTS = 500
 """For each column. With more products of two entries, a list of them takes too much memory."""
+MOST_KEPT = 300_000
+"""Columns up to which an analysis is kept for the next program. It keeps the factor alive too."""
 
 
 class DenseFactor:
@@ -110,7 +112,8 @@ def _analyse(matrix: Sparse) -> Analysis | None:
         # Supernodes store some zeros, and the estimate of a grid's factor can be half too low.
         require_memory(28 * size.entries + 80 * upper.nnz, "the Cholesky factor")
         last = Analysis(upper)
-    kept["cholesky"] = last
+    if n <= MOST_KEPT:
+        kept["cholesky"] = last
     return last
 
 

@@ -9,8 +9,8 @@ from irl_opt.lp import Floats, LinearProgram, Sparse, split_rows
 class StandardForm:
     """Minimise cost · x subject to C x − s = rhs, with s = 0 in the first rows and s ≥ 0 after.
 
-    C is `matrix` above a row ±xⱼ for each finite bound. Fixed columns are gone, and the rows and
-    columns of `matrix` are scaled so that their largest entries are near 1.
+    C is `matrix()` above a row ±xⱼ for each finite bound. Fixed columns are gone, and the rows and
+    columns of `matrix()` are scaled so that their largest entries are near 1.
     """
 
     def __init__(self, program: LinearProgram) -> None:
@@ -23,20 +23,14 @@ class StandardForm:
         rhs = np.where(sign > 0, program.row_lower[self._rows], program.row_upper[self._rows])
         rhs -= (program.matrix @ self._fixed)[self._rows]
 
-        matrix = program.matrix[self._rows]
-        matrix = matrix if self._free.all() else matrix[:, self._free]
-        matrix.eliminate_zeros()
-        matrix.indices, matrix.indptr = sparse.safely_cast_index_arrays(matrix)
-        row_scale, self._column_scale = _equilibrate(matrix)
+        row_scale, self._column_scale = _equilibrate(self._unscaled())
         self._row_scale = sign * row_scale
-        matrix.data *= np.repeat(self._row_scale, np.diff(matrix.indptr))
-        matrix.data *= self._column_scale[matrix.indices]
 
         lower = program.lower[self._free] / self._column_scale
         upper = program.upper[self._free] / self._column_scale
         low, high = np.flatnonzero(np.isfinite(lower)), np.flatnonzero(np.isfinite(upper))
         identity = sparse.eye_array(len(lower), format="csr")
-        self.matrix, self.n_equal = matrix, len(equal)
+        self.n_rows, self.n_equal = len(self._rows), len(equal)
         self.bounds = sparse.vstack([identity[low], -identity[high]], format="csr")
         self.bounds.indices, self.bounds.indptr = sparse.safely_cast_index_arrays(self.bounds)
         self.rhs = np.concatenate([rhs * self._row_scale, lower[low], -upper[high]])
@@ -44,21 +38,41 @@ class StandardForm:
         self._unit = np.abs(self.cost).max(initial=0.0) or 1.0
         self.cost /= self._unit
 
+    def _unscaled(self) -> Sparse:
+        matrix = self._program.matrix[self._rows]
+        matrix = matrix if self._free.all() else matrix[:, self._free]
+        matrix.eliminate_zeros()
+        matrix.indices, matrix.indptr = sparse.safely_cast_index_arrays(matrix)
+        return matrix
+
+    def matrix(self) -> Sparse:
+        """The rows of C that are no bounds. They are not kept: products use the program's own."""
+        matrix = self._unscaled()
+        matrix.data *= np.repeat(self._row_scale, np.diff(matrix.indptr))
+        matrix.data *= self._column_scale[matrix.indices]
+        return matrix
+
     def times(self, x: Floats) -> Floats:
         """C x."""
-        return np.concatenate([self.matrix @ x, self.bounds @ x])
+        columns = np.zeros(len(self._free))
+        columns[self._free] = x * self._column_scale
+        rows = (self._program.matrix @ columns)[self._rows] * self._row_scale
+        return np.concatenate([rows, self.bounds @ x])
 
     def transposed_times(self, z: Floats) -> Floats:
         """Cᵀ z."""
-        m = self.matrix.shape[0]
-        return np.asarray(self.matrix.T @ z[:m] + self.bounds.T @ z[m:])
+        columns = (self._prices(z) @ self._program.matrix)[self._free] * self._column_scale
+        return np.asarray(columns + z[self.n_rows :] @ self.bounds)
+
+    def _prices(self, z: Floats) -> Floats:
+        prices = z[: self.n_rows] * self._row_scale
+        return np.asarray(np.bincount(self._rows, prices, self._program.n_rows), float)
 
     def answer(self, x: Floats, z: Floats) -> tuple[Floats, Floats]:
         """The program's own columns and row duals."""
         columns = self._fixed.copy()
         columns[self._free] = x * self._column_scale
-        prices = z[: len(self._rows)] * self._row_scale * self._unit
-        return columns, np.bincount(self._rows, prices, self._program.n_rows).astype(float)
+        return columns, self._prices(z) * self._unit
 
 
 def _equilibrate(matrix: Sparse) -> tuple[Floats, Floats]:

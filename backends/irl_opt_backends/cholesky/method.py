@@ -47,12 +47,13 @@ class InteriorPoint:
     """
 
     def __init__(self, form: StandardForm) -> None:
-        self._form, self._system = form, NewtonSystem(form.matrix)
-        self._m, self._k = form.matrix.shape[0], form.n_equal
+        self._form, self._system = form, NewtonSystem(form.matrix())
+        self._m, self._k = form.n_rows, form.n_equal
         self._corrections = 5 if self._system.dense else 2
-        # At unit scale this start takes fewer steps than Mehrotra's, and needs no factor.
+        # At unit scale this start takes fewer steps than Mehrotra's, and needs no factor. Smaller
+        # slacks would press the iterate into a thin feasible set early, where its steps are tiny.
         self.x = np.zeros(len(form.cost))
-        self._s = np.maximum(-form.rhs[self._k :], 0) + 0.1
+        self._s = np.maximum(-form.rhs[self._k :], 0) + 1
         self.z = np.concatenate([np.zeros(self._k), 10 / np.maximum(self._s / 2, 1)])
         self._delta = DELTA
         self._violations: list[float] = []
@@ -66,14 +67,16 @@ class InteriorPoint:
         self._s += TO_BOUNDARY * d.primal * d.s
         self.z += TO_BOUNDARY * d.dual * d.z
         primal, dual = self._primal, self._dual
-        self._measure()
         # An exact Newton step would shrink each residual by its length.
         primal *= 1 - TO_BOUNDARY * d.primal
         dual *= 1 - TO_BOUNDARY * d.dual
+        dx = d.x
+        del d
+        self._measure()
         self._balance(self._primal - primal, self._dual - dual)
         if self._is_infeasible():
             return Status.INFEASIBLE
-        return Status.UNBOUNDED if self._is_ray(d.x) else None
+        return Status.UNBOUNDED if self._is_ray(dx) else None
 
     def _factorise(self) -> None:
         spread = np.full(len(self.z), self._delta)
