@@ -28,8 +28,9 @@ from irl_opt.numerics.tolerances import IMPROVEMENT_TOL, ROUNDING, TOLERANCE
 from irl_opt.runtime.call import current_call
 
 SWEEPS = 30
-"""Of value iteration between two evaluations. Each carries a gain one state further, at a small
-part of an evaluation's cost."""
+"""The most sweeps of value iteration between two evaluations. Each carries a gain one state on."""
+SWEPT_ACTIONS = 200
+"""Sweeps × the actions of a state, at which the sweeps cost about as much as an evaluation."""
 SHORTCUT_EVERY = 5
 """After this many evaluations, a gain may have further to go than sweeps can carry it."""
 ROUGH_ROUNDS, ROUGH_PRODUCTS = 100, 40
@@ -229,8 +230,12 @@ def _successor(
         return other
 
 
+def _n_sweeps(mdp: MDP) -> int:
+    return int(np.clip(SWEPT_ACTIONS * mdp.n_states / max(mdp.allowed.sum(), 1), 2, SWEEPS))
+
+
 def _greedy_after_sweeps(mdp: MDP, reward: Floats, values: Floats) -> Ints:
-    q, _ = next(islice(sweeps(mdp, reward, values), SWEEPS - 1, None))
+    q, _ = next(islice(sweeps(mdp, reward, values), _n_sweeps(mdp) - 1, None))
     return np.asarray(q.argmax(axis=0))
 
 
@@ -243,7 +248,7 @@ def _look_ahead(
     """
     n = mdp.n_states
     entries, margin = start * n + np.arange(n), np.where(states, IMPROVEMENT_TOL * size, np.inf)
-    for q, best in islice(sweeps(mdp, reward, values), SWEEPS):
+    for q, best in islice(sweeps(mdp, reward, values), _n_sweeps(mdp)):
         beaten = np.flatnonzero(best - q.take(entries) > margin + IMPROVEMENT_TOL * np.abs(best))
         entries[beaten] = q[:, beaten].argmax(axis=0) * n + beaten
     return entries // n
