@@ -12,9 +12,10 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from irl_opt.errors import InputError
+from irl_opt.model.labels.links import LINK
 from irl_opt.model.labels.names import ABSENT as ABSENT
 from irl_opt.model.labels.names import Labels, listing
-from irl_opt.model.labels.parts import STEP
+from irl_opt.model.labels.parts import NEXT, STEP
 from irl_opt.model.logs import trips
 from irl_opt.model.logs.placing import placed, steps_from_zero, unpacked
 from irl_opt.model.mdp import MDP, as_mdp
@@ -90,6 +91,36 @@ class Log:
             f"Log({len(self)} rows, {len(self.episodes)} episodes, {len(self.states)} states, "
             f"{len(self.actions)} actions)"
         )
+
+    def to_frame(self) -> pd.DataFrame:
+        """Give the log as a table that `read_log` reads back.
+
+        Returns
+        -------
+        pandas.DataFrame
+            ``episode,step,state,action``, with a column for each part of the state, and a blank
+            where there is no action. ``next_state``, ``terminated`` and ``count`` are there only
+            if they add something. Totals have no steps.
+        """
+        columns: dict[str, Any] = {}
+        if not self.tallied or len(self.episodes) < len(self):
+            columns["episode"] = self.episodes.pandas[self.episode]
+        if not self.tallied:
+            columns[STEP] = self.time if self.step is None else self.step
+        if not self.by_link:
+            columns |= self.states.columns(self.state)
+        trip = {LINK: self.link, "destination": self.destination}
+        columns |= {name: x for name, x in trip.items() if x is not None and (x != "").any()}
+        if self.acted.any():
+            columns |= _with_blanks(self.actions, self.action)
+        implied = ABSENT if self.tallied else successors(self.time, self.state)
+        if not self.by_link and (self.next_state != implied).any():
+            columns |= _with_blanks(self.states, self.next_state, NEXT)
+        if self.terminated.any():
+            columns["terminated"] = self.terminated
+        if self.tallied or (self.weight != 1).any():
+            columns["frequency" if "count" in columns else "count"] = self.weight
+        return pd.DataFrame(columns)
 
     def where(self, row: int | np.integer[Any]) -> str:
         """The origin of a row, for a message."""
@@ -317,6 +348,14 @@ def written_out(log: Log) -> Log:
     rows = (ends.repeat(times) - lengths)[episode] + elapsed(episode, np.arange(len(episode)))
     episodes = Labels.of("episode", None, len(lengths))
     return replace(log.select(rows), episodes=episodes, episode=episode, weight=np.ones_like(rows))
+
+
+def _with_blanks(labels: Labels, positions: Ints, prefix: str = "") -> dict[str, Any]:
+    """`Labels.columns`, with None where the position is ABSENT."""
+    columns, absent = labels.columns(positions, prefix), positions == ABSENT
+    if not absent.any():
+        return columns
+    return {name: np.where(absent, None, x.astype(object)) for name, x in columns.items()}
 
 
 def last_rows(episode: Ints) -> Mask:
