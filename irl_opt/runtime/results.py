@@ -85,12 +85,13 @@ class Result(ABC):
         """The first line of the `repr`."""
         return type(self).__name__
 
-    def _answer(self) -> pd.DataFrame:
+    def _repr_table(self) -> pd.DataFrame:
         """The table below it, which must cost no further work."""
         return self.to_frame()
 
     def __repr__(self) -> str:
-        table = self._answer().to_string(index=False, max_rows=REPR_ROWS, min_rows=REPR_ROWS // 2)
+        frame = self._repr_table()
+        table = frame.to_string(index=False, max_rows=REPR_ROWS, min_rows=REPR_ROWS // 2)
         return f"{self._headline()}\n{table}"
 
     def _repr_html_(self) -> str:

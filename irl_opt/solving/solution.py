@@ -132,7 +132,7 @@ class Solution(Result):
         name = type(self).__name__
         return f"{name}(objective={self.objective:.9g}, solver={self.solver!r}{verdict})"
 
-    def _answer(self) -> pd.DataFrame:
+    def _repr_table(self) -> pd.DataFrame:
         if self.plans:
             return self.to_frame()
         return self.weights.where(self.point.nonzero, 0.0).reset_index()

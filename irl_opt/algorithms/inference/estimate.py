@@ -55,5 +55,5 @@ class Estimate(Result):
         """
         return self.solution.to_frame()
 
-    def _answer(self) -> pd.DataFrame:
+    def _repr_table(self) -> pd.DataFrame:
         return self.weights.reset_index()
