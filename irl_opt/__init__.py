@@ -13,7 +13,8 @@ from irl_opt.algorithms.decisions.improve import Improvement, improve
 from irl_opt.algorithms.decisions.predict import predict
 from irl_opt.algorithms.decisions.prediction import Prediction
 from irl_opt.algorithms.fit.assessment import Assessment
-from irl_opt.algorithms.fit.chooser import Chooser, Draws
+from irl_opt.algorithms.fit.chooser import Chooser
+from irl_opt.algorithms.fit.draws import Draws
 from irl_opt.algorithms.fit.fit import fit
 from irl_opt.algorithms.fit.result import Fit
 from irl_opt.algorithms.recover.paper import critical_l1

@@ -12,6 +12,7 @@ from irl_opt.bench.suite import DEFAULT_SOLVERS, DEFAULT_TIME_LIMIT, benchmark
 from irl_opt.bench.targets import (
     apprenticeship,
     contexts,
+    decision_speed,
     decisions,
     finite,
     functions,
@@ -39,6 +40,7 @@ TOPICS: dict[str, Callable[[bool], list[Target]]] = {
     "contexts": contexts.targets,
     "functions": functions.targets,
     "decisions": decisions.targets,
+    "decision-speed": decision_speed.targets,
     "proofs": proofs.targets,
 }
 
@@ -76,6 +78,7 @@ def bench_command(
         with running():
             found = [target for topic in topics.values() for target in topic(quick)]
             found += finite.sepsis_targets(sepsis) if sepsis else []
+            found += decision_speed.sepsis_targets(sepsis) if sepsis else []
             found += road_targets(*roads, quick) if roads else []
         destination.deliver(targets_outputs(found))
         return

@@ -43,6 +43,8 @@ RISK = 0.05
 """The share of the draws, the worst ones, whose mean gain must not be negative."""
 EACH_STEP = "(each step)"
 """The name of the feature that counts the steps, whose weight is a fit's intercept."""
+NEAR = 10
+"""The worst reward of a set is first sought within so many times the estimate's size."""
 LEAST_RESERVE = 0.02
 """The first `WorstModels.reserve`, where one is needed. It then at least doubles."""
 
@@ -91,7 +93,12 @@ class EveryReward:
         # Along a direction in which the set is open, the change's rounding alone would make the
         # loss unbounded. The allowance of the check outweighs it, so no bound is needed.
         allowance = L1(scale=2 * scale.tolerance * scale.units)
-        worst = self.rewards.at_scale.minimize(change @ Weights() + allowance).solve()
+        problem = self.rewards.at_scale.minimize(change @ Weights() + allowance)
+        # Within bounds, solvers can add the rows as they need them, which is far quicker.
+        bounds = NEAR * largest(self.weights * problem.feature_sizes) / problem.feature_sizes
+        worst = problem.subject_to(Weights() <= bounds, Weights() >= -bounds).solve()
+        if (np.abs(worst.weights) > bounds / 2).any():
+            worst = problem.solve()
         gain = float(change @ worst.weights.to_numpy())
         return float(self.weights @ change), gain if gain > worst.value(allowance) else 0.0
 

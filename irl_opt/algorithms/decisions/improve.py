@@ -68,7 +68,8 @@ class Improvement(Result):
         What the policy is safe under.
     proved : bool
         False where the rewards that count come from a search, and not from one certified linear
-        program. The policy is then safe under those that were found.
+        program, or are draws of a fit that has no statistical interval. The policy is then safe
+        under those that were found.
     caveat : str
         What the guarantee leaves out, or "".
     """
@@ -86,28 +87,28 @@ class Improvement(Result):
     proved: bool
     caveat: str
     _program: SafeProgram = field(kw_only=True)
-    _answer: Answer = field(kw_only=True)
+    _found: Answer = field(kw_only=True)
 
     @property
     def solver(self) -> str:
         """What found the policy: "planning", or the solver that was given the whole program."""
-        return self._answer.solution.solver if self._answer.solution else "planning"
+        return self._found.solution.solver if self._found.solution else "planning"
 
     @property
     def gap(self) -> float:
         """From the gain to a bound on the best safe gain, as a share of the reward collected."""
-        return self._answer.gap
+        return self._found.gap
 
     @cached_property
     def problem(self) -> Problem:
         """The linear program, to inspect, export or solve with another backend."""
-        solution = self._answer.solution
+        solution = self._found.solution
         return solution.problem if solution else self._program.problem()
 
     @cached_property
     def solution(self) -> Solution:
         """Of `problem`. Where planning found the policy, that is solved when this is first read."""
-        return self._answer.solution or self.problem.solve()
+        return self._found.solution or self.problem.solve()
 
     def to_frame(self) -> pd.DataFrame:
         """Give the policy as a table.
@@ -191,10 +192,13 @@ def improve(
     draws, seed = count(draws, "draws"), count(seed, "seed", least=0)
     uncertainty = as_inference(result, "improve").uncertainty
     with uncertainty.call(solver, time_limit, progress):
+        constraints = as_constraints(subject_to)
+        if mdp is None and any(uncertainty.given in _models(x) for x in constraints):
+            mdp = uncertainty.given
         new = changed_features(result.features, mdp, features, "improve").centred
         require_room_for_draws(draws, 10 * len(new.names))
         before = Chain(new.mdp, baseline_policy(result.mdp, baseline, new.mdp))
-        limits, on_weights = _split(as_constraints(subject_to), new.mdp)
+        limits, on_weights = _split(constraints, new.mdp)
         announce("finding the rewards that count")
         rewards = uncertainty.rewards(new, draws, seed, on_weights)
         guarantee = guarantee_for(rewards, new, before.policy, draws)
@@ -210,6 +214,8 @@ def improve(
             guarantee = stricter
         gain, worst = guarantee.gains(*checked) if found.change.any() else (0.0, 0.0)
 
+    # Where draws have their own transitions, the program's gains are right only to first order.
+    possible = gain + max(program.possible_gain - float(guarantee.weights @ found.change), 0.0)
     weights = rewards.weights if isinstance(rewards, RewardSet) else rewards.draws.mean(axis=0)
     changes = by_name(guarantee.features, found.change, "change").iloc[: len(weights)]
     return Improvement(
@@ -219,23 +225,26 @@ def improve(
         improved=found.improved,
         gain=gain + 0.0,
         worst_gain=worst,
-        possible_gain=program.possible_gain,
+        possible_gain=possible,
         weights=pd.Series(weights, changes.index, name="weight", copy=True),
         changes=changes,
         guarantee=guarantee.name,
         proved=guarantee.rewards.proved,
         caveat=guarantee.rewards.caveat,
         _program=program,
-        _answer=found,
+        _found=found,
     )
+
+
+def _models(constraint: Constraint) -> set[MDP]:
+    return {leaf.mdp for leaf in constraint.leaves() if isinstance(leaf, Occupancy)}
 
 
 def _split(constraints: list[Constraint], mdp: MDP) -> tuple[list[Constraint], list[Constraint]]:
     """The constraints on the policy, and those on the weights."""
     on_policy, on_weights = list[Constraint](), list[Constraint]()
     for constraint in constraints:
-        leaves = list(constraint.leaves())
-        models = {leaf.mdp for leaf in leaves if isinstance(leaf, Occupancy)}
+        leaves, models = list(constraint.leaves()), _models(constraint)
         uses_weights = any(leaf.uses_weights or isinstance(leaf, OnDeviations) for leaf in leaves)
         if models - {mdp}:
             raise InputError(

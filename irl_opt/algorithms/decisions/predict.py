@@ -118,10 +118,12 @@ def predict(
         announce("drawing rewards")
         forecast = uncertainty.forecast(new, draws, seed, answers)
         after = before = _rates(forecast, new, start.changed)
-        if forecast.today is not None:
-            before = _rates(forecast.today, old, start.today)
-        elif new is not old or answers:
+        if new is old and not answers:
+            forecast = replace(forecast, today=None)
+        elif forecast.today is None:
             before = Rates(old, start.today, Behaviour(result.policy))
+        else:
+            before = _rates(forecast.today, old, start.today)
         survey = _Survey(forecast, after, before)
         drawn = survey.draws(draws)
         low, high = _interval(drawn, survey.values, uncertainty.kind)

@@ -25,8 +25,7 @@ from irl_opt.language.occupancy import Occupancy, Total
 from irl_opt.language.variables import Variable
 from irl_opt.model.expectations import chain_with, expectations, occupancy_of
 from irl_opt.model.planning.chain import Chain
-from irl_opt.model.planning.plan import optimal_policy, plan, within_reach
-from irl_opt.model.policy import as_policy
+from irl_opt.model.planning.plan import optimal_policy, within_reach
 from irl_opt.numerics.arrays import Floats, Mask, csr, row_scales
 from irl_opt.numerics.tolerances import PROBABILITY_TOL, TOLERANCE
 from irl_opt.problem import Problem
@@ -62,8 +61,7 @@ class SafeProgram:
     def __init__(self, guarantee: Guarantee, baseline: Chain, limits: list[Constraint]) -> None:
         self.guarantee, self.baseline, self.limits = guarantee, baseline, limits
         features, mdp = guarantee.features, baseline.mdp
-        planned = plan(mdp, features.reward(guarantee.weights)).policy
-        self._optimal = Chain(mdp, as_policy(mdp, planned))
+        self._optimal = optimal_policy(mdp, features.reward(guarantee.weights), [baseline])[0]
         self.scale = Scale.of(features, baseline, self._optimal)
         self._base = expectations(features, baseline)
         self._size = float(np.abs(guarantee.weights) @ self.scale.collected) or 1.0

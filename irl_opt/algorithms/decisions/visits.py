@@ -86,7 +86,7 @@ class Visits:
             return np.asarray(STOPPING * part + difference(whole, columns)[states])
 
         def refine(x: Floats, columns: Ints) -> tuple[Floats, Floats]:
-            new = self._until_leaving(start[transient] + extra(x, transient, columns))
+            new = self._until_leaving(start[transient] + extra(x, transient, columns), guess=x)
             return new, _distance(x, new)
 
         if len(transient):
@@ -104,7 +104,8 @@ class Visits:
         masses = np.asarray(members.T @ arrivals)
 
         def inverse_iteration(x: Floats, columns: Ints) -> tuple[Floats, Floats]:
-            new = self._until_anchor(self._anchors[:, None] * x + extra(x, recurrent, columns))
+            entering = self._anchors[:, None] * x + extra(x, recurrent, columns)
+            new = self._until_anchor(entering, guess=x)
             new = new.clip(0) if difference is None else new
             new *= (masses[:, columns] / (members.T @ new))[self._classes]
             return new, _distance(x, new)
@@ -114,11 +115,11 @@ class Visits:
         return totals, shares.clip(0), settled & found
 
     @cached_property
-    def _until_leaving(self) -> Callable[[Floats], Floats]:
+    def _until_leaving(self) -> Callable[..., Floats]:
         return self._resolvent(self._transient, 0.0)
 
     @cached_property
-    def _until_anchor(self) -> Callable[[Floats], Floats]:
+    def _until_anchor(self) -> Callable[..., Floats]:
         """Mass leaves at the anchors, and the iteration puts it back there.
 
         If they are visited often, the matrix is far from singular and one solve gives the shares.
@@ -136,13 +137,13 @@ class Visits:
         anchors[order[np.unique(self._classes[order], return_index=True)[1]]] = True
         return anchors
 
-    def _resolvent(self, states: Ints, leaving: Floats | float) -> Callable[[Floats], Floats]:
+    def _resolvent(self, states: Ints, leaving: Floats | float) -> Callable[..., Floats]:
         """The map from x to x·(diag(1 + STOPPING + leaving) − P)⁻¹, within some states."""
         whole = len(states) == len(self._start)
         moves = self._moves if whole else self._moves[states][:, states]
         diagonal = sparse.diags_array(np.full(len(states), 1 + STOPPING) + leaving)
         solve = factorise(csr(diagonal - moves))
-        return lambda x: solve(np.nan_to_num(x), True)
+        return lambda x, guess=None: solve(np.nan_to_num(x), True, guess)
 
 
 def _distance(old: Floats, new: Floats) -> Floats:

@@ -1,8 +1,7 @@
-"""A noisy expert who can choose in any model, and draws of such experts."""
+"""A noisy expert who can choose in any model."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import pandas as pd
@@ -11,6 +10,7 @@ from irl_opt.errors import InputError
 from irl_opt.logit.likelihood import Logit
 from irl_opt.logit.parameters import Parameters
 from irl_opt.logit.route_logit import logit_of
+from irl_opt.model.criterion import as_criterion
 from irl_opt.model.features import Features, as_features
 from irl_opt.model.labels.names import listing
 from irl_opt.model.mdp import MDP, as_mdp
@@ -51,6 +51,12 @@ class Chooser:
 
     def logit(self, features: Features, near: Logit | None = None) -> Logit:
         """This expert in the features' MDP. A similar expert in that MDP, `near`, saves time."""
+        if self.discount is not None:
+            as_criterion(self.discount).check(features.mdp, features.mdp.matrix)
+        return logit_of(features, self.parameters(features), near)
+
+    def parameters(self, features: Features) -> Parameters:
+        """Those of this expert in the features' MDP, with the weights in the features' order."""
         names = features.names
         if len(names) != len(self.weights):
             raise InputError(
@@ -58,9 +64,8 @@ class Chooser:
                 f"{listing(self.weights.keys())}"
             )
         weights = names.vector(self.weights, "the fitted weights")
-        mdp = features.mdp if self.discount is None else features.mdp.with_discount(self.discount)
-        parameters = Parameters.of(weights, self.intercept, self.mistake_rate, mdp.gamma)
-        return logit_of(features, parameters, near)
+        gamma = features.mdp.gamma if self.discount is None else as_criterion(self.discount).gamma
+        return Parameters.of(weights, self.intercept, self.mistake_rate, gamma)
 
     def policy(self, mdp: MDP, features: FeaturesLike | Features | None = None) -> Floats:
         """The probability of each action, mistakes included.
@@ -83,46 +88,3 @@ class Chooser:
             If the features' names are not those of the weights.
         """
         return self.logit(as_features(as_mdp(mdp, "policy"), features)).choices
-
-
-@dataclass(frozen=True, eq=False)
-class Draws:
-    """Draws of all the parameters of a fit.
-
-    Attributes
-    ----------
-    choosers
-        One noisy expert for each draw.
-    caveat
-        Why the spread of the draws is no statistical interval, or "" if it is one.
-    """
-
-    choosers: list[Chooser]
-    caveat: str
-
-    @property
-    def weights(self) -> pd.DataFrame:
-        """A row for each draw, and a column for each feature."""
-        return pd.DataFrame([chooser.weights for chooser in self.choosers]).reset_index(drop=True)
-
-    def policies(
-        self, mdp: MDP, features: FeaturesLike | Features | None = None
-    ) -> Iterator[Floats]:
-        """Compute the expert's policy under each draw in turn.
-
-        Parameters
-        ----------
-        mdp : MDP
-            The model, which may differ from the one that was fitted.
-        features : FeaturesLike, optional
-            As in `Chooser.policy`.
-
-        Yields
-        ------
-        numpy.ndarray
-            The S×A probabilities of the actions.
-        """
-        checked, logit = as_features(as_mdp(mdp, "policies"), features), None
-        for chooser in self.choosers:
-            logit = chooser.logit(checked, logit)
-            yield logit.choices

@@ -2,38 +2,90 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 import pandas as pd
 
-from irl_opt.algorithms.fit.chooser import Chooser, Draws
+from irl_opt.algorithms.fit.behaviour import Setting, behaviour_of, behaviours, with_values
+from irl_opt.algorithms.fit.chooser import Chooser
+from irl_opt.algorithms.fit.rivals import rival_moves, with_and_without_intercept
 from irl_opt.algorithms.fit.selection import Maximum
 from irl_opt.algorithms.fit.uncertainty import Resampled, SamplingDistribution
 from irl_opt.algorithms.inference.uncertainty import (
     Answers,
-    Behaviour,
     Forecast,
     RewardDraws,
     Uncertainty,
+    require_room_for_draws,
 )
 from irl_opt.errors import InputError, SolverError
 from irl_opt.language.constraint import Constraint
-from irl_opt.logit.likelihood import GeneralLogit, Logit, NoValuesError
+from irl_opt.logit.likelihood import Logit
 from irl_opt.logit.moves import probabilities_of
 from irl_opt.logit.parameters import Parameters
-from irl_opt.logit.route_logit import RouteLogit
-from irl_opt.model.features import Features
+from irl_opt.model.features import Features, as_features
+from irl_opt.model.labels.names import listing
 from irl_opt.model.logs.decisions import Decisions
-from irl_opt.model.mdp import MDP
-from irl_opt.numerics.arrays import Floats
+from irl_opt.model.logs.log import Log
+from irl_opt.model.mdp import MDP, as_mdp
+from irl_opt.numerics.arrays import Floats, Ints
 from irl_opt.numerics.tolerances import ROUNDING
 from irl_opt.runtime.call import current_call
+from irl_opt.types import FeaturesLike
 
 NEGLIGIBLE_SHARE = 0.01
 """So many of the draws may be left out without a caveat."""
+
+
+@dataclass(frozen=True, eq=False)
+class Draws:
+    """Draws of all the parameters of a fit.
+
+    Attributes
+    ----------
+    choosers
+        One noisy expert for each draw.
+    caveat
+        Why the spread of the draws is no statistical interval, or "" if it is one.
+    """
+
+    choosers: list[Chooser]
+    caveat: str
+    _estimated: tuple[MDP, ...] = field(default=(), repr=False)
+
+    @property
+    def weights(self) -> pd.DataFrame:
+        """A row for each draw, and a column for each feature."""
+        rows = np.array([chooser.weights.to_numpy() for chooser in self.choosers])
+        return pd.DataFrame(rows, columns=self.choosers[0].weights.index)
+
+    def policies(
+        self, mdp: MDP, features: FeaturesLike | Features | None = None
+    ) -> Iterator[Floats]:
+        """Compute the expert's policy under each draw in turn.
+
+        Parameters
+        ----------
+        mdp : MDP
+            The model, which may differ from the one that was fitted. Where the fit estimated
+            transitions that this model has too, each draw takes its own.
+        features : FeaturesLike, optional
+            As in `Chooser.policy`.
+
+        Yields
+        ------
+        numpy.ndarray
+            The S×A probabilities of the actions.
+        """
+        checked, logit = as_features(as_mdp(mdp, "policies"), features), None
+        setting = Setting.of(checked, self._estimated)
+        for chooser in self.choosers:
+            logit = chooser.logit(setting.under(chooser.transitions) or checked, logit)
+            yield logit.choices
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +102,10 @@ class LikelyChoosers(Uncertainty):
     def given(self) -> MDP:
         """The model that `fit` was given, before it estimated any transitions."""
         return self.maximum.fitter.features.mdp
+
+    @property
+    def log(self) -> Log | None:
+        return self.decisions.log
 
     @cached_property
     def confounded(self) -> Floats:
@@ -72,15 +128,28 @@ class LikelyChoosers(Uncertainty):
 
     def draws(self, n: int, seed: int) -> Draws:
         """See `Fit.draws`."""
+        require_room_for_draws(n, self.logit.layout.size + 3 * self.given.matrix.nnz * self._joint)
         rows, probabilities, caveat = self._parameters(n, seed)
-        drawn = list(zip(map(self.logit.layout.parameters, rows), probabilities, strict=True))
-        if not self.logit.features.mdp.criterion.always_has_values:
-            drawn = [x for x in drawn if _has_values(self.logit, x[0])]
-            if not drawn:
-                raise SolverError("no draw gives the noisy expert values; use a discount below 1")
-            if (lost := n - len(drawn)) > NEGLIGIBLE_SHARE * n and not caveat:
-                caveat = f"{lost} of {n} draws were left out, since their experts have no values"
-        return Draws([self._chooser(*x) for x in drawn], caveat)
+        drawn = list(map(self._chooser, map(self.logit.layout.parameters, rows), probabilities))
+        kept = list(compress(drawn, with_values(drawn, self._today, self.logit)))
+        if not kept:
+            raise SolverError("no draw gives the noisy expert values; use a discount below 1")
+        if (lost := len(drawn) - len(kept)) > NEGLIGIBLE_SHARE * n and not caveat:
+            caveat = f"{lost} of {n} draws were left out, since their experts have no values"
+        return Draws(kept, caveat, self._estimated)
+
+    @property
+    def _joint(self) -> bool:
+        return self.maximum.fitter.moves is not None
+
+    @property
+    def _estimated(self) -> tuple[MDP, ...]:
+        """The fitted model and the given one, if the fit estimated their transitions."""
+        return (self.logit.features.mdp, self.given) if self._joint else ()
+
+    @cached_property
+    def _today(self) -> Setting:
+        return Setting.of(self.logit.features, self._estimated)
 
     def _parameters(self, n: int, seed: int) -> tuple[Floats, Floats, str]:
         """For each draw its parameters and any estimated probabilities, and the caveat."""
@@ -91,10 +160,9 @@ class LikelyChoosers(Uncertainty):
             return rows, alike, "nothing was sampled, so all draws are alike"
         if not isinstance(found.method, Resampled):
             rows = found.method.draws(n, rng := np.random.default_rng(seed))
-            joint = self.maximum.fitter.moves is not None
             return (
                 rows,
-                found.method.probabilities(rows, rng) if joint else rows[:, :0],
+                found.method.probabilities(rows, rng) if self._joint else rows[:, :0],
                 found.caveat,
             )
         if not len(found.method.rows):
@@ -118,53 +186,70 @@ class LikelyChoosers(Uncertainty):
     ) -> RewardDraws:
         if constraints:
             raise InputError(f"{constraints[0]} is about the weights, so give it to fit")
-        draws = self.draws(n, seed)
+        draws, setting = self.draws(n, seed), Setting.of(features, self._estimated)
+        rows = np.array([[*x.weights.to_numpy(), x.intercept] for x in draws.choosers])
+        directions = with_and_without_intercept(self.confounded, self.logit.features)
         caveats = [draws.caveat] if draws.caveat else []
-        if (intercept := self.estimate.intercept) and features.mdp.terminal.any():
+        if self.maximum.descent.separated:  # No draw can say how far from them the truth may be.
+            directions = np.eye(rows.shape[1])
+            caveats = [
+                "some choices are explained perfectly, so the fit has no intervals and shows no "
+                "change to be safe; for an expert who is that consistent, use recover"
+            ]
+        elif names := self._names(np.flatnonzero(self.confounded[:-1].any(axis=1))):
             caveats.append(
-                f"gains leave out the fitted intercept, {intercept:.3g} for each step; if an "
-                "episode's length matters to you, make it a feature"
+                f"the data do not determine {listing(names)}, so the policy avoids any change "
+                "whose worth depends on that; if you know a weight, give it to fit as subject_to="
             )
-        return RewardDraws(draws.weights.to_numpy(), "; ".join(caveats))
+        # Where episodes never end, a reward for each step is worth the same under every policy.
+        constant = features.mdp.terminal.any() and (rows[:, -1].any() or directions[-1].any())
+        k = len(features.names) + bool(constant)
+        models = [setting.under(chooser.transitions) or features for chooser in draws.choosers]
+        return RewardDraws(
+            rows[:, :k],
+            "; ".join(caveats),
+            proved=not draws.caveat,
+            constant=bool(constant),
+            open_directions=directions[:k, directions[:k].any(axis=0)],
+            models=models if len(setting.entries) else None,
+        )
 
     def forecast(self, features: Features, n: int, seed: int, answers: Answers | None) -> Forecast:
         if answers is not None:
             raise InputError(
                 "for a fit an answer is one more decision: add it to the log and fit again"
             )
-        draws, policy = self.draws(n, seed), self.estimate.logit(features).choices
-        behaviours = _behaviours(draws.choosers, features)
-        return Forecast(self.logit.weights, policy, behaviours, draws.caveat)
+        draws, setting = self.draws(n, seed), Setting.of(features, self._estimated)
+        today = self._forecast(draws, self._today, self.logit.everywhere)
+        return replace(
+            self._forecast(draws, setting, self.estimate.logit(setting.features)), today=today
+        )
 
+    def _forecast(self, draws: Draws, setting: Setting, logit: Logit) -> Forecast:
+        estimate = behaviour_of(logit, setting.features)
+        names, rivals = [x for x, _ in self._rivals], [x for _, x in self._rivals]
+        return Forecast(
+            self.logit.weights,
+            estimate.policy,
+            behaviours(draws.choosers, setting, logit),
+            draws.caveat,
+            estimate=estimate,
+            rivals=zip(names, behaviours(rivals, setting, logit), strict=True),
+        )
 
-def _behaviours(choosers: list[Chooser], features: Features) -> Iterator[Behaviour | None]:
-    logit = None
-    for chooser in choosers:
-        try:
-            logit = chooser.logit(features, near=logit)
-        except NoValuesError:
-            yield None
-            continue
-        # A network's factors give the visits, unless mistakes lead drivers off their routes.
-        if isinstance(logit, RouteLogit) and not logit.mistake_rate:
-            yield Behaviour(logit.choices, logit.visits)
-        else:
-            yield Behaviour(logit.choices)
+    @cached_property
+    def _rivals(self) -> list[tuple[list[Hashable], Chooser]]:
+        """Experts on both sides of the estimate, along each set of confounded parameters."""
+        weights, intercept = self.estimate.weights, self.estimate.intercept
+        return [
+            (
+                self._names(members),
+                replace(self.estimate, weights=weights + x[:-1], intercept=intercept + x[-1]),
+            )
+            for members, move in rival_moves(self.confounded, self.logit.features.sizes)
+            for x in (move, -move)
+        ]
 
-
-def _has_values(near: Logit, parameters: Parameters) -> bool:
-    """Whether the undiscounted values of an expert with these parameters are finite."""
-    if current_call().deadline.passed:
-        raise SolverError("the time limit was reached while checking the draws")
-    features, mdp = near.features, near.features.mdp
-    if mdp.criterion.must_end and isinstance(near, GeneralLogit):
-        # They are if Σₐ exp R(s, a) < 1 in every state, which takes no solve to tell.
-        reward = features.reward(parameters.weights).reshape(mdp.n_states, -1)
-        weights = np.exp(np.minimum(reward + parameters.intercept, 0.0)) * mdp.allowed
-        if weights.sum(axis=1).max() < 0.999:
-            return True
-    try:
-        near.at(parameters)
-    except NoValuesError:
-        return False
-    return True
+    def _names(self, positions: Ints) -> list[Hashable]:
+        names = [*self.logit.features.names, "intercept"]
+        return [names[i] for i in positions]

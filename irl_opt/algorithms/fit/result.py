@@ -9,8 +9,8 @@ from functools import cached_property
 import pandas as pd
 
 from irl_opt.algorithms.fit.assessment import Assessment, assess
-from irl_opt.algorithms.fit.chooser import Draws
 from irl_opt.algorithms.fit.covariance import Errors
+from irl_opt.algorithms.fit.draws import Draws
 from irl_opt.algorithms.fit.estimates import Fitted
 from irl_opt.lp.registry import SolverLike
 from irl_opt.runtime.arguments import count
@@ -122,6 +122,8 @@ class Fit(Fitted):
         ------
         SolverError
             If no draw could be made, in time or at all.
+        TooLargeError
+            If there is no room for so many draws.
         """
         n, seed = count(n, "the number of draws"), count(seed, "seed", least=0)
         with self.uncertainty.call(solver, time_limit, progress):

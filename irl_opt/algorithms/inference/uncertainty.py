@@ -86,6 +86,11 @@ class Uncertainty(ABC):
         """The data, if they are a log, in the labels of today's model."""
         return None
 
+    @property
+    def given(self) -> MDP | None:
+        """The model that the user gave, where the estimate may have replaced it by its own."""
+        return None
+
     def call(
         self,
         solver: SolverLike = "auto",
@@ -134,11 +139,11 @@ class Forecast:
     caveat: str = ""
     """Why the draws say less than they seem to."""
     today: Forecast | None = None
-    """The same experts in today's model, in the same order. None if all act as the estimate does
-    there, or if the model is today's."""
+    """The same experts in today's model, in the same order. None if all act there as the estimate
+    does."""
     estimate: Behaviour | None = None
     """That of `weights`, where there is more to it than `policy`."""
-    rivals: Sequence[tuple[Sequence[Hashable], Behaviour | None]] = ()
+    rivals: Iterable[tuple[Sequence[Hashable], Behaviour | None]] = ()
     """Experts whom the data cannot tell from the estimate, and who are not among the draws. Each
     comes with the names of the parameters in which it differs."""
 

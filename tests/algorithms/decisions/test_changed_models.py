@@ -124,4 +124,5 @@ def test_draws_that_would_never_arrive_are_left_out_and_counted():
     prediction = irl.predict(drivers, features=faster, draws=20)
     assert 0 < prediction.n_draws < 20 and prediction.intervals == "spread"
     assert f"{20 - prediction.n_draws} of 20 draws were left out" in prediction.caveat
-    assert "intercept, 0.4" in irl.improve(drivers, baseline=drivers, draws=20).caveat
+    safe = irl.improve(drivers, baseline=drivers, draws=20)
+    assert safe.weights["(each step)"] == pytest.approx(0.4)

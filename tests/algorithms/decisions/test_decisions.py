@@ -20,7 +20,6 @@ from tests.algorithms.fit.test_fit import coin
 from tests.judge import World
 from tests.worlds import SOLVERS, mdp_of, seeds, treatment, worlds
 
-BUS_COLUMNS = {"episode": "bus", "step": "month", "state": "mileage_bin", "action": "decision"}
 SHOP = irl.examples.maintenance()
 FEW = settings(max_examples=max(settings().max_examples // 5, 1))
 
@@ -195,21 +194,6 @@ def test_the_safe_policy_never_loses(case, rng, share, pinned):
 
 
 # Predictions.
-
-
-def test_the_bus_engines(data):
-    folder = data / "bus-engines"
-    mdp = irl.read_mdp(folder / "transitions.csv", 0.9999)
-    features = irl.read_features(folder / "features.csv", mdp)
-    fit = irl.fit(mdp, irl.read_log(folder / "decisions.csv", **BUS_COLUMNS), features=features)
-    for price, expected in [(0.5, 32.9), (1, 14.8), (2, 5.7)]:
-        priced = features.assign(replacement=features.replacement * price)
-        prediction = irl.predict(fit, features=priced, draws=40)
-        value, low, high = 1200 * prediction.actions.loc["replace"]
-        assert value == pytest.approx(expected, abs=0.05)
-        assert 0 < low < value < high < 2 * value
-        assert 1200 * prediction.today["action", "replace"] == pytest.approx(14.8, abs=0.05)
-        assert (prediction.per, prediction.intervals) == ("step", "statistical")
 
 
 @cache
