@@ -278,7 +278,7 @@ class Problem(Declaration):
         self,
         solver: SolverLike = "auto",
         *,
-        effort: Literal["usual", "brief"] = "usual",
+        effort: Literal["usual", "brief", "tight"] = "usual",
         time_limit: TimeLimit = None,
         on_attempt: Callable[[Attempt], None] | None = None,
     ) -> Solution | None:
@@ -288,8 +288,9 @@ class Problem(Declaration):
         ----------
         solver : str or Backend, optional
             As in `solve`.
-        effort : {"usual", "brief"}, optional
+        effort : {"usual", "brief", "tight"}, optional
             "brief" tries only where "auto" has a method that finds a sparse answer quickly.
+            "tight" solves again with tight settings if an optimum fails its check.
         time_limit : float, optional
             Seconds for the whole call.
         on_attempt : callable, optional
@@ -300,7 +301,7 @@ class Problem(Declaration):
         Solution or None
             A checked answer, or None if the solver found none.
         """
-        return try_once(self, routes(self), on_attempt, brief=effort == "brief")
+        return try_once(self, routes(self), on_attempt, effort=effort)
 
     def embed(
         self,

@@ -72,10 +72,10 @@ class Compilation(Blocks):
         cost_unit = cost_unit or self.cost_unit(program.cost)
         return program.scaled(layout.column_units, layout.row_units[: program.n_rows], cost_unit)
 
-    def missing_rows(self, x: Floats) -> LinearProgram | None:
+    def missing_rows(self, x: Floats, tolerance: float) -> LinearProgram | None:
         """At unit scale, rows that x violates and the program lacks. None if there are none."""
         for block in self.margin_blocks.values():
-            block.build_violated_rows(x)
+            block.build_violated_rows(x, tolerance)
         if not self.layout.has_new_rows:
             return None
         added = self.layout.take_program(self._cost, False)

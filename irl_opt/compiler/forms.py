@@ -122,7 +122,7 @@ class OnDemandForm(DenseForm):
         needed = family.owners is not None and np.isinf(family.least.cap)
         return family.least.starts if needed else np.zeros(0, int)
 
-    def build_violated_rows(self, x: Floats) -> None:
+    def build_violated_rows(self, x: Floats, tolerance: float) -> None:
         """Add the rows that x violates most."""
         margins = self.source.compiled_margins(self.weights.at(x))
         for family in self.families:
@@ -132,7 +132,7 @@ class OnDemandForm(DenseForm):
             slack /= self.units[family.least.deviations]
             slack[family.rows >= 0] = np.inf
             worst = family.least.argmins(slack)
-            worst = worst[slack[worst] < -FEASIBILITY_TOL]
+            worst = worst[slack[worst] < -tolerance]
             most = max(2 * len(self.weights), 100)
             if len(worst) > most:
                 # Neighbours have nearly the same row, so take the worst of each run of states.

@@ -66,8 +66,8 @@ class MarginBlock(ABC):
         """The members of a family that are in the program from the start."""
         return np.arange(len(family.lower))
 
-    def build_violated_rows(self, x: Floats) -> None:  # noqa: B027
-        """Add rows that x violates, in a form that does not have them all."""
+    def build_violated_rows(self, x: Floats, tolerance: float) -> None:  # noqa: B027
+        """In a form that lacks rows, add those that x violates by this much at unit scale."""
 
     def repair(self, duals: Floats, reduced_costs: Floats) -> None:  # noqa: B027
         """Make the duals of the form's own rows exact, in place."""

@@ -17,6 +17,7 @@ from irl_opt.compiler.blocks import Blocks
 from irl_opt.compiler.layout import Layout
 from irl_opt.errors import InputError, SolverError
 from irl_opt.language.constraint import Constraint
+from irl_opt.language.expert import Expert
 from irl_opt.language.expressions import Bound, Constant, Expression, Mapped, Scaled, Sum
 from irl_opt.language.loss import KNOTS, LocalLoss
 from irl_opt.language.occupancy import Occupancy, Total
@@ -99,6 +100,13 @@ def _bound(bound: Bound, blocks: Blocks) -> None:
 @impose.register
 def _optimal(optimal: Optimal, blocks: Blocks) -> None:
     source, deviations, floors = optimal.floors(blocks.scope)
+    if isinstance(source, Expert) and blocks.scale.variables is not None:
+        # This is a correction to an answer. The rewards may form so thin a set that it has no exact
+        # point nearby, so a margin that the check accepts need not rise.
+        judged = blocks.scale.judgement(source)
+        accepted = source.at_deviations(judged.gains <= judged.tolerances / 2)[deviations]
+        margins = blocks.scale.margins(source)[deviations]
+        floors = np.where(accepted & (floors == 0), np.minimum(margins, 0.0), floors)
     blocks.margins(source).require(deviations, floors)
 
 

@@ -56,14 +56,15 @@ def improving_ray(program: LinearProgram, *, local: bool) -> Floats | None:
     )
     if found is None:
         return None
-    ray, _, measured = found
+    # A tiny step past a bound, in a column of huge entries, could make up for a row's violation.
+    ray = found[0].clip(rays.lower, rays.upper)
     # A row of tiny entries stops a ray just as well, however little it is violated.
     sizes, moved = abs(program.matrix), np.asarray(program.matrix @ ray)
     least = np.full(program.n_rows, np.inf)
     np.minimum.at(least, entry_rows(sizes), sizes.data)
     excess = np.abs(moved - np.clip(moved, rays.row_lower, rays.row_upper))
     stopped = (excess > 1e-6 * np.maximum(sizes @ np.abs(ray), least)).any()
-    return None if stopped or measured.objective > -100 * LEAST_SLACK else ray
+    return None if stopped or rays.cost @ ray > -100 * LEAST_SLACK else ray
 
 
 def _interior_point(local: bool) -> tuple[str, ...]:

@@ -31,8 +31,9 @@ FEW_STATES = 50
 MEDIUM = 600
 """Up to this many states, fill costs PIQP less than handing over to Clarabel would.
 An occupancy has a column for each action too, and gets there sooner."""
-WARM = {"presolve": "off"}
-"""Presolve finds nothing in dense rows, and takes longer than the solve."""
+WARM = {"presolve": "off", "simplex_scale_strategy": 0}
+"""For rows on demand. Presolve finds nothing in dense rows, and takes longer than the solve. They
+are scaled already, and their many tiny entries mislead HiGHS's own scaling."""
 LARGE_PIQP = {"eps_duality_gap_rel": 1e-7}
 """A tenth of what the certificate allows. PIQP's default costs a tenth more factorisations."""
 CHOLESKY = {"local": 3000, "random": 300}
@@ -74,7 +75,8 @@ def routes(
             tried.append(route)
             yield route
             if not route.tentative:
-                yield replace(route, tight=True, options=options or {})
+                kept = WARM if route.form is OnDemandForm else options
+                yield replace(route, tight=True, options=kept or {})
 
 
 def _automatic(problem: Declaration, form: str, whole: Form) -> Iterator[Route]:

@@ -26,7 +26,7 @@ from irl_opt.lp.result import RawResult, Status
 from irl_opt.lp.session import CrashError, Session
 from irl_opt.numerics.arrays import Floats, largest
 from irl_opt.numerics.scale import SCALE_GAP
-from irl_opt.numerics.tolerances import CONSTANT_SHARE, TOLERANCE
+from irl_opt.numerics.tolerances import CONSTANT_SHARE, FEASIBILITY_TOL, TOLERANCE
 from irl_opt.solving.attempt import Attempt, summed
 from irl_opt.solving.routes import Route
 from irl_opt.solving.solution import Solution
@@ -84,7 +84,7 @@ class Run:
     def correction(self, result: Attempt) -> Run | None:
         """A run that solves for the change from a failed answer, in that answer's own units.
 
-        If those units failed even with tight settings, the change is magnified instead, once.
+        If an answer misses only slightly even with tight settings, the change is magnified, once.
         """
         if (point := result.point) is None or result.certificate is None or self._zoom > 1:
             return None
@@ -92,7 +92,8 @@ class Run:
         run = Run(self.problem, self._route, point, size, self._x)
         if largest(np.log10(run._units() / self._units())) > 1:
             return run
-        if self._route.tight and result.certificate.policy_optimal is False:
+        slight = (result.certificate.worst_advantage or 0.0) <= TOLERANCE * point.unit
+        if self._route.tight and result.certificate.policy_optimal is False and slight:
             return Run(self.problem, self._route, point, size, self._x, zoom=1 / TOLERANCE)
         return None
 
@@ -149,7 +150,7 @@ class Run:
             start = time.perf_counter()
             x = raw.x if self._near is None else raw.x / self._zoom + self._near
             self._x = x * self._compilation.layout.column_units
-            rows = self._compilation.missing_rows(self._x)
+            rows = self._compilation.missing_rows(self._x, FEASIBILITY_TOL / self._zoom)
             self._seconds["compile"] += time.perf_counter() - start
             if rows is None:
                 return replace(raw, x=x)

@@ -49,15 +49,16 @@ def try_once(
     routes: Iterable[Route],
     observe: Observer,
     *,
-    brief: bool,
+    effort: str,
 ) -> Solution | None:
-    """The answer of the tentative routes or, unless `brief`, of the first full one."""
+    """The answer of the tentative routes, or of the first full one, as `Problem.try_solve` says."""
     for route in routes:
-        if brief and not route.tentative:
+        if effort == "brief" and not route.tentative:
             break
         result = attempt(problem, route)
         if observe:
             observe(result)
-        if result.solution or not route.tentative:
+        retry = effort == "tight" and result.status is Status.OPTIMAL and not route.tight
+        if result.solution or not (route.tentative or retry):
             return result.solution
     return None

@@ -6,6 +6,8 @@ import pytest
 
 import irl_opt as irl
 from irl_opt import L1, Box, LeastMargin, Margin, Optimal, Variable, Weight, Weights
+from irl_opt.solving.diagnosis import raise_if_unsolvable
+from irl_opt_backends.highs import highs_options
 from tests.worlds import answers, switch
 
 GRID, SHOP = irl.examples.gridworld(), irl.examples.maintenance()
@@ -28,6 +30,14 @@ def test_a_tiny_feature_does_not_loosen_the_objective(size):
         expected = declare(shop()).solve().objective
         for solution in answers(declare(shop(tiny=tiny)).solve):
             assert solution.objective == pytest.approx(expected, rel=1e-5)
+
+
+def test_a_ray_that_passes_a_bound_proves_nothing(monkeypatch):
+    # Without its own scaling, HiGHS balances the L1 row by a size of −1e-9 for the tiny feature.
+    unscaled = highs_options(tight=True) | {"simplex_scale_strategy": 0}
+    monkeypatch.setattr("irl_opt_backends.highs.highs_options", lambda tight: unscaled)
+    tiny = 1e-9 * np.random.default_rng(0).random((20, 3))
+    assert raise_if_unsolvable(shop(tiny=tiny).maximize(Margin()).subject_to(L1() <= 1)) is None
 
 
 def test_ranges_under_a_loose_box():

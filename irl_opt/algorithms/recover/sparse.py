@@ -5,13 +5,13 @@
 3. A floor under the margins, a small share of that size, makes the policy the only optimal one.
 
 That nearly always works with a floor under every margin. Where it does not, further LPs find the
-ties that can be broken, and the largest margin that all of those can have at once.
+ties that can be broken, and weights that break them all at once. Their margins set the floor.
 """
 
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -19,7 +19,7 @@ import numpy as np
 from irl_opt.algorithms.recover.paper import DEFAULT_R_MAX, L1_SHARE, ROOM, find_critical_l1
 from irl_opt.algorithms.recover.ties import Floor, proves_no_preference, why_no_preference
 from irl_opt.errors import InfeasibleError, InputError, UnboundedError
-from irl_opt.language.terms import L1, Box, CappedMargin, LeastMargin, Margin, Optimal
+from irl_opt.language.terms import L1, Box, CappedMargin, Margin, Optimal
 from irl_opt.language.variables import Weights
 from irl_opt.numerics.arrays import Floats, Mask, largest
 from irl_opt.numerics.tolerances import STRICT_MARGIN_TOL, TOLERANCE
@@ -87,9 +87,8 @@ class SparseSearch:
     def _with_all_ties_broken(self, l1: float, critical: float, scale: Scale) -> Answer | None:
         """The answer under the usual floor, or None if that is infeasible or distorts it."""
         floor = Floor(FLOOR_SHARE * scale.size * self.break_ties, None, scale.margin_units)
-        announce("solving for the reward")
         problem = self._paper(l1, None).subject_to(scale.box, floor.constraints)
-        found = problem.try_solve(on_attempt=self.on_attempt)
+        found = self._try("solving for the reward", problem)
         if found is None or found.certificate.trivial:
             return None
         # With no floor, each unit of ‖w‖₁ earns at least λ of margin.
@@ -103,7 +102,7 @@ class SparseSearch:
                 # If the side constraints rule out the zero reward too, this names the conflict.
                 self._solve("looking for a conflict", self.problem)
             raise InfeasibleError(why_no_preference(self.problem))
-        where = self._breakable(scale)
+        where, tie_breaker = self._breakable(scale)
         if critical is None or where is not None:
             critical = self._critical(where, positive=True)
         l1 = L1_SHARE * critical if self.l1 is None else self.l1
@@ -113,11 +112,7 @@ class SparseSearch:
                 "reward; choose a smaller l1, or leave it to 'auto'"
             )
         scale = self.scale_for(l1, where)
-        floor = Floor(
-            self._floor(scale, where) if self.break_ties else 0.0, where, scale.margin_units
-        )
-        problem = self._paper(l1, where).subject_to(scale.box, floor.constraints)
-        found = self._solve("solving for the reward", problem)
+        found, floor = self._break_ties(self._paper(l1, where), scale, where, tie_breaker)
         if found.certificate.trivial:
             raise InfeasibleError(
                 f"the best reward at l1 = {l1:.4g} prefers nothing; try a smaller l1, or looser "
@@ -214,31 +209,56 @@ class SparseSearch:
 
     # Ties.
 
-    def _breakable(self, scale: Scale | None) -> Mask | None:
-        """The deviations that can have a positive margin, or None if all can."""
+    def _breakable(self, scale: Scale | None) -> tuple[Mask | None, Floats]:
+        """The deviations that can have a margin, or None if all can, and weights that give it."""
         scale = scale or self._scale(min(ROOM * self._smallest_size or np.inf, self._bound))
         deviations, least = self.problem.deviations, STRICT_MARGIN_TOL * scale.size
-        tied = deviations.copy()
+        tied, breakers = deviations.copy(), list[Floats]()
         # One answer may leave a breakable tie for the sake of others, so ask again about the rest.
         while tied.any():
             capped = CappedMargin(100 * least, where=tied).relative_to(scale.margin_units)
             problem = self.problem.maximize(capped).subject_to(scale.box)
-            weights = np.asarray(self._solve("finding ties to break", problem).weights, float)
+            found = self._try("finding ties to break", problem)
+            if found is None and breakers:
+                break  # Ties that are too slight for a solver stay, and the certificate lists them.
+            found = found or self._solve(
+                "finding ties to break", problem.maximize(Margin(where=tied))
+            )
+            weights = found.weights.to_numpy()
             broken = self.problem.margins(weights) > least * scale.margin_units
             if not (broken & tied[deviations]).any():
                 break
             tied[deviations] &= ~broken
-        if (tied == deviations).all():
+            breakers.append(weights)
+        if not breakers:
             raise InfeasibleError(why_no_preference(self.problem))
-        return deviations & ~tied if tied.any() else None
+        return deviations & ~tied if tied.any() else None, np.mean(breakers, axis=0)
 
-    def _floor(self, scale: Scale, where: Mask | None) -> float:
-        """A hundredth of the largest floor that is feasible, kept strict and at most the usual."""
-        least = LeastMargin(where=where).relative_to(scale.margin_units)
-        problem = self.problem.maximize(least).subject_to(scale.box)
-        most = max(self._solve("choosing a floor for the margins", problem).objective, 0.0)
-        floor = np.clip(most / 100, STRICT_MARGIN_TOL * scale.size, FLOOR_SHARE * scale.size)
-        return min(float(floor), most / 2)
+    def _break_ties(
+        self, paper: Problem, scale: Scale, where: Mask | None, tie_breaker: Floats
+    ) -> tuple[Solution, Floor]:
+        """The answer under a floor that the weights `tie_breaker` show to be feasible."""
+        margins = self.problem.margins(tie_breaker) / scale.margin_units
+        most = margins.min() if where is None else margins[where[self.problem.deviations]].min()
+        usual = np.clip(most / 10, STRICT_MARGIN_TOL * scale.size, FLOOR_SHARE * scale.size)
+        floor = Floor(max(min(float(usual), most / 2), 0.0), where, scale.margin_units)
+        paper = paper.subject_to(scale.box)
+        if self.break_ties and (
+            found := self._try("solving for the reward", paper.subject_to(floor.constraints))
+        ):
+            return found, floor
+        found = self._solve("solving for the reward", paper)
+        if self.break_ties:
+            # The rewards that explain the policy can form so thin a set that no solver verifies an
+            # optimum under a floor. The set is convex, so a step to the tie breaker stays in it.
+            mixture = 0.9 * found.weights.to_numpy() + 0.1 * tie_breaker
+            nearest = self.problem.minimize(L1(mixture, scale=self.sizes))
+            found = self._try("breaking ties", nearest) or found
+        return found, replace(floor, value=0.0)
+
+    def _try(self, message: str, problem: Problem) -> Solution | None:
+        announce(message)
+        return problem.try_solve(effort="tight", on_attempt=self.on_attempt)
 
     def _solve(self, message: str, problem: Problem) -> Solution:
         announce(message)

@@ -11,11 +11,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from irl_opt.algorithms.inference.interior import relative_interior
 from irl_opt.language.constraint import Constraint
 from irl_opt.language.terms import Optimal
 from irl_opt.numerics.arrays import Floats, Mask
-from irl_opt.numerics.tolerances import ROUNDING
+from irl_opt.numerics.tolerances import RANK_TOL, ROUNDING
 from irl_opt.problem import Problem
 
 
@@ -42,6 +41,8 @@ def proves_no_preference(problem: Problem) -> bool:
     only 1e-9 still have large margins. No solver can verify an optimum there. With many weights
     this test would be slow, so it is not made, and the answer is False.
     """
+    from scipy.optimize import nnls  # It is slow to import.
+
     expert, k = problem.expert, len(problem.weight_names)
     if expert is None or 4 * k > expert.mdp.n_states or not problem.margins_fit:
         return False
@@ -50,9 +51,17 @@ def proves_no_preference(problem: Problem) -> bool:
     # Leaving out the side constraints that have a constant only adds rewards.
     side, offsets = problem.region().inequalities()
     rows = np.vstack([margins, side[offsets == 0]]) / problem.feature_sizes
-    # Near-ties make a large model's cone very narrow, so only rounding error counts as flat.
-    found = relative_interior(rows, np.eye(k), flat=ROUNDING)
-    return found is None or not found.strict[: len(margins)].any()
+    rows /= np.linalg.norm(rows, axis=1, keepdims=True)
+    if not (n := len(margins)):
+        return True
+    # Stiemke's theorem: find multipliers y, at least 1 on the margins, that combine the rows to
+    # nearly zero. Under weights w that meet the rows, the margins then sum to at most |yᵀrows|·|w|.
+    multipliers = nnls(rows.T, -rows[:n].sum(axis=0), maxiter=100 * len(rows))[0]
+    multipliers[:n] += 1
+    residual = np.linalg.norm(multipliers @ rows) + ROUNDING * multipliers.sum()
+    # Weights that change any margin give margins of at least the least singular value times |w|.
+    values = np.linalg.svd(rows[:n], compute_uv=False)
+    return bool(residual < values[values > RANK_TOL * values[0]].min() / 2)
 
 
 def why_no_preference(problem: Problem) -> str:

@@ -130,3 +130,35 @@ def test_wrong_actions_under_a_side_constraint_and_in_critical_l1():
 def test_a_narrow_cone_is_not_taken_for_an_empty_one():
     grid = irl.examples.apprenticeship_grid(64)
     assert not proves_no_preference(irl.Problem(grid.mdp, grid.policy, features=grid.features))
+
+
+def test_a_very_thin_set_of_rewards_has_a_certified_answer():
+    # Far from the few regions that pay, margins fall below 1e-10, so the rewards that explain this
+    # policy leave a solver almost no room.
+    grid = irl.examples.region_grid(10_000, seed=4)
+    solution = irl.recover(grid.mdp, grid.policy, features=grid.features)
+    certificate = irl.certify(grid.mdp, grid.policy, solution.reward)
+    assert certificate.policy_optimal
+    assert len(certificate.ties) < 0.02 * grid.mdp.n_states
+
+
+def test_a_thin_set_of_rewards_is_not_taken_for_none():
+    grid = irl.examples.region_grid(10_000, seed=5)
+    problem = irl.Problem(grid.mdp, grid.policy, features=grid.features)
+    assert not proves_no_preference(problem.subject_to(irl.Optimal()))
+
+
+def test_ties_are_broken_where_no_optimum_under_a_floor_is_verified(monkeypatch):
+    try_solve = irl.Problem.try_solve
+
+    def fails_under_a_floor(problem, **options):
+        floored = any(getattr(constraint, "margin", 0) for constraint in problem.constraints)
+        return None if floored else try_solve(problem, **options)
+
+    grid = irl.examples.gridworld()
+    assert irl.recover(grid.mdp, grid.policy, break_ties=False).certificate.ties
+    monkeypatch.setattr(irl.Problem, "try_solve", fails_under_a_floor)
+    solution = irl.recover(grid.mdp, grid.policy)
+    assert solution.floor == 0
+    assert solution.certificate.ties == ()
+    assert (irl.plan(grid.mdp, solution.reward).policy == grid.policy).all()
