@@ -8,8 +8,8 @@ SUM_ROUNDING = 8 * EPSILON
 """The error of one computed sum, as a share of the sum of its terms' absolute values."""
 ROUNDING = 1e-12
 """The error of a longer computation, such as a linear solve. A smaller difference counts as 0."""
-RANK_TOL = 1e-9
-"""A singular value, or the part of a row within a subspace, that is this small counts as 0."""
+RANK_TOL = 1e-10
+"""A singular value, an eigenvalue, or a vector's part in a subspace, that counts as 0."""
 
 # Checking an answer.
 
@@ -43,8 +43,6 @@ IMPROVEMENT_TOL = 1e-13
 OBJECTIVE_TOL = 1e-8
 """A gain in log-likelihood per decision that is not worth another round. Where the loss is above 1
 it is a share of that, since a discount near 1 can make a loss whose rounding errors are larger."""
-RANK_TOL = 1e-10
-"""An eigenvalue of a correlation matrix, or an entry of its eigenvector, that counts as 0."""
 IMPOSSIBLE_TOL = 1e-12
 """A less likely action says nothing about the parameters, as long as it was never taken."""
 

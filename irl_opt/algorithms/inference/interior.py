@@ -35,10 +35,10 @@ class Interior(NamedTuple):
     """The unit vector that is farthest from the boundary of every strict row."""
 
 
-def relative_interior(rows: Floats, basis: Floats, flat: float = FLAT_CONE_TOL) -> Interior | None:
+def relative_interior(rows: Floats, basis: Floats) -> Interior | None:
     """That of the cone rows·x ≥ 0 within the span of `basis`, or None if no row can be positive.
 
-    Where the cone is no wider than `flat`, one of its faces is taken in its place.
+    Where the cone is no wider than `FLAT_CONE_TOL`, one of its faces is taken in its place.
     """
     lengths = np.linalg.norm(rows, axis=1)
     while basis.shape[1]:
@@ -53,10 +53,10 @@ def relative_interior(rows: Floats, basis: Floats, flat: float = FLAT_CONE_TOL) 
         # Solving for equal slack on the binding rows keeps the digits of a narrow cone.
         binding = projected[shares > 0]
         axis = np.linalg.lstsq(binding, np.ones(len(binding)), rcond=None)[0]
-        if (projected @ axis).min() > flat * np.linalg.norm(axis):
+        if (projected @ axis).min() > FLAT_CONE_TOL * np.linalg.norm(axis):
             return Interior(strict, basis, basis @ axis / np.linalg.norm(axis))
         # On the unit ball, no row exceeds the combination's length over that row's share in it.
-        equalities = flat * shares > np.linalg.norm(shares @ projected)
+        equalities = FLAT_CONE_TOL * shares > np.linalg.norm(shares @ projected)
         equalities[shares.argmax()] = True
         basis = basis @ null_space(projected[equalities], FLAT_CONE_TOL)
     return None
