@@ -103,10 +103,9 @@ def _optimal(optimal: Optimal, blocks: Blocks) -> None:
     if isinstance(source, Expert) and blocks.scale.variables is not None:
         # This is a correction to an answer. The rewards may form so thin a set that it has no exact
         # point nearby, so a margin that the check accepts need not rise.
-        judged = blocks.scale.judgement(source)
-        accepted = source.at_deviations(judged.gains <= judged.tolerances / 2)[deviations]
+        accepted = source.at_deviations(blocks.scale.judgement(source).tolerances)[deviations] / 2
         margins = blocks.scale.margins(source)[deviations]
-        floors = np.where(accepted & (floors == 0), np.minimum(margins, 0.0), floors)
+        floors = np.where(floors == 0, margins.clip(-accepted, 0.0), floors)
     blocks.margins(source).require(deviations, floors)
 
 

@@ -84,17 +84,17 @@ class Run:
     def correction(self, result: Attempt) -> Run | None:
         """A run that solves for the change from a failed answer, in that answer's own units.
 
-        If an answer misses only slightly even with tight settings, the change is magnified, once.
+        If the units were right and the policy only just fails, the change is magnified instead.
         """
-        if (point := result.point) is None or result.certificate is None or self._zoom > 1:
+        if (point := result.point) is None or result.certificate is None:
             return None
         size = objective_at(self.problem.objective, point)[1]
         run = Run(self.problem, self._route, point, size, self._x)
         if largest(np.log10(run._units() / self._units())) > 1:
             return run
         slight = (result.certificate.worst_advantage or 0.0) <= TOLERANCE * point.unit
-        if self._route.tight and result.certificate.policy_optimal is False and slight:
-            return Run(self.problem, self._route, point, size, self._x, zoom=1 / TOLERANCE)
+        if result.certificate.policy_optimal is False and slight:
+            return Run(self.problem, self._route, point, size, self._x, zoom=self._zoom * SCALE_GAP)
         return None
 
     def _units(self) -> Floats:

@@ -221,6 +221,7 @@ class SparseSearch:
             found = self._try("finding ties to break", problem)
             if found is None and breakers:
                 break  # Ties that are too slight for a solver stay, and the certificate lists them.
+            # The plain sum of margins breaks fewer ties, but is easier on a solver.
             found = found or self._solve(
                 "finding ties to break", problem.maximize(Margin(where=tied))
             )
