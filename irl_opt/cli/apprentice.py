@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from irl_opt.algorithms.apprenticeship.apprentice import METHODS, apprentice
+from irl_opt.algorithms.apprenticeship.apprentice import FINITE_ROUNDS, METHODS, apprentice
 from irl_opt.cli import options
 from irl_opt.cli.destination import Destination
 from irl_opt.cli.inputs import LogTables, Sources
@@ -35,7 +35,7 @@ def apprentice_command(
         bool, Option("--nonnegative", help="For lp: more of each feature is better.")
     ] = False,
     solver: options.Solver = "auto",
-    max_rounds: Annotated[int, Option(help="For max-margin and projection.")] = 10_000,
+    max_rounds: Annotated[int, Option(help="For the loops.")] = FINITE_ROUNDS,
     time_limit: options.TimeLimit = None,
     destination: Destination,
 ) -> None:

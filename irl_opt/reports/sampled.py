@@ -11,6 +11,7 @@ import numpy as np
 from irl_opt.algorithms.sampled.result import Agreement, SampledRecovery
 from irl_opt.algorithms.sampled.simulator import SimulatorRecovery
 from irl_opt.algorithms.sampled.trajectories import TrajectoryRecovery
+from irl_opt.reports.behaviour import behaviour_record, behaviour_sections, behaviour_verdict
 from irl_opt.reports.document import Report, Section, Verdict, counted, some
 from irl_opt.reports.findings import SHOWN, declaration, reward_record, verdicts
 from irl_opt.reports.outputs import Outputs
@@ -43,19 +44,7 @@ def trajectory_outputs(result: TrajectoryRecovery) -> Outputs:
 
         return trajectory_figure(result)
 
-    distance = result.history["distance"].iloc[result.round - 1]
-    nearest = Verdict(
-        f"The policy of round {result.round} of {len(result.history)} came nearest to the "
-        f"demonstrations, at {distance:.1%} of the random policy's distance. The loop stopped "
-        f"because {result.stop_reason}.",
-        False if distance >= 1 else None,
-    )
-    facts = {
-        "round": result.round,
-        "converged": result.converged,
-        "stop_reason": result.stop_reason,
-    }
-    return _outputs("trajectories", result, "episode", figure, facts, [nearest], result.history)
+    return _outputs("trajectories", result, "episode", figure, {})
 
 
 def agreement_text(agreement: Agreement) -> str:
@@ -68,10 +57,9 @@ def _outputs(
     draw: str,
     figure: Callable[[], Figure],
     facts: dict[str, Any],
-    findings: list[Verdict] | None = None,
-    history: Any = None,
 ) -> Outputs:
-    solution, agreement = result.solution, result.agreement
+    solution, agreement, history = result.solution, result.agreement, result.history
+    loop = {name: getattr(result, name) for name in ("round", "converged", "stop_reason")}
     facts = facts | {"objective": solution.objective, "solver": solution.solver}
 
     def record() -> dict[str, Any]:
@@ -79,24 +67,46 @@ def _outputs(
             "standard_error": agreement.standard_error,
             "interval": agreement.interval,
         }
-        tested = {"agreement": held_out, "undetermined": result.undetermined}
-        rounds = {} if history is None else {"history": history}
-        return facts | reward_record(solution) | tested | rounds
+        behaviour = result.behaviour and behaviour_record(result.behaviour)
+        tested = {
+            "behaviour": behaviour,
+            "agreement": held_out,
+            "undetermined": result.undetermined,
+        }
+        return facts | loop | reward_record(solution) | tested | {"history": history}
 
     def report() -> Report:
         order = np.argsort(-np.abs(solution.point.weights * result.sizes).round(9), kind="stable")
         shown = result.weights.reset_index().iloc[order[:SHOWN]]
         sections = [
+            *(behaviour_sections(result.behaviour) if result.behaviour else []),
             Section("Largest weights", f"{len(shown)} of {len(order):,}.", table=shown),
             Section("Reward", figures={"The recovered reward": figure}, detail=True),
-            *([] if history is None else [Section("Rounds", table=history, detail=True)]),
-            Section("How it was found", facts={k.replace("_", " "): x for k, x in facts.items()}),
+            Section("Rounds", table=history, detail=True),
+            Section("How it was found", facts=facts),
             declaration(result.problem),
         ]
-        found = [*verdicts(solution.certificate), *_claims(result, draw), *(findings or [])]
+        # That the LP was solved is no pass for the reward, which only its policy can earn.
+        solved = [Verdict(x.text, x.good and None) for x in verdicts(solution.certificate)]
+        found = [*_tested(result), *solved, *_claims(result, draw)]
         return Report("Recovered reward", found, sections)
 
     return Outputs(kind, result.to_frame, record, figure, report)
+
+
+def _tested(result: SampledRecovery) -> list[Verdict]:
+    if result.behaviour is None:
+        return [
+            Verdict(
+                "The reward was not tested by planning for it, so its best policy may be nothing "
+                f"like the expert: {result.stop_reason}."
+            )
+        ]
+    rounds = (
+        f"The reward is that of round {result.round} of {len(result.history)}. The loop stopped "
+        f"because {result.stop_reason}."
+    )
+    return [behaviour_verdict(result.behaviour), Verdict(rounds)]
 
 
 def _claims(result: SampledRecovery, draw: str) -> list[Verdict]:

@@ -3,12 +3,13 @@
 from collections.abc import Callable
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from irl_opt.algorithms.sampled.demonstrations import SimulatedDemonstrations
 from irl_opt.algorithms.sampled.result import SampledRecovery
+from irl_opt.algorithms.sampled.simulated_trial import SimulatedTrial
 from irl_opt.algorithms.sampled.simulator import SimulatorRecovery
 from irl_opt.algorithms.sampled.trajectories import TrajectoryRecovery
 from irl_opt.numerics.arrays import Floats, largest
@@ -18,23 +19,31 @@ from irl_opt.simulation.simulator import States
 
 
 def simulator_figure(result: SimulatorRecovery) -> Figure:
-    figure, (ax,) = new_figure()
-    _draw_reward(ax, result, result.margins.states)
-    return figure
+    return _figure(result, result.margins.states)
 
 
 def trajectory_figure(result: TrajectoryRecovery) -> Figure:
-    figure, (left, right) = new_figure(2, size=(9.6, 3.8))
-    shown, history = result.demonstrations, result.history
-    _draw_reward(left, result, shown.states if isinstance(shown, SimulatedDemonstrations) else None)
-    right.plot(history["round"], history["distance"], marker=".")
-    chosen = history["distance"].iloc[result.round - 1]
-    right.plot(result.round, chosen, "o", color=ORANGE, clip_on=False)
-    right.set_title(f"round {result.round} is returned", color=ORANGE, loc="right", size="medium")
-    right.set(xlabel="round", ylabel="distance from the demonstrations\n(random policy = 1)")
-    right.set_ylim(bottom=0)
-    right.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    shown = result.demonstrations
+    return _figure(result, shown.demonstrated if isinstance(shown, SimulatedTrial) else None)
+
+
+def _figure(result: SampledRecovery, states: States | None) -> Figure:
+    planned = result.policy is not None
+    figure, axes = new_figure(2, size=(9.6, 3.8)) if planned else new_figure()
+    _draw_reward(axes[0], result, states)
+    if planned:
+        draw_rounds(axes[1], result.history, result.round)
     return figure
+
+
+def draw_rounds(ax: Axes, history: pd.DataFrame, returned: int) -> None:
+    """The distance of each round's policy from the expert."""
+    ax.plot(history["round"], history["distance"], marker=".")
+    ax.plot(returned, history["distance"].iloc[returned - 1], "o", color=ORANGE, clip_on=False)
+    ax.set_title(f"round {returned} is returned", color=ORANGE, loc="right", size="medium")
+    ax.set(xlabel="round", ylabel="distance from the expert\n(random policy = 1)")
+    ax.set_ylim(bottom=0)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
 
 
 def draw_surface(ax: Axes, reward: Callable[[Floats], Floats], low: Floats, high: Floats) -> None:

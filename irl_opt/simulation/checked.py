@@ -113,6 +113,12 @@ class CheckedSimulator:
             raise InputError(f"the simulator's step returned done = {wrong[0]}, not true or false")
         return reached, done.astype(bool)
 
+    def repeats(self, policy: Policy, states: States) -> bool:
+        """Whether a step from these states, made twice with other random numbers, is the same."""
+        rng = np.random.default_rng(0)
+        once, again = (self.step(states, self.act(policy, states, rng), rng) for _ in range(2))
+        return all(map(np.array_equal, once, again))
+
     def allowed(self, states: States) -> Mask:
         """The n×A mask of allowed actions."""
         shape = len(states), self.n_actions

@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from irl_opt.errors import InputError
-from irl_opt.model.features import as_features
+from irl_opt.model.features import Features, as_features
 from irl_opt.model.labels.names import Labels
-from irl_opt.numerics.arrays import Floats, floats
+from irl_opt.model.mdp import MDP
+from irl_opt.numerics.arrays import Floats, csr, floats
 from irl_opt.simulation.checked import CheckedSimulator, on_batch
 from irl_opt.simulation.simulator import States
 
@@ -24,12 +25,13 @@ class Basis:
     """
 
     def __init__(self, world: CheckedSimulator, features: Any, scale: Any = None) -> None:
+        self._table: Features | None = None
         if callable(features):
             self._function: Callable[[States], Any] = features
             names, own = getattr(features, "names", None), getattr(features, "scale", None)
         elif world.mdp and not (table := as_features(world.mdp, features)).per_action:
             self._function = lambda states: table.matrix[states].toarray()
-            names, own = table.names, table.magnitudes
+            self._table, names, own = table, table.names, table.magnitudes
         else:
             raise InputError(
                 "a simulator's features are a function from n states to an n×k array, such as a "
@@ -52,6 +54,12 @@ class Basis:
         """The stated size of each feature, or else the largest that it has had so far."""
         seen = np.where(self._largest > 0, self._largest, 1.0)
         return seen if self._scale is None else self._scale
+
+    def tabulated(self, mdp: MDP) -> Features:
+        """The features in every state of an MDP."""
+        if self._table is not None:
+            return self._table
+        return Features(mdp, csr(self(np.arange(mdp.n_states))), self.names, per_action=False)
 
     def reward(self, states: Any, weights: Floats) -> Floats:
         """The reward under these weights, in states that the user gave."""

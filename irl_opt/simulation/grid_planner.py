@@ -177,11 +177,11 @@ def _grid(world: CheckedSimulator, low: Any, high: Any, cells: Any) -> Grid:
     high = getattr(simulator, "high", None) if high is None else high
     if axes > MOST_AXES or (cells is None and axes not in CELLS):
         raise InputError(
-            f"a state has {axes} coordinates, but a grid serves {max(CELLS)}, or {MOST_AXES} as "
-            "GridPlanner(..., cells=)"
+            f"a state has {axes} coordinates, but a planner's grid serves {max(CELLS)}, or "
+            f"{MOST_AXES} as GridPlanner(..., cells=)"
         )
     if low is None or high is None:
-        raise InputError("a grid planner needs low= and high=, the corners of a box of states")
+        raise InputError("GridPlanner needs low= and high=, the corners of a box of states")
     if angles:
         low = np.append([-np.pi] * angles, low[2 * angles :])
         high = np.append([np.pi] * angles, high[2 * angles :])

@@ -23,6 +23,7 @@ from irl_opt.numerics.arrays import Floats, Ints, Mask
 from irl_opt.numerics.tolerances import ROLLOUT_TOL
 from irl_opt.runtime.arguments import count, generator
 from irl_opt.runtime.call import announce, as_call, current_call
+from irl_opt.runtime.deadline import Deadline
 from irl_opt.runtime.progress import Progress
 from irl_opt.simulation.checked import CheckedSimulator, as_checked, as_horizon
 from irl_opt.simulation.features import Basis
@@ -150,7 +151,7 @@ class Rollouts:
         if (entries := n * self.world.n_actions * len(self.basis.names)) > MOST_ENTRIES:
             raise InputError(
                 f"states × actions × features is {entries:,}, past the limit of {MOST_ENTRIES:,}; "
-                "use fewer samples or fewer features"
+                "use fewer states or fewer features"
             )
 
     def draw(self, n: int, rng: Generator) -> States:
@@ -186,8 +187,6 @@ class Rollouts:
         total, squares = np.zeros((2, n, self.world.n_actions, k))
         size = max(BATCH // k, 256)
         for first in range(0, n * repeats, size):
-            if current_call().deadline.passed:
-                raise SolverError("the time limit passed during the rollouts; use fewer samples")
             announce("rolling out", first, n * repeats)
             owner = np.arange(first, min(first + size, n * repeats)) // repeats
             values, used_rng = self._action_values(states[owner], rng)
@@ -221,7 +220,9 @@ class Rollouts:
         result = np.zeros((len(every), len(states), len(self.basis.names)))
         sums, live = result.copy(), np.ones(result.shape[:2], bool)
         rows, branches = np.arange(len(states)), [states for _ in every]
+        deadline = current_call().deadline
         for time in range(self.horizon):
+            _check_deadline(deadline)
             shared = np.random.default_rng(rng.integers(2**63))
             unused = shared.bit_generator.state
             for a, now in enumerate(branches):
@@ -256,11 +257,18 @@ def walk(
     they did and whether they are done.
     """
     rows, done = np.arange(len(states)), np.zeros(len(states), bool)
+    deadline = current_call().deadline
     for time in range(1, steps.max(initial=0) + 1):
         going = ~done & (steps[rows] >= time)
         if not going.any():
             return
+        _check_deadline(deadline)
         rows, states = rows[going], states[going]
         actions = world.act(policy, states, rng)
         states, done = world.step(states, actions, rng)
         yield time, rows, states, actions, done
+
+
+def _check_deadline(deadline: Deadline) -> None:
+    if deadline.passed:
+        raise SolverError("the time limit passed during the rollouts")

@@ -12,7 +12,8 @@ import irl_opt as irl
     [
         ("MountainCar-v0", None, {"force": 0.004}),
         ("CartPole-v1", None, {"gravity": 3.0}),
-        ("Acrobot-v1", None, {}),
+        ("CartPole-v1", None, {"kinematics_integrator": "semi-implicit"}),
+        ("Acrobot-v1", None, {"LINK_MASS_2": 0.8}),
         ("Pendulum-v1", [-2, 0, 2], {"g": 4.0}),
         ("MountainCarContinuous-v0", [-1, 1], {"power": 0.004}),
     ],
@@ -58,6 +59,7 @@ def test_balancing_a_pole_is_explained_by_a_cost_on_its_angle():
         discount=0.9,
         samples=100,
         held_out=100,
+        planner=False,
     )
     assert result.weights[0] < 0
     assert result.agreement.share > 0.7

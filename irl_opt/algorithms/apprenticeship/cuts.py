@@ -57,7 +57,7 @@ def _continued(mdp: MDP, log: Log) -> tuple[Chain, Floats, Floats]:
         np.float64
     )
     moved = weight[unknown_next] @ mdp.matrix[log.pairs[unknown_next]]
-    chain = Chain(mdp, _likeliest_policy(mdp, log))
+    chain = Chain(mdp, policy_of(mdp, action_counts(mdp, log)))
     if (trapped := mdp.criterion.trapped(mdp, chain.matrix)).any():
         # Where the few decisions seen would never end, half of them head for an end instead.
         policy = chain.policy * np.where(trapped, 0.5, 1.0)[:, None]
@@ -67,11 +67,11 @@ def _continued(mdp: MDP, log: Log) -> tuple[Chain, Floats, Floats]:
     return chain, chain.solve(entering, transposed=True) if entering.any() else entering, resumed
 
 
-def _likeliest_policy(mdp: MDP, log: Log) -> Floats:
-    """The log's action frequencies. A move with no action is shared among those that explain it."""
+def action_counts(mdp: MDP, log: Log) -> Floats:
+    """S×A: the log's counts. A move with no action is shared among those that explain it."""
     counts, no_action = log.counts().astype(float), ~log.acted & (log.next_state != ABSENT)
     if not no_action.any():
-        return policy_of(mdp, counts)
+        return counts
     moves = log.state[no_action].astype(np.int64) * mdp.n_states + log.next_state[no_action]
     distinct, move = np.unique(moves, return_inverse=True)
     times = np.bincount(move, log.weight[no_action])
@@ -84,4 +84,4 @@ def _likeliest_policy(mdp: MDP, log: Log) -> Floats:
         shares = joint / np.maximum(joint.sum(axis=1, keepdims=True), 1e-300) * times[:, None]
         guessed = np.bincount(pairs.ravel(), shares.ravel(), counts.size).reshape(mdp.shape)
         policy = policy_of(mdp, counts + guessed)
-    return policy
+    return counts + guessed

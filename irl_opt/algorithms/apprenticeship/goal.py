@@ -6,30 +6,30 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
-from scipy.special import rel_entr
 
 from irl_opt.algorithms.apprenticeship.cuts import later_visits, unseen_share
+from irl_opt.algorithms.apprenticeship.imitation import Imitation
+from irl_opt.algorithms.sampled.finite_trial import starts_differ
 from irl_opt.language.comparisons import RARE
+from irl_opt.language.occupancy import origins
 from irl_opt.model.expectations import expectations, seen_visits
 from irl_opt.model.features import Features, as_features
 from irl_opt.model.logs.behaviour import as_behaviour
-from irl_opt.model.logs.log import Log
 from irl_opt.model.mdp import MDP
 from irl_opt.model.planning.chain import Chain
-from irl_opt.numerics.arrays import Floats, csr, entry_rows, row_scales
+from irl_opt.numerics.arrays import Floats, csr, row_scales
 
 
 @dataclass(frozen=True, eq=False)
 class Goal:
     """The expert's feature expectations μ, which the apprentice is to match."""
 
-    features: Features
-    """Without their offsets, which would cost digits and tell no policies apart."""
+    given: Features
+    imitation: Imitation
     base: Floats
-    """What those offsets add to every policy's μ. It is left out of the two fields below."""
+    """What the features' offsets add to every policy's μ. The two fields below leave it out."""
     shown: Floats
     """The expert's μ, as far as it was seen."""
     expectations: Floats
@@ -52,11 +52,10 @@ class Goal:
         """Compute them from a policy, or estimate them from episodes."""
         given, behaviour = as_features(mdp, features), as_behaviour(mdp, expert)
         centred, base = given.centred, given.offsets * mdp.criterion.constant_worth
+        imitation = Imitation(mdp, behaviour)
         if isinstance(behaviour, Chain):
-            mu = expectations(centred, behaviour)
-            return cls(
-                centred, base, mu, mu, _spreads(given, given.sizes), float(behaviour.visits().sum())
-            )
+            mu, horizon = expectations(centred, behaviour), float(behaviour.visits().sum())
+            return cls(given, imitation, base, mu, mu, _spreads(given, given.sizes), horizon)
         visits = seen = [seen_visits(part, behaviour) for part in given.parts]
         if continue_episodes:
             later = [later_visits(part, behaviour) for part in given.parts]
@@ -69,7 +68,8 @@ class Goal:
             return np.asarray(sum(np.asarray(times @ part.matrix) for times, part in parts))
 
         return cls(
-            centred,
+            given,
+            imitation,
             base,
             shown=total(given, seen) - base,
             expectations=total(centred, visits) if whole else total(given, visits) - base,
@@ -78,8 +78,13 @@ class Goal:
             episodes=max(round(behaviour.n_episodes), 1),
             unseen=unseen_share(mdp, behaviour),
             lacking=lacking,
-            starts_differ=mdp.criterion.depends_on_start and _starts_differ(mdp, behaviour),
+            starts_differ=mdp.criterion.depends_on_start and starts_differ(mdp, behaviour),
         )
+
+    @property
+    def features(self) -> Features:
+        """Without their offsets, which would cost digits and tell no policies apart."""
+        return self.given.centred
 
     @property
     def added(self) -> float:
@@ -90,6 +95,10 @@ class Goal:
     def units(self) -> Floats:
         """Differences divided by these are shares of the horizon, whatever a feature's scale."""
         return self.spreads * self.horizon
+
+    def price(self, wanted: float, units: Floats) -> float:
+        """Of disagreement in the linear program, at which it costs at most half of `wanted`."""
+        return wanted * float((units / self.units).min()) / 2
 
     def gaps(self, mu: Floats) -> dict[str, float]:
         """The `gap` and the `scaled_gap` of a policy with these feature expectations."""
@@ -105,23 +114,13 @@ def _spreads(features: Features, sizes: Floats) -> Floats:
     if mdp.matrix.data.min(initial=1.0) >= RARE or mdp.start.all():
         return sizes
     # The chance of the likeliest way from the start to each state, counting rare moves only.
-    chances, origins = mdp.matrix.data, entry_rows(mdp.matrix) // mdp.n_actions
-    lengths = np.where(chances < RARE, -np.log(chances), 1e-300)
-    moves = pd.Series(lengths).groupby([origins, mdp.matrix.indices]).min()
-    ends = tuple(moves.index.get_level_values(i).to_numpy(np.int32) for i in (0, 1))
-    graph = csr(sparse.coo_array((moves.to_numpy(np.float64), ends), (mdp.n_states, mdp.n_states)))
-    chance = np.exp(-dijkstra(graph, indices=np.flatnonzero(mdp.start), min_only=True))
+    # The graph's nodes are the states and then the pairs of state and action.
+    lengths, n = mdp.matrix.copy(), mdp.n_states
+    lengths.data = np.where(lengths.data < RARE, -np.log(lengths.data), 1e-300)
+    choices = csr(origins(mdp).T * 1e-300)
+    graph = csr(sparse.block_array([[None, choices], [lengths, None]], format="csr"))
+    chance = np.exp(-dijkstra(graph, indices=np.flatnonzero(mdp.start), min_only=True)[:n])
     if features.per_action:
         chance = chance.repeat(mdp.n_actions)
     expected = row_scales(csr(matrix.T), chance)
     return np.where((expected > 1e-12 * sizes) & (expected < RARE * sizes), expected, sizes)
-
-
-def _starts_differ(mdp: MDP, log: Log) -> bool:
-    """Whether the episodes' first states are not drawn from the model's start.
-
-    By Chernoff's bound on each state's count, a false alarm has a chance below one in a million.
-    """
-    seen = log.start()
-    divergence = rel_entr(seen, mdp.start) + rel_entr(1 - seen, 1 - mdp.start)
-    return bool(log.n_episodes * divergence.max() > np.log(2e6 * mdp.n_states))

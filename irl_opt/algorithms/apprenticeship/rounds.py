@@ -1,52 +1,40 @@
-"""Abbeel and Ng's loop.
+"""Abbeel and Ng's loop in a finite MDP, where a mixture of policies is one stationary policy.
 
-With μ̄ the feature expectations of a mixture of the policies so far:
-
-1. Take the weights w = μ_E − μ̄, under which the expert beats that mixture by the most.
-2. Plan for w, which gives a policy with feature expectations μ.
-3. Move μ̄ to the point nearest μ_E: on the segment from μ̄ to μ ("projection"), or among all
-   mixtures ("max-margin", whose quadratic program is the dual of the paper's).
-
-The guarantee needs only w·μ ≥ w·μ_E, so planning stops at the first policy that has it. If even the
-optimal policy falls short, then none comes nearer to μ_E than w·(μ_E − μ) / ‖w‖₂.
+The reward step is in `mixture.py`. Its guarantee needs only w·μ ≥ w·μ_E, so planning stops at the
+first policy that has it. If even the optimal policy falls short, then none comes nearer to μ_E than
+w·(μ_E − μ) / ‖w‖₂.
 """
 
 from __future__ import annotations
 
-import warnings
 from collections import deque
-from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from time import perf_counter
 
 import numpy as np
 
 from irl_opt.algorithms.apprenticeship.goal import Goal
-from irl_opt.errors import InputError
+from irl_opt.algorithms.apprenticeship.mixture import LeastSumMixture, Mixture
+from irl_opt.algorithms.sampled.loop import Loop
 from irl_opt.model.expectations import expectations, occupancy_of
 from irl_opt.model.planning.chain import Chain
 from irl_opt.model.planning.iteration import better_policies
 from irl_opt.model.planning.plan import within_reach
 from irl_opt.model.planning.recurrence import PayingCycleError
 from irl_opt.model.policy import policy_of, uniform_policy
-from irl_opt.numerics.arrays import Floats, Sparse, csr
-from irl_opt.numerics.tolerances import FEASIBILITY_TOL
+from irl_opt.numerics.arrays import Floats, csr
+from irl_opt.numerics.tolerances import FEASIBILITY_TOL, TOLERANCE
 
-Mixer = Callable[[Floats], Floats]
-"""From points, one in each row, to the shares of their mixture that is nearest to the origin."""
-QUADRATIC = ("CLARABEL", "PIQP", "HIGHS", "SCS", "OSQP", "GUROBI", "MOSEK", "CPLEX")
 RECENT_POLICIES = 4
 """How many are kept, with their factorisations, to give the next plan its starting values."""
+DISAGREEMENT_TOL = 0.02
+"""How far above the least a policy's disagreement may stay, as a share of the expert's steps."""
 
 
 @dataclass(frozen=True, eq=False)
 class Round:
     """The state of the loop after one round."""
 
-    occupancy: Callable[[], Floats]
-    """Of the mixture."""
     mixture: Floats
     """μ̄."""
     found: Floats
@@ -54,55 +42,102 @@ class Round:
     weights: Floats
     """What that policy was planned for."""
     distance: float
-    floor: float
-    """A distance below which no policy comes."""
+    clock: float
 
 
-def rounds(goal: Goal, units: Floats, mixer: Mixer | None) -> Iterator[Round]:
-    """From round 0, the uniform policy, for as long as the distance falls. It is taken in `units`.
+class Mixing(Loop):
+    """Brings the distance, which is taken in `units`, down to `wanted` or as far as it goes.
 
-    Without a mixer this is the projection method.
+    Round 0 is the uniform policy. With `imitating` it is the policy nearest to the expert's
+    actions, and disagreement is one more feature, whose goal is 0. The method "lp", which needs
+    that, solves the program of `program.py`.
     """
-    features, mdp = goal.features, goal.features.mdp
-    uniform = Chain(mdp, uniform_policy(mdp))
-    recent: deque[Chain] = deque(maxlen=RECENT_POLICIES)
-    found, weights, floor = expectations(features, uniform), np.zeros(len(units)), 0.0
-    points, shares = (found - goal.expectations)[None] / units, np.ones(1)
-    occupancies = [csr(occupancy_of(uniform))]
-    while True:
-        offset = shares @ points
-        distance = float(np.linalg.norm(offset))
-        mixture = goal.expectations + offset * units
-        yield Round(partial(_mixed, occupancies, shares), mixture, found, weights, distance, floor)
-        if distance == 0:
-            return
-        weights = -offset / distance / units
+
+    has_policy = True
+
+    def __init__(
+        self, goal: Goal, units: Floats, method: str, wanted: float, *, imitating: bool = False
+    ) -> None:
+        self._goal, self._units, self._method, self._wanted = goal, units, method, wanted
+        mdp = goal.features.mdp
+        self._uniform, self._floor = Chain(mdp, uniform_policy(mdp)), 0.0
+        self._recent: deque[Chain] = deque(maxlen=RECENT_POLICIES)
+        first, costs, self._axes = self._uniform, None, np.append(1 / units, 0.0)
+        if imitating:
+            first, costs = goal.imitation.nearest
+            self._recent.append(first)
+            self._axes[-1] = wanted / 2 / goal.horizon
+        if method == "lp":
+            # To disagree at every step is a distance of 1.
+            self._axes = np.append(1 / (goal.spreads * goal.price(wanted, units)), 1) / goal.horizon
+        found, point = self._point(first, costs)
+        self.mixture = LeastSumMixture(point) if method == "lp" else Mixture(point, method)
+        self._occupancies = [csr(occupancy_of(first))]
+        self.rounds: list[Round] = []
+        self._record(found, np.zeros(len(units)))
+
+    def reward_step(self) -> Floats:
+        """The weights, and last that of a step of disagreement."""
+        return np.asarray(self.mixture.direction * self._axes)
+
+    def policy_step(self, weights: Floats) -> None:
+        """Plan until the policy is good enough for this round, and mix it in."""
+        goal, mixture, (weights, (penalty,)) = self._goal, self.mixture, np.split(weights, [-1])
+        reward = goal.features.reward(weights)
+        if penalty:
+            reward = reward.reshape(len(reward), -1) + penalty * goal.imitation.costs
         # Where no policy matches the expert, a policy that closes half of the gap between the
         # distance and its lower bound is good enough for this round.
-        enough = (distance + floor) / 2 if floor else 0.0
+        enough = (mixture.distance + self._floor) / 2 if self._floor else 0.0
         target = float(weights @ goal.expectations)
-        chain, shortfall = _plan(features.reward(weights), target, enough, [uniform, *recent])
+        chain, shortfall = _plan(reward, target, enough, [self._uniform, *self._recent])
         if shortfall > enough:
             noise = FEASIBILITY_TOL * float(np.abs(weights) @ np.abs(goal.expectations))
-            floor = max(floor, shortfall - noise)
-        recent.append(chain)
-        found = expectations(features, chain)
-        points = np.vstack([points, (found - goal.expectations) / units])
-        occupancies = [*occupancies, csr(occupancy_of(chain))]
+            self._floor = max(self._floor, shortfall - noise)
+        self._recent.append(chain)
+        found, point = self._point(chain, chain.earned(goal.imitation.costs) if penalty else None)
+        if not mixture.add(point):
+            self.stop_reason = "rounding allows no progress"
+        self._occupancies.append(csr(occupancy_of(chain)))
+        if self._method == "projection":  # It never weighs the earlier policies afresh.
+            self._occupancies = [csr(self.occupancy())]
+            self.mixture = Mixture(mixture.offset, self._method)
+        self._record(found, weights)
 
-        way = points[-1] - offset
-        step = float(np.clip(-offset @ way / (way @ way), 0, 1)) if way.any() else 0.0
-        shares = np.append(shares * (1 - step), step)
-        if mixer is None:
-            occupancies = [csr(_mixed(occupancies, shares))]
-            points, shares = (shares @ points)[None], np.ones(1)
-        else:
-            # The solver's mixture is used only if it is nearer than the projection's.
-            shares = min(shares, mixer(points / distance), key=lambda x: np.linalg.norm(x @ points))
-        if np.linalg.norm(shares @ points) >= distance * (1 - 1e-14):
-            mixed = partial(_mixed, occupancies, shares)
-            yield Round(mixed, mixture, found, weights, distance, floor)
-            return
+    def describe(self, number: int) -> str:
+        """The progress message of a round."""
+        return f"round {number}: gap {self._goal.gaps(self.rounds[-1].mixture)['gap']:.4g}"
+
+    def expected_rounds(self, max_rounds: int) -> None:
+        """None, since the loop seldom comes near its limit."""
+
+    def occupancy(self) -> Floats:
+        """S×A, of the mixture."""
+        shares = self.mixture.shares
+        parts = [x * share for x, share in zip(self._occupancies, shares, strict=True) if share]
+        return np.asarray(sum(parts[1:], parts[0]).toarray())
+
+    def _point(self, chain: Chain, costs: Floats | None) -> tuple[Floats, Floats]:
+        """A policy's μ, and its place in the mixture, given its disagreement in each state."""
+        found = expectations(self._goal.features, chain)
+        disagreement = 0.0 if costs is None else chain.visits() @ costs
+        return found, np.append(found - self._goal.expectations, disagreement) * self._axes
+
+    def _record(self, found: Floats, weights: Floats) -> None:
+        difference = self.mixture.offset[:-1] / self._axes[:-1]
+        distance = float(np.linalg.norm(difference / self._units))
+        mixed = self._goal.expectations + difference
+        self.rounds.append(Round(mixed, found, weights, distance, perf_counter()))
+        to_gain = self.mixture.distance - self._floor
+        if self._method == "lp":
+            if to_gain <= DISAGREEMENT_TOL + TOLERANCE * self._floor:
+                self.stop_reason = "no policy has a smaller sum of differences from the expert"
+        elif distance <= 0.999 * self._wanted:
+            self.stop_reason = "rounding keeps the policy from the mixture's gap"
+        elif self._floor > self._axes[-1] * self._goal.horizon and to_gain <= self._wanted:
+            self.stop_reason = (
+                "no policy reaches the expert's feature expectations, and none comes much nearer"
+            )
 
 
 def _plan(reward: Floats, target: float, enough: float, known: list[Chain]) -> tuple[Chain, float]:
@@ -123,35 +158,3 @@ def _plan(reward: Floats, target: float, enough: float, known: list[Chain]) -> t
         occupancy = occupancy_of(uniform) + cycle.shares * max(2 * missing / pay, 1.0)
         return Chain(mdp, policy_of(mdp, occupancy)), 0.0
     return chain, shortfall
-
-
-def _mixed(occupancies: list[Sparse], shares: Floats) -> Floats:
-    parts = [x * share for x, share in zip(occupancies, shares, strict=True) if share]
-    return np.asarray(sum(parts[1:], parts[0]).toarray())
-
-
-def quadratic_mixer(solver: Any) -> tuple[Mixer, str]:
-    """The max-margin step through CVXPY, and the name of what runs it."""
-    import cvxpy as cp
-
-    name = solver.strip().lower() if isinstance(solver, str) else ""
-    engine = "clarabel" if name in ("auto", "cvxpy") else name.removeprefix("cvxpy:")
-    engines = [x.lower() for x in cp.installed_solvers() if x in QUADRATIC]
-    if engine not in engines:
-        raise InputError(
-            f"max-margin solves quadratic programs through CVXPY, which {solver!r} cannot do; use "
-            f"{', '.join(f'cvxpy:{x}' for x in engines)}, or the method 'lp' for any LP solver"
-        )
-
-    def mix(points: Floats) -> Floats:
-        # R has the same products as the points, in no more rows than there are points.
-        r, shares = np.linalg.qr(points.T, mode="r"), cp.Variable(len(points), nonneg=True)
-        program = cp.Problem(cp.Minimize(cp.sum_squares(r @ shares)), [cp.sum(shares) == 1])
-        with warnings.catch_warnings(), suppress(cp.SolverError):
-            warnings.filterwarnings("ignore", "Solution may be inaccurate")
-            program.solve(engine.upper())
-        answer = np.zeros(1) if shares.value is None else np.maximum(shares.value, 0.0)
-        # After a failure the newest point alone is offered, and the projection's step wins.
-        return np.asarray(answer / answer.sum() if answer.sum() > 0 else np.eye(len(points))[-1])
-
-    return mix, f"cvxpy:{engine}"

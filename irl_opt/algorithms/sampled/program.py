@@ -9,6 +9,7 @@ features' span. The duals certify the LP's optimum; nothing certifies the expert
 from __future__ import annotations
 
 from collections.abc import Hashable
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -25,6 +26,21 @@ UNDETERMINED_PENALTY = 1e-3
 """The L1 penalty that keeps a weight at zero when it enters no margin."""
 
 
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """An answer of the LP."""
+
+    solution: Solution
+    undetermined: tuple[Hashable, ...]
+    """The weights that enter no margin."""
+    sizes: Floats
+
+    @property
+    def weights(self) -> Floats:
+        """In the order of their names."""
+        return np.asarray(self.solution.weights, float)
+
+
 class SoftProgram:
     """The LP, as far as it can be declared and checked before any margin has been sampled."""
 
@@ -36,11 +52,10 @@ class SoftProgram:
         self._r_max = number(r_max, "r_max", above=0)
         self._problem = problem.subject_to(subject_to)
         self._problem.first_choice()  # A misspelt solver is refused before the rollouts.
+        self.constrained = bool(self._problem.constraints)
 
-    def solve(
-        self, margins: Floats, groups: Ints, sizes: Floats
-    ) -> tuple[Solution | None, tuple[Hashable, ...]]:
-        """The answer, or None if it is no better than zero, and the weights in no margin."""
+    def solve(self, margins: Floats, groups: Ints, sizes: Floats) -> Fitted | None:
+        """The answer, or None if it is no better than zero."""
         samples = Samples(margins, groups, names=self._names)
         objective: Expression = SoftMargin(self._penalty, on=samples)
         undetermined = ~margins.any(axis=0)
@@ -51,5 +66,6 @@ class SoftProgram:
         solution = problem.solve()
         negligible = solution.certificate.tolerance * (samples.groups[-1] + 1)
         # Side constraints that exclude zero can make the objective negative, and that is an answer.
-        empty = solution.certificate.trivial or abs(solution.objective) <= negligible
-        return None if empty else solution, self._names.pick(np.flatnonzero(undetermined))
+        if solution.certificate.trivial or abs(solution.objective) <= negligible:
+            return None
+        return Fitted(solution, self._names.pick(np.flatnonzero(undetermined)), sizes)

@@ -7,11 +7,16 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
 
 from irl_opt.algorithms.inference.estimate import Estimate
+from irl_opt.algorithms.sampled.behaviour import Behaviour
+from irl_opt.algorithms.sampled.loop import Search
+from irl_opt.algorithms.sampled.program import Fitted
 from irl_opt.model.mdp import MDP
 from irl_opt.numerics.arrays import Floats
+from irl_opt.simulation.policy import SimulatorPolicy
 
 
 @dataclass(frozen=True)
@@ -64,13 +69,38 @@ class SampledRecovery(Estimate):
         The size of each feature: `r_max` bounds weight × size.
     mdp : MDP or None
         None for a simulator.
+    policy : SimulatorPolicy or numpy.ndarray or None
+        The planner's policy for this reward: for an MDP an array, and for a simulator a function of
+        one observation or of a batch. None where there was no planner.
+    round : int
+        The number of the round that gave the reward, from 1.
+    history : pandas.DataFrame
+        For each `round` the LP's `objective`, and of its policy the `distance`, the `advantage`,
+        the share of episodes that `ended` and their mean `length`. The advantage is what that
+        policy earns over the expert under that round's reward, and the distance is a share of the
+        random policy's.
+    converged : bool
+        Whether the loop reached its goal, to within `epsilon`.
+    stop_reason : str
+        Why the loop ended, in words.
     """
 
     agreement: Agreement | None
     undetermined: tuple[Hashable, ...]
     sizes: Floats
     mdp: MDP | None
+    policy: SimulatorPolicy | NDArray[Any] | None
+    round: int
+    history: pd.DataFrame
+    converged: bool
+    stop_reason: str
+    _search: Search | None
     _reward_at: Callable[[Any, Floats], Floats]
+
+    @property
+    def behaviour(self) -> Behaviour | None:
+        """`policy` beside the expert, from runs made at first use. None without a planner."""
+        return None if self._search is None else self._search.behaviour
 
     @property
     def objective(self) -> float:
@@ -102,5 +132,20 @@ class SampledRecovery(Estimate):
         """
         return self._reward_at(states, np.asarray(self.weights, float))
 
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({len(self.sizes)} weights, agreement={self.agreement})"
+    def _headline(self) -> str:
+        tested = "not tested" if self.behaviour is None else f"its policy is {self.behaviour}"
+        return f"{type(self).__name__}({len(self.sizes)} weights: {tested})"
+
+
+def loop_fields(search: Search, programs: list[Fitted]) -> dict[str, Any]:
+    """The fields of a `SampledRecovery` that come from its loop, given each round's LP."""
+    history, fitted = search.history(), programs[search.best]
+    history.insert(1, "objective", [x.solution.objective for x in programs[: len(history)]])
+    return vars(fitted) | {
+        "policy": search.rounds[search.best].policy,
+        "round": search.best + 1,
+        "history": history,
+        "converged": search.converged,
+        "stop_reason": search.stop_reason,
+        "_search": search,
+    }

@@ -4,25 +4,36 @@ With R = Σ wᵢφᵢ, over a sample S₀ of states,
 
     maximise    Σ_{s in S₀} min_a p(E[V(s′) | s, π(s)] − E[V(s′) | s, a])
     subject to  |wᵢ| · size(φᵢ) ≤ r_max
+
+That looks only one step away from the expert's states, so its reward can pay for a cycle that the
+expert never enters. The loop of `loop.py` therefore plans for the reward. While that policy beats
+the expert, its row (μ_expert − μ)·w joins the margins, and the LP is solved again.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
-from irl_opt.algorithms.sampled.program import SoftProgram
-from irl_opt.algorithms.sampled.result import Agreement, SampledRecovery
+from irl_opt.algorithms.sampled.finite_trial import FiniteTrial
+from irl_opt.algorithms.sampled.loop import Round, Search
+from irl_opt.algorithms.sampled.program import Fitted, SoftProgram
+from irl_opt.algorithms.sampled.result import Agreement, SampledRecovery, loop_fields
+from irl_opt.algorithms.sampled.simulated_trial import RUNS, NoPlannerError, SimulatedTrial
+from irl_opt.algorithms.sampled.trial import Planner, Trial, as_planner
 from irl_opt.errors import InfeasibleError
 from irl_opt.language.constraint import ConstraintsLike
 from irl_opt.lp.registry import SolverLike
 from irl_opt.model.mdp import MDP
+from irl_opt.model.planning.chain import Chain
+from irl_opt.numerics.arrays import Floats
 from irl_opt.problem import Problem
-from irl_opt.runtime.arguments import count, generator
+from irl_opt.runtime.arguments import count, generator, number
 from irl_opt.runtime.call import announce, as_call
 from irl_opt.runtime.deadline import TimeLimit
 from irl_opt.runtime.progress import Progress
@@ -59,6 +70,9 @@ def recover_from_simulator(
     *,
     features: SimulatorFeaturesLike | None = None,
     discount: float | None = None,
+    planner: Planner | Literal[False] | None = None,
+    max_rounds: int = 30,
+    epsilon: float = 0.001,
     samples: int | ArrayLike = 1000,
     held_out: int | ArrayLike = 500,
     rollouts: int | None = None,
@@ -74,6 +88,9 @@ def recover_from_simulator(
 ) -> SimulatorRecovery:
     """Find a reward under which a policy beats the other actions by the most, from rollouts.
 
+    It then plans for that reward, and corrects it for as long as the planned policy earns more than
+    the expert does.
+
     Parameters
     ----------
     simulator : SimulatorLike
@@ -85,6 +102,15 @@ def recover_from_simulator(
         weighted sum. For an MDP, by default one feature per state.
     discount : float, optional
         By default the simulator's own.
+    planner : callable or False, optional
+        A function from a reward to a policy. By default `plan` for an MDP, and a `GridPlanner` for
+        a simulator. With False, or where no grid serves, one LP is solved and its reward is not
+        tested.
+    max_rounds : int, optional
+        The most rounds.
+    epsilon : float, optional
+        Stop at a policy that beats the expert by at most this share of the expert's lead over a
+        random policy.
     samples : int or ArrayLike, optional
         The states to fit, or how many to draw.
     held_out : int or ArrayLike, optional
@@ -114,7 +140,7 @@ def recover_from_simulator(
     Returns
     -------
     SimulatorRecovery
-        The weights, and how often they explain the expert's action in the held-out states.
+        The reward, the policy that was planned for it, and how that policy behaves.
 
     Raises
     ------
@@ -123,16 +149,38 @@ def recover_from_simulator(
     InfeasibleError
         If no reward does better than zero, or the side constraints conflict.
     SolverError
-        If the time limit passes, or no answer passed the check.
+        If an answer fails its check, or the time limit passes before the first round ends.
     """
     world = as_checked(simulator)
     basis = Basis(world, features, scale)
     runs = Rollouts.of(world, policy, basis, discount, horizon)
     program = SoftProgram(Problem(features=basis.names), penalty, r_max, subject_to)
+    max_rounds, epsilon = count(max_rounds, "max_rounds"), number(epsilon, "epsilon", least=0)
+    own_planner = None if planner is False else as_planner(planner)
     fitting, testing = generator(seed).spawn(2)
     states = _states(runs, samples, "samples", 1, fitting)
     unseen = _states(runs, held_out, "held_out", 0, testing)
     margins = runs.margins(states, rollouts, fitting)
+    first = _first_reward(program, margins, basis.sizes)
+    tests = runs.margins(unseen, margins.rollouts, testing) if len(unseen) else None
+    mdp = simulator if isinstance(simulator, MDP) else None
+    fields = _untested(first, "planner=False was given")
+    if planner is not False:
+        try:
+            trial = _trial(runs, mdp, own_planner, horizon, seed)
+            search = _NoBetterPolicy(trial, program, margins, first, epsilon)
+            search.run(max_rounds)
+            fields = loop_fields(search, search.programs)
+        except NoPlannerError as error:
+            fields = _untested(first, str(error))
+    agreement = None if tests is None else _agreement(tests, fields["solution"])
+    return SimulatorRecovery(
+        **fields, agreement=agreement, mdp=mdp, _reward_at=basis.reward, margins=margins
+    )
+
+
+def _first_reward(program: SoftProgram, margins: SampledMargins, sizes: Floats) -> Fitted:
+    """The answer of the paper's LP."""
     if not margins.deviations.any():
         raise InfeasibleError(
             "in no sampled state does an action that the expert leaves unused change the features "
@@ -140,19 +188,73 @@ def recover_from_simulator(
             "samples, or recover_from_trajectories for an expert who uses every action"
         )
     announce("solving for the reward")
-    sizes, (rows, actions) = basis.sizes, np.nonzero(margins.deviations)
-    solution, undetermined = program.solve(margins.mean[rows, actions], rows, sizes)
-    if solution is None:
+    fitted = program.solve(margins.mean[margins.deviations], margins.deviations.nonzero()[0], sizes)
+    if fitted is None:
         noise = "more rollouts, " if margins.standard_error.any() else ""
         raise InfeasibleError(
             "no reward of this form does better than the zero reward, which prefers nothing. Try "
             f"{noise}other features, a smaller penalty, or recover_from_trajectories"
         )
-    agreement = None
-    if len(unseen):
-        agreement = _agreement(runs.margins(unseen, margins.rollouts, testing), solution)
-    mdp = simulator if isinstance(simulator, MDP) else None
-    return SimulatorRecovery(solution, agreement, undetermined, sizes, mdp, basis.reward, margins)
+    return fitted
+
+
+def _untested(fitted: Fitted, reason: str) -> dict[str, Any]:
+    """The fields of a result for which nothing was planned."""
+    return vars(fitted) | {
+        "policy": None,
+        "round": 1,
+        "history": pd.DataFrame({"round": [1], "objective": [fitted.solution.objective]}),
+        "converged": False,
+        "stop_reason": reason,
+        "_search": None,
+    }
+
+
+def _trial(
+    runs: Rollouts, mdp: MDP | None, planner: Planner | None, horizon: int | None, seed: int
+) -> Trial:
+    world, basis = runs.world, runs.basis
+    if mdp is None:
+        options: dict[str, Any] = {"rollouts": RUNS, "horizon": horizon, "seed": seed}
+        return SimulatedTrial(world, runs.policy, basis, runs.discount, planner=planner, **options)
+    acting, table = np.flatnonzero(~mdp.terminal), np.zeros(mdp.shape)
+    table[acting] = world.probabilities(runs.policy, acting)
+    return FiniteTrial(basis.tabulated(mdp), Chain(mdp, table), basis.sizes, planner=planner)
+
+
+class _NoBetterPolicy(Search):
+    """Each reward is fitted to the sampled margins, and to the policies that beat the expert."""
+
+    def __init__(
+        self,
+        trial: Trial,
+        program: SoftProgram,
+        margins: SampledMargins,
+        first: Fitted,
+        epsilon: float,
+    ) -> None:
+        super().__init__(trial, constrained=program.constrained)
+        self._program, self._margins, self._epsilon = program, margins, epsilon
+        self.programs = [first]
+
+    def reward_step(self) -> Floats | None:
+        if self.rounds:
+            margins, gaps = self._margins, self.gaps()[1:]
+            n, states = len(margins.states), margins.deviations.nonzero()[0]
+            # Each policy counts as much as all the states. As a mere constraint it would end in a
+            # tie with the expert, and the planner could choose either.
+            rows = np.vstack([margins.mean[margins.deviations], n * gaps])
+            groups = np.append(states, n + np.arange(len(gaps)))
+            fitted = self._program.solve(rows, groups, self.trial.sizes)
+            if fitted is None:
+                self.stop_reason = "no reward sets the expert above the policies found"
+                return None
+            self.programs.append(fitted)
+        return self.programs[-1].weights
+
+    def goal_met(self, last: Round) -> str | None:
+        beaten = self.advantages(last)[0] > self._epsilon * self.lead(last.weights)
+        return None if beaten else "the planned policy does not beat the expert"
 
 
 def _states(runs: Rollouts, given: Any, what: str, least: int, rng: Generator) -> States:

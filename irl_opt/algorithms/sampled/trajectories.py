@@ -5,43 +5,50 @@ With μ the feature expectations, and π₀ the random policy, round i solves
     maximise    Σ_{j < i} p((μ_expert − μ_πⱼ) · w)
     subject to  |wₖ| · size(φₖ) ≤ r_max
 
-and plans πᵢ for that reward. The rounds do not improve steadily, so the answer is the one whose
-policy came nearest to the expert, by the distance (1 − γ) Σₖ |μ_expert − μ_π|ₖ / size(φₖ). That is
-the most that the two differ per step in value, under any reward with r_max = 1.
+and plans πᵢ for that reward, in the loop of `loop.py`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
-from irl_opt.algorithms.sampled.demonstrations import FiniteDemonstrations, SimulatedDemonstrations
-from irl_opt.algorithms.sampled.program import SoftProgram
-from irl_opt.algorithms.sampled.result import SampledRecovery
-from irl_opt.errors import InfeasibleError, InputError, SolverError
+from irl_opt.algorithms.sampled.behaviour import relative_distance
+from irl_opt.algorithms.sampled.finite_trial import FiniteTrial
+from irl_opt.algorithms.sampled.held_out import (
+    episode_agreement,
+    log_agreement,
+    split_episodes,
+    split_log,
+)
+from irl_opt.algorithms.sampled.loop import Round, Search
+from irl_opt.algorithms.sampled.program import Fitted, SoftProgram
+from irl_opt.algorithms.sampled.result import SampledRecovery, loop_fields
+from irl_opt.algorithms.sampled.simulated_trial import SimulatedTrial
+from irl_opt.algorithms.sampled.trial import Planner, Trial, as_planner
+from irl_opt.errors import InfeasibleError
 from irl_opt.language.constraint import ConstraintsLike
 from irl_opt.lp.registry import SolverLike
+from irl_opt.model.features import Features, as_features
 from irl_opt.model.logs.episodes import Episodes
-from irl_opt.model.logs.log import Log
+from irl_opt.model.logs.log import Log, as_log, written_out
 from irl_opt.model.mdp import MDP
 from irl_opt.numerics.arrays import Floats
-from irl_opt.numerics.tolerances import ROLLOUT_TOL
+from irl_opt.problem import Problem
 from irl_opt.runtime.arguments import count, number
-from irl_opt.runtime.call import announce, as_call, current_call
+from irl_opt.runtime.call import as_call
 from irl_opt.runtime.deadline import TimeLimit
 from irl_opt.runtime.progress import Progress
 from irl_opt.simulation.checked import as_checked
-from irl_opt.simulation.features import Basis
-from irl_opt.simulation.simulator import SimulatorFeaturesLike, SimulatorLike, SimulatorPolicyLike
-from irl_opt.solving.solution import Solution
+from irl_opt.simulation.episodes import as_episodes
+from irl_opt.simulation.features import Basis, as_scale
+from irl_opt.simulation.simulator import SimulatorFeaturesLike, SimulatorLike
 from irl_opt.types import VectorLike
-
-Demonstrations = FiniteDemonstrations | SimulatedDemonstrations
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -50,28 +57,11 @@ class TrajectoryRecovery(SampledRecovery):
 
     Attributes
     ----------
-    round : int
-        That round's number, from 1.
-    policy : SimulatorPolicyLike
-        The planner's policy for this reward.
-    history : pandas.DataFrame
-        For each round the LP's `objective`, and the `distance` and `advantage` of its policy. The
-        advantage is what that policy earns over the demonstrations under that round's reward, and
-        the distance is a share of the random policy's.
-    converged : bool
-        Whether that policy came within `epsilon`.
-    stop_reason : str
-        Why the loop ended, in words.
-    demonstrations : Demonstrations
+    demonstrations : Trial
         The checked demonstrations.
     """
 
-    round: int
-    policy: SimulatorPolicyLike
-    history: pd.DataFrame
-    converged: bool
-    stop_reason: str
-    demonstrations: Demonstrations
+    demonstrations: Trial
 
 
 @as_call
@@ -81,7 +71,7 @@ def recover_from_trajectories(
     *,
     features: SimulatorFeaturesLike | None = None,
     discount: float | None = None,
-    planner: Callable[[Any], Any] | None = None,
+    planner: Planner | None = None,
     max_rounds: int = 30,
     epsilon: float = 0.01,
     held_out: int | None = None,
@@ -125,7 +115,8 @@ def recover_from_trajectories(
     held_out : int, optional
         How many episodes test the result. By default a tenth, if there are 50 or more with actions.
     rollouts : int, optional
-        The least number of runs that estimate a policy's value in a simulator.
+        The least number of runs that estimate a policy's value in a simulator, if anything in them
+        is random. Otherwise each demonstration's start is run once.
     horizon : int, optional
         The steps in such a run, where the demonstrations do not limit them. By default the least H
         with γᴴ ≤ 0.001.
@@ -150,12 +141,12 @@ def recover_from_trajectories(
     Returns
     -------
     TrajectoryRecovery
-        The reward and the policy of the best round, and the history of all rounds.
+        The reward and the policy of the best round, and how that policy behaves.
 
     Raises
     ------
     InputError
-        If the demonstrations or the features do not fit the simulator.
+        If the demonstrations or the features do not fit the simulator, or it needs a `planner`.
     InfeasibleError
         If no reward sets the demonstrations above random behaviour.
     SolverError
@@ -164,78 +155,63 @@ def recover_from_trajectories(
     checked = as_checked(world)
     discount = checked.discount(discount)
     max_rounds, epsilon = count(max_rounds, "max_rounds"), number(epsilon, "epsilon", least=0)
-    if planner is not None and not callable(planner):
-        raise InputError(f"a planner is a function from a reward to a policy, not {planner!r}")
-    observed: Demonstrations
+    planner = as_planner(planner)
     if isinstance(world, MDP):
-        observed = FiniteDemonstrations(
-            world, trajectories, features, scale, held_out, horizon, seed
-        )
+        log, unseen = split_log(written_out(as_log(world, trajectories)), held_out, seed)
+        given = Basis(checked, features).tabulated(world) if callable(features) else features
+        table = as_features(world, given)
+        sizes = table.magnitudes if (stated := as_scale(table.names, scale)) is None else stated
+        trial: Trial = FiniteTrial(table, log, sizes, planner=planner, horizon=horizon)
+        problem = Problem(world, features=table)
+
+        reward_at: Callable[[Any, Floats], Floats] = partial(_reward_in, table)
     else:
         basis = Basis(checked, features, scale)
-        observed = SimulatedDemonstrations(
-            checked, trajectories, basis, discount, rollouts, held_out, horizon, seed
-        )
-    program = SoftProgram(observed.problem, penalty, r_max, subject_to)
-    planner = observed.planner() if planner is None else planner
-
-    def gap(policy: Any) -> Floats:
-        difference = observed.expert - observed.expectations(policy)
-        negligible = np.abs(difference) * (1 - discount) < ROLLOUT_TOL * observed.sizes
-        return np.where(negligible, 0, difference)
-
-    gaps = [gap(observed.random)]
-    rounds: list[tuple[Solution, tuple[Hashable, ...], Floats, Any]] = []
-    stop_reason = f"it reached max_rounds = {max_rounds}"
-    for done in range(max_rounds):
-        announce(f"round {done + 1}", done, max_rounds)
-        sizes = observed.sizes
-        try:
-            solution, undetermined = program.solve(np.array(gaps), np.arange(len(gaps)), sizes)
-        except SolverError:
-            if not rounds or not current_call().deadline.passed:
-                raise
-            stop_reason = "it reached the time limit"
-            break
-        if solution is None:
-            if not rounds:
-                raise InfeasibleError(
-                    "no reward of this form sets the demonstrations above random behaviour; try "
-                    "longer episodes or other features"
-                )
-            stop_reason = "no reward sets the demonstrations above the policies found"
-            break
-        policy = observed.policy(planner(observed.reward(np.asarray(solution.weights, float))))
-        gaps.append(gap(policy))
-        rounds.append((solution, undetermined, sizes, policy))
-        distances = (1 - discount) * np.abs(gaps) @ (1 / observed.sizes)
-        if converged := bool(distances[-1] <= epsilon * distances[0]):
-            stop_reason = "the planned policy matches the demonstrations"
-            break
-
-    solutions = [solution for solution, *_ in rounds]
-    history = pd.DataFrame(
-        {
-            "round": np.arange(1, len(rounds) + 1),
-            "objective": [solution.objective for solution in solutions],
-            "distance": distances[1:] / (distances[0] or 1.0),
-            "advantage": -np.einsum("rk,rk->r", gaps[1:], [s.weights for s in solutions]),
-        }
-    )
-    best = int(distances[1:].argmin())
-    solution, undetermined, sizes, policy = rounds[best]
-    agreement = observed.agreement(np.asarray(solution.weights, float), policy)
+        shown, others = split_episodes(as_episodes(checked, trajectories), held_out, seed)
+        options: dict[str, Any] = {"rollouts": rollouts, "horizon": horizon, "seed": seed}
+        trial = SimulatedTrial(checked, shown, basis, discount, planner=planner, **options)
+        problem, reward_at = Problem(features=basis.names), basis.reward
+    search = _AboveAllPolicies(trial, SoftProgram(problem, penalty, r_max, subject_to), epsilon)
+    search.run(max_rounds)
+    best = search.rounds[search.best]
+    if isinstance(world, MDP):
+        agreement = log_agreement(world, unseen, table.reward(best.weights))
+    else:
+        agreement = episode_agreement(checked, others, best.policy)
     return TrajectoryRecovery(
-        solution,
-        agreement,
-        undetermined,
-        sizes,
-        observed.problem.mdp,
-        observed.reward_at,
-        best + 1,
-        policy,
-        history,
-        converged,
-        stop_reason,
-        observed,
+        **loop_fields(search, search.programs),
+        agreement=agreement,
+        mdp=problem.mdp,
+        _reward_at=reward_at,
+        demonstrations=trial,
     )
+
+
+def _reward_in(features: Features, states: Any, weights: Floats) -> Floats:
+    return np.asarray(features.reward(weights)[as_checked(features.mdp).states(states, "states")])
+
+
+class _AboveAllPolicies(Search):
+    """Each reward sets the demonstrations furthest above the policies so far."""
+
+    def __init__(self, trial: Trial, program: SoftProgram, epsilon: float) -> None:
+        super().__init__(trial, constrained=program.constrained)
+        self._program, self._epsilon = program, epsilon
+        self.programs: list[Fitted] = []
+
+    def reward_step(self) -> Floats | None:
+        gaps = self.gaps()
+        if fitted := self._program.solve(gaps, np.arange(len(gaps)), self.trial.sizes):
+            self.programs.append(fitted)
+            return fitted.weights
+        if not self.rounds:
+            raise InfeasibleError(
+                "no reward of this form sets the demonstrations above random behaviour; try "
+                "longer episodes or other features"
+            )
+        self.stop_reason = "no reward sets the demonstrations above the policies found"
+        return None
+
+    def goal_met(self, last: Round) -> str | None:
+        near = relative_distance(self.trial, last.totals) <= self._epsilon
+        return "the planned policy matches the demonstrations" if near else None

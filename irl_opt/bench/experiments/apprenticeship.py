@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from functools import partial
-from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,13 +10,13 @@ import pandas as pd
 
 from irl_opt.algorithms.apprenticeship.bounds import steps_needed
 from irl_opt.algorithms.apprenticeship.goal import Goal
-from irl_opt.algorithms.apprenticeship.rounds import Round, quadratic_mixer, rounds
+from irl_opt.algorithms.apprenticeship.rounds import Mixing, Round
 from irl_opt.examples import Example, apprenticeship_grid
 from irl_opt.model.features import as_features
 from irl_opt.model.logs.sampling import sample_log
 from irl_opt.reports.document import Report, Section
 from irl_opt.reports.outputs import Outputs
-from irl_opt.runtime.call import announce
+from irl_opt.runtime.call import announce, call_context
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -40,9 +39,10 @@ def worlds(seed: int, quick: bool) -> list[Example]:
 
 def first_rounds(grid: Example, expert: Any, method: str, most: int) -> list[Round]:
     goal = Goal.of(grid.mdp, expert, grid.features)
-    mixer = quadratic_mixer("auto")[0] if method == "max-margin" else None
-    units = np.full(len(goal.units), 1 / (1 - grid.mdp.gamma))
-    return list(islice(rounds(goal, units, mixer), most + 1))
+    loop = Mixing(goal, np.full(len(goal.units), 1 / (1 - grid.mdp.gamma)), method, wanted=0.0)
+    with call_context():
+        loop.run(most)
+    return loop.rounds
 
 
 def trials(seed: int, quick: bool) -> pd.DataFrame:
@@ -70,7 +70,7 @@ def trials(seed: int, quick: bool) -> pd.DataFrame:
 
 def apprenticeship_outputs(seed: int, quick: bool) -> Outputs:
     table = trials(seed, quick)
-    figure = partial(_figure, table)
+    figure = partial(_figure, table, quick)
     means = table.groupby(["figure", "x", "method"])["y"].mean().unstack()
     comparison = pd.DataFrame(
         {"measure": f"{name}, {AXES[name][0]} = {x}", "published": y, **means.loc[name].loc[x]}
@@ -79,7 +79,9 @@ def apprenticeship_outputs(seed: int, quick: bool) -> Outputs:
     )
 
     def report() -> Report:
-        text = "One seed on 16×16 states." if quick else "Means of five seeds on 128×128 states."
+        text = "Means of five seeds on 128×128 states."
+        if quick:
+            text = "One seed on 16×16 states. The published numbers are for 128×128."
         sections = [
             Section("Beside the published numbers", text, table=comparison.round(4)),
             Section("The paper's two figures", figures={"Distance and value": figure}, detail=True),
@@ -90,7 +92,7 @@ def apprenticeship_outputs(seed: int, quick: bool) -> Outputs:
     return Outputs("apprenticeship", lambda: table, lambda: record, figure, report)
 
 
-def _figure(table: pd.DataFrame) -> Figure:
+def _figure(table: pd.DataFrame, quick: bool) -> Figure:
     from irl_opt.reports.figures import new_figure
 
     figure, axes = new_figure(2, size=(9, 3.6))
@@ -100,7 +102,8 @@ def _figure(table: pd.DataFrame) -> Figure:
             (line,) = ax.plot(y.mean(), marker=".", label=method)
             band = y.min().index, y.min(), y.max()
             ax.fill_between(*band, color=line.get_color(), alpha=0.15, linewidth=0)
-        ax.plot(list(points), list(points.values()), "kx", label="published")
+        if not quick:  # The published points are those of a world with 64 times the states.
+            ax.plot(list(points), list(points.values()), "kx", label="published")
         ax.set(xlabel=AXES[name][0], ylabel=AXES[name][1])
     axes[0].set_yscale("log")
     axes[1].set(xscale="log", ylim=(0, 1.03))

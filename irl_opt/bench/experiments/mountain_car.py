@@ -37,6 +37,7 @@ def recovered(
         car.policy,
         features=car.features,
         discount=car.discount,
+        planner=False,  # The paper solves one LP.
         samples=states[:fitted],
         held_out=states[fitted:],
         rollouts=1,

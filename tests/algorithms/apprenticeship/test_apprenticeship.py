@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import irl_opt as irl
 from irl_opt.algorithms.apprenticeship.apprentice import METHODS
-from irl_opt.bench.targets.apprenticeship import targets
+from irl_opt.bench.targets.apprenticeship import by_hand, inventory_targets, targets
 from irl_opt.model.policy import as_policy
 from irl_opt.tables import policy_frame, transitions_frame
 from tests.worlds import SOLVERS, experts, mdp_of, seeds, switch
@@ -91,7 +91,9 @@ def test_only_a_stochastic_apprentice_matches_a_stochastic_expert(method, p):
 def test_an_estimate_out_of_reach_ends_with_an_honest_gap(method):
     # Every policy has μ₀ + μ₁ = 2, and the episode has (1, 0.75).
     result = irl.apprentice(switch(0.5), [[0, 1, 1]], method=method, continue_episodes=False)
-    assert result.gap == pytest.approx(0.25 / np.sqrt(2), rel=1e-3)
+    differences = result.feature_expectations - [1, 0.75]
+    assert differences.abs().sum() == pytest.approx(0.25, rel=1e-3)
+    assert method == "lp" or result.gap == pytest.approx(0.25 / np.sqrt(2), rel=1e-3)
     assert not result.converged
     assert result.stop_reason.startswith("no policy")
     assert result.unseen == pytest.approx(0.125)
@@ -191,7 +193,8 @@ def test_known_signs_beat_the_expert_and_constraints_hold():
         ({"method": "mwal"}, "'projection'"),
         ({"epsilon": 0}, "above 0"),
         ({"max_rounds": 0}, "at least 1"),
-        ({"method": "max-margin", "solver": "glop"}, "cvxpy:clarabel"),
+        ({"discount": 0.5}, "MDP's own"),
+        ({"planner": irl.plan}, "MDPSimulator"),
         ({"method": "projection", "solver": "glpo"}, "unknown solver"),
         ({"method": "projection", "nonnegative": True}, "needs the method 'lp'"),
     ],
@@ -201,12 +204,24 @@ def test_bad_options_are_named(options, message):
         irl.apprentice(switch(), [1, 0], **options)
 
 
-def test_the_default_method_suits_the_problem():
+def test_the_default_plans_before_it_takes_the_whole_program():
     grid, tangle = irl.examples.gridworld(), irl.examples.garnet(400)
-    assert irl.apprentice(grid.mdp, grid.policy).method == "lp"
-    assert irl.apprentice(grid.mdp, grid.policy, epsilon=1).method == "max-margin"
-    result = irl.apprentice(tangle.mdp, tangle.policy, features={"r": tangle.reward})
-    assert (result.method, result.converged) == ("max-margin", True)
+    exact = irl.apprentice(grid.mdp, grid.policy)
+    assert (exact.method, exact.solver, exact.gap) == ("lp", None, 0)
+    assert exact.problem.solve().objective == pytest.approx(0, abs=1e-6)
+    log = irl.sample_log(tangle.mdp, tangle.policy, episodes=5, steps=60)
+    few, many = (np.random.default_rng(0).random((400, k)) for k in (2, 17))
+    assert len(irl.apprentice(tangle.mdp, log, features=few).history) > 1
+    assert irl.apprentice(tangle.mdp, log, features=many, max_rounds=3).method == "max-margin"
+
+
+@pytest.mark.parametrize("solver", ["cvxpy", "cvxpy:scs", "glop"])
+def test_max_margin_is_the_same_whatever_solver_is_named(solver):
+    plain, named = (
+        irl.apprentice(switch(), [[0.3, 0.7]] * 2, method="max-margin", solver=x)
+        for x in ("auto", solver)
+    )
+    assert np.array_equal(plain.policy, named.policy)
 
 
 def test_the_limits_stop_a_loop():
@@ -256,12 +271,20 @@ def test_the_command_goes_from_tables_to_a_policy(cli, tmp_path):
 
 
 def test_the_papers_figures_are_drawn(cli, tmp_path):
-    code, out, _ = cli("reproduce", "apprenticeship", "--quick", "--plot", "a.png", "--json")
+    code, out, _ = cli("reproduce", "apprenticeship", "--quick", "--plot", "a.svg", "--json")
     table = pd.DataFrame(json.loads(out)["comparison"])
-    assert (code, (tmp_path / "a.png").exists()) == (0, True)
+    assert (code, (tmp_path / "a.svg").exists()) == (0, True)
     assert table["max-margin"].iloc[1] < table["max-margin"].iloc[0] < 0.1
     assert 0.8 < table["max-margin"].iloc[-1] <= 1
+    assert "projection" in (drawn := (tmp_path / "a.svg").read_text())
+    assert "published" not in drawn, "those points are of a larger world"
 
 
 def test_the_benchmark_runs():
-    assert all(0 < target.measured < np.inf for target in targets(True))
+    assert all(0 < target.measured < np.inf for target in targets(True) + inventory_targets(True))
+    shop = irl.examples.inventory(20)
+    policy = by_hand(shop.mdp, np.stack(list(shop.features.values()), axis=-1), shop.policy)
+    ours, theirs = (
+        irl.feature_expectations(shop.mdp, x, features=shop.features) for x in (policy, shop.policy)
+    )
+    assert list(ours) == pytest.approx(list(theirs), abs=0.02)

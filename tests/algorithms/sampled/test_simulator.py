@@ -12,6 +12,7 @@ from tests.worlds import FORMS, SOLVERS, mdp_of, switch
 
 def recovered(simulator=None, policy=to_the_middle, **keywords):
     defaults = {"features": powers, "discount": 0.8, "samples": 60, "held_out": 60}
+    defaults["planner"] = False  # These tests are of the LP. test_behaviour.py has the loop's.
     return irl.recover_from_simulator(simulator or Line(0.02), policy, **defaults | keywords)
 
 
@@ -43,7 +44,7 @@ def test_an_mdp_as_a_simulator_gives_the_exact_soft_margins_answer():
     mdp, policy = mdp_of(world), world.best_policy(np.array([0, 1, 0, -1, 0, 0.0]))
     exact = irl.Problem(mdp, policy).maximize(irl.SoftMargin()).subject_to(irl.Box(1)).solve()
     result = irl.recover_from_simulator(
-        mdp, policy, samples=world.acting, rollouts=2000, held_out=0
+        mdp, policy, samples=world.acting, rollouts=2000, held_out=0, planner=False
     )
     least = np.array([(x @ result.weights).min() for x in world.margin_rows(policy).values()])
     assert np.minimum(least, 2 * least).sum() == pytest.approx(exact.objective, rel=0.03)
@@ -173,6 +174,8 @@ def broken(**methods):
         ({"discount": 1}, "strictly between"),
         ({"discount": 0.999999}, "horizon="),
         ({"rollouts": 0}, "rollouts must be"),
+        ({"planner": "grid"}, "a planner is a function"),
+        ({"max_rounds": 0}, "max_rounds"),
         ({"scale": 0}, "scale must be above 0"),
         ({"subject_to": irl.Weight("z") >= 0}, "unknown weight 'z'"),
     ],

@@ -92,7 +92,11 @@ def test_endings_and_cuts_of_many_lengths_leave_no_bias(sampled):
         planner=lambda _: policy,
         max_rounds=1,
     ).demonstrations
-    assert shown.expectations(shown.policy(policy)) == pytest.approx(shown.expert, abs=0.04)
+    assert shown.run(policy).mu == pytest.approx(shown.expert.mu, abs=0.04)
+    for totals in shown.run(policy), shown.run_afresh(policy):
+        assert totals.mu == pytest.approx(shown.expert.mu, abs=0.08)
+        # Three standard errors of 4,000 episodes.
+        assert totals.outcome == pytest.approx(shown.expert.outcome, rel=0.025, abs=0.014)
 
 
 def test_a_simulator_without_a_box_is_planned_on_a_grid(tmp_path):
