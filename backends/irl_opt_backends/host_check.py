@@ -159,7 +159,7 @@ class Snapshot:
         scaled = replace(
             program,
             cost=program.cost * units,
-            matrix=sparse.csr_array(matrix / rows[:, None]),
+            matrix=sparse.csr_array(program.matrix * units * (1 / rows)[:, None]),
             row_lower=program.row_lower / rows,
             row_upper=program.row_upper / rows,
             lower=program.lower / units,

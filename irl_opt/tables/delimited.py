@@ -108,7 +108,7 @@ def _with_missing(column: Column, text: str, kind: str) -> Column:
 def decoded(path: Path, content: bytes) -> str:
     """The text of a file, with its line ends as Python's."""
     try:
-        text = io.StringIO(content.decode("utf-8-sig"), newline=None).read()
+        text = content.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}, line {line} {_NOT_TEXT}") from None

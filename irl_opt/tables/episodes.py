@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from irl_opt.errors import InputError
+from irl_opt.model.labels.links import LINK
 from irl_opt.numerics.arrays import Ints
 from irl_opt.tables.column import Column
 from irl_opt.tables.header import SEQUENCES
@@ -28,19 +29,24 @@ def by_step(table: Table, declared: bool, ask: bool) -> Table:
     A list has an entry for each state, or one fewer. Any other cell holds for its whole episode.
     Lists that may be either episodes or vectors are refused with `ask`, and are vectors without.
     """
-    routes = declared or heading(table.columns["state"].title) in map(heading, SEQUENCES)
     if ask:
         _check_records(table)
-    if not (parts := [y for x in table.states if (y := _lists(x, routes))]):
+
+    def lists_in(role: str) -> Lists | None:
+        column = table.columns[role]
+        named = heading(column.title) in map(heading, SEQUENCES)
+        return _lists(column, named or (declared and role in ("state", "action", LINK)))
+
+    if not (parts := [y for x in table.columns if x.startswith("state") and (y := lists_in(x))]):
         return table
     sizes = np.array([[len(x) for x in part] for part in parts]).max(axis=0)
-    if not routes and not _holds_episodes(table, sizes, ask):
+    if not declared and not _holds_episodes(table, sizes, ask):
         return table
     table.columns["state"].refuse(sizes == 0, "is an episode with no state; remove it")
     rows = np.repeat(np.arange(len(sizes)), sizes)
     columns = {}
     for role, column in table.columns.items():
-        if lists := _lists(column, routes and role.startswith(("state", "link"))):
+        if lists := lists_in(role):
             if not (fits := _fits(lists, sizes)).all():
                 i = fits.argmin()
                 raise InputError(
@@ -80,6 +86,8 @@ def _holds_episodes(table: Table, sizes: Ints, ask: bool) -> bool:
         return bool(lists["action"] and np.ptp(sizes))
     if "episode" in columns:
         return len(columns["episode"].coded[1]) == len(sizes)
+    if heading(columns["state"].title) in map(heading, SEQUENCES):
+        return True
     if np.ptp(sizes) or ("action" in columns and heading(columns["action"].title) == "acts"):
         return "step" not in columns
     if not ask or columns.keys() & {"step", "next_state", *_ENDINGS}:

@@ -18,9 +18,8 @@ from irl_opt.tables.steps import ordered
 from irl_opt.tables.text import heading
 
 _REWARDS = re.compile(r"r|rew|rews|(reward|cost|payoff|profit)s?")
-_TIMES = re.compile(
-    r"(.*[ _-])?(year|wave|round|age|quarter|week|day|date)([ _-].*)?", re.IGNORECASE
-)
+_YEARS = re.compile(r"(?i)(.*[ _-])?(year|wave)s?")
+_CLOCKS = re.compile(r"(?i)(.*[ _-])?(age|round|quarter|week|day)s?")  # These may start again.
 _PARTS_OF_A_YEAR = ("quarter", "month", "week", "day", "period")
 _NOT_ONLY_STEPS = ("time", "month", "period")  # These may be durations, or start again each year.
 
@@ -55,7 +54,10 @@ def check_episodes(table: Table, unbroken: bool) -> None:
 
 def check_steps(table: Table, order: Ints, episode: Ints) -> None:
     """Refuse to take the rows in `order` as steps if some column counts time otherwise."""
-    for column in (x for x in _others(table) if not UNNAMED.fullmatch(str(x.title))):
+    places = [table.columns.get(role) for role in ("destination", LINK)]
+    for column in _others(table):
+        if column in places or UNNAMED.fullmatch(str(column.title)):
+            continue
         known = ~column.holds("")[order]
         if known.any() and _counts_otherwise(column.select(order[known]), episode[known], known):
             raise InputError(
@@ -85,8 +87,9 @@ def _counts_otherwise(column: Column, episode: Ints, known: Mask) -> bool:
         steps = np.diff(clock)[within]
         if 2 * (steps == 1).sum() >= len(steps):  # Months and working days are steps of 1 too.
             return bool((steps > 1).any() or (np.diff(order) < 0).any())
-    named = dated or _TIMES.fullmatch(str(column.title))
-    return bool(named or (gaps > 0).all() or (gaps < 0).all())
+    title, one_way = str(column.title), (gaps > 0).all() or (gaps < 0).all()
+    named = _YEARS.fullmatch(title) or (_CLOCKS.fullmatch(title) and (gaps >= 0).all())
+    return bool(dated or named or (one_way and len(gaps) > 2))
 
 
 def check_order(table: Table, order: Ints, episode: Ints, named: bool) -> None:

@@ -92,7 +92,7 @@ def read_network(
     elif not (goals := _named(nodes, destinations, "destinations")).size:
         raise InputError("destinations must name at least one node")
     if zones is None:
-        zones = [x for x in nodes if 0 < table.last_zone >= int(str(x))]
+        zones = [x for x in nodes if str(x).isdecimal() and 0 < int(str(x)) <= table.last_zone]
     left = np.isin(everywhere, links.tails)
     dead = ~left & ~np.isin(everywhere, goals)
     check_typos(there, nodes, left, dead, "If it is a dead end, remove the links into it")

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import pandas as pd
@@ -14,10 +14,11 @@ from irl_opt.tables.text import likeness
 
 def read_stata(file: BinaryIO) -> tuple[pd.DataFrame, list[dict[int, str]]]:
     """The table with its numbers, and the value labels of each column."""
+    reader: Any
     with pd.read_stata(file, convert_categoricals=False, iterator=True) as reader:
         frame, sets = reader.read(), reader.value_labels()
         # pandas has no public way to say which column uses which set of labels.
-        labels = [sets.get(name, {}) for name in vars(reader)["_lbllist"]]
+        labels = [sets.get(name, {}) for name in reader._lbllist]
     # A missing number that was turned into text is a point.
     return frame.mask(frame.isin(["."])), [{int(k): x for k, x in y.items()} for y in labels]
 

@@ -147,6 +147,7 @@ def test_time_with_gaps_is_asked_about_however_irregular(title, times):
 def test_columns_without_gaps_need_no_question():
     months = pd.date_range("2020-01-01", periods=6, freq="MS")
     others = {"year": [2001, 2003, 2005, 2007, 1990, 1992], "seen": months, "born_year": 1980}
+    others["age"] = [3, 4, 0, 0, 7, 0]  # A machine's, which starts again when it is replaced.
     assert len(read_log(SURVEY.assign(**others, wage=[9, 30, 12, 17, 5, 80]))) == 6
     log = read_log(SURVEY.assign(year=[2001, 2002, 2006, 2007, 2001, 2004]), step="year")
     assert log.next_state.tolist() == [0, -1, 1, -1, -1, -1]
@@ -191,6 +192,8 @@ def test_lists_may_be_vectors_or_episodes():
     assert (len(read_log(frame, step=False)), len(read_log(frame, episode="row"))) == (3, 6)
     for more in {"action": 0}, {"episode": 0}, {"t": range(3), "action": [[0], [1], [0]]}:
         assert read_log(frame.assign(**more)).states[0] == (0, 1)
+    buses = pd.DataFrame({"route": ["north road", "ring road"], "action": 0})
+    assert read_log(buses, state="route").states == ("north road", "ring road")
     grid = pd.DataFrame({"obs": [[[0, 0], [0, 1]]] * 2, "acts": [[3]] * 2})
     assert read_log(grid).states == ((0, 0), (0, 1))
 
