@@ -63,7 +63,7 @@ def text_columns(path: Path, text: str, schema: Schema) -> list[Column]:
         raise InputError(f"{path}, line {line[short.argmax()]} {_TOO_SHORT}")
     # Text has no types. A model that gives such a cell rows of its own has it for a state's name.
     states = cells[roles["state"]] if schema.kind != "log" else ()
-    columns, errors = [], [error for error in _ERRORS if error in text and error not in states]
+    columns, errors = [], [x for x in _ERRORS if "#" in text and x in text and x not in states]
     for title, column in zip(header, cells, strict=True):
         faults = dict.fromkeys(line[np.isin(column, errors)], ERROR_CELL)
         columns.append(Column(title, column, line, f"{path}, line", separator, faults))
