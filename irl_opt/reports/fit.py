@@ -17,7 +17,7 @@ from irl_opt.algorithms.fit.result import Fit
 from irl_opt.model.logs.estimation import EstimatedMDP
 from irl_opt.reports.document import Report, Section, counted
 from irl_opt.reports.findings import model_facts, reward_record
-from irl_opt.reports.fit_verdicts import verdicts
+from irl_opt.reports.fit_verdicts import verdicts, with_links_named
 from irl_opt.reports.outputs import Outputs
 from irl_opt.reports.rounding import rounded_table
 from irl_opt.runtime.results import outputs_of
@@ -178,7 +178,7 @@ def _held_out(assessment: Assessment) -> Iterator[Section]:
 
 
 def _rates(assessment: Assessment) -> Section:
-    rates = assessment.rates
+    rates = with_links_named(assessment.rates)
     *parts, choice = rates.columns[: list(rates).index("visits")]
     if len(parts) > 1:
         named = rates[parts].astype(str).to_numpy()

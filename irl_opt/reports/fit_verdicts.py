@@ -4,12 +4,14 @@ import json
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 
 from irl_opt.algorithms.fit.assessment import INTERCEPT, Assessment
 from irl_opt.algorithms.fit.discount import GRID
 from irl_opt.algorithms.fit.estimates import Fitted
 from irl_opt.algorithms.fit.validation import MODELS
 from irl_opt.logit.parameters import OTHER_NAMES
+from irl_opt.model.labels.links import LINK
 from irl_opt.model.logs.decisions import Decisions
 from irl_opt.model.logs.estimation import EstimatedMDP
 from irl_opt.model.logs.log import ABSENT
@@ -142,7 +144,7 @@ def _misfit(assessment: Assessment) -> Iterator[Verdict]:
             f"The model misses some decisions. Calling {misfit.rate:.0%} of them mistakes would "
             f"fit better, but they are not spread as mistakes are ({_p(misfit.p_value)})."
         )
-    misses = assessment.misses.head(NAMED_MISSES)
+    misses = with_links_named(assessment.misses.head(NAMED_MISSES))
     *parts, choice = misses.columns[: list(misses).index("visits")]
     places = [
         f"{choice} {row[choice]!r} in {', '.join(f'{x} {row[x]!r}' for x in parts)} "
@@ -267,3 +269,12 @@ def _intervals(assessment: Assessment, *, sound: bool) -> Iterator[Verdict]:
             f"{lost:,} of {counted(assessment.resamples, 'resample')} are left out: they had no "
             "verified fit, or time ran out."
         )
+
+
+def with_links_named(table: pd.DataFrame) -> pd.DataFrame:
+    """A table of pairs in which a parallel link's id has joined its next state."""
+    if LINK not in table or "next_state" not in table:
+        return table
+    links = zip(table["next_state"], table[LINK], strict=True)
+    named = [node if key == "" else f"{node} by {key}" for node, key in links]
+    return table.assign(next_state=named).drop(columns=LINK)

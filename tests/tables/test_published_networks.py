@@ -199,7 +199,7 @@ def test_the_recursive_logit_is_the_general_one_with_zones_and_parallel_links(co
 
 
 @pytest.mark.parametrize("ids", [{"link_id": ["a", "b", "c", "d"]}, {}])
-def test_a_fit_on_parallel_links_and_their_closure(ids):
+def test_a_fit_on_parallel_links_and_their_closure(ids, tmp_path):
     links = pd.DataFrame({"u": [0, 1, 1, 1], "v": [1, 2, 2, 2], "time": [1, 1, 2, 3], **ids})
     roads = irl.read_network(links, destinations=2)
     names = ids.get("link_id", [1, 2, 3, 4])
@@ -213,7 +213,12 @@ def test_a_fit_on_parallel_links_and_their_closure(ids):
         return irl.predict(found, after, draws=2).features.loc["time", "value"]
 
     assert time_without(0) == pytest.approx((90 + 60 + 30) / 130, rel=1e-5)
+    found.save(tmp_path / "fit.md")
+    assert "going to 2 by " in (tmp_path / "fit.md").read_text()
     if ids:
+        alone = irl.read_network(links.drop([1, 2]), destinations=2)
+        table = irl.predict(found, alone, draws=2).to_frame().set_index("name")
+        assert table.loc["1 → 2 by d", ["today", "value"]].tolist() == pytest.approx([1 / 13, 1])
         assert (time_without(1), time_without(1, 2)) == pytest.approx((2.25, 3), rel=1e-5)
     else:  # Nothing says which of the three is gone.
         with pytest.raises(InputError, match="give the features of the changed model"):

@@ -117,7 +117,7 @@ def predict(
         start = common_start(old.mdp, new.mdp, uncertainty.log)
         announce("drawing rewards")
         forecast = uncertainty.forecast(new, draws, seed, answers)
-        after = before = _rates(forecast, new, start.changed)
+        after = before = replace(_rates(forecast, new, start.changed), today=old.mdp)
         if new is old and not answers:
             forecast = replace(forecast, today=None)
         elif forecast.today is None:

@@ -111,4 +111,6 @@ class Prediction(Result):
 
 def link_name(nodes: Hashable) -> Hashable:
     """A link of a network, as a table shows it."""
-    return " → ".join(map(str, nodes)) if isinstance(nodes, tuple) else nodes
+    if not isinstance(nodes, tuple):
+        return nodes
+    return " → ".join(" by ".join(map(str, x)) if isinstance(x, tuple) else str(x) for x in nodes)

@@ -17,7 +17,8 @@ import pandas as pd
 from irl_opt.algorithms.decisions.visits import Visits
 from irl_opt.algorithms.inference.uncertainty import Behaviour
 from irl_opt.model.features import Features
-from irl_opt.model.labels.names import index_of
+from irl_opt.model.labels.names import ABSENT, index_of
+from irl_opt.model.mdp import MDP
 from irl_opt.model.planning.chain import Chain
 from irl_opt.numerics.arrays import Floats, Ints, Sparse, csr, selector
 from irl_opt.numerics.tolerances import VISITS_TOL
@@ -31,6 +32,8 @@ class Rates:
     start: Floats
     estimate: Behaviour
     """The others are likely to be near this one."""
+    today: MDP | None = None
+    """For a changed network, the one whose names its links keep."""
     _known: dict[int, Floats] = field(default_factory=dict)
     """By the hash of a policy, since many draws of an optimal planner share theirs."""
 
@@ -48,9 +51,15 @@ class Rates:
         index = names.pandas.rename("name")
         if mdp.links is not None:
             nodes, tails = mdp.states.levels[-1], mdp.states.codes[-1][pairs // mdp.n_actions]
-            links, at = np.unique(tails * len(names) + at, return_inverse=True)
+            links, firsts, at = np.unique(tails * len(names) + at, True, True)
             tails, heads = np.divmod(links, len(names))
-            index = index_of({"state": nodes.pandas[tails], "next_state": names.pandas[heads]})
+            ahead = list(names.pick(heads))
+            # A link's name holds its id only while another is parallel to it.
+            today = self.today if self.today is not None and self.today.links else mdp
+            if today.links and (today.links.parallel.any() or mdp.links.parallel.any()):
+                known, old = today.links.names[0], today.locate_actions(mdp, pairs[firsts])
+                ahead = [x if i == ABSENT else known[i] for x, i in zip(ahead, old, strict=True)]
+            index = index_of({"state": nodes.pandas[tails], "next_state": ahead})
         return index, csr(selector(pairs, mdp.allowed.size).T @ selector(at, len(index)))
 
     @property
