@@ -11,7 +11,9 @@ from irl_opt.compiler.compilation import Compilation
 from irl_opt.compiler.forms import choose_form
 from irl_opt.errors import InputError
 from irl_opt.language.declaration import Declaration
+from irl_opt.language.evidence import Evidence, EvidenceLike
 from irl_opt.language.expert import Expert
+from irl_opt.language.linearised import Linearised
 from irl_opt.language.region import Region, margins_fit
 from irl_opt.lp.program import LinearProgram
 from irl_opt.lp.registry import SolverLike
@@ -28,7 +30,7 @@ from irl_opt.solving.ranges import Ranges, RangesOf, ranges
 from irl_opt.solving.routes import Route, routes
 from irl_opt.solving.solution import Solution
 from irl_opt.solving.solve import solve, try_once
-from irl_opt.types import FeaturesLike, PolicyLike
+from irl_opt.types import FeaturesLike
 
 
 class Problem(Declaration):
@@ -40,8 +42,9 @@ class Problem(Declaration):
     ----------
     mdp : MDP, optional
         The model on which the reward is given.
-    policy : PolicyLike, optional
-        The expert that `Optimal` and the margin terms speak of when they have no ``on=``.
+    policy : PolicyLike, Log or list of episodes, optional
+        The expert that `Optimal` and the margin terms speak of when they have no ``on=``. It may
+        leave states out if its actions never lead to them, as with whole routes.
     features : FeaturesLike or list of names, optional
         The reward is their weighted sum. Without them there is one weight per state. Without an
         MDP they may be the weights' names alone; otherwise those come from the experts and samples
@@ -59,13 +62,14 @@ class Problem(Declaration):
     Raises
     ------
     InputError
-        If the policy or the features do not fit the MDP.
+        If the policy or the features do not fit the MDP, or the policy leads to a state that it
+        leaves out. That is no linear program, and is for `recover`.
     """
 
     def __init__(
         self,
         mdp: MDP | None = None,
-        policy: PolicyLike | None = None,
+        policy: EvidenceLike | Evidence | Linearised | None = None,
         *,
         features: FeaturesLike | Features | Iterable[Hashable] | None = None,
     ) -> None:
@@ -75,6 +79,8 @@ class Problem(Declaration):
         elif policy is None:
             mdp = as_mdp(mdp, "Problem")
             super().__init__(mdp, None, None if given is None else as_features(mdp, given))
+        elif isinstance(policy, Linearised):
+            super().__init__(mdp, policy, policy.features)
         else:
             expert = Expert(as_mdp(mdp, "Problem"), policy, given)
             super().__init__(mdp, expert, expert.features)

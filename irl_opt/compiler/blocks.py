@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable
 
 import numpy as np
 
+from irl_opt.compiler.closed import form_for
 from irl_opt.compiler.layout import INFER, Layout
 from irl_opt.compiler.margins import Form, MarginBlock
 from irl_opt.compiler.weights import WeightColumns
@@ -43,7 +44,8 @@ class Blocks:
             names = self.scope.source_names
             whose = f" of expert {names[source]!r}" if names else ""
             sizes = self.scale.sizes(source)
-            self.margin_blocks[source] = self.form(self.layout, source, weights, sizes, whose)
+            form = form_for(source, self.form)
+            self.margin_blocks[source] = form(self.layout, source, weights, sizes, whose)
             self.repairs.append(self.margin_blocks[source].repair)
         return self.margin_blocks[source]
 

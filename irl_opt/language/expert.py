@@ -7,33 +7,43 @@ V = (I − γP_π)⁻¹Φ_π w, its margin is
 
 F is zero for a reward on states, which leaves Ng and Russell's (P_π − P_a)(I − γP_π)⁻¹R.
 
+Where the policy leaves states out, only the observed states have deviations, and π is completed by
+planning under R (see `evidence.py`).
+
 The compiler reads D and F. An answer is judged without them, in `judgement.py`.
 """
 
 from __future__ import annotations
 
 from collections.abc import Hashable
+from contextlib import suppress
+from copy import copy
+from dataclasses import replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from irl_opt.language.comparisons import Comparisons
+from irl_opt.language.evidence import Evidence, EvidenceLike, as_evidence
 from irl_opt.language.judgement import Judgement
 from irl_opt.language.scale import MarginScale, clipped
 from irl_opt.language.sources import Axes, Contrast, Sizes, Source, ValueEquations
 from irl_opt.model.features import Features, as_features
 from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.model.planning.chain import Chain, changes
-from irl_opt.model.policy import as_policy
+from irl_opt.model.planning.recurrence import PayingCycleError
 from irl_opt.numerics.arrays import Floats, Ints, Mask, Sparse, compact, csr, row_scales, selector
 from irl_opt.numerics.scale import without_rounding
 from irl_opt.numerics.tolerances import ROUNDING
-from irl_opt.types import FeaturesLike, MaskLike, PolicyLike
+from irl_opt.types import FeaturesLike, MaskLike
 
 FEW_WEIGHTS = 20
 """Up to this many, the margins are quicker as one dense matrix than as D V + F w."""
 MAX_ENTRIES = 50_000_000
 """Of a dense matrix of margins."""
+SAME_FOR_ALL_COMPLETIONS = {"deviations", "alternatives", "groups", "penalised", "_ordinary_terms"}
+"""What an expert has computed that does not depend on its actions in the unseen states."""
 
 
 class Expert(Source):
@@ -45,8 +55,9 @@ class Expert(Source):
     ----------
     mdp : MDP
         The model in which the expert acts.
-    policy : PolicyLike
-        What the expert does in each state that is not terminal.
+    policy : PolicyLike, Log or list of episodes
+        What the expert does. It may leave states out if its actions never lead to them, as with
+        whole routes. The expert is taken to act optimally there.
     features : FeaturesLike, optional
         The reward is their weighted sum. Without them there is one weight per state.
     name : label, optional
@@ -57,29 +68,50 @@ class Expert(Source):
     InputError
         If the policy or the features do not fit the MDP, if the discount is 0, or if the policy
         has no values: it never ends at a discount of 1, or has two recurrent classes under the
-        average.
+        average. Also if it leads to a state that it leaves out, which is for `recover`.
     """
 
     def __init__(
         self,
         mdp: MDP,
-        policy: PolicyLike,
+        policy: EvidenceLike | Evidence,
         features: FeaturesLike | Features | None = None,
         *,
         name: Hashable = None,
     ) -> None:
         self.name = name
         self.mdp = as_mdp(mdp, "Expert")
-        self.policy = as_policy(mdp, policy)
+        self.evidence = as_evidence(mdp, policy)
+        if self.evidence is not policy:  # The package itself also judges evidence that is open.
+            self.evidence.require_closed()
+        self.policy, self.plans = self.evidence.policy, not self.evidence.whole
         self.policy.flags.writeable = False
         self.features: Features = as_features(mdp, features)
         mdp.criterion.require_future("explaining a policy by its margins")
-        self.chain = Chain(mdp, self.policy)
-        self.chain.system  # noqa: B018 (it refuses a policy that has no values)
         self.names, used = self.features.names, (self.policy > 0) | mdp.terminal[:, None]
         by_action = self.features.per_action
         self.sizes = self.features.sizes_given(used.ravel()) if by_action else self.features.sizes
+        self.chain = self._first_completion() if self.plans else Chain(mdp, self.policy)
+        self.chain.system  # noqa: B018 (it refuses a policy that has no values)
         self._known_sizes: dict[Hashable, Sizes] = {}
+
+    def _first_completion(self) -> Chain:
+        """One that ends soon and avoids penalties, to find units in and to start planning from."""
+        amounts = replace(self.features, matrix=abs(self.features.centred.matrix))
+        return self.evidence.completed(-1 - amounts.reward(1 / self.sizes))
+
+    def under(self, chain: Chain) -> Self:
+        """Give this expert with another completion, under which `gradient` and sizes are found."""
+        moved = copy(self)
+        for name in vars(self).keys() - SAME_FOR_ALL_COMPLETIONS:
+            if isinstance(getattr(Expert, name, None), cached_property):
+                delattr(moved, name)
+        moved.chain, moved._known_sizes = chain, {}
+        return moved
+
+    def planned(self, reward: Floats) -> Self:
+        """Give this expert with the best completion for a reward, or raise `PayingCycleError`."""
+        return self.under(self.evidence.completed(reward, self.chain)) if self.plans else self
 
     @property
     def n_states(self) -> int:
@@ -98,11 +130,16 @@ class Expert(Source):
         """The margins in terms of the policy's values."""
         return ValueEquations(self.chain, self.features.centred, self.deviations, self.alternatives)
 
+    @property
+    def unused(self) -> Mask:
+        """S×A: the allowed actions that the expert does not take, in the observed states."""
+        return np.asarray(self.mdp.allowed & (self.policy == 0) & self.evidence.observed[:, None])
+
     @cached_property
     def deviations(self) -> Contrast:
         """The unused actions. A copy of a used one is left out, as its margin is always 0."""
         n_actions = self.mdp.n_actions
-        pairs = np.flatnonzero(self.mdp.allowed & (self.policy == 0))
+        pairs = np.flatnonzero(self.unused)
         states = pairs // n_actions
         contrast = self._contrast(self.chain.mixer[states], pairs)
         copies = contrast.empty
@@ -227,12 +264,22 @@ class Expert(Source):
 
     def _guess(self, weights: Floats) -> Floats | None:
         """Where iteration should start for the centred reward. The check trusts none of it."""
-        is_cheap = len(weights) <= FEW_WEIGHTS or "_feature_values" in vars(self)
+        is_cheap = (len(weights) <= FEW_WEIGHTS and not self.plans) or "_feature_values" in vars(
+            self
+        )
         helps = is_cheap and weights.any() and self.chain.system.solve.iterates
         return self._values_at(weights) if helps else None
 
     def evaluate(self, weights: Floats) -> Floats:
         """Compute the margin of each action, S×A, which is minus its advantage over γ."""
+        if not self.plans:
+            return self._under_chain(weights)
+        try:
+            return self.planned(self.features.centred.reward(weights))._under_chain(weights)
+        except PayingCycleError:
+            return np.full(self.mdp.shape, -np.inf)
+
+    def _under_chain(self, weights: Floats) -> Floats:
         reward = self.features.centred.reward(weights)
         return -self.comparisons.advantages(reward, self._guess(weights)) / self.mdp.gamma
 
@@ -241,7 +288,22 @@ class Expert(Source):
         return np.asarray(table.ravel()[(self.alternatives if ties else self.deviations).pairs])
 
     def judge(self, weights: Floats, errors: Floats) -> Judgement:
-        """Judge the reward Φw of a solver's answer, whose weights are known to these errors.
+        """Judge the reward Φw of a solver's answer, whose weights are known to these errors."""
+        judged = self.judgement_of(self.reward(weights, errors))
+        if self.plans or (guess := self._guess(weights)) is None:
+            return judged
+        guess += self.features.offsets @ weights * self.mdp.criterion.constant_worth
+        return replace(judged, guess=guess)
+
+    def judgement_of(self, reward: Floats, r_max: float | None = None) -> Judgement:
+        """Judge a reward, after planning afresh in any unseen states."""
+        # If a cycle pays, every completion fails, so any one of them shows that.
+        with suppress(PayingCycleError):
+            return Judgement(self.planned(reward).comparisons, reward, r_max)
+        return Judgement(self.comparisons, reward, r_max)
+
+    def reward(self, weights: Floats, errors: Floats) -> Floats:
+        """Compute Φw for weights that are known to these errors.
 
         An entry that is within its error of zero, or of the reward's offset, is first set to it.
         The error would otherwise be all that is left of the entry, and pass for a preference.
@@ -252,10 +314,7 @@ class Expert(Source):
             # The offset is itself an entry, and has that entry's error.
             distances = np.abs(reward - offset)
             reward = np.where(distances < noise + noise.flat[distances.argmin()], offset, reward)
-        reward = np.where(np.abs(reward) < noise, 0.0, reward)
-        if (guess := self._guess(weights)) is not None:
-            guess += self.features.offsets @ weights * self.mdp.criterion.constant_worth
-        return Judgement(self.comparisons, reward, guess=guess)
+        return np.where(np.abs(reward) < noise, 0.0, reward)
 
     @cached_property
     def _ordinary_terms(self) -> Sparse:
@@ -271,7 +330,7 @@ class Expert(Source):
         if (key := (units.tobytes(), amounts.tobytes())) not in self._known_sizes:
             if len(self._known_sizes) > 3:
                 self._known_sizes.clear()
-            self._known_sizes[key] = self._scale.at(units, amounts, self.evaluate)
+            self._known_sizes[key] = self._scale.at(units, amounts, self._under_chain)
         return self._known_sizes[key]
 
     @cached_property
@@ -279,7 +338,8 @@ class Expert(Source):
         """S×A: the deviations whose margin is not zero under all weights."""
         mask = np.zeros(self.mdp.shape, bool)
         mask.flat[self.deviations.pairs] = True
-        return np.asarray(mask & ~self.unit_sizes.always_zero)
+        # A margin that is zero under one completion need not be under another.
+        return mask if self.plans else np.asarray(mask & ~self.unit_sizes.always_zero)
 
     def __repr__(self) -> str:
         return f"Expert({self.mdp if self.name is None else self.name!r})"

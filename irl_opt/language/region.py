@@ -55,7 +55,11 @@ class Region:
             if isinstance(constraint, Box):
                 limits = constraint.limits(scope)
                 lower, upper = np.maximum(lower, -limits), np.minimum(upper, limits)
-            elif isinstance(constraint, Optimal) and margins:
+            elif (
+                isinstance(constraint, Optimal)
+                and margins
+                and not scope.source(constraint.on).plans
+            ):
                 blocks.append(_margin_rows(constraint, scope))
             elif isinstance(constraint, Bound) and _is_linear_in_weights(constraint):
                 rows, low, high = _bound_rows(constraint, scope)

@@ -79,7 +79,7 @@ class Scope:
         sizes = np.zeros(len(self.names))
         owners: list[Source | Features] = [*self.sources]
         # An expert knows its features' sizes best, since it shows which values are penalties.
-        if self.features and not self.expert_with(self.features):
+        if self.features and self.features not in (getattr(x, "features", None) for x in owners):
             owners.append(self.features)
         for owner in owners:
             order = self.order(owner)

@@ -98,6 +98,8 @@ class Source(ABC):
     """Whether the user chose those names. Otherwise the weights are matched by position."""
     sizes: Floats
     """The ordinary size of each weight's feature."""
+    plans = False
+    """Whether its margins depend on planning in unseen states. They are then only concave."""
 
     @property
     @abstractmethod

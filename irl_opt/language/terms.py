@@ -125,7 +125,9 @@ class Optimal(OnDeviations, Constraint):
         """Why the certificate would fail. This looks at every action, deviation or not."""
         mdp, judged = expert.mdp, point.judgement(expert)
         counted = mdp.mask(True if self.where is None else self.where, "where")
-        failing = (judged.gains > judged.tolerances) & (counted | (expert.policy > 0))
+        # No action may gain in an unseen state either, which checks the planning there.
+        always = (expert.policy > 0) | expert.evidence.unseen[:, None]
+        failing = (judged.gains > judged.tolerances) & (counted | always)
         if failing.any():
             state, action = divmod(int(np.where(failing, judged.gains, 0).argmax()), mdp.n_actions)
             if expert.policy[state, action]:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from irl_opt.language.evidence import EvidenceLike, as_evidence
 from irl_opt.language.expert import Expert
 from irl_opt.language.judgement import Judgement
 from irl_opt.language.scope import Point
@@ -19,8 +20,8 @@ from irl_opt.model.rewards import as_reward
 from irl_opt.numerics.arrays import Floats, Mask
 from irl_opt.numerics.tolerances import TOLERANCE
 from irl_opt.runtime.arguments import number
-from irl_opt.types import PolicyLike, RewardLike
-from irl_opt.verify.exact import prove
+from irl_opt.types import RewardLike
+from irl_opt.verify.unseen import prove_observed
 
 
 @dataclass(frozen=True, repr=False)
@@ -59,6 +60,9 @@ class Certificate:
         expert is compared only with policies that end.
     paying_cycle : tuple or None
         With a discount of 1: a state on a cycle that pays, if any. No policy is optimal then.
+    observed : int or None
+        Where the evidence leaves states out, how many it has. The others were planned afresh, and
+        the fields above are about the observed decisions.
     """
 
     policy_optimal: bool | None = None
@@ -74,6 +78,7 @@ class Certificate:
     best_deviation: tuple[Hashable, Hashable] | None = None
     endless: tuple[Hashable, ...] | None = None
     paying_cycle: tuple[Hashable, ...] | None = None
+    observed: int | None = None
 
     def __repr__(self) -> str:
         fields = {
@@ -86,7 +91,7 @@ class Certificate:
 
 def certify(
     mdp: MDP,
-    policy: PolicyLike,
+    policy: EvidenceLike,
     reward: RewardLike,
     *,
     r_max: float | None = None,
@@ -101,8 +106,8 @@ def certify(
     ----------
     mdp : MDP
         The model.
-    policy : PolicyLike
-        The policy to check.
+    policy : PolicyLike, Log or list of episodes
+        The decisions to check. In any states that they leave out, the best actions are planned.
     reward : RewardLike
         By state, or by state and action.
     r_max : float, optional
@@ -125,13 +130,13 @@ def certify(
     SolverError
         If the discount is so close to 1 that the policy's values cannot be computed.
     """
-    expert, table = Expert(as_mdp(mdp, "certify"), policy), as_reward(mdp, reward)
+    expert, table = Expert(as_mdp(mdp, "certify"), as_evidence(mdp, policy)), as_reward(mdp, reward)
     r_max = None if r_max is None else number(r_max, "r_max", above=0)
-    judged = Judgement(expert.comparisons, table, r_max)
+    judged = expert.judgement_of(table, r_max)
     if exact:
         return _certify_exactly(expert, judged)
     # Some reward by state and action can tell any two actions apart.
-    distinct = mdp.allowed & (expert.policy == 0) if table.ndim == 2 else expert.distinguishable
+    distinct = expert.unused if table.ndim == 2 else expert.distinguishable
     return _certify(expert, judged, distinct)
 
 
@@ -171,6 +176,7 @@ def certify_point(point: Point) -> Certificate:
         tolerance=worst.tolerance,
         endless=gathered([part.endless for part in parts]),
         paying_cycle=gathered([part.paying_cycle for part in parts]),
+        observed=_observed(*experts),
     )
 
 
@@ -183,16 +189,18 @@ def _certify(expert: Expert, judged: Judgement, distinct: Mask) -> Certificate:
         policy_optimal=optimal,
         worst_advantage=float(gains.max(initial=0.0)) + 0.0,
         ties=mdp.states.pick(np.flatnonzero((distinct & ~worse).any(axis=1))),
-        indistinguishable=_pairs(mdp, mdp.allowed & (expert.policy == 0) & ~distinct),
+        indistinguishable=_pairs(mdp, expert.unused & ~distinct),
         trivial=optimal and not (distinct & worse).any(),
         tolerance=_deciding_tolerance(gains, tolerances),
-        endless=_endless(expert, ~worse),
+        endless=_endless(judged, ~worse),
         paying_cycle=_cycle_state(mdp, cycle),
+        observed=_observed(expert),
     )
 
 
 def _certify_exactly(expert: Expert, judged: Judgement) -> Certificate:
-    mdp, proof = expert.mdp, prove(expert.mdp, expert.policy, judged.reward)
+    mdp, policy = expert.mdp, judged.comparisons.chain.policy
+    proof = prove_observed(mdp, policy, judged.reward, expert.evidence.unseen)
     tolerances = judged.tolerances_for(proof.high)
     cycle = None if proof.optimal else judged.paying_cycle_for(proof.high)
     gains, worse = proof.gains, proof.sign < 0
@@ -210,15 +218,21 @@ def _certify_exactly(expert: Expert, judged: Judgement) -> Certificate:
         exactly_optimal=proof.optimal,
         least_loss=max(0.0, -float(proof.high[proof.rivals].max())) if has_loss else None,
         best_deviation=mdp.pair_labels(best)[0] if proof.optimal is False else None,
-        endless=_endless(expert, ~worse),
+        endless=_endless(judged, ~worse),
         paying_cycle=_cycle_state(mdp, cycle),
+        observed=_observed(expert),
     )
 
 
-def _endless(expert: Expert, tied: Mask) -> tuple[Hashable, ...] | None:
+def _observed(*experts: Expert) -> int | None:
+    counts = (int(expert.evidence.observed.sum()) for expert in experts)
+    return None if all(expert.evidence.whole for expert in experts) else sum(counts)
+
+
+def _endless(judged: Judgement, tied: Mask) -> tuple[Hashable, ...] | None:
     """At γ = 1, the states among which tied actions can keep a policy for ever."""
-    mdp = expert.mdp
-    return mdp.criterion.endless(mdp, mdp.matrix, (tied & mdp.allowed) | (expert.policy > 0))
+    mdp, policy = judged.comparisons.mdp, judged.comparisons.chain.policy
+    return mdp.criterion.endless(mdp, mdp.matrix, (tied & mdp.allowed) | (policy > 0))
 
 
 def _cycle_state(mdp: MDP, cycle: int | None) -> tuple[Hashable, ...] | None:

@@ -36,17 +36,12 @@ def as_behaviour(mdp: MDP, expert: Any) -> Chain | Log:
         return as_log(mdp, cast(Any, expert))  # For a path, its error names read_log.
     if isinstance(expert, Iterable) and not isinstance(expert, Mapping):
         expert = expert if hasattr(expert, "ndim") else list(expert)
-    if not _may_be_episodes(expert):
+    if not may_be_episodes(expert):
         return Chain(mdp, as_policy(mdp, expert))
     try:
         chain = Chain(mdp, as_policy(mdp, expert))
     except InputError:
-        if len(expert) and all(isinstance(x, tuple) and np.shape(x) == (2,) for x in expert):
-            raise InputError(
-                "a list of pairs could be one episode of (state, action) or many episodes of two "
-                "states; put one episode in a list of its own, or write each episode as a list"
-            ) from None
-        return as_log(mdp, expert)
+        return episodes_as_log(mdp, expert)
     try:
         as_log(mdp, expert)
     except InputError:
@@ -57,7 +52,18 @@ def as_behaviour(mdp: MDP, expert: Any) -> Chain | Log:
     )
 
 
-def _may_be_episodes(expert: Any) -> bool:
+def episodes_as_log(mdp: MDP, episodes: Any) -> Log:
+    """Like `as_log`, for a list that may have been meant as a single episode."""
+    if len(episodes) and all(isinstance(x, tuple) and np.shape(x) == (2,) for x in episodes):
+        raise InputError(
+            "a list of pairs could be one episode of (state, action) or many episodes of two "
+            "states; put one episode in a list of its own, or write each episode as a list"
+        ) from None
+    return as_log(mdp, episodes)
+
+
+def may_be_episodes(expert: Any) -> bool:
+    """Whether it is nested, and no table of floats."""
     if isinstance(expert, np.ndarray) and expert.dtype.kind != "O":
         return expert.ndim > 2 or (expert.ndim == 2 and expert.dtype.kind in "iu")
     if not isinstance(expert, list) and not (isinstance(expert, np.ndarray) and expert.ndim):
