@@ -24,16 +24,24 @@ class InfeasibleError(IrlError):
         The cause, in the user's own labels.
     conflict : tuple of str, optional
         Becomes the attribute.
+    exceptions : pandas.DataFrame, optional
+        Becomes the attribute.
 
     Attributes
     ----------
     conflict : tuple of str
         A few constraints that cannot hold together.
+    exceptions : pandas.DataFrame or None
+        From `recover`, a few decisions without which a reward explains the rest, if some were
+        found. The table is as in `Recovery.exceptions`.
     """
 
-    def __init__(self, message: str, conflict: tuple[str, ...] = ()) -> None:
+    def __init__(
+        self, message: str, conflict: tuple[str, ...] = (), exceptions: object = None
+    ) -> None:
         super().__init__(message)
         self.conflict = conflict
+        self.exceptions: Any = exceptions
 
 
 class UnboundedError(IrlError):

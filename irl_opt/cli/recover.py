@@ -4,7 +4,8 @@ from typing import Annotated, cast
 
 from typer import Option
 
-from irl_opt.algorithms.recover.recover import Choice, recover
+from irl_opt.algorithms.recover.explain import Choice
+from irl_opt.algorithms.recover.recover import recover
 from irl_opt.cli import options
 from irl_opt.cli.destination import Destination
 from irl_opt.cli.inputs import Sources, Tables, parse_l1

@@ -77,7 +77,9 @@ class PlanningForm(OnDemandForm):
         try:
             planned = expert.planned(features.reward(self.weights.at(x)))
         except PayingCycleError as error:
-            if (row := cycle_row(expert.chain, features, error.shares)).tobytes() not in self._cycles:
+            if (
+                row := cycle_row(expert.chain, features, error.shares)
+            ).tobytes() not in self._cycles:
                 self._cycles.add(row.tobytes())
                 cut = self.weights.mapped(csr(row[None]))
                 self.layout.add_rows(Block(f"cycle that must not pay{self.whose}", 1), cut)

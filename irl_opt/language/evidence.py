@@ -70,6 +70,23 @@ class Evidence:
         totals = self.counts.sum(axis=1, keepdims=True)
         return np.asarray(self.counts / np.where(totals > 0, totals, 1.0))
 
+    @property
+    def has_values(self) -> bool:
+        """Whether some completion has values. Without discounting, that may fail."""
+        try:
+            self._require_values()
+        except InputError:
+            return False
+        return True
+
+    def _require_values(self) -> None:
+        Chain(self.mdp, policy_of(self.mdp, self.counts)).system  # noqa: B018
+
+    def feature_sizes(self, features: Features) -> Floats:
+        """The ordinary size of each feature, without the penalties that the expert avoids."""
+        used = (self.counts > 0) | self.mdp.terminal[:, None]
+        return features.sizes_given(used.ravel()) if features.per_action else features.sizes
+
     def without(self, pairs: Mask) -> Evidence:
         """The evidence that is left when these S×A pairs are set aside."""
         return replace(self, counts=self.counts * ~pairs) if pairs.any() else self
@@ -159,8 +176,7 @@ class Evidence:
         try:
             return MDP.assembled(pairs, csr(self._mixing @ mdp.matrix), mdp.discount, mdp.start)
         except InputError:
-            # The same cause, in the words for a policy.
-            Chain(mdp, policy_of(mdp, self.counts)).system  # noqa: B018
+            self._require_values()  # It gives the same cause, in the words for a policy.
             raise
 
 

@@ -88,9 +88,7 @@ class Expert(Source):
         self.policy.flags.writeable = False
         self.features: Features = as_features(mdp, features)
         mdp.criterion.require_future("explaining a policy by its margins")
-        self.names, used = self.features.names, (self.policy > 0) | mdp.terminal[:, None]
-        by_action = self.features.per_action
-        self.sizes = self.features.sizes_given(used.ravel()) if by_action else self.features.sizes
+        self.names, self.sizes = self.features.names, self.evidence.feature_sizes(self.features)
         self.chain = self._first_completion() if self.plans else Chain(mdp, self.policy)
         self.chain.system  # noqa: B018 (it refuses a policy that has no values)
         self._known_sizes: dict[Hashable, Sizes] = {}

@@ -68,6 +68,11 @@ class Judgement:
         """At γ = 1, a state on a cycle whose rewards add up to more than their errors."""
         return self.paying_cycle_for(self.advantages)
 
+    @property
+    def optimal(self) -> bool:
+        """Whether no action gains more than its tolerance, and no cycle pays."""
+        return bool((self.gains <= self.tolerances).all()) and self.paying_cycle is None
+
     def tolerances_for(self, advantages: Floats) -> Floats:
         """The tolerances, given the advantages from here or from the exact check."""
         comparisons, gross = self.comparisons, self._gross_sizes()

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from irl_opt.algorithms.recover.recover import has_few_features
+from irl_opt.algorithms.recover.explain import has_few_features
 from irl_opt.algorithms.recover.result import Recovery
 from irl_opt.errors import SolverError
 from irl_opt.reports.document import Report, Section, Verdict, some

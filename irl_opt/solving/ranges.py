@@ -48,11 +48,15 @@ class Ranges(Result):
         The solution at each end, which `witness` looks up by name.
     notes : tuple of str
         Why the ranges may say less than they seem to, and what to do about it.
+    exact : bool
+        Whether each end is the optimum of one certified LP. Otherwise a search had a part in them,
+        and the true ranges may be wider.
     """
 
     names: Labels
     witnesses: Mapping[tuple[int, str], Solution | None]
     notes: tuple[str, ...]
+    exact: bool = True
 
     def to_frame(self) -> pd.DataFrame:
         """Give both ends of each range.
@@ -120,10 +124,15 @@ def ranges(problem: Declaration, of: Any, within: float | None) -> Ranges:
             try:
                 witnesses[i, end] = _end(run, expression, end)
             except SolverError as error:
-                done = f"{len(witnesses):,} of {2 * len(names):,} ends were finished"
-                partial = Ranges(names, witnesses, (f"Only {done}: {error}.",))
-                raise SolverError(f"{error}; {done}, see this error's .partial", partial) from None
+                raise unfinished(error, Ranges(names, witnesses, ())) from None
     return Ranges(names, witnesses, _notes(problem, expressions))
+
+
+def unfinished(error: SolverError, so_far: Ranges) -> SolverError:
+    """The error, with the ends that were finished before it."""
+    done = f"{len(so_far.witnesses):,} of {2 * len(so_far.names):,} ends were finished"
+    partial = replace(so_far, notes=(f"Only {done}: {error}.",))
+    return SolverError(f"{error}; {done}, see this error's .partial", partial)
 
 
 def _end(run: Run, expression: Expression, end: str) -> Solution | None:

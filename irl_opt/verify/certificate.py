@@ -183,8 +183,7 @@ def certify_point(point: Point) -> Certificate:
 def _certify(expert: Expert, judged: Judgement, distinct: Mask) -> Certificate:
     """`distinct` has the unused actions that some reward can tell from the used ones."""
     mdp, gains, tolerances, cycle = expert.mdp, judged.gains, judged.tolerances, judged.paying_cycle
-    optimal = bool((gains <= tolerances).all()) and cycle is None
-    worse = -judged.advantages > tolerances
+    optimal, worse = judged.optimal, -judged.advantages > tolerances
     return Certificate(
         policy_optimal=optimal,
         worst_advantage=float(gains.max(initial=0.0)) + 0.0,

@@ -1,49 +1,54 @@
-"""`recover`: a reward that explains a policy, with ties broken.
+"""`recover`: a reward that explains an expert's decisions, or all but a few of them.
 
-The sparse answer (see `sparse.py`) comes first, and shows which ties can be broken. The centre (see
-`centre.py`) breaks the same ones. It is found by sampling, so one last LP gives the nearest reward
-that meets every constraint, which certifies it like any other answer.
+Closed evidence, such as a whole policy, takes linear programs alone (see `explain.py`). Where those
+find no reward, or the evidence is not closed, a search finds weights that leave few decisions
+unexplained (see `audit.py`). Those are set aside, and the rest are explained from there.
 """
 
 from __future__ import annotations
 
 import time
-from dataclasses import replace
-from typing import Any, Literal, TypeAlias, get_args
+from contextlib import suppress
+from typing import Any, Literal, get_args
 
 import numpy as np
+import pandas as pd
 
-from irl_opt.algorithms.recover.centre import sample
+from irl_opt.algorithms.recover.audit import Audit, audit, exceptions_table
+from irl_opt.algorithms.recover.explain import Choice, Explainer, Explanation, has_few_features
 from irl_opt.algorithms.recover.paper import DEFAULT_R_MAX
 from irl_opt.algorithms.recover.result import Recovery
-from irl_opt.algorithms.recover.sparse import FLOOR_SHARE, TINY_MARGIN, Answer, SparseSearch
-from irl_opt.errors import InfeasibleError, InputError
-from irl_opt.language.constraint import ConstraintsLike
-from irl_opt.language.terms import L1, Box, Optimal
+from irl_opt.algorithms.recover.rivals import Rivals, require_searchable
+from irl_opt.errors import InfeasibleError, InputError, SolverError
+from irl_opt.language.comparisons import Comparisons
+from irl_opt.language.constraint import ConstraintsLike, as_constraints
+from irl_opt.language.evidence import Evidence, EvidenceLike, as_evidence
+from irl_opt.language.judgement import Judgement
+from irl_opt.language.terms import Box
 from irl_opt.lp.registry import SolverLike
-from irl_opt.model.features import Features, as_features
+from irl_opt.model.features import as_features
 from irl_opt.model.mdp import MDP, as_mdp
-from irl_opt.numerics.arrays import Floats, largest
-from irl_opt.numerics.tolerances import ROUNDING, STRICT_MARGIN_TOL
-from irl_opt.problem import Problem
-from irl_opt.runtime.arguments import number
-from irl_opt.runtime.call import announce, as_call
+from irl_opt.numerics.arrays import Mask, largest
+from irl_opt.runtime.arguments import count, number
+from irl_opt.runtime.call import as_call
 from irl_opt.runtime.deadline import TimeLimit
 from irl_opt.runtime.progress import Progress
 from irl_opt.solving.attempt import summed
-from irl_opt.types import FeaturesLike, PolicyLike
+from irl_opt.types import FeaturesLike
 
-Choice: TypeAlias = Literal["auto", "center", "sparse"]
-FEW_FEATURES = 50
-"""Up to this many features that the user chose, "auto" is the centre."""
+QUICK_AUDIT = 100
+"""Up to this many weights, the search is quick enough to be made for an error's message alone."""
+NAMED = 8
+"""The decisions that an error names."""
 
 
 @as_call
 def recover(
     mdp: MDP,
-    policy: PolicyLike,
+    policy: EvidenceLike,
     *,
     features: FeaturesLike | None = None,
+    exceptions: int | Literal["auto"] = 0,
     choose: Choice = "auto",
     l1: float | Literal["auto"] = "auto",
     r_max: float | None = None,
@@ -62,10 +67,14 @@ def recover(
     ----------
     mdp : MDP
         The model in which the expert acts.
-    policy : PolicyLike
-        What the expert does in each state that is not terminal.
+    policy : PolicyLike, Log or list of episodes
+        What the expert does, in all states or in some. Where it was not seen, the expert is taken
+        to act optimally too. Several actions in one state must be equally good.
     features : FeaturesLike, optional
         The reward is their weighted sum. Without them there is one weight per state.
+    exceptions : int or "auto", optional
+        The most (state, action) pairs that may be set aside as wrong; "auto" is as many as it
+        takes. A search sets aside as few decisions as it can, so a frequent one is dearer.
     choose : {"auto", "center", "sparse"}, optional
         "center" is the mean of all the rewards that explain the policy, which predicts best where
         the features were chosen because they matter. "sparse" is Ng and Russell's LP. "auto" is
@@ -96,106 +105,128 @@ def recover(
     InputError
         If the policy or the features do not fit the MDP, or `l1` would give the zero reward.
     InfeasibleError
-        If no reward of this form prefers the policy, or the side constraints conflict.
+        If no reward of this form prefers the policy, or the side constraints conflict. Its
+        `exceptions` are a few decisions that stand in the way.
     SolverError
         If no answer passed the check in time.
     """
     start = time.perf_counter()
     given_l1 = None if isinstance(l1, str) and l1 == "auto" else number(l1, "l1", least=0)
     r_max = None if r_max is None else number(r_max, "r_max", above=0)
-    problem = Problem(as_mdp(mdp, "recover"), policy, features=features)
-    if problem.expert is None:
+    is_auto = isinstance(exceptions, str) and exceptions == "auto"
+    if not is_auto and isinstance(exceptions, bool | str):
+        raise InputError(f'exceptions must be a number of decisions or "auto", not {exceptions!r}')
+    most = np.inf if is_auto else count(exceptions, "exceptions", least=0)
+    if not isinstance(choose, str) or choose not in get_args(Choice):
+        raise InputError(f"choose must be 'auto', 'center' or 'sparse', not {choose!r}")
+    if choose == "center" and given_l1 is not None:
+        raise InputError("l1 shapes the sparse answer and not the centre, so leave out one of them")
+    mdp = as_mdp(mdp, "recover")
+    if policy is None:
         raise InputError("recover needs the expert's policy")
-    problem = problem.subject_to(Optimal(), subject_to)
-    wants_centre = _wants_centre(choose, given_l1, problem)
+    evidence, side = as_evidence(mdp, policy), as_constraints(subject_to)
+    mdp.criterion.require_future("explaining a policy by its margins")
+    explainer = Explainer(as_features(mdp, features), side, choose, given_l1, r_max, break_ties)
+    found, set_aside = _explained(explainer, evidence, most)
 
-    timings: list[dict[str, float]] = []
-    search = SparseSearch(
-        problem,
-        problem.feature_sizes,
-        given_l1,
-        r_max,
-        break_ties,
-        lambda a: timings.append(a.timings),
-    )
-    try:
-        sparse = search.run()
-    except InfeasibleError as error:
-        if error.conflict or (sizes := _sizes_for_rare_events(problem)) is None:
-            raise
-        search = replace(search, sizes=sizes)
-        sparse = search.run()
-    centre = _certified_centre(search, sparse) if wants_centre else None
-    answer = centre or sparse
-
-    total = {**summed(*timings), "total": time.perf_counter() - start}
-    fields: dict[str, Any] = vars(answer.solution) | {"timings": total}
+    total = {**summed(*explainer.timings), "total": time.perf_counter() - start}
+    fields: dict[str, Any] = vars(found.solution) | {"timings": total}
     return Recovery(
         **fields,
-        choose="center" if centre else "sparse",
-        l1=None if centre else answer.l1,
-        critical_l1=answer.critical_l1,
-        floor=answer.floor.value,
-        r_max=r_max or max(DEFAULT_R_MAX, round(largest(answer.solution.contributions), 9)),
-        consistent=problem,
+        choose="center" if found.l1 is None else "sparse",
+        l1=found.l1,
+        critical_l1=found.critical_l1,
+        floor=found.floor,
+        r_max=r_max or max(DEFAULT_R_MAX, round(largest(found.solution.contributions), 9)),
+        consistent=found.consistent,
+        counts=evidence.counts,
+        set_aside=set_aside,
         _given_r_max=r_max,
     )
 
 
-def _certified_centre(search: SparseSearch, sparse: Answer) -> Answer | None:
-    """The centre in place of the sparse answer, or None if the rewards are too thin to have one."""
-    announce("finding the centre")
-    problem, scale, floor = search.problem, sparse.scale, sparse.floor
-    if (found := sample(problem, search.r_max, 0)) is None:
-        return None
-    # The floor is there to break ties, so it must not move a centre that has none.
-    margins = problem.margins(found.centre) / floor.units
-    counted = True if floor.where is None else floor.where[problem.deviations]
-    least = margins.min(initial=np.inf, where=counted)
-    floor = replace(floor, value=min(floor.value, max(least / 2, STRICT_MARGIN_TOL * scale.size)))
-    box = Box(np.maximum(scale.size / search.sizes, np.abs(found.centre)))
-    nearest = problem.minimize(L1(found.centre, scale=search.sizes))
-    announce("checking the centre")
-    solution = nearest.subject_to(box, floor.constraints).solve(on_attempt=search.on_attempt)
-    return None if solution.certificate.trivial else replace(sparse, solution=solution, floor=floor)
+def _explained(explainer: Explainer, evidence: Evidence, most: float) -> tuple[Explanation, Mask]:
+    """The answer, and the S×A pairs that it sets aside."""
+    refusal = None
+    # The search for the sparse answer needs no start, and takes any number of weights.
+    is_direct = evidence.closed or not (
+        explainer.prefers_centre or has_few_features(explainer.features)
+    )
+    if is_direct and (not most or evidence.has_values):
+        try:
+            return explainer.explain(evidence), np.zeros(evidence.mdp.shape, bool)
+        except InfeasibleError as error:
+            refusal = error
+    if refusal is not None and evidence.closed and not most:
+        # The refusal is proved. The search only adds names to it, so it may fail.
+        found = None
+        if len(explainer.features.names) <= QUICK_AUDIT:
+            with suppress(InputError, InfeasibleError, SolverError):
+                found = _audit(explainer, evidence, most)
+    else:
+        found = _audit(explainer, evidence, most)
+
+    if found is None or (refusal is not None and evidence.closed and not found.unexplained.any()):
+        raise refusal or InfeasibleError(
+            "the search found no reward of this form that prefers any of these decisions; try "
+            "other features, such as ones that depend on the action, or looser side constraints"
+        )
+    if found.unexplained.sum() > most:
+        raise _unexplained(explainer, evidence, found, most, refusal)
+    set_aside, weights = found.unexplained, found.weights
+    while True:
+        answer = explainer.explain(evidence.without(set_aside), weights)
+        assert answer.consistent.expert is not None
+        judged = answer.solution.point.judgement(answer.consistent.expert)
+        # The answer is another reward than the search's, and may happen to explain more.
+        if not (explained := set_aside & (-judged.advantages <= judged.tolerances)).any():
+            return answer, set_aside
+        set_aside, weights = set_aside & ~explained, answer.solution.point.weights
 
 
-def _sizes_for_rare_events(problem: Problem) -> Floats | None:
-    """Sizes that keep ordinary features' weights so small that a rare event can outweigh them.
-
-    A careful action may cost 1 and avoid a crash that has the chance 1e-7. With weights of one
-    size, its margin is within the tolerance of a tie. None if no feature has so small an effect.
-    """
-    sizes = problem.feature_sizes
-    if len(sizes) > FEW_FEATURES:
-        return None
-    effects = np.array([largest(problem.margins(weights)) for weights in np.diag(1 / sizes)])
-    rare = (effects > ROUNDING) & (effects < FLOOR_SHARE)
-    if not rare.any() or effects.max() < FLOOR_SHARE:
-        return None
-    return np.where(rare, sizes, sizes * TINY_MARGIN / effects[rare].min())
+def _audit(explainer: Explainer, evidence: Evidence, most: float) -> Audit | None:
+    require_searchable(explainer.side)
+    rivals = Rivals(evidence, explainer.features, explainer.side)
+    if explainer.r_max is not None and not rivals.side.region().is_cone:
+        rivals.side = rivals.side.subject_to(Box(explainer.r_max / rivals.sizes))
+    return audit(evidence, rivals, most or np.inf)
 
 
-def _wants_centre(choose: Choice, l1: float | None, problem: Problem) -> bool:
-    if not isinstance(choose, str) or choose not in get_args(Choice):
-        raise InputError(f"choose must be 'auto', 'center' or 'sparse', not {choose!r}")
-    if choose == "center" and l1 is not None:
-        raise InputError("l1 shapes the sparse answer and not the centre, so leave out one of them")
-    if choose != "auto":
-        return choose == "center"
-    return l1 is None and has_few_features(problem.features) and problem.margins_fit
+def _unexplained(
+    explainer: Explainer,
+    evidence: Evidence,
+    found: Audit,
+    most: float,
+    refusal: InfeasibleError | None,
+) -> InfeasibleError:
+    """The error that names the decisions which stand in the way."""
+    reward = explainer.features.centred.reward(found.weights)
+    judged = Judgement(Comparisons(found.chain), reward)
+    table = exceptions_table(evidence.counts, found.unexplained, judged)
+    if refusal is not None and refusal.conflict:
+        cause = f"{refusal}\nSo no reward explains"
+    elif refusal is not None and evidence.closed:
+        cause = "no reward of this form prefers the expert's actions and explains"
+    else:
+        cause = "the search found no reward of this form that explains"
+    if most:
+        cause = f"with exceptions={most:.0f}, the search found no reward of this form that explains"
+    n, lines = len(table), "".join(f"\n  - {x}" for x in _in_words(table))
+    message = (
+        f"{cause} {'the other' if most else 'all the'} decisions. One explains all but "
+        f"{'this one' if n == 1 else f'these {n:,}'}, the shortest list that was found:{lines}\n"
+        f"Correct {'it' if n == 1 else 'them'}, set {'it' if n == 1 else 'them'} aside with "
+        f"exceptions={n}, or try other features. For a noisy expert, use fit"
+    )
+    return InfeasibleError(message, refusal.conflict if refusal else (), table)
 
 
-def has_few_features(features: Features) -> bool:
-    """Whether the user chose them, and they are few enough for each to be meant to matter."""
-    return len(features.names) <= FEW_FEATURES and not _one_for_each_state(features)
-
-
-def _one_for_each_state(features: Features) -> bool:
-    """Whether they are the states' own indicators, given or not."""
-    plain = as_features(features.mdp, None).matrix
-    if features.matrix.shape != plain.shape or features.matrix.nnz != plain.nnz:
-        return False
-    (rows, columns), (states, own) = features.matrix.nonzero(), plain.nonzero()
-    matched = len(set(columns)), len(set(zip(columns, own, strict=False)))
-    return np.array_equal(rows, states) and matched == (plain.shape[1],) * 2
+def _in_words(table: pd.DataFrame) -> list[str]:
+    lines = []
+    for *labels, seen, better, _ in table.head(NAMED).astype(object).itertuples(index=False):
+        pair = ", ".join(f"{part} {x!r}" for part, x in zip(table.columns, labels, strict=False))
+        times = f" ({seen:,.6g} times)" if seen > 1 else ""
+        lines.append(f"{pair}{times}, where {better!r} is better")
+    return lines + [f"and {len(table) - NAMED:,} more, in this error's .exceptions"] * (
+        len(table) > NAMED
+    )

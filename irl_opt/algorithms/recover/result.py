@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 
 from irl_opt.algorithms.inference.uncertainty import Inference
+from irl_opt.algorithms.recover.audit import exceptions_table
+from irl_opt.algorithms.recover.partial import ClosedRewards, SearchedRewards
 from irl_opt.algorithms.recover.uncertainty import ConsistentRewards
+from irl_opt.language.expert import Expert
 from irl_opt.lp.registry import SolverLike
-from irl_opt.numerics.arrays import Floats
+from irl_opt.model.policy import policy_of
+from irl_opt.numerics.arrays import Floats, Mask
+from irl_opt.numerics.scale import SCALE_GAP
 from irl_opt.problem import Problem
 from irl_opt.runtime.call import current_call
 from irl_opt.runtime.deadline import TimeLimit
@@ -32,13 +38,18 @@ class Recovery(Solution, Inference):
     l1 : float or None
         λ of the sparse answer, and None for the centre.
     critical_l1 : float
-        λ₀, from which the sparse answer is zero.
+        λ₀, from which the sparse answer is zero. NaN for a centre that a search found.
     floor : float
         The least margin that was required of every deviation that can have one.
     r_max : float
         As given. Otherwise it bounds nothing, and is 1 or the largest contribution if that is more.
     consistent : Problem
-        `Optimal()` and the side constraints alone: all the rewards that explain the policy.
+        `Optimal()` and the side constraints alone: all the rewards that explain the decisions,
+        apart from the exceptions. It can be solved only if those decisions are closed.
+    counts : numpy.ndarray
+        S×A: how often each action was seen, exceptions included. For a policy, its probabilities.
+    set_aside : numpy.ndarray
+        S×A: the mask of the `exceptions`.
     """
 
     choose: Literal["center", "sparse"]
@@ -47,20 +58,59 @@ class Recovery(Solution, Inference):
     floor: float
     r_max: float
     consistent: Problem
+    counts: Floats
+    set_aside: Mask
     _given_r_max: float | None
     _solver: SolverLike = field(default_factory=lambda: current_call().solver)
 
     @property
     def policy(self) -> Floats:
-        """S×A: the expert's policy."""
+        """S×A: the expert's policy, with the best actions where none was seen or it was set aside.
+
+        Where several are best, it takes all alike.
+        """
+        expert = self._expert
+        if expert.evidence.whole:
+            return np.array(expert.policy)
+        judged = self.point.judgement(expert)
+        # Far inside the check's tolerance, so that the mixture passes the check too.
+        best = judged.advantages >= -judged.tolerances / SCALE_GAP
+        counts = np.where(expert.evidence.unseen[:, None], best, expert.policy)
+        return policy_of(expert.mdp, counts)
+
+    @property
+    def observed(self) -> Mask:
+        """The states in which a decision was seen, whether or not it was set aside."""
+        return np.asarray(self.counts.any(axis=1))
+
+    @property
+    def exceptions(self) -> pd.DataFrame:
+        """The decisions that were set aside: the shortest list found, not the shortest possible.
+
+        The columns are `state`, `action`, `count`, the `better` action, and the `loss` against it
+        each time, in the reward's units. The largest total loss comes first.
+        """
+        judged = self.point.judgement(self._expert)
+        return exceptions_table(self.counts, self.set_aside, judged)
+
+    @property
+    def _expert(self) -> Expert:
         assert self.consistent.expert is not None
-        return np.array(self.consistent.expert.policy)
+        return self.consistent.expert
 
     @cached_property
     def uncertainty(self) -> ConsistentRewards:
         """The rewards that explain the policy, as `predict` and `improve` read them."""
-        return ConsistentRewards(
-            self._solver, self.consistent, self.point, self.features, self.policy, self._given_r_max
+        evidence = self._expert.evidence
+        kind = ClosedRewards if evidence.closed else SearchedRewards
+        return (ConsistentRewards if evidence.whole else kind)(
+            self._solver,
+            self.consistent,
+            self.point,
+            self.features,
+            self.policy,
+            self._given_r_max,
+            bool(self.set_aside.any()),
         )
 
     @property
@@ -101,7 +151,8 @@ class Recovery(Solution, Inference):
         Returns
         -------
         Ranges
-            `r_max` does not limit them, so an end may be infinite.
+            `r_max` does not limit them, so an end may be infinite. They are `exact` unless
+            there are exceptions, or the decisions lead to states that were not observed.
 
         Raises
         ------
@@ -109,4 +160,8 @@ class Recovery(Solution, Inference):
             If an end could not be verified in time.
         """
         with self.uncertainty.call(solver, time_limit, progress):
-            return self.uncertainty.at_scale.ranges(progress=progress)
+            found = self.uncertainty.ranges(self)
+        if not self.set_aside.any():
+            return found
+        note = "They take the exceptions to be the wrong decisions, which a search chose."
+        return replace(found, notes=(*found.notes, note), exact=False)

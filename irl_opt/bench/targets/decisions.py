@@ -15,7 +15,8 @@ import numpy as np
 from irl_opt.algorithms.decisions.improve import improve
 from irl_opt.algorithms.decisions.predict import predict
 from irl_opt.algorithms.decisions.prediction import Prediction
-from irl_opt.algorithms.recover.recover import Choice, recover
+from irl_opt.algorithms.recover.explain import Choice
+from irl_opt.algorithms.recover.recover import recover
 from irl_opt.algorithms.recover.result import Recovery
 from irl_opt.bench.targets.target import Target
 from irl_opt.bench.timing import alternately

@@ -70,11 +70,6 @@ def test_side_constraints():
         irl.recover(switch(), [1, 0], subject_to=Weight(0) >= Weight(1) + 1)
 
 
-def test_a_log_is_sent_to_fit():
-    with pytest.raises(irl.InputError, match="use fit"):
-        irl.recover(GRID.mdp, irl.sample_log(GRID.mdp, GRID.policy, episodes=3, steps=5))
-
-
 def test_taxi(data):
     mdp = irl.read_mdp(data / "taxi/transitions.csv", 0.9)
     policy = irl.read_policy(data / "taxi/policy.csv", mdp)

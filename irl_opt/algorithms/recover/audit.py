@@ -1,0 +1,251 @@
+"""A search for the reward that leaves the fewest observed decisions unexplained.
+
+The shortest such list is NP-hard to find, even for a whole policy. This is a local search:
+
+1. Plan under the weights, which makes each margin a row (see `rivals.py`).
+2. Within a trust region, solve an LP for the least total shortfall of the margins below a target.
+   Keep the step if the true shortfall fell, and otherwise shrink the region.
+3. Lower the target in stages. After the first, divide each shortfall by its last value, which
+   drives all but a few to zero (Candès, Wakin and Boyd, "Enhancing Sparsity by Reweighted ℓ1
+   Minimization", 2008). Those few are the exceptions.
+4. Try to explain each of the nearest exceptions at the cost of others, and keep a cheaper list.
+
+Each row has length 1, and margins are shares of their mean size. So the zero reward explains
+nothing, and neither does a feature that changes no decision.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from irl_opt.algorithms.recover.rivals import Rivals
+from irl_opt.errors import InputError, SolverError
+from irl_opt.language.evidence import Evidence
+from irl_opt.language.judgement import Judgement
+from irl_opt.language.terms import L1, MarginTerm
+from irl_opt.language.units import Units
+from irl_opt.language.variables import Weights
+from irl_opt.model.planning.chain import Chain
+from irl_opt.model.planning.recurrence import PayingCycleError
+from irl_opt.model.policy import policy_of
+from irl_opt.numerics.arrays import Floats, Mask
+from irl_opt.numerics.tolerances import INTERIOR_POINT_TOL, STRICT_MARGIN_TOL, TOLERANCE
+from irl_opt.runtime.call import announce
+
+TARGETS = (0.3, 0.03, 0.003, 0.0003, 0.0)
+"""The margin that each stage aims at."""
+STEPS = 12
+"""The most LPs in a stage."""
+PROGRESS = 0.02
+"""A stage ends when its LP promises to remove less than this share of the shortfall."""
+RADIUS = 0.5
+"""Of the trust region at the start of a stage, as a share of the largest contribution."""
+RETRIED = 4
+"""How many exceptions in a row are tried in vain before the search ends."""
+STARTS, CYCLES = 10, 50
+"""The most first guesses, and the most paying cycles that are ruled out to reach each."""
+
+
+@dataclass(frozen=True, eq=False)
+class Audit:
+    """A reward, and the observed decisions that are not optimal under it."""
+
+    weights: Floats
+    chain: Chain
+    """The optimal policy."""
+    unexplained: Mask
+    """S×A."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Guess:
+    """Weights with their optimal policy, and the rows under it."""
+
+    weights: Floats
+    chain: Chain
+    rows: Floats
+
+
+class _Shortfall(MarginTerm):
+    """Minus the sum over groups of how far the least margin is below zero."""
+
+    cap = 0.0
+
+
+def audit(evidence: Evidence, rivals: Rivals, most: float) -> Audit | None:
+    """The cheapest list that is found, or None if no reward seems to prefer anything.
+
+    A decision costs its count. A list of at most `most` pairs goes before any longer one.
+    """
+    if not len(rivals.pairs):
+        return None
+    counts = evidence.counts.flat[rivals.pairs]
+    search = _Search(evidence, rivals, counts, most)
+    found = search.run(counts)
+    if found is not None and found.unexplained.sum() > most and np.ptp(counts):
+        return search.run(np.ones(len(counts)))
+    return found
+
+
+class _Search:
+    """Remembers the best of all the guesses that it has planned for."""
+
+    def __init__(self, evidence: Evidence, rivals: Rivals, counts: Floats, most: float) -> None:
+        self._evidence, self._rivals, self._counts, self._most = evidence, rivals, counts, most
+        self._planner = Evidence(evidence.mdp, np.zeros(evidence.mdp.shape))
+        self._first_rows = np.flatnonzero(np.diff(rivals.owners, prepend=-1))
+        self._is_cone = rivals.side.region().is_cone
+        self._best: _Guess | None = None
+        self._rank = (np.inf, np.inf)
+
+    def run(self, costs: Floats) -> Audit | None:
+        """Search with this cost for each observed pair."""
+        if (guess := next(self._starts(costs), None)) is None:
+            return None
+        self._descend(guess, costs, TARGETS)
+        tried, failures = np.zeros(len(costs), bool), 0
+        while failures < RETRIED:
+            assert self._best is not None
+            best, losses = self._best, self._shortfalls(self._best, 0.0)
+            if not (candidates := (losses > INTERIOR_POINT_TOL) & ~tried).any():
+                break
+            announce("trying to shorten the list of exceptions")
+            tried[nearest := np.where(candidates, losses / costs, np.inf).argmin()] = True
+            self._descend(best, costs, TARGETS[-2:], insisted=int(nearest))
+            failures = failures + 1 if self._best is best else 0
+        assert self._best is not None
+        unexplained = np.zeros(self._evidence.mdp.shape, bool)
+        unexplained.flat[self._rivals.pairs] = self._unexplained(self._best)
+        return Audit(self._best.weights, self._best.chain, unexplained)
+
+    def _starts(self, costs: Floats) -> Iterator[_Guess]:
+        """The mean row, with all actions alike in the unseen states, and then single rows."""
+        rivals, mdp = self._rivals, self._evidence.mdp
+        try:
+            rows = rivals.rows(chain := Chain(mdp, policy_of(mdp, self._evidence.counts)))
+        except (InputError, SolverError):  # That policy has no values without discounting.
+            rows = rivals.rows(chain := self._planner.completed(-np.ones(mdp.n_states)))
+        lengths, shares = rivals.lengths(rows), costs[rivals.owners]
+        units = rows[lengths > 0] / lengths[lengths > 0, None] / rivals.sizes
+        shares, size = shares[lengths > 0], Units(rivals.side).natural[-1]
+        for direction in [shares @ units, *units[np.argsort(-shares, kind="stable")[:STARTS]]]:
+            if (length := np.abs(direction).max()) <= TOLERANCE:
+                continue
+            wanted = direction * size / length / rivals.sizes
+            for _ in range(CYCLES):
+                side, weights = rivals.side, wanted
+                if side.constraints:
+                    nearest = side.minimize(L1(wanted, scale=rivals.sizes)).solve()
+                    weights = nearest.weights.to_numpy()
+                if guess := self._guess(weights, chain):
+                    yield guess
+                if rivals.side is side:
+                    break
+
+    def _descend(
+        self, guess: _Guess, costs: Floats, targets: tuple[float, ...], insisted: int | None = None
+    ) -> None:
+        """Go through some stages. The `insisted` pair counts as much as all others together."""
+        for target in targets:
+            radius = RADIUS
+            for _ in range(STEPS):
+                if not self._rank[1]:
+                    return
+                announce("searching for a reward that explains the decisions")
+                prices = costs / costs.mean()
+                if target != TARGETS[0]:
+                    softness = max(2 * target, STRICT_MARGIN_TOL)
+                    prices = prices * softness / (self._shortfalls(guess, target) + softness)
+                if insisted is not None:
+                    prices[insisted] = prices.sum()
+                if (weights := self._step(guess, prices, target, radius)) is None:
+                    break
+                moved = self._rivals.size(weights - guess.weights) / self._rivals.size(
+                    guess.weights
+                )
+                trial, before = self._guess(weights, guess.chain), self._shortfalls(guess, target)
+                if trial and prices @ self._shortfalls(trial, target, guess) < prices @ before:
+                    guess, radius = trial, min(max(radius, 2 * moved), RADIUS)
+                else:
+                    radius = moved / 3
+
+    def _step(self, guess: _Guess, prices: Floats, target: float, radius: float) -> Floats | None:
+        """The weights with the least linearised shortfall nearby, or None if they gain little.
+
+        The shortfall is a ratio to the mean margin, so this is a step of Dinkelbach's method.
+        """
+        rivals, weights = self._rivals, guess.weights
+        if (total := prices @ self._shortfalls(guess, target)) <= 0:
+            return None
+        rows, mean = self._normalised(guess, guess)
+        rows = rows - np.outer(self._targets(guess, target), mean)
+        radius *= rivals.size(weights)
+        # A margin that stays above its target in all of the region needs no row.
+        near = rows @ weights < radius * np.abs(rows / rivals.sizes).sum(axis=1)
+        owners = rivals.owners[near]
+        source = rivals.source(rows[near] * prices[owners, None], owners)
+        objective = _Shortfall(on=source) + total * mean @ Weights()
+        found = rivals.within(weights, radius).maximize(objective).solve()
+        promising = found.objective > PROGRESS * total * (mean @ weights)
+        return found.weights.to_numpy() if promising else None
+
+    def _guess(self, weights: Floats, near: Chain) -> _Guess | None:
+        """Plan for these weights. None if a cycle pays, or if they prefer nothing."""
+        rivals = self._rivals
+        if self._is_cone:
+            weights = weights / (rivals.size(weights) or 1.0)
+        try:
+            chain = self._planner.completed(rivals.features.centred.reward(weights), near)
+        except PayingCycleError as error:
+            rivals.rule_out(error, near)
+            return None
+        guess = _Guess(weights, chain, rivals.rows(chain))
+        margins = self._normalised(guess, guess)[0] @ weights
+        if np.abs(margins).max() <= STRICT_MARGIN_TOL * rivals.size(weights):
+            return None
+        unexplained = self._unexplained(guess)
+        rank = max(float(unexplained.sum()) - self._most, 0.0), float(self._counts @ unexplained)
+        # A reward must prefer an action that it explains, and not merely leave it tied.
+        prefers = (margins > STRICT_MARGIN_TOL * rivals.size(weights)) & ~unexplained[rivals.owners]
+        if self._best is None or (rank < self._rank and prefers.any()):
+            self._best, self._rank = guess, rank
+        return guess
+
+    def _normalised(self, guess: _Guess, like: _Guess) -> tuple[Floats, Floats]:
+        """The rows over their lengths in `like`, and the row of the margins' mean size."""
+        lengths = self._rivals.lengths(like.rows)
+        rows = guess.rows / np.where(lengths > 0, lengths, lengths.max() or 1.0)[:, None]
+        return rows, np.sign(rows @ guess.weights) @ rows / max(np.count_nonzero(lengths), 1)
+
+    def _targets(self, guess: _Guess, target: float) -> Floats:
+        """For each row the target, or 0 if it can at best be a tie."""
+        return np.asarray(target * (guess.rows.any(axis=1) & ~self._rivals.contested))
+
+    def _shortfalls(self, guess: _Guess, target: float, like: _Guess | None = None) -> Floats:
+        """For each observed pair, how far its least margin is below the target."""
+        rows, mean = self._normalised(guess, like or guess)
+        below = self._targets(like or guess, target) - rows @ guess.weights / (mean @ guess.weights)
+        return np.asarray(np.maximum.reduceat(below, self._first_rows).clip(0))
+
+    def _unexplained(self, guess: _Guess) -> Mask:
+        return self._shortfalls(guess, 0.0) > INTERIOR_POINT_TOL
+
+
+def exceptions_table(counts: Floats, pairs: Mask, judged: Judgement) -> pd.DataFrame:
+    """These S×A pairs, with what each loses against an optimal policy. The dearest come first."""
+    chain, at = judged.comparisons.chain, np.flatnonzero(pairs)
+    mdp, losses = chain.mdp, -judged.advantages.flat[at]
+    order = np.argsort(-losses * counts.flat[at], kind="stable")
+    at, states = at[order], at[order] // mdp.n_actions
+    names, better = mdp.action_names(states * mdp.n_actions + chain.policy[states].argmax(axis=1))
+    seen = counts.flat[at]
+    columns = {
+        "count": seen.astype(int) if (seen % 1 == 0).all() else seen,
+        "better": names.pandas[better],
+        "loss": losses[order],
+    }
+    return pd.concat([mdp.pair_frame(at), pd.DataFrame(columns)], axis=1)
