@@ -8,7 +8,6 @@ The shortest such list is NP-hard to find, even for a whole policy. This is a lo
 3. Lower the target in stages. After the first, divide each shortfall by its last value, which
    drives all but a few to zero (Candès, Wakin and Boyd, "Enhancing Sparsity by Reweighted ℓ1
    Minimization", 2008). Those few are the exceptions.
-4. Try to explain each of the nearest exceptions at the cost of others, and keep a cheaper list.
 
 Each row has length 1, and margins are shares of their mean size. So the zero reward explains
 nothing, and neither does a feature that changes no decision.
@@ -44,8 +43,6 @@ PROGRESS = 0.02
 """A stage ends when its LP promises to remove less than this share of the shortfall."""
 RADIUS = 0.5
 """Of the trust region at the start of a stage, as a share of the largest contribution."""
-RETRIED = 4
-"""How many exceptions in a row are tried in vain before the search ends."""
 STARTS, CYCLES = 10, 50
 """The most first guesses, and the most paying cycles that are ruled out to reach each."""
 
@@ -106,17 +103,7 @@ class _Search:
         """Search with this cost for each observed pair."""
         if (guess := next(self._starts(costs), None)) is None:
             return None
-        self._descend(guess, costs, TARGETS)
-        tried, failures = np.zeros(len(costs), bool), 0
-        while failures < RETRIED:
-            assert self._best is not None
-            best, losses = self._best, self._shortfalls(self._best, 0.0)
-            if not (candidates := (losses > INTERIOR_POINT_TOL) & ~tried).any():
-                break
-            announce("trying to shorten the list of exceptions")
-            tried[nearest := np.where(candidates, losses / costs, np.inf).argmin()] = True
-            self._descend(best, costs, TARGETS[-2:], insisted=int(nearest))
-            failures = failures + 1 if self._best is best else 0
+        self._descend(guess, costs)
         assert self._best is not None
         unexplained = np.zeros(self._evidence.mdp.shape, bool)
         unexplained.flat[self._rivals.pairs] = self._unexplained(self._best)
@@ -146,11 +133,9 @@ class _Search:
                 if rivals.side is side:
                     break
 
-    def _descend(
-        self, guess: _Guess, costs: Floats, targets: tuple[float, ...], insisted: int | None = None
-    ) -> None:
-        """Go through some stages. The `insisted` pair counts as much as all others together."""
-        for target in targets:
+    def _descend(self, guess: _Guess, costs: Floats) -> None:
+        """Go through the stages, until all is explained."""
+        for target in TARGETS:
             radius = RADIUS
             for _ in range(STEPS):
                 if not self._rank[1]:
@@ -160,8 +145,6 @@ class _Search:
                 if target != TARGETS[0]:
                     softness = max(2 * target, STRICT_MARGIN_TOL)
                     prices = prices * softness / (self._shortfalls(guess, target) + softness)
-                if insisted is not None:
-                    prices[insisted] = prices.sum()
                 if (weights := self._step(guess, prices, target, radius)) is None:
                     break
                 moved = self._rivals.size(weights - guess.weights) / self._rivals.size(
@@ -184,8 +167,7 @@ class _Search:
         rows, mean = self._normalised(guess, guess)
         rows = rows - np.outer(self._targets(guess, target), mean)
         radius *= rivals.size(weights)
-        # A margin that stays above its target in all of the region needs no row.
-        near = rows @ weights < radius * np.abs(rows / rivals.sizes).sum(axis=1)
+        near = rivals.can_be_negative(rows, weights, radius)
         owners = rivals.owners[near]
         source = rivals.source(rows[near] * prices[owners, None], owners)
         objective = _Shortfall(on=source) + total * mean @ Weights()

@@ -9,7 +9,6 @@ method of cutting planes. Otherwise it is a local search, which may miss a part 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -40,18 +39,12 @@ FAR = 1e4
 class Probe:
     """Weights that have been planned for."""
 
-    rivals: Rivals
     weights: Floats
     expert: Expert
     """With the best completion, unless a cycle pays."""
+    rows: Floats
+    """The margins under that completion, each of length 1."""
     explains: bool
-
-    @cached_property
-    def rows(self) -> Floats:
-        """The margins under that completion, each of length 1."""
-        rows = self.rivals.rows(self.expert.chain)
-        lengths = self.rivals.lengths(rows)
-        return np.asarray(rows[lengths > 0] / lengths[lengths > 0, None])
 
     @property
     def violated(self) -> Floats:
@@ -87,8 +80,19 @@ class Explorer:
             expert = expert.planned(reward)
         except PayingCycleError as error:
             rivals.rule_out(error, expert.chain)
-            return Probe(rivals, weights, expert, explains=False)
-        return Probe(rivals, weights, expert, Judgement(expert.comparisons, reward).optimal)
+            return Probe(weights, expert, self._rows(expert), explains=False)
+        rows = self._rows(expert)
+        least = (rows @ weights).min(initial=0.0) / (rivals.size(weights) or 1.0)
+        # The check is slow, so it decides only the close cases.
+        explains = least >= -ROUNDING or (
+            least >= -STRICT_MARGIN_TOL and Judgement(expert.comparisons, reward).optimal
+        )
+        return Probe(weights, expert, rows, explains)
+
+    def _rows(self, expert: Expert) -> Floats:
+        rows = self.rivals.rows(expert.chain)
+        lengths = self.rivals.lengths(rows)
+        return np.asarray(rows[lengths > 0] / lengths[lengths > 0, None])
 
     def polyhedron(self, rows: Floats) -> Problem:
         """The weights that meet these rows and the side constraints."""
@@ -129,8 +133,10 @@ class Explorer:
         for _ in range(STEPS):
             # A slight cost of moving keeps still the weights that do not matter.
             moving = STRICT_MARGIN_TOL * L1(best.weights, scale=rivals.sizes)
-            rows = Optimal(on=rivals.source(np.vstack([best.rows, *cuts])))
-            problem = rivals.within(best.weights, radius).subject_to(rows, scale)
+            rows = np.vstack([best.rows, *cuts])
+            rows = rows[rivals.can_be_negative(rows, best.weights, radius)]
+            problem = rivals.within(best.weights, radius)
+            problem = problem.subject_to(scale, rows @ Weights() >= 0 if len(rows) else None)
             try:
                 weights = problem.maximize(direction @ Weights() - moving).solve().point.weights
             except InfeasibleError:
@@ -141,7 +147,7 @@ class Explorer:
             if trial.explains:
                 if step > FAR * size:
                     return trial, True
-                best, cuts, radius = trial, [], max(radius, 8 * step)
+                best, cuts, radius = trial, [], max(radius, (2 if cuts else 8) * step)
                 continue
             # A row that excludes the best reward is not valid there, so the step was too long.
             holds = trial.violated @ best.weights >= -TOLERANCE * size

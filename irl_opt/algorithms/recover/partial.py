@@ -65,7 +65,7 @@ class SearchedRewards(ClosedRewards):
         for sign, end in 2 * list(zip((-1.0, 1.0), ENDS, strict=True)):
             for i, name in enumerate(names):
                 best = max(known, key=lambda probe: sign * probe.weights[i])
-                if (i, end) in witnesses and not _goes_past(best, witnesses[i, end], i, sign):
+                if (i, end) in witnesses and not self._goes_past(best, witnesses[i, end], i, sign):
                     continue
                 announce(f"the {end} end of {name}", len(witnesses), 2 * len(names))
                 try:
@@ -77,6 +77,10 @@ class SearchedRewards(ClosedRewards):
                     raise unfinished(error, Ranges(names, witnesses, (), exact=False)) from None
                 known.append(best)
         return Ranges(names, witnesses, (SEARCHED,), exact=False)
+
+    def _goes_past(self, probe: Probe, end: Solution | None, i: int, sign: float) -> bool:
+        allowance = TOLERANCE * self._contributions.max() / self.problem.feature_sizes[i]
+        return end is not None and bool(sign * (probe.weights[i] - end.objective) > allowance)
 
     def _witness(self, answer: Solution, found: Probe, i: int, sign: float) -> Solution:
         objective = Weight(self.features.names[i])
@@ -124,8 +128,3 @@ class SearchedRewards(ClosedRewards):
         else:
             rows = rows + np.outer(2 * (-margins).clip(0) / (mean @ worst.weights), mean)
         return self._around(explorer, [*known, worst], rows)
-
-
-def _goes_past(probe: Probe, end: Solution | None, i: int, sign: float) -> bool:
-    allowance = TOLERANCE * probe.rivals.size(probe.weights) / probe.rivals.sizes[i]
-    return end is not None and bool(sign * (probe.weights[i] - end.objective) > allowance)

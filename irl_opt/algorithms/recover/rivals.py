@@ -22,7 +22,7 @@ from irl_opt.language.variables import Weights
 from irl_opt.model.features import Features
 from irl_opt.model.planning.chain import Chain
 from irl_opt.model.planning.recurrence import PayingCycleError
-from irl_opt.numerics.arrays import Floats, Ints, csr, largest, selector
+from irl_opt.numerics.arrays import Floats, Ints, Mask, csr, largest, selector
 from irl_opt.numerics.tolerances import ROUNDING
 from irl_opt.problem import Problem
 from irl_opt.runtime.call import current_call
@@ -77,6 +77,10 @@ class Rivals:
             raise SolverError("the time limit was reached while searching the rewards")
         reach = radius / self.sizes
         return self.side.subject_to(Weights() >= weights - reach, Weights() <= weights + reach)
+
+    def can_be_negative(self, rows: Floats, weights: Floats, radius: float) -> Mask:
+        """The rows that matter within that trust region."""
+        return np.asarray(rows @ weights < radius * np.abs(rows / self.sizes).sum(axis=1))
 
     def rule_out(self, error: PayingCycleError, chain: Chain) -> None:
         """Require from now on that this cycle pays no more than the chain's policy."""

@@ -49,13 +49,13 @@ class Case:
     reward: Floats
 
     @classmethod
-    def of(cls, n_features: int, seed: int, moved: float) -> Case:
+    def of(cls, n_features: int, seed: int, moved: float, n_states: int = STATES) -> Case:
         """Every weight is between 0.5 and 1 in size. `moved` is a share of the transition mass."""
         rng = np.random.default_rng([n_features, seed])
-        today, other = (garnet(STATES, seed=int(s)).mdp for s in rng.integers(2**31, size=2))
+        today, other = (garnet(n_states, seed=int(s)).mdp for s in rng.integers(2**31, size=2))
         pairs = zip(today.transitions, other.transitions, strict=True)
         changed = MDP([(1 - moved) * old + moved * new for old, new in pairs], today.discount)
-        features = rng.random((STATES, n_features))
+        features = rng.random((n_states, n_features))
         weights = rng.uniform(0.5, 1, n_features) * rng.choice([-1, 1], n_features)
         return cls(today, changed, features, features @ weights)
 

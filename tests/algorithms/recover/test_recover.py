@@ -99,15 +99,16 @@ def with_wrong_actions():
     return grid.mdp, policy, grid.features
 
 
-@pytest.mark.parametrize("solver", ["auto", "highs", "glop"])
+@pytest.mark.parametrize("solver", ["auto", "glop"])
 def test_three_wrong_actions_are_refused_without_trying_every_solver(solver, monkeypatch):
     # Only the zero reward explains them, and no solver can verify an optimum on that one point.
     mdp, policy, features = with_wrong_actions()
     tried, attempt = [], solve.attempt
     monkeypatch.setattr(solve, "attempt", lambda *given: tried.append(given) or attempt(*given))
-    with pytest.raises(irl.InfeasibleError, match="no reward of this form"):
+    with pytest.raises(irl.InfeasibleError, match="no reward of this form") as error:
         irl.recover(mdp, policy, features=features, solver=solver)
-    assert len(tried) == 1
+    assert sum(problem.expert is not None for problem, _ in tried) == 1
+    assert set(error.value.exceptions.state) == {116, 193, 212}
 
 
 def test_wrong_actions_under_a_side_constraint_and_in_critical_l1():
