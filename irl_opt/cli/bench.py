@@ -12,6 +12,7 @@ from irl_opt.bench.suite import DEFAULT_SOLVERS, DEFAULT_TIME_LIMIT, benchmark
 from irl_opt.bench.targets import (
     apprenticeship,
     contexts,
+    control,
     decision_speed,
     decisions,
     finite,
@@ -36,6 +37,8 @@ TOPICS: dict[str, Callable[[bool], list[Target]]] = {
     **large.TOPICS,
     "simulation": simulation.targets,
     "apprenticeship": apprenticeship.targets,
+    "apprentice-inventory": apprenticeship.inventory_targets,
+    "control": control.targets,
     "logs": logs.targets,
     "contexts": contexts.targets,
     "functions": functions.targets,

@@ -40,7 +40,7 @@ def behaviour_verdict(behaviour: Behaviour) -> Verdict:
         ),
     }
     if behaviour.cause is not None:
-        found = ", and ".join(findings[name] for name in behaviour.differs)
+        found = "; ".join(findings[name] for name in behaviour.differs)
         cause = CAUSES[behaviour.cause]
         text = f"The policy does not behave like the expert: {found}. The likely cause is {cause}."
         return Verdict(text, False)
@@ -50,19 +50,19 @@ def behaviour_verdict(behaviour: Behaviour) -> Verdict:
             "or these features, so the runs show nothing."
         )
     shown = findings.values() if expert["ended"] or learned["ended"] else [findings["distance"]]
-    return Verdict(f"The policy behaves like the expert: {', and '.join(shown)}.", True)
+    return Verdict(f"The policy behaves like the expert: {'; '.join(shown)}.", True)
 
 
 def behaviour_sections(behaviour: Behaviour) -> list[Section]:
     names = ["share of episodes that end", "mean length", "distance of the features collected"]
     table = behaviour.table.round(3).set_axis(names).rename_axis("measure").reset_index()
-    features, text = behaviour.features, "Discounted totals for each episode."
+    features, text = behaviour.features, "Feature expectations."
     if len(features) > SHOWN:
         text += f" The {SHOWN} of {len(features):,} in which the policy differs most."
         differences = (features["learned"] - features["expert"]).abs().to_numpy() / behaviour.sizes
         features = features.iloc[(-differences).argsort(kind="stable")[:SHOWN]]
     return [
-        Section("Behaviour", f"Fresh runs of at most {behaviour.steps:,} steps.", table=table),
+        Section("Behaviour", f"In fresh runs of at most {behaviour.steps:,} steps.", table=table),
         Section("Features collected", text, table=_with_names(features)),
     ]
 

@@ -14,11 +14,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from irl_opt.errors import InputError
+from irl_opt.errors import InputError, SolverError
 from irl_opt.model.mdp import MDP
 from irl_opt.model.planning.plan import relative_q_values
 from irl_opt.numerics.arrays import Floats, Ints, Sparse, csr, selector
 from irl_opt.runtime.arguments import generator
+from irl_opt.runtime.call import current_call
 from irl_opt.simulation.bases import as_box
 from irl_opt.simulation.checked import CheckedSimulator, as_checked
 from irl_opt.simulation.classic_control import GymnasiumSimulator
@@ -155,6 +156,8 @@ class GridPlanner:
         draws = 1 if all(map(np.array_equal, once, again)) else DRAWS
         total, size = csr((2 * n, 2 * n)), BATCH // draws
         for first in range(0, n, size):
+            if current_call().deadline.passed:
+                raise SolverError("the time limit passed while the planner's grid was sampled")
             owner = np.arange(first, min(first + size, n)).repeat(draws)
             # All points and actions meet the same random numbers. Their sampling errors are then
             # alike, and do not decide between actions that are nearly as good.

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from irl_opt.algorithms.apprenticeship.finite import FiniteApprenticeship
 from irl_opt.algorithms.apprenticeship.goal import Goal
 from irl_opt.algorithms.apprenticeship.result import Apprentice
@@ -11,13 +13,15 @@ from irl_opt.algorithms.sampled.trial import Planner, as_planner
 from irl_opt.errors import InputError
 from irl_opt.language.constraint import ConstraintsLike, as_constraints
 from irl_opt.lp.registry import SolverLike, find_solver
-from irl_opt.model.logs.behaviour import BehaviourLike
+from irl_opt.model.logs.behaviour import BehaviourLike, as_behaviour
+from irl_opt.model.logs.episodes import Episodes
 from irl_opt.model.mdp import MDP, as_mdp
+from irl_opt.model.planning.chain import Chain
 from irl_opt.runtime.arguments import count, number
 from irl_opt.runtime.call import as_call, current_call, is_auto
 from irl_opt.runtime.deadline import TimeLimit
 from irl_opt.runtime.progress import Progress
-from irl_opt.simulation.checked import as_checked
+from irl_opt.simulation.checked import CheckedSimulator, as_checked
 from irl_opt.simulation.episodes import as_episodes
 from irl_opt.simulation.features import Basis
 from irl_opt.simulation.simulator import Policy, SimulatorFeaturesLike, SimulatorLike
@@ -127,7 +131,7 @@ def apprentice(
         world = as_checked(mdp)
         trial = SimulatedTrial(
             world,
-            expert if callable(expert) else as_episodes(world, expert),
+            _simulated_expert(world, expert),
             Basis(world, features),
             world.discount(discount),
             planner=as_planner(planner),
@@ -152,3 +156,10 @@ def apprentice(
     goal = Goal.of(mdp, expert, features, continue_episodes=continue_episodes)
     finite = FiniteApprenticeship(goal, epsilon, nonnegative, constraints)
     return finite.solve(method, max_rounds or FINITE_ROUNDS)
+
+
+def _simulated_expert(world: CheckedSimulator, expert: Any) -> Episodes | Policy:
+    """A policy or checked episodes. An MDP's simulator also takes that MDP's kinds of policy."""
+    if callable(expert) or (world.mdp and isinstance(as_behaviour(world.mdp, expert), Chain)):
+        return world.policy(expert)
+    return as_episodes(world, expert)

@@ -60,7 +60,9 @@ class FiniteApprenticeship:
             if self._nearest_matches():
                 return self._nearest()
             if faster := self._faster_loop():
-                return self._loop(faster, max_rounds, imitating=True)
+                # At a discount of 1, a policy that laps a cycle very often can defeat the mixture.
+                with suppress(SolverError):
+                    return self._loop(faster, max_rounds, imitating=True)
         return self._solve_program()
 
     @property

@@ -11,10 +11,11 @@ from contextlib import suppress
 import numpy as np
 from scipy.optimize import nnls
 
+from irl_opt.errors import SolverError
 from irl_opt.language.expressions import Bound
 from irl_opt.language.variables import Variable
 from irl_opt.numerics.arrays import Floats, largest
-from irl_opt.numerics.tolerances import FEASIBILITY_TOL, SUM_ROUNDING
+from irl_opt.numerics.tolerances import FEASIBILITY_TOL, SUM_ROUNDING, TOLERANCE
 from irl_opt.problem import Problem
 from irl_opt.solving.solution import Solution
 
@@ -86,20 +87,22 @@ class LeastSumMixture(Mixture):
         return self._direction
 
     def add(self, point: Floats) -> bool:
-        """Mix in one more point, and say whether it was one that the direction asked for."""
-        wanted = bool(self._direction @ point > (self.points @ self._direction).max())
+        """Mix in one more point. If rounding keeps that from helping, raise `SolverError`."""
+        if self._direction @ point <= (self.points @ self._direction).max():
+            raise SolverError("planning found no policy that the mixture lacks")
         points = np.vstack([self.points, point])
         shares, miss = Variable("shares", len(points)), Variable("difference", len(point) - 1)
         offset = points[:, :-1].T @ shares
         sides = [-miss <= offset, -miss <= -offset]
         problem = Problem().minimize(miss.sum() + points[:, -1] @ shares)
         solution = problem.subject_to(sides, shares >= 0, shares.sum() == 1).solve()
-        self.points, self.solver = points, solution.solver
-        self._direction = np.append(net_prices(solution, sides), -1.0)
-        self.shares = solution.value(shares).clip(0)
-        self.shares /= self.shares.sum()
-        self.offset = self.shares @ points
-        return wanted
+        found = solution.value(shares).clip(0)
+        found /= found.sum()
+        if np.abs(found @ points).sum() > self.distance + TOLERANCE * largest(self.points[0]):
+            raise SolverError("a policy's share of the mixture is too small to compute")
+        self.points, self.shares, self.offset = points, found, found @ points
+        self._direction, self.solver = np.append(net_prices(solution, sides), -1.0), solution.solver
+        return True
 
 
 def net_prices(solution: Solution, sides: list[Bound]) -> Floats:

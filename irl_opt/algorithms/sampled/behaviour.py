@@ -138,6 +138,6 @@ def _cause(trial: Trial, policy: Any, planner_fell_short: bool, limit: Cause | N
     if limit:
         return limit
     noise = trial.distance(expert.features - expert.mu).max()
-    too_few = noise > FEATURES_TOL * trial.distance(random.mu - expert.mu)
+    too_few = trial.episodes == 1 or noise > FEATURES_TOL * trial.distance(random.mu - expert.mu)
     # An exact planner falls short only of episodes that were luckier than any policy is.
     return "demonstrations" if trial.episodes and (too_few or planner_fell_short) else "features"

@@ -227,9 +227,10 @@ def test_max_margin_is_the_same_whatever_solver_is_named(solver):
 def test_the_limits_stop_a_loop():
     grid = irl.examples.gridworld()
     for limit, reason in (({"max_rounds": 2}, "max_rounds = 2"), ({"time_limit": 1e-9}, "time")):
-        result = irl.apprentice(grid.mdp, grid.policy, method="projection", **limit)
-        assert reason in result.stop_reason
-        assert len(result.history) <= 3
+        for expert in grid.policy, irl.sample_log(grid.mdp, grid.policy, episodes=3, steps=50):
+            result = irl.apprentice(grid.mdp, expert, method="projection", **limit)
+            assert reason in result.stop_reason
+            assert len(result.history) <= 3
 
 
 def test_the_bounds():

@@ -74,6 +74,16 @@ def test_planning_reaches_the_optimum_of_the_whole_program(discount, seed):
     assert ours.item() == pytest.approx(theirs.item(), abs=0.02)
 
 
+def test_where_mixing_fails_the_whole_program_answers(monkeypatch):
+    # Each plan repeats the first policy, as rounding can make it at a discount of 1.
+    monkeypatch.setattr(
+        "irl_opt.algorithms.apprenticeship.rounds._plan", lambda *given: (given[-1][1], 0.0)
+    )
+    result = irl.apprentice(switch(0.5, start=0), [[0, 1] + [0] * 40], features={"f": [0, 1]})
+    assert result.converged
+    assert result.history["round"].tolist() == [1]
+
+
 @pytest.mark.parametrize("options", [{}, {"method": "lp"}, {"solver": "glop"}])
 def test_a_random_expert_is_copied_where_the_features_say_nothing(options):
     expert = np.array([[0.3, 0.7], [0.9, 0.1]])

@@ -240,6 +240,27 @@ def test_an_apprentices_bad_options_are_named(options, message):
         irl.apprentice(Line(), rightwards, **LINE | options)
 
 
+def test_an_mdps_simulator_takes_a_table_as_the_expert_and_a_planner():
+    grid = irl.examples.gridworld()
+
+    def planner(reward):
+        return irl.plan(grid.mdp, reward(np.arange(25))).policy
+
+    simulator = irl.MDPSimulator(grid.mdp)
+    result = irl.apprentice(simulator, grid.policy, planner=planner, max_rounds=3, rollouts=200)
+    assert result.behaviour.like_expert
+    assert result.policy(0) == result.policy(["r0c0"])[0] == grid.policy[0]
+
+
+def test_a_time_limit_before_the_first_policy_leaves_the_reward_untested(monkeypatch):
+    def planner(reward):
+        monkeypatch.setattr("irl_opt.runtime.deadline.Deadline.passed", True)
+        return rightwards
+
+    result = on_a_line(irl.recover_from_simulator, Line(), planner=planner)
+    assert (result.policy, result.stop_reason) == (None, "it reached the time limit")
+
+
 def test_a_bare_environment_is_told_of_the_wrapper():
     with pytest.raises(irl.InputError, match="GymnasiumSimulator"):
         irl.apprentice(CAR.make(), CAR.expert, features=CAR.features, discount=0.99)
