@@ -26,8 +26,8 @@ _TOO_SHORT = "has too few cells, and spaces cannot show which is empty; separate
 _OPEN_QUOTE = 'leaves a quotation mark open; remove it, or write a cell of one such mark as """"'
 _ERRORS = ("#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!")
 _ROW_NAMES = (
-    "has one more cell in its rows than in its header, so the first may be R's row names; write it "
-    "with row.names = FALSE, or give the header a separator at its start, or at its end if not"
+    "has one more cell in each row than in its header. If the first is R's row names, write it "
+    "with row.names = FALSE; otherwise give the header and the rows the same number of cells"
 )
 
 
@@ -36,31 +36,32 @@ def text_columns(path: Path, text: str, schema: Schema) -> list[Column]:
     if schema.kind in _DEFINING:  # A space, which is tidied away later, marks what was quoted.
         text = re.sub(rf'"(?<!"")({MISSING.pattern})"(?!")', r'"\1 "', text)
     top = [f"{line}\n" for line in text.split("\n", SEARCHED)[:SEARCHED]]
+    # The csv module refuses a very long cell, such as a whole episode. Its row is no header.
+    short = [top[0], *(x if len(x) < csv.field_size_limit() else "\n" for x in top[1:])]
+    # Titles and labels hold spaces too, so those separate only where nothing else does.
+    marked = re.search(r"[,;\t|]", "".join(top))
+    marks = ",;\t|" if marked or any(schema.fit([x.strip('"\n')])[0] for x in short) else ", "
     rows = [
-        (next(csv.reader(top[above:], delimiter=mark, skipinitialspace=True)), mark, above)
-        for above, line in enumerate(top)
-        for mark in ",;\t| "
+        (next(csv.reader(short[above:], delimiter=mark, skipinitialspace=True)), mark, above)
+        for above, line in enumerate(short)
+        for mark in marks
         if mark == "," or mark in line
     ]
-    # Titles and labels hold spaces too, so those separate only where nothing else does.
-    marked = [row for row in rows if row[1] != " "]
-    if any(schema.fit(row[0])[0] for row in marked) or re.search(r"[,;\t|]", "".join(top)):
-        rows = marked
     header, separator, above = max(rows, key=lambda row: schema.fit(row[0]))
     header = [unguarded(tidy(title)) for title in header if title or separator != " "]
     roles = schema.columns(header, str(path))
     frame = _parse(path, text[sum(map(len, top[:above])) :], above, separator, len(header))
     line = _lines(path, text, above, separator, frame)[1:]
     *cells, spare = (column.to_numpy()[1:] for _, column in frame.items())
-    below = [row.strip(" \n") for row in top[above + 1 :] if row.strip()]
+    below = [row.strip(" \n") for row in short[above + 1 :] if row.strip()]
     if _has_row_names(below, separator, len(header)):
         if not (below[0].startswith('"') and (spare != "").any()):
             raise InputError(f"{path} {_ROW_NAMES}")
         cells = [*cells[1:], spare]
     elif (spare != "").any():
         raise InputError(f"{path}, line {line[np.argmax(spare != '')]} {_TOO_LONG}")
-    if separator == " " and (short := (cells[0] != "") & (cells[-1] == "")).any():
-        raise InputError(f"{path}, line {line[short.argmax()]} {_TOO_SHORT}")
+    if separator == " " and (cut := (cells[0] != "") & (cells[-1] == "")).any():
+        raise InputError(f"{path}, line {line[cut.argmax()]} {_TOO_SHORT}")
     # Text has no types. A model that gives such a cell rows of its own has it for a state's name.
     states = cells[roles["state"]] if schema.kind != "log" else ()
     columns, errors = [], [x for x in _ERRORS if "#" in text and x in text and x not in states]

@@ -37,6 +37,9 @@ def by_step(table: Table, declared: bool, ask: bool) -> Table:
         named = heading(column.title) in map(heading, SEQUENCES)
         return _lists(column, named or (declared and role in ("state", "action", LINK)))
 
+    action = table.columns.get("action")
+    if not declared and action is not None and not _lists(action.select(slice(1)), False):
+        return table
     if not (parts := [y for x in table.columns if x.startswith("state") and (y := lists_in(x))]):
         return table
     sizes = np.array([[len(x) for x in part] for part in parts]).max(axis=0)
@@ -60,7 +63,7 @@ def by_step(table: Table, declared: bool, ask: bool) -> Table:
         elif role not in ("step", "year"):  # One date is that of the whole episode.
             columns[role] = column.select(rows)
     if "episode" not in columns or len(table.columns["episode"].coded[1]) < len(sizes):
-        columns["episode"] = replace(columns["state"], title="episode", cells=rows)
+        columns["episode"] = replace(columns["state"], title="episode", cells=rows, separator=None)
     others = ((column, _lists(column, False)) for column in table.rest)
     rest = [_flat(x, lists, rows) for x, lists in others if lists and _fits(lists, sizes).all()]
     return replace(table, columns=columns, rest=rest)
@@ -82,13 +85,16 @@ def _holds_episodes(table: Table, sizes: Ints, ask: bool) -> bool:
     lists = {role: _lists(x, False) for role, x in columns.items()}
     if any(lists.get(role) for role in (*_ENDINGS, "step")):
         return True
-    if "action" in columns and not (lists["action"] and _fits(lists["action"], sizes).all()):
-        return bool(lists["action"] and np.ptp(sizes))
+    if actions := lists.get("action"):
+        if not _fits(actions, sizes).all():  # Episodes that do not fit are refused later.
+            return bool(np.ptp(sizes)) and "step" not in columns
+        if np.ptp(sizes):
+            return True
     if "episode" in columns:
         return len(columns["episode"].coded[1]) == len(sizes)
     if heading(columns["state"].title) in map(heading, SEQUENCES):
         return True
-    if np.ptp(sizes) or ("action" in columns and heading(columns["action"].title) == "acts"):
+    if np.ptp(sizes) or (actions and heading(columns["action"].title) == "acts"):
         return "step" not in columns
     if not ask or columns.keys() & {"step", "next_state", *_ENDINGS}:
         return False

@@ -185,6 +185,12 @@ def test_an_episode_in_each_row(tmp_path, columns, form):
     assert np.flatnonzero(log.terminated).tolist() == [2]
 
 
+def test_long_episodes_of_one_person_in_text(save):
+    steps = [10_000_000_000_000_000] * 8000
+    log = read_log(save(f'who,obs,acts\n1,"{steps}","{steps}"\n1,[0 1],[0]\n'), episode="who")
+    assert np.bincount(log.episode).tolist() == [8000, 2]
+
+
 def test_lists_may_be_vectors_or_episodes():
     frame = pd.DataFrame({"obs": [[0, 1], [1, 1], [1, 0]]})
     with pytest.raises(InputError, match="one state or a whole episode"):
