@@ -15,6 +15,7 @@ from irl_opt.bench.targets import (
     control,
     decision_speed,
     decisions,
+    demonstrations,
     finite,
     functions,
     large,
@@ -44,6 +45,8 @@ TOPICS: dict[str, Callable[[bool], list[Target]]] = {
     "functions": functions.targets,
     "decisions": decisions.targets,
     "decision-speed": decision_speed.targets,
+    "demonstrations": demonstrations.targets,
+    "demonstrations-speed": demonstrations.speed_targets,
     "proofs": proofs.targets,
 }
 

@@ -135,6 +135,12 @@ class LogTables(Tables):
     weight: options.WeightColumn = None
     every: options.Every = None
 
+    def check_no_log(self) -> None:
+        """Refuse the options that are about a log, where there is none."""
+        for name in ("episode", "step", "terminated", "truncated", "every", "weight"):
+            if getattr(self, name) is not None:
+                raise InputError(f"--{name} is about --log, which is missing")
+
     def log(self, path: Path) -> Log:
         length: float | str | None = self.every
         with suppress(ValueError):

@@ -18,7 +18,7 @@ from irl_opt.algorithms.recover.recover import recover
 from irl_opt.cli import options
 from irl_opt.cli.fit import Pool, Require, Unseen, parse_number, parse_pool, parse_requirement
 from irl_opt.cli.inputs import LogTables, Sources, parse_l1
-from irl_opt.cli.recover import Choose, parse_choice
+from irl_opt.cli.recover import Choose, Exceptions, parse_choice, parse_exceptions
 from irl_opt.errors import InputError
 from irl_opt.model.features import Features, as_features
 from irl_opt.model.logs.estimation import estimate_mdp
@@ -28,7 +28,7 @@ from irl_opt.numerics.arrays import csr
 
 @dataclass(frozen=True)
 class Scenario(Sources):
-    """Today's tables and what changes. A policy goes to `recover`, and a log to `fit`."""
+    """Today's tables and what changes. A log goes to `fit`, unless `exceptions` is given."""
 
     log: options.Log = None
     new_transitions: Annotated[
@@ -46,6 +46,7 @@ class Scenario(Sources):
         Option(help="A start state; may be repeated. By default all that are not terminal."),
     ] = None
     require: Require = None
+    exceptions: Exceptions = None
     choose: Choose = "auto"
     l1: Annotated[str, Option(help="The L1 weight, as in recover or fit.")] = "auto"
     r_max: options.OptionalRMax = None
@@ -77,8 +78,9 @@ class Scenario(Sources):
             "l1": parse_l1(self.l1),
             "subject_to": list(map(parse_requirement, self.require or ())),
         }
-        if self.log:
+        if self.log and self.exceptions is None:
             return fit(today.mdp, expert, seed=self.seed, **shared)
+        shared["exceptions"] = parse_exceptions(self.exceptions)
         choose = parse_choice(self.choose)
         return recover(today.mdp, expert, choose=choose, r_max=self.r_max, **shared)
 
@@ -89,9 +91,7 @@ class Scenario(Sources):
     def _from_policy(self, tables: LogTables) -> tuple[MDP, Any, Any]:
         if self.example is None and self.policy is None:
             raise InputError("give --policy or --log; or try --example maintenance")
-        for name in ("episode", "step", "terminated", "truncated", "every"):
-            if getattr(tables, name) is not None:
-                raise InputError(f"--{name} is about --log, which is missing")
+        tables.check_no_log()
         inputs = self.read(tables, self._start)
         return inputs.mdp, inputs.policy, inputs.features
 
@@ -99,8 +99,10 @@ class Scenario(Sources):
         assert self.log is not None
         if self.policy or self.example:
             raise InputError("give one of --log, --policy and --example")
-        if (self.choose, self.r_max) != ("auto", None):
-            raise InputError("--choose and --r-max are for --policy; a log is fitted")
+        if (self.choose, self.r_max) != ("auto", None) and self.exceptions is None:
+            raise InputError(
+                "--choose and --r-max are for --policy; without --exceptions a log is fitted"
+            )
         log, discount = tables.log(self.log), tables.discount(self.discount)
         if discount is None:
             raise InputError("missing --discount")

@@ -6,9 +6,13 @@ from typing import Annotated
 
 from typer import Exit, Option
 
+from irl_opt.algorithms.recover.exceptions import without_exceptions
 from irl_opt.cli import options
 from irl_opt.cli.destination import Destination
-from irl_opt.cli.inputs import Sources, Tables
+from irl_opt.cli.inputs import LogTables
+from irl_opt.cli.recover import Demonstrations, Exceptions, parse_exceptions
+from irl_opt.language.evidence import as_evidence
+from irl_opt.model.rewards import as_reward
 from irl_opt.reports.verification import verification_outputs
 from irl_opt.runtime.arguments import number
 from irl_opt.tables.rewards import read_reward
@@ -23,9 +27,11 @@ def verify_command(
     ],
     transitions: options.Transitions = None,
     policy: options.Policy = None,
+    log: options.Log = None,
+    exceptions: Exceptions = None,
     discount: options.Discount = None,
     example: options.ExampleName = None,
-    tables: Tables,
+    tables: LogTables,
     tolerance: Annotated[
         float | None,
         Option(help="The gain that still passes, in the reward's units. By default certify's."),
@@ -38,18 +44,23 @@ def verify_command(
 ) -> None:
     """Check in exact arithmetic that a policy is optimal under a reward. Exit 1 if it is not."""
     destination = Destination(report=report, json=json)
-    destination.check([transitions, policy, reward])
+    destination.check([transitions, policy, log, reward])
     if tolerance is not None:
         number(tolerance, "--tolerance", least=0)
-    inputs = Sources(transitions, policy, discount, example=example).read(tables)
+    inputs = Demonstrations(transitions, policy, discount, example=example, log=log).read_decisions(
+        tables
+    )
     values = read_reward(
         reward, inputs.mdp, **tables.names("state", "action", "next_state", "link")
     )
     tables.check_used()
-    found = certify(inputs.mdp, inputs.policy, values, exact=True)
+    evidence = as_evidence(inputs.mdp, inputs.policy)
+    most = parse_exceptions(exceptions)
+    kept, set_aside = without_exceptions(evidence, as_reward(inputs.mdp, values), most)
+    found = certify(inputs.mdp, kept, values, exact=True)
     if tolerance is not None:
         passes = (found.worst_advantage or 0.0) <= tolerance
         found = replace(found, policy_optimal=passes, tolerance=tolerance)
-    destination.deliver(verification_outputs(inputs.mdp, found, strict))
+    destination.deliver(verification_outputs(inputs.mdp, evidence.counts, set_aside, found, strict))
     if not (found.proved if strict else found.policy_optimal):
         raise Exit(1)

@@ -87,6 +87,11 @@ class Evidence:
         used = (self.counts > 0) | self.mdp.terminal[:, None]
         return features.sizes_given(used.ravel()) if features.per_action else features.sizes
 
+    @property
+    def blank(self) -> Evidence:
+        """No decisions in the same model, so that a completion is an optimal policy."""
+        return Evidence(self.mdp, np.zeros(self.mdp.shape))
+
     def without(self, pairs: Mask) -> Evidence:
         """The evidence that is left when these S×A pairs are set aside."""
         return replace(self, counts=self.counts * ~pairs) if pairs.any() else self

@@ -18,14 +18,22 @@ SHOWN = 10
 TRIVIAL = Verdict("The reward is trivial: it prefers no action to any other.")
 
 
-def verdicts(certificate: Certificate) -> list[Verdict]:
+def subject(certificate: Certificate, has_exceptions: bool) -> str:
+    """What a certificate is about, as the singular subject of a sentence."""
+    if has_exceptions:
+        return "the policy without its exceptions"
+    return "the policy" if certificate.observed is None else "the observed part of the policy"
+
+
+def verdicts(certificate: Certificate, has_exceptions: bool = False) -> list[Verdict]:
     """Put a certificate's findings into words."""
     found = []
     if certificate.policy_optimal is not None:
         verb = "is" if certificate.policy_optimal else "is not"
         text = (
-            f"The policy {verb} optimal under this reward (worst advantage "
-            f"{certificate.worst_advantage:.1e}, tolerance {certificate.tolerance:.1e})."
+            f"{subject(certificate, has_exceptions).capitalize()} {verb} optimal under this reward "
+            f"(worst advantage {certificate.worst_advantage:.1e}, "
+            f"tolerance {certificate.tolerance:.1e})."
         )
         found.append(Verdict(text, certificate.policy_optimal))
     found += cycle_verdicts(certificate)

@@ -24,7 +24,7 @@ def ranges_outputs(ranges: Ranges) -> Outputs:
     table = ranges.to_frame().reset_index()
     section = Section("Ranges", table=table, figures={"Ranges": lambda: _figure(ranges)})
     report = Report("What the constraints determine", [*map(Verdict, ranges.notes)], [section])
-    record = {"notes": ranges.notes, "ranges": table}
+    record = {"exact": ranges.exact, "notes": ranges.notes, "ranges": table}
     return Outputs("ranges", lambda: table, lambda: record, lambda: _figure(ranges), lambda: report)
 
 

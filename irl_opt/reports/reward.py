@@ -2,16 +2,21 @@
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Rectangle
 
 from irl_opt.language.scope import Point
 from irl_opt.model.mdp import MDP
 from irl_opt.model.planning.chain import Chain
-from irl_opt.numerics.arrays import Floats, Ints, largest
-from irl_opt.reports.figures import BLUE, draw_bars, new_figure
+from irl_opt.numerics.arrays import Floats, Ints, Mask, largest
+from irl_opt.reports.figures import BLUE, ORANGE, draw_bars, new_figure
 
 MOST_BARS = 15
 MOST_ARROWS = 1100
+INK, FAINT = "#1d2433", 0.3
+"""The arrows' colour, and the opacity of those that were planned and not observed."""
 
 
 def reward_figure(
@@ -20,17 +25,29 @@ def reward_figure(
     width: float = 5.6,
     limit: float | None = None,
     shown: Ints | None = None,
+    set_aside: Mask | None = None,
 ) -> Figure:
-    """Figures that stand side by side share `limit` for their scale, and the weights `shown`."""
+    """Figures that stand side by side share `limit` for their scale, and the weights `shown`.
+
+    On a grid, the S×A pairs that were `set_aside` are marked.
+    """
     features, expert = point.scope.features, point.scope.expert
-    if features and not features.per_action and features.mdp.coordinates is not None:
-        reward = point.reward(features)
-        if (cells := grid_cells(features.mdp.coordinates)) is not None:
+    marked = np.zeros(0, int) if set_aside is None else np.flatnonzero(set_aside)
+    if features and features.mdp.coordinates is not None:
+        reward, cells = point.reward(features), grid_cells(features.mdp.coordinates)
+        if cells is not None and (not features.per_action or len(marked)):
             aspect = np.clip((cells[1].max() + 1) / (cells[0].max() + 1), 0.35, 1.5)
             figure, (ax,) = new_figure(size=(width, 0.8 * width * aspect + 0.1))
-            draw_heat_map(ax, features.mdp, reward, expert.chain if expert else None, limit)
+            if expert is None:
+                draw_heat_map(ax, features.mdp, reward, None, limit)
+                return figure
+            chain, unseen = point.judgement(expert).comparisons.chain, expert.evidence.unseen
+            draw_heat_map(ax, features.mdp, chain.earned(reward), chain, limit, unseen)
+            _mark_exceptions(ax, features.mdp, cells, marked)
+            _explain_marks(figure, unseen.any() and len(unseen) <= MOST_ARROWS, len(marked) > 0)
             return figure
-        if len(reward) > MOST_BARS and np.ptp(features.mdp.coordinates[:, 1]) == 0:
+        is_line = np.ptp(features.mdp.coordinates[:, 1]) == 0
+        if is_line and reward.ndim == 1 and len(reward) > MOST_BARS:
             figure, (ax,) = new_figure(size=(width, 0.6 * width))
             x = features.mdp.coordinates[:, 0]
             ax.plot(np.sort(x), reward[x.argsort()], color=BLUE)
@@ -69,9 +86,17 @@ def largest_weights(contributions: Floats) -> Ints:
 
 
 def draw_heat_map(
-    ax: Axes, mdp: MDP, reward: Floats, chain: Chain | None = None, limit: float | None = None
+    ax: Axes,
+    mdp: MDP,
+    reward: Floats,
+    chain: Chain | None = None,
+    limit: float | None = None,
+    faint: Mask | bool = False,
 ) -> None:
-    """A state reward on a grid. Arrows point to where the chain's policy most likely leads."""
+    """A state reward on a grid. Arrows point to where the chain's policy most likely leads.
+
+    Those of the states `faint` are drawn lightly.
+    """
     assert mdp.coordinates is not None
     cells = grid_cells(mdp.coordinates)
     assert cells is not None
@@ -87,15 +112,49 @@ def draw_heat_map(
     ax.spines[:].set(visible=True, color="#c5cbd6")
     if chain is None or mdp.n_states > MOST_ARROWS:
         return
-    target = np.asarray(chain.matrix.argmax(axis=1)).ravel()
-    dx, dy = x[target] - x, y[target] - y
-    length = np.where(mdp.terminal, 0.0, np.hypot(dx, dy))
-    ink = np.where(np.abs(reward) > 0.6 * limit, "white", "#1d2433")
+    ink = to_rgba_array(np.where(np.abs(reward) > 0.6 * limit, "white", INK).tolist())
+    ink[:, 3] = np.where(faint, FAINT, 1.0)
+    targets = np.asarray(chain.matrix.argmax(axis=1)).ravel()
+    states = np.arange(mdp.n_states)
+    _draw_moves(ax, cells, states, np.where(mdp.terminal, states, targets), ink, 0.05)
+
+
+def _draw_moves(
+    ax: Axes, cells: tuple[Ints, Ints], states: Ints, targets: Ints, ink: Floats, width: float
+) -> None:
+    """An arrow from each state towards its target, or a dot where that is the state itself."""
+    x, y = (axis[states] for axis in cells)
+    dx, dy = cells[0][targets] - x, cells[1][targets] - y
+    length = np.hypot(dx, dy)
     moves = length > 0
-    ax.scatter(x[~moves], y[~moves], s=10, c=ink[~moves].tolist())
+    ax.scatter(x[~moves], y[~moves], s=200 * width, color=ink[~moves])
     if moves.any():
         arrows = x[moves], y[moves], dx[moves] / length[moves], dy[moves] / length[moves]
-        ax.quiver(*arrows, color=ink[moves].tolist(), pivot="mid", units="xy", scale=2, width=0.05)
+        ax.quiver(*arrows, color=ink[moves], pivot="mid", units="xy", scale=2, width=width)
+
+
+def _mark_exceptions(ax: Axes, mdp: MDP, cells: tuple[Ints, Ints], pairs: Ints) -> None:
+    """A frame around each one's cell, and an arrow for what the expert did."""
+    if not len(pairs):
+        return
+    states = pairs // mdp.n_actions
+    for x, y in zip(cells[0][states], cells[1][states], strict=True):
+        ax.add_patch(Rectangle((x - 0.5, y - 0.5), 1, 1, fill=False, color=ORANGE, linewidth=2))
+    targets = np.asarray(mdp.matrix[pairs].argmax(axis=1)).ravel()
+    _draw_moves(ax, cells, states, targets, to_rgba_array([ORANGE] * len(pairs)), 0.08)
+
+
+def _explain_marks(figure: Figure, planned: bool, exceptions: bool) -> None:
+    kinds = {"observed": (INK, 1.0), "planned": (INK, FAINT), "exception": (ORANGE, 1.0)}
+    handles = [
+        Line2D([], [], color=color, alpha=alpha, linewidth=2.5, label=label)
+        for (label, (color, alpha)), shown in zip(
+            kinds.items(), (planned, planned, exceptions), strict=True
+        )
+        if shown
+    ]
+    if handles:
+        figure.legend(handles=handles, loc="outside lower center", ncols=3, frameon=False)
 
 
 def grid_cells(coordinates: Floats) -> tuple[Ints, Ints] | None:

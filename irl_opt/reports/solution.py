@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +12,9 @@ import pandas as pd
 from irl_opt.algorithms.recover.explain import has_few_features
 from irl_opt.algorithms.recover.result import Recovery
 from irl_opt.errors import SolverError
+from irl_opt.numerics.arrays import Floats
 from irl_opt.reports.document import Report, Section, Verdict, some
+from irl_opt.reports.evidence import evidence_verdicts, exceptions_sections, observed_fact
 from irl_opt.reports.findings import (
     SHOWN,
     declaration,
@@ -29,6 +32,10 @@ from irl_opt.solving.solution import Solution
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+SHORTEST = "This is the shortest list that a search found, and a shorter one may exist."
+SEARCH_UP_TO = 200_000
+"""Weights² × states, up to which a summary waits for ranges that take a search."""
+
 
 @outputs_of.register
 def solution_outputs(solution: Solution) -> Outputs:
@@ -40,24 +47,50 @@ def solution_outputs(solution: Solution) -> Outputs:
     def figure() -> Figure:
         from irl_opt.reports.reward import reward_figure
 
-        return reward_figure(solution.point)
+        return reward_figure(solution.point, set_aside=getattr(solution, "set_aside", None))
 
     def report() -> Report:
+        exceptions = solution.exceptions if isinstance(solution, Recovery) else pd.DataFrame()
         sections = [
             _largest(solution) if ends() is None else _with_ends(solution, ends()),
+            *exceptions_sections(exceptions, SHORTEST),
             Section("Reward", figures={"The recovered reward": figure}, detail=True),
             Section("How it was found", facts=_facts(solution)),
             declaration(solution.problem),
         ]
-        found = [*verdicts(solution.certificate), *_choice(solution, ends())]
-        return Report("Recovered reward", found, sections)
+        certificate = solution.certificate
+        if _is_searched(solution):  # The duals speak of the last LP, and not of the search.
+            certificate = replace(certificate, gap=None)
+        found = verdicts(certificate, not exceptions.empty)
+        if (counts := _counts(solution)) is not None:
+            found += evidence_verdicts(solution.features.mdp, counts, exceptions)
+        return Report("Recovered reward", [*found, *_choice(solution, ends())], sections)
 
     return Outputs("solution", solution.to_frame, lambda: _record(solution, ends()), figure, report)
+
+
+def _counts(solution: Solution) -> Floats | None:
+    """S×A: all the decisions of the problem's own expert."""
+    if isinstance(solution, Recovery):
+        return solution.counts
+    expert = solution.point.scope.expert
+    return None if expert is None else expert.evidence.counts
+
+
+def _is_open(solution: Solution) -> bool:
+    return isinstance(solution, Recovery) and not solution.uncertainty.evidence.closed
+
+
+def _is_searched(solution: Solution) -> bool:
+    return _is_open(solution) or (isinstance(solution, Recovery) and solution.set_aside.any())
 
 
 def _ends(solution: Solution) -> pd.DataFrame | None:
     """How far each weight could lie, where `recover` had few features."""
     if not isinstance(solution, Recovery) or not has_few_features(solution.features):
+        return None
+    work = len(solution.weights) ** 2 * max(solution.features.mdp.n_states, 500)
+    if _is_open(solution) and work > SEARCH_UP_TO:
         return None
     try:
         return solution.ranges().to_frame()
@@ -76,12 +109,23 @@ def _with_ends(solution: Solution, ends: pd.DataFrame | None) -> Section:
         table[end] = ends[end].to_numpy()
     scale = "" if solution.held is None else f", with {solution.held} held to set the scale"
     text = f"Low and high are how far each could lie and still explain the policy{scale}."
+    if _is_searched(solution):
+        text += " They come from a search, so the true ranges may be wider."
     return Section("Weights", text, table=table)
 
 
 def _choice(solution: Solution, ends: pd.DataFrame | None) -> list[Verdict]:
     if not isinstance(solution, Recovery):
         return []
+    if _is_searched(solution):
+        kind = "sparse answer" if solution.choose == "sparse" else "centre"
+        text = (
+            f"This is the {kind} among the rewards that a search found. Others may explain the "
+            "decisions too."
+        )
+        if ends is None and has_few_features(solution.features):
+            text += " Their ranges take long to search here; ranges() finds them."
+        return [Verdict(text)]
     if solution.choose == "sparse":
         return [
             Verdict("This is the sparse answer: a corner of the rewards that explain the policy.")
@@ -113,6 +157,8 @@ def _largest(solution: Solution) -> Section:
 def _facts(solution: Solution) -> dict[str, Any]:
     features = solution.point.scope.features
     facts: dict[str, Any] = {**model_facts(features.mdp)} if features else {}
+    if (counts := _counts(solution)) is not None:
+        facts |= observed_fact(solution.features.mdp, counts)
     if isinstance(solution, Recovery):
         if solution.l1 is not None:
             facts["L1 weight"] = f"{solution.l1:.6g} (all zero from {solution.critical_l1:.6g})"
@@ -123,6 +169,9 @@ def _facts(solution: Solution) -> dict[str, Any]:
 def _record(solution: Solution, ends: pd.DataFrame | None) -> dict[str, Any]:
     choices = ("choose", "l1", "critical_l1", "floor") if isinstance(solution, Recovery) else ()
     record = {name: getattr(solution, name) for name in (*choices, "timings")}
-    if isinstance(solution, Recovery) and ends is not None:
-        record |= {"held": solution.held, "ranges": ends.reset_index()}
+    if isinstance(solution, Recovery):
+        record |= {"observed": int(solution.observed.sum()), "exceptions": solution.exceptions}
+        if ends is not None:
+            exact = not _is_searched(solution)
+            record |= {"held": solution.held, "ranges": ends.reset_index(), "exact": exact}
     return record | reward_record(solution)

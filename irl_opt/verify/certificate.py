@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from irl_opt.language.evidence import EvidenceLike, as_evidence
+from irl_opt.language.evidence import Evidence, EvidenceLike, as_evidence
 from irl_opt.language.expert import Expert
 from irl_opt.language.judgement import Judgement
 from irl_opt.language.scope import Point
@@ -91,7 +91,7 @@ class Certificate:
 
 def certify(
     mdp: MDP,
-    policy: EvidenceLike,
+    policy: EvidenceLike | Evidence,
     reward: RewardLike,
     *,
     r_max: float | None = None,

@@ -19,12 +19,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from irl_opt.algorithms.recover.rivals import Rivals
 from irl_opt.errors import InputError, SolverError
 from irl_opt.language.evidence import Evidence
-from irl_opt.language.judgement import Judgement
 from irl_opt.language.terms import L1, MarginTerm
 from irl_opt.language.units import Units
 from irl_opt.language.variables import Weights
@@ -93,7 +91,7 @@ class _Search:
 
     def __init__(self, evidence: Evidence, rivals: Rivals, counts: Floats, most: float) -> None:
         self._evidence, self._rivals, self._counts, self._most = evidence, rivals, counts, most
-        self._planner = Evidence(evidence.mdp, np.zeros(evidence.mdp.shape))
+        self._planner = evidence.blank
         self._first_rows = np.flatnonzero(np.diff(rivals.owners, prepend=-1))
         self._is_cone = rivals.side.region().is_cone
         self._best: _Guess | None = None
@@ -215,19 +213,3 @@ class _Search:
 
     def _unexplained(self, guess: _Guess) -> Mask:
         return self._shortfalls(guess, 0.0) > INTERIOR_POINT_TOL
-
-
-def exceptions_table(counts: Floats, pairs: Mask, judged: Judgement) -> pd.DataFrame:
-    """These S×A pairs, with what each loses against an optimal policy. The dearest come first."""
-    chain, at = judged.comparisons.chain, np.flatnonzero(pairs)
-    mdp, losses = chain.mdp, -judged.advantages.flat[at]
-    order = np.argsort(-losses * counts.flat[at], kind="stable")
-    at, states = at[order], at[order] // mdp.n_actions
-    names, better = mdp.action_names(states * mdp.n_actions + chain.policy[states].argmax(axis=1))
-    seen = counts.flat[at]
-    columns = {
-        "count": seen.astype(int) if (seen % 1 == 0).all() else seen,
-        "better": names.pandas[better],
-        "loss": losses[order],
-    }
-    return pd.concat([mdp.pair_frame(at), pd.DataFrame(columns)], axis=1)

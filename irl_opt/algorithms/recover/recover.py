@@ -12,9 +12,9 @@ from contextlib import suppress
 from typing import Any, Literal, get_args
 
 import numpy as np
-import pandas as pd
 
-from irl_opt.algorithms.recover.audit import Audit, audit, exceptions_table
+from irl_opt.algorithms.recover.audit import Audit, audit
+from irl_opt.algorithms.recover.exceptions import exceptions_table, in_words
 from irl_opt.algorithms.recover.explain import Choice, Explainer, Explanation, has_few_features
 from irl_opt.algorithms.recover.paper import DEFAULT_R_MAX
 from irl_opt.algorithms.recover.result import Recovery
@@ -38,8 +38,6 @@ from irl_opt.types import FeaturesLike
 
 QUICK_AUDIT = 100
 """Up to this many weights, the search is quick enough to be made for an error's message alone."""
-NAMED = 8
-"""The decisions that an error names."""
 
 
 @as_call
@@ -203,30 +201,18 @@ def _unexplained(
     reward = explainer.features.centred.reward(found.weights)
     judged = Judgement(Comparisons(found.chain), reward)
     table = exceptions_table(evidence.counts, found.unexplained, judged)
-    if refusal is not None and refusal.conflict:
-        cause = f"{refusal}\nSo no reward explains"
-    elif refusal is not None and evidence.closed:
-        cause = "no reward of this form prefers the expert's actions and explains"
-    else:
-        cause = "the search found no reward of this form that explains"
+    n, them = len(table), "it" if len(table) == 1 else "them"
     if most:
-        cause = f"with exceptions={most:.0f}, the search found no reward of this form that explains"
-    n, lines = len(table), "".join(f"\n  - {x}" for x in _in_words(table))
+        cause = f"no reward was found that needs at most {most:.0f} of these decisions set aside"
+    elif refusal is None or not evidence.closed:
+        cause = "the search found no reward of this form that explains all the decisions"
+    elif refusal.conflict:
+        cause = f"{refusal}\nSo no reward explains all the decisions"
+    else:
+        cause = "no reward of this form explains all the decisions and prefers any of them"
     message = (
-        f"{cause} {'the other' if most else 'all the'} decisions. One explains all but "
-        f"{'this one' if n == 1 else f'these {n:,}'}, the shortest list that was found:{lines}\n"
-        f"Correct {'it' if n == 1 else 'them'}, set {'it' if n == 1 else 'them'} aside with "
-        f"exceptions={n}, or try other features. For a noisy expert, use fit"
+        f"{cause}. One explains all but {'this one' if n == 1 else f'these {n:,}'}, the shortest "
+        f"list that was found:{in_words(table)}\nCorrect {them}, set {them} aside with "
+        f"exceptions={n} (--exceptions {n}), or try other features. For a noisy expert, use fit"
     )
     return InfeasibleError(message, refusal.conflict if refusal else (), table)
-
-
-def _in_words(table: pd.DataFrame) -> list[str]:
-    lines = []
-    for *labels, seen, better, _ in table.head(NAMED).astype(object).itertuples(index=False):
-        pair = ", ".join(f"{part} {x!r}" for part, x in zip(table.columns, labels, strict=False))
-        times = f" ({seen:,.6g} times)" if seen > 1 else ""
-        lines.append(f"{pair}{times}, where {better!r} is better")
-    return lines + [f"and {len(table) - NAMED:,} more, in this error's .exceptions"] * (
-        len(table) > NAMED
-    )

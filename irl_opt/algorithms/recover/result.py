@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from irl_opt.algorithms.inference.uncertainty import Inference
-from irl_opt.algorithms.recover.audit import exceptions_table
+from irl_opt.algorithms.recover.exceptions import exceptions_table
 from irl_opt.algorithms.recover.partial import ClosedRewards, SearchedRewards
 from irl_opt.algorithms.recover.uncertainty import ConsistentRewards
 from irl_opt.language.expert import Expert

@@ -15,7 +15,6 @@ import numpy as np
 from irl_opt.algorithms.recover.explore import Explorer
 from irl_opt.algorithms.recover.sparse import Answer
 from irl_opt.errors import InfeasibleError, InputError, SolverError
-from irl_opt.language.evidence import Evidence
 from irl_opt.language.expert import Expert
 from irl_opt.language.linearised import Linearised
 from irl_opt.language.scope import Point
@@ -75,8 +74,7 @@ def _completions(
     chain = found[0] if found else Chain(mdp, policy_of(mdp, evidence.counts))
     if mdp.criterion.must_end:
         # With nothing observed, this says only that no cycle pays.
-        nothing = Evidence(mdp, np.zeros(mdp.shape))
-        problem = problem.subject_to(Optimal(on=Expert(mdp, nothing, features)))
+        problem = problem.subject_to(Optimal(on=Expert(mdp, evidence.blank, features)))
     greedy, planned = [], []
     with suppress(InfeasibleError, PayingCycleError):
         for _ in range(ROUNDS):
