@@ -71,15 +71,14 @@ class PlanningForm(OnDemandForm):
         """For each earlier completion, the `rows` of each family."""
         self._cycles: set[bytes] = set()
 
-    def build_violated_rows(self, x: Floats) -> None:
+    def build_violated_rows(self, x: Floats, tolerance: float) -> None:
         """Plan for x, and add the rows that it violates most."""
         expert, features = self.source, self.source.features.centred
         try:
             planned = expert.planned(features.reward(self.weights.at(x)))
         except PayingCycleError as error:
-            if (
-                row := cycle_row(expert.chain, features, error.shares)
-            ).tobytes() not in self._cycles:
+            row = cycle_row(expert.chain, features, error.shares)
+            if row.tobytes() not in self._cycles:
                 self._cycles.add(row.tobytes())
                 cut = self.weights.mapped(csr(row[None]))
                 self.layout.add_rows(Block(f"cycle that must not pay{self.whose}", 1), cut)
@@ -89,7 +88,7 @@ class PlanningForm(OnDemandForm):
                 self._earlier.append([family.rows.copy() for family in self.families])
                 for family in self.families:
                     family.rows[:] = -1
-        super().build_violated_rows(x)
+        super().build_violated_rows(x, tolerance)
 
     def floor_duals(self, duals: Floats, reduced_costs: Floats) -> Floats:
         """The price of a margin is the sum over the rows that it has had."""

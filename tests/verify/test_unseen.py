@@ -14,7 +14,7 @@ def fork(discount):
 
 @pytest.mark.parametrize("discount", [0.5, 1])
 def test_a_gain_in_an_unseen_state_counts_however_small_it_is(discount):
-    # The observed action ties with the way through state 1, unless the better action is taken there.
+    # The observed action ties with the way through state 1, but for the better action there.
     reward = np.array([[discount, 0], [1, 1 + 2.0**-50], [0, 0]])
     wrong_completion, unseen = np.array([[1.0, 0], [1, 0], [0, 0]]), np.array([False, True, False])
     assert prove_observed(fork(discount), wrong_completion, reward, unseen).optimal is False

@@ -152,7 +152,7 @@ def test_states_are_left_out_in_any_of_the_usual_ways(thirds):
 def test_twenty_episodes_of_taxi():
     env = pytest.importorskip("gymnasium").make("Taxi-v4")
     mdp = irl.from_gymnasium(env, 0.95)
-    policy = irl.plan(mdp, irl.gymnasium_reward(env, mdp)).policy
+    policy = irl.plan(mdp, irl.gymnasium_reward(env)).policy
     log = irl.sample_log(mdp, policy, episodes=20, steps=50)
     found = irl.recover(mdp, log)
     best, seen = irl.plan(mdp, found.reward), log.counts() > 0
@@ -164,7 +164,9 @@ def test_with_a_weight_for_each_state_half_a_policy_finds_the_goal():
     grid = irl.examples.gridworld()
     half = {grid.mdp.states[s]: grid.mdp.actions[grid.policy[s]] for s in range(0, 25, 2)}
     found = irl.recover(grid.mdp, half)
-    assert found.reward.argmax() == grid.reward.argmax() and found.point.nonzero.sum() == 1
+    assert (
+        found.reward.argmax() == grid.reward.argmax() and (np.abs(found.reward) > 0.01).sum() == 1
+    )
     assert irl.certify(grid.mdp, half, found.reward, exact=True).proved
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import irl_opt as irl
+from irl_opt.tables import policy_frame, transitions_frame
 
 SHOP = irl.examples.maintenance()
 GIVEN = "--example", "maintenance", "--log", "log.csv"
@@ -35,8 +36,8 @@ def test_a_slip_is_named_set_aside_and_verified(cli, log):
 
 
 def test_a_lost_row_is_noticed_and_decisions_take_exceptions(cli, log):
-    irl.transitions_frame(SHOP.mdp).to_csv("t.csv", index=False)
-    irl.policy_frame(SHOP.mdp, SHOP.policy).drop(7).to_csv("p.csv", index=False)
+    transitions_frame(SHOP.mdp).to_csv("t.csv", index=False)
+    policy_frame(SHOP.mdp, SHOP.policy).drop(7).to_csv("p.csv", index=False)
     model = "--transitions", "t.csv", "--discount", "0.95"
     code, out, _ = cli("recover", *model, "--policy", "p.csv")
     assert code == 0 and "19 of 20 states were observed" in out and "others: 7." in out
@@ -63,7 +64,8 @@ def test_bad_options(cli, log, arguments, message):
 
 def test_the_picture_of_a_grid_marks_the_exceptions():
     grid = irl.examples.gridworld()
-    policy = {grid.mdp.states[s]: grid.mdp.actions[grid.policy[s]] for s in range(24)}
+    best = irl.plan(grid.mdp, grid.reward).policy
+    policy = {grid.mdp.states[s]: grid.mdp.actions[best[s]] for s in range(24)}
     features = {"goal": grid.reward, "x": grid.mdp.coordinates[:, 0]}
     found = irl.recover(grid.mdp, policy | {"r2c1": "left"}, features=features, exceptions=1)
     figure = found.plot()
