@@ -14,7 +14,7 @@ import pandas as pd
 from irl_opt.algorithms.apprenticeship.goal import Goal
 from irl_opt.algorithms.apprenticeship.program import Program
 from irl_opt.algorithms.apprenticeship.result import Apprentice
-from irl_opt.algorithms.apprenticeship.rounds import Mixing
+from irl_opt.algorithms.apprenticeship.rounds import STALLED, Mixing
 from irl_opt.algorithms.sampled.behaviour import Behaviour, Cause, judge
 from irl_opt.algorithms.sampled.finite_trial import FiniteTrial
 from irl_opt.errors import SolverError
@@ -62,7 +62,9 @@ class FiniteApprenticeship:
             if faster := self._faster_loop():
                 # At a discount of 1, a policy that laps a cycle very often can defeat the mixture.
                 with suppress(SolverError):
-                    return self._loop(faster, max_rounds, imitating=True)
+                    found = self._loop(faster, max_rounds, imitating=True)
+                    if not found.stop_reason.startswith(STALLED):
+                        return found
         return self._solve_program()
 
     @property

@@ -11,7 +11,6 @@ from contextlib import suppress
 import numpy as np
 from scipy.optimize import nnls
 
-from irl_opt.errors import SolverError
 from irl_opt.language.expressions import Bound
 from irl_opt.language.variables import Variable
 from irl_opt.numerics.arrays import Floats, largest
@@ -40,18 +39,20 @@ class Mixture:
         return -self.offset / (self.distance or 1.0)
 
     def add(self, point: Floats) -> bool:
-        """Mix in one more point, and say whether that came nearer."""
+        """Mix in one more point if that comes nearer, and say whether it does."""
         before, way = self.distance, point - self.offset
         step = float(np.clip(-self.offset @ way / (way @ way), 0, 1)) if way.any() else 0.0
-        self.points = np.vstack([self.points, point])
+        points = np.vstack([self.points, point])
         candidates = [np.append(self.shares * (1 - step), step)]
         if self._method == "max-margin" and before:
-            unit = max(before, FEASIBILITY_TOL * largest(self.points))
+            unit = max(before, FEASIBILITY_TOL * largest(points))
             with suppress(RuntimeError):  # If rounding makes it cycle, the projection's step holds.
-                candidates.append(nearest_mixture(self.points / unit))
-        self.shares = min(candidates, key=lambda shares: np.linalg.norm(shares @ self.points))
-        self.offset = self.shares @ self.points
-        return self.distance < before * (1 - SUM_ROUNDING)
+                candidates.append(nearest_mixture(points / unit))
+        shares = min(candidates, key=lambda shares: np.linalg.norm(shares @ points))
+        if np.linalg.norm(shares @ points) >= before * (1 - SUM_ROUNDING):
+            return False
+        self.points, self.shares, self.offset = points, shares, shares @ points
+        return True
 
 
 def nearest_mixture(points: Floats) -> Floats:
@@ -87,9 +88,9 @@ class LeastSumMixture(Mixture):
         return self._direction
 
     def add(self, point: Floats) -> bool:
-        """Mix in one more point. If rounding keeps that from helping, raise `SolverError`."""
+        """Mix in one more point, unless it cannot help or rounding keeps it from helping."""
         if self._direction @ point <= (self.points @ self._direction).max():
-            raise SolverError("planning found no policy that the mixture lacks")
+            return False
         points = np.vstack([self.points, point])
         shares, miss = Variable("shares", len(points)), Variable("difference", len(point) - 1)
         offset = points[:, :-1].T @ shares
@@ -99,7 +100,7 @@ class LeastSumMixture(Mixture):
         found = solution.value(shares).clip(0)
         found /= found.sum()
         if np.abs(found @ points).sum() > self.distance + TOLERANCE * largest(self.points[0]):
-            raise SolverError("a policy's share of the mixture is too small to compute")
+            return False  # The point is so far off that its share is lost in the tolerance.
         self.points, self.shares, self.offset = points, found, found @ points
         self._direction, self.solver = np.append(net_prices(solution, sides), -1.0), solution.solver
         return True

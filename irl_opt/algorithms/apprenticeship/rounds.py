@@ -25,6 +25,7 @@ from irl_opt.model.policy import policy_of, uniform_policy
 from irl_opt.numerics.arrays import Floats, csr
 from irl_opt.numerics.tolerances import FEASIBILITY_TOL, TOLERANCE
 
+STALLED = "rounding allows no progress"
 RECENT_POLICIES = 4
 """How many are kept, with their factorisations, to give the next plan its starting values."""
 DISAGREEMENT_TOL = 0.02
@@ -96,9 +97,10 @@ class Mixing(Loop):
             self._floor = max(self._floor, shortfall - noise)
         self._recent.append(chain)
         found, point = self._point(chain, chain.earned(goal.imitation.costs) if penalty else None)
-        if not mixture.add(point):
-            self.stop_reason = "rounding allows no progress"
-        self._occupancies.append(csr(occupancy_of(chain)))
+        if mixture.add(point):
+            self._occupancies.append(csr(occupancy_of(chain)))
+        else:
+            self.stop_reason = STALLED
         if self._method == "projection":  # It never weighs the earlier policies afresh.
             self._occupancies = [csr(self.occupancy())]
             self.mixture = Mixture(mixture.offset, self._method)
