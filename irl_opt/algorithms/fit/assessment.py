@@ -44,7 +44,7 @@ WORST = 10
 INTERCEPT = "(intercept)"
 """Its name among those of the weights."""
 FIXED = "fixed by the side constraints"
-WIDENED = "widened: a few of the decisions may be mistakes"
+WIDENED = "widened: some of the decisions may be mistakes"
 ANY_DISCOUNT = "every discount fits"
 OPEN_ENDED = "it reaches the end of the range that was searched"
 
@@ -170,7 +170,8 @@ class Assessment(Result):
         visits = self.fit.decisions.counts().sum(axis=1)[np.nonzero(self._observed)[0]]
         taken, expected = (rates[name].to_numpy() * visits for name in ("observed", "fitted"))
         excess = pd.Series(deviances(taken, expected.clip(1e-300)))[taken > expected]
-        table = rates.drop(columns=["observed", "fitted"]).assign(taken=taken, expected=expected)
+        figures = {"taken": taken.round(9), "expected": expected}
+        table = rates.drop(columns=["observed", "fitted"]).assign(**figures)
         return table.loc[excess.nlargest(WORST).index].reset_index(drop=True)
 
     @property
@@ -278,8 +279,8 @@ class Assessment(Result):
                 notes[layout.mistakes] = "no interval: the rate is 0, at the end of its range"
         else:
             notes[low >= high] = "no interval: every resample gives this value"
-        if distribution.strays and not self.no_intervals:
-            notes[list(distribution.strays.ends)] = WIDENED
+        if not self.no_intervals:
+            notes[[i for i in distribution.widened if notes[i] != FIXED]] = WIDENED
         for group in self._confounded:
             for i, position in enumerate(group):
                 others = [names[j] for j in np.delete(group, i)[:3]]

@@ -138,6 +138,7 @@ class Fitter:
             while _diverges(search) and (better := self._leap(objective, search, max_rounds)):
                 search = better
             separated = _diverges(search) or self._has_diverged(start, search)
+            separated = separated or self._is_held_by_traces(first, search, total)
         separated |= not rough and self.is_perfect(search.loss.logit, counts)
         if separated and not l1:
             objective = self._objective(l1 := SEPARATION_PENALTY / total)
@@ -218,6 +219,24 @@ class Fitter:
             for pairs in (possible, at_start)
         )
         return bool(now > before)
+
+    def _is_held_by_traces(
+        self, first: Search[LogitLoss], last: Search[LogitLoss], total: float
+    ) -> bool:
+        """Whether the slight penalty for separation would halve the largest weight.
+
+        A weight that explains some choices perfectly may still have a finite maximum, through an
+        effect of 1e-5 on distant choices. Its size then means as little as if there were none.
+        """
+        objective = self._objective(SEPARATION_PENALTY / total, ROUGH / total)
+        huge, logit = largest(objective.penalty * last.loss.point), last.loss.logit
+        sure = (
+            logit.allowed & (logit.policy < IMPOSSIBLE_TOL) & last.loss.shares.any(axis=1)[:, None]
+        )
+        if huge * total < 1 or not (last.converged and sure.any()):
+            return False
+        shrunk = self._minimise(objective, first, MOST_ROUNDS).loss
+        return largest(objective.penalty * shrunk.point) < huge / 2
 
     def _leap(
         self, objective: Objective, search: Search[LogitLoss], max_rounds: int

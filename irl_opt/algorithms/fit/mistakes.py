@@ -20,7 +20,7 @@ from irl_opt.numerics.arrays import Floats, Ints
 HIGH_RATE = 0.1
 """A rate of mistakes to start from, well away from a local maximum of the likelihood at 0."""
 PROMISING = 1.0
-"""The gain in log-likelihood that mistakes must show in the linearised model to be searched for."""
+"""A gain in log-likelihood that suggests mistakes. A log without any shows it once in twelve."""
 UNEVEN = 0.001
 """The p-value under which unlikely decisions are not spread as mistakes would be."""
 BANDS = 5
@@ -43,24 +43,26 @@ class Misfit:
     p_value: float | None
 
 
-def with_clear_mistakes(fitter: Fitter, plain: Descent, counts: Floats) -> Logit | None:
-    """An expert who makes mistakes and explains the decisions clearly better, if one is found."""
+def with_mistakes(fitter: Fitter, plain: Descent, counts: Floats) -> tuple[Logit, float]:
+    """An expert who makes mistakes, and at least what they gain in penalised log-likelihood."""
+    none = plain.logit, 0.0
+    if not plain.converged:
+        return none
     if plain.separated and (fitter.has_many_weights or fitter.is_perfect(plain.logit, counts)):
-        return None
+        return none
     starts = [plain.logit.with_mistake_rate(rate) for rate in (0.003, 0.03, HIGH_RATE, 0.3)]
     start = min(starts, key=lambda start: start.loss(counts))
-    if plain.logit.loss(counts) - start.loss(counts) > CLEAR:
-        return start
+    if (gain := plain.logit.loss(counts) - start.loss(counts)) > CLEAR:
+        return start, gain
     # Many weights can fit noise by making some choices sure and calling the rest mistakes.
     if fitter.has_many_weights:
-        return None
+        return none
     if fitter.hessian_fits and not plain.separated:
         seen = np.flatnonzero(counts.any(axis=1))
         linear = LinearisedLogit.of(plain.logit, seen)
         if _search(replace(fitter, moves=None), linear, plain.l1, counts[seen])[1] < PROMISING:
-            return None
-    found, gain = _search(fitter, plain.logit, plain.l1, counts)
-    return found if gain > CLEAR else None
+            return none
+    return _search(fitter, plain.logit, plain.l1, counts)
 
 
 def _search(fitter: Fitter, plain: Logit, l1: float, counts: Floats) -> tuple[Logit, float]:

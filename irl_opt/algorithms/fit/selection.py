@@ -17,11 +17,11 @@ from irl_opt.algorithms.fit.identification import (
     smallest,
     undetermined,
 )
-from irl_opt.algorithms.fit.mistakes import Misfit, misfit, with_clear_mistakes
+from irl_opt.algorithms.fit.mistakes import PROMISING, Misfit, misfit, with_mistakes
 from irl_opt.algorithms.fit.optimiser.objective import negligible
 from irl_opt.algorithms.fit.programs import smallest_weights
 from irl_opt.algorithms.fit.start import costly_start, valid_start
-from irl_opt.algorithms.fit.validation import choose_l1
+from irl_opt.algorithms.fit.validation import CLEAR, choose_l1
 from irl_opt.language.region import Region
 from irl_opt.logit.likelihood import Logit
 from irl_opt.logit.parameters import Parameters
@@ -59,6 +59,8 @@ class Maximum:
     folds: list[Logit] = field(default_factory=list)
     mistakes_in_doubt: bool = False
     """Whether a rate of mistakes was left to the data, and they did not clearly show one."""
+    suspected_rate: float = 0.0
+    """The rate that they then suggest, if any."""
     misfit: Misfit | None = None
     """If a rate of mistakes would fit clearly better, but the decisions do not look like strays."""
     intercept_in_doubt: bool = False
@@ -176,11 +178,16 @@ def _select(fitter: Fitter, start: Logit, decisions: Decisions, given: Choices) 
         return found
     plain, erring = found.descent, replace(fitter, mistakes=True)
     announce("looking for mistakes")
-    if not plain.converged or (near := with_clear_mistakes(erring, plain, counts)) is None:
-        return replace(found, mistakes_in_doubt=True)
-    mixed = best(erring, plain.l1, near)
-    if missed := misfit(mixed.descent, counts):
+    near, gain = with_mistakes(erring, plain, counts)
+    if gain <= CLEAR:
+        rate = near.mistake_rate if gain > PROMISING else 0.0
+        return replace(found, mistakes_in_doubt=True, suspected_rate=rate)
+    # A rough fit is enough to judge the mistakes, unless they may move the discount too.
+    mixed = best(erring, plain.l1, near) if given.discount is None else None
+    judged = mixed.descent if mixed else erring.fit(counts, plain.l1, near, rough=True)
+    if missed := misfit(judged, counts):
         return replace(found, misfit=missed)
+    mixed = mixed or best(erring, plain.l1, judged.logit)
     # Weights that grow without limit in the plain model do so with mistakes too.
     descent = replace(mixed.descent, separated=plain.separated or mixed.descent.separated)
     return replace(mixed, descent=descent, l1_search=search)

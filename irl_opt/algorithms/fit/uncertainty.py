@@ -84,15 +84,18 @@ class SamplingDistribution:
         scores = None if reason else Scores.of(maximum.fitter, logit, decisions)
         analytic_errors = "clustered" if errors is None or errors == "bootstrap" else errors
         covariance, strays = Covariance.of(scores, analytic_errors) if scores else None, None
+        method = Analytic(maximum, covariance, analytic_errors) if covariance else None
         try:
             strays = Strays.of(maximum, covariance) if covariance else None
+            if method and maximum.suspected_rate and errors != "bootstrap":
+                method = EitherModel.of(method)
         except SolverError:
             if not current_call().deadline.passed:
                 raise
-            covariance, reason = None, OUT_OF_TIME
+            method, reason = None, OUT_OF_TIME
 
-        if covariance and errors != "bootstrap":
-            return cls(maximum, scores, strays, Analytic(maximum, covariance, analytic_errors), "")
+        if method and errors != "bootstrap":
+            return cls(maximum, scores, strays, method, "")
         if errors != "bootstrap":
             reason = reason or NOT_CURVED
         if errors not in (None, "bootstrap") or decisions.n_groups < 2:
@@ -101,8 +104,8 @@ class SamplingDistribution:
             resamples = next(n for most, n in RESAMPLES.items() if len(logit.weights) <= most)
         rows, probabilities = bootstrap(maximum, decisions, resamples, seed, executor)
         reason = reason or (NO_RESAMPLES if len(rows) < 2 else "")
-        method = Resampled(rows, probabilities, logit.layout, resamples)
-        return cls(maximum, scores, strays, method, reason)
+        resampled = Resampled(rows, probabilities, logit.layout, resamples)
+        return cls(maximum, scores, strays, resampled, reason)
 
     def table(self) -> Floats:
         """For each parameter: the two ends of its interval and its standard error, or NaN."""
@@ -117,6 +120,14 @@ class SamplingDistribution:
             return np.full(3, np.nan)
         figures = self.method.ratio(top, bottom)
         return self.strays.widened_ratio(figures, top, bottom) if self.strays else figures
+
+    @property
+    def widened(self) -> list[int]:
+        """The parameters whose intervals allow for mistakes that the fit does not have."""
+        either = (
+            self.method.covariance.scores.columns if isinstance(self.method, EitherModel) else []
+        )
+        return [*either, *(self.strays.ends if self.strays else [])]
 
     @property
     def caveat(self) -> str:
@@ -288,6 +299,63 @@ class Analytic:
             alike = found and np.array_equal(found.scores.columns, self.covariance.scores.columns)
             self._by_point[point] = found if found and alike else self.covariance
         return self._by_point[point]
+
+
+@dataclass(frozen=True, eq=False)
+class EitherModel(Analytic):
+    """For a log that suggests mistakes, but not clearly: the fit with them counts as much.
+
+    A rate that gains little in likelihood can still move the weights by many standard errors.
+    """
+
+    erring: Analytic = field(kw_only=True)
+
+    @classmethod
+    def of(cls, plain: Analytic) -> Analytic:
+        """`plain` itself, if the fit with mistakes has no standard errors."""
+        found, decisions = plain.maximum, plain.covariance.scores.decisions
+        fitter, estimate = replace(found.fitter, mistakes=True), found.profile is not None
+        start = found.descent.logit.with_mistake_rate(found.suspected_rate)
+        mixed = maximise(fitter, decisions.counts(), 0.0, start, discount=estimate)
+        if isinstance(_unpenalised(mixed, decisions), str):
+            return plain
+        covariance = Covariance.of(Scores.of(fitter, mixed.descent.logit, decisions), plain.errors)
+        if (
+            covariance is None
+            or covariance.scores.directions.flat.shape[1]
+            > plain.covariance.scores.directions.flat.shape[1]
+        ):
+            return plain
+        return cls(
+            found, plain.covariance, plain.errors, erring=Analytic(mixed, covariance, plain.errors)
+        )
+
+    def table(self) -> Floats:
+        return _spanning(self._plain.table(), self.erring.table())
+
+    def ratio(self, top: int, bottom: int) -> Floats:
+        return _spanning(self._plain.ratio(top, bottom), self.erring.ratio(top, bottom))
+
+    def draws(self, n: int, rng: np.random.Generator) -> Floats:
+        draws = self._plain.draws(n, rng)
+        draws[1::2] = self.erring.draws(n // 2, rng)
+        return draws
+
+    def probabilities(self, draws: Floats, rng: np.random.Generator) -> Floats:
+        found = np.empty((len(draws), len(probabilities_of(self.maximum.descent.logit))))
+        found[::2] = self._plain.probabilities(draws[::2], rng)
+        found[1::2] = self.erring.probabilities(draws[1::2], rng)
+        return found
+
+    @cached_property
+    def _plain(self) -> Analytic:
+        return Analytic(self.maximum, self.covariance, self.errors)
+
+
+def _spanning(figures: Floats, others: Floats) -> Floats:
+    """Intervals that hold both, with the standard errors of the first."""
+    (low, high, error), (other_low, other_high, _) = figures.T, others.T
+    return np.array([np.fmin(low, other_low), np.fmax(high, other_high), error]).T
 
 
 @dataclass(frozen=True, eq=False)

@@ -73,6 +73,15 @@ def test_a_policy_with_a_few_wrong_actions_has_a_fit(seed):
     assert (result.policy.argmax(axis=1) == world.policy).mean() > 0.95
 
 
+def test_a_weight_that_only_traces_of_its_effect_hold_back_is_separated():
+    # The last action is never taken in state 0, and is rare in state 1, where its feature is 1e-5.
+    mdp = irl.MDP([np.eye(2)] * 3, 0.5)
+    log = [[(0, 0), (0, 1)], [(1, 0), (1, 0), (1, 1), (1, 1), (1, 2)]] * 10
+    features = {"x": [[0, 0, 1], [0, 0, 1e-5]], "y": [[0, 1, 0], [0, 1, 0]]}
+    result = irl.fit(mdp, log, features=features, l1=0, mistakes=False)
+    assert result.separated and -100 < result.weights["x"] < 0
+
+
 def test_max_rounds_holds_while_the_discount_is_estimated():
     mdp, log, features = noisy(0)
     result = irl.fit(mdp, log, features=features, discount="estimate", max_rounds=1)
