@@ -11,12 +11,14 @@ from irl_opt.bench.families import SIZES, Family, built_in
 from irl_opt.bench.suite import DEFAULT_SOLVERS, DEFAULT_TIME_LIMIT, benchmark
 from irl_opt.bench.targets import (
     apprenticeship,
+    chain,
     contexts,
     control,
     decision_speed,
     decisions,
     demonstrations,
     finite,
+    fitting,
     functions,
     large,
     logs,
@@ -41,6 +43,8 @@ TOPICS: dict[str, Callable[[bool], list[Target]]] = {
     "apprentice-inventory": apprenticeship.inventory_targets,
     "control": control.targets,
     "logs": logs.targets,
+    "fitting": fitting.targets,
+    "chain": chain.targets,
     "contexts": contexts.targets,
     "functions": functions.targets,
     "decisions": decisions.targets,

@@ -22,6 +22,7 @@ from irl_opt.logit.likelihood import GeneralLogit
 from irl_opt.logit.moves import Moves
 from irl_opt.numerics.arrays import Floats, Ints, Sparse, csr
 from irl_opt.numerics.conjugate import conjugate_gradients
+from irl_opt.numerics.tolerances import ROUNDING
 
 
 class Response(NamedTuple):
@@ -171,7 +172,12 @@ class Coupling:
         def projected(slopes: Floats) -> Floats:
             return np.asarray(slopes - (members @ (shares * slopes))[pool])
 
-        def product(changes: Floats) -> Floats:
-            return projected(self._hessian_times(changes))
-
-        return conjugate_gradients(product, projected(right), inverse, negligible)
+        # What is left of a slope that is equal throughout each pool is only rounding.
+        within = projected(right)
+        within *= np.abs(within).max(axis=0) > ROUNDING * np.abs(right).max(axis=0)
+        return conjugate_gradients(
+            lambda x: projected(self._hessian_times(x)),
+            lambda x: inverse * projected(x),
+            within,
+            negligible,
+        )

@@ -13,8 +13,11 @@ from irl_opt.numerics.tolerances import OBJECTIVE_TOL
 MOST_ITERATIONS = 500
 
 
+Product = Callable[[Floats], Floats]
+
+
 def conjugate_gradients(
-    product: Callable[[Floats], Floats], right: Floats, inverse_diagonal: Floats, negligible: float
+    product: Product, preconditioner: Product, right: Floats, negligible: float
 ) -> tuple[Floats, Floats]:
     """For each column b, minimise ½ xᵀHx − bᵀx. It gives the solutions and their residuals.
 
@@ -22,7 +25,7 @@ def conjugate_gradients(
     gained. It also stops where H is not positive, and is then still a direction of descent.
     """
     solution, residual = np.zeros(right.shape), right.copy()
-    direction = inverse_diagonal * residual
+    direction = preconditioner(residual)
     left = _dots(residual, direction)
     going = left > negligible
     for iteration in range(MOST_ITERATIONS):
@@ -36,7 +39,7 @@ def conjugate_gradients(
         length = np.divide(left, curvature, out=np.zeros(len(left)), where=going)
         solution += length * direction
         residual -= length * image
-        scaled = inverse_diagonal * residual
+        scaled = preconditioner(residual)
         before, left = left, _dots(residual, scaled)
         going &= left > np.maximum(negligible, OBJECTIVE_TOL * _dots(solution, right))
         direction = scaled + np.divide(left, before, out=0 * left, where=going) * direction

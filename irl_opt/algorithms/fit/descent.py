@@ -40,6 +40,8 @@ MOST_DENSE_ENTRIES = 50_000_000
 ROUGH = 0.01
 """The log-likelihood that a fold or a resample may leave ungained, for each parameter that is not
 zero. That is a step of a seventh of a standard error, and the step is still taken."""
+CLEAR = 5.0
+"""A gain in total log-likelihood that is clear. A useless parameter gains it once in 600 logs."""
 SEPARATION_PENALTY = 0.01
 """λ times the number of decisions, where the likelihood has no maximum."""
 
@@ -145,6 +147,11 @@ class Fitter:
             search = self._minimise(objective, first, max_rounds)
         return Descent(search, l1, objective.value(search.loss), separated)
 
+    def at(self, counts: Floats, l1: float, logit: Logit) -> Descent:
+        """This expert as it stands, taken as a minimum."""
+        descent = self.fit(counts, l1, logit, rough=True, slack=0.0, max_rounds=0)
+        return replace(descent, search=replace(descent.search, converged=True))
+
     def check(self, descent: Descent, max_rounds: int) -> tuple[Descent, Solution]:
         """Solve the last linear program. While it shows a gain, the descent goes on."""
         objective, search = self._objective(descent.l1), descent.search
@@ -223,7 +230,7 @@ class Fitter:
     def _is_held_by_traces(
         self, first: Search[LogitLoss], last: Search[LogitLoss], total: float
     ) -> bool:
-        """Whether the slight penalty for separation would halve the largest weight.
+        """Whether the slight penalty for separation halves the largest weight, and fits as well.
 
         A weight that explains some choices perfectly may still have a finite maximum, through an
         effect of 1e-5 on distant choices. Its size then means as little as if there were none.
@@ -236,7 +243,9 @@ class Fitter:
         if huge * total < 1 or not (last.converged and sure.any()):
             return False
         shrunk = self._minimise(objective, first, MOST_ROUNDS).loss
-        return largest(objective.penalty * shrunk.point) < huge / 2
+        # Chance alone gains half a unit of log-likelihood for each weight.
+        as_well = (shrunk.value - last.loss.value) * total < min(self.free.sum() / 2, CLEAR)
+        return bool(as_well) and largest(objective.penalty * shrunk.point) < huge / 2
 
     def _leap(
         self, objective: Objective, search: Search[LogitLoss], max_rounds: int

@@ -94,14 +94,16 @@ def smallest(fitter: Fitter, descent: Descent, counts: Floats) -> Descent:
         parameters = parameters + move
         parameters[weights] = fitter.region.clip(parameters[weights])
         try:
-            other = fitter.fit(counts, 0.0, descent.logit.at_vector(parameters))
+            other = fitter.at(counts, 0.0, descent.logit.at_vector(parameters))
         except NoValuesError:
             break
-        worse = other.objective > descent.objective + negligible(descent.objective)
+        # Under constraints a descent can drift back along the equal fits, so it runs only if due.
+        if other.objective > (most := descent.objective + negligible(descent.objective)):
+            other = fitter.fit(counts, 0.0, other.logit)
         norms = [
             np.linalg.norm((x.logit.parameters.vector * sizes)[columns]) for x in (other, descent)
         ]
-        if other.l1 or not other.converged or worse or norms[0] >= norms[1]:
+        if other.l1 or not other.converged or other.objective > most or norms[0] >= norms[1]:
             break
         descent = replace(other, search=replace(other.search, rounds=descent.search.rounds))
     return descent

@@ -11,8 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import chdtrc, xlogy
 
-from irl_opt.algorithms.fit.descent import ROUGH, Descent, Fitter
-from irl_opt.algorithms.fit.validation import CLEAR
+from irl_opt.algorithms.fit.descent import CLEAR, ROUGH, Descent, Fitter
 from irl_opt.logit.likelihood import Logit
 from irl_opt.logit.linearised import LinearisedLogit
 from irl_opt.numerics.arrays import Floats, Ints
@@ -72,7 +71,7 @@ def _search(fitter: Fitter, plain: Logit, l1: float, counts: Floats) -> tuple[Lo
     refits the weights at a high rate, and only then frees the rate.
     """
     without = replace(fitter, mistakes=False)
-    before = without.fit(counts, l1, plain, rough=True, max_rounds=0).objective
+    before = without.at(counts, l1, plain).objective
     slack, start = max(ROUGH, CLEAR / 10 / len(plain.weights)), plain.with_mistake_rate(HIGH_RATE)
     for stage in (without, fitter):
         trial = stage.fit(counts, l1, start, rough=True, slack=slack, max_rounds=30)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from irl_opt.algorithms.fit.descent import MOST_ROUNDS, Descent, Fitter, has_ended
+from irl_opt.algorithms.fit.descent import CLEAR, MOST_ROUNDS, Descent, Fitter, has_ended
 from irl_opt.algorithms.fit.directions import Directions
 from irl_opt.algorithms.fit.discount import FIRST, Profile, profile_discount
 from irl_opt.algorithms.fit.identification import (
@@ -21,7 +21,7 @@ from irl_opt.algorithms.fit.mistakes import PROMISING, Misfit, misfit, with_mist
 from irl_opt.algorithms.fit.optimiser.objective import negligible
 from irl_opt.algorithms.fit.programs import smallest_weights
 from irl_opt.algorithms.fit.start import costly_start, valid_start
-from irl_opt.algorithms.fit.validation import CLEAR, choose_l1
+from irl_opt.algorithms.fit.validation import choose_l1
 from irl_opt.language.region import Region
 from irl_opt.logit.likelihood import Logit
 from irl_opt.logit.parameters import Parameters

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from irl_opt.algorithms.fit.descent import MANY_WEIGHTS, Fitter
+from irl_opt.algorithms.fit.descent import CLEAR, MANY_WEIGHTS, Fitter
 from irl_opt.logit.likelihood import Logit, likeliest
 from irl_opt.model.logs.decisions import Decisions
 from irl_opt.numerics.arrays import Floats, Mask, largest
@@ -16,8 +16,6 @@ from irl_opt.runtime.call import announce
 FOLDS = 5
 ENOUGH = 1000
 """Held-out decisions after which a fit of many weights, whose rounds are slow, adds no fold."""
-CLEAR = 5.0
-"""A gain in total log-likelihood that is clear. A useless parameter gains it once in 600 logs."""
 SHARES = (*10 ** (-np.arange(9) / 2), 0.0)
 """The candidates for λ, as shares of the one at which every weight stays zero."""
 MODELS = ("fitted reward", "overall action rates", "action rates by state", "random choice")

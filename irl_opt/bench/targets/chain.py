@@ -138,9 +138,13 @@ def with_options(rng: np.random.Generator, **forced: bool) -> World:
     if has["constraints"]:
         known = [Weight("renew") == weights[2], Weight("renew") <= Weight("repair")]
         keywords["subject_to"] = [Weight("wear") <= 0, known[rng.integers(2)]]
-    pool: Pool = {"run": "shift", "repair": "shift", "renew": "anywhere"}
+    # The analyst knows that quitting ends an episode, even where nobody was seen to quit.
+    alike = ["renew"] * has["pools"] + actions[3:]
+    pool: Pool = dict.fromkeys(actions[:2] * has["pools"], "shift") | dict.fromkeys(
+        alike, "anywhere"
+    )
     if has["contexts"]:
-        pool = _renewal_by_site
+        pool = partial(_by_site, alike)
     return World(
         combine(dict(enumerate(models)), part="site") if has["contexts"] else models[0],
         np.array([block_diag(*sites[:, a]) for a in range(len(actions))]),
@@ -148,13 +152,13 @@ def with_options(rng: np.random.Generator, **forced: bool) -> World:
         weights,
         intercept=0.9 * has["endings"],
         mistake_rate=0.1 * has["strays"],
-        pool=pool if has["pools"] else None,
+        pool=pool,
         keywords=keywords,
     )
 
 
-def _renewal_by_site(state: Any, action: str) -> Any:
-    return state[0] if action == "renew" else None
+def _by_site(alike: list[str], state: Any, action: str) -> Any:
+    return (state[0], action) if action in alike else None
 
 
 class Outcome(NamedTuple):

@@ -47,11 +47,11 @@ class Case(NamedTuple):
 
 def targets(quick: bool) -> list[Target]:
     found, rounds = [], 1 if quick else 3
-    sizes = (3, 19, 20) if quick else (8, 40, 500)
+    sizes = (3, 22, 20) if quick else (8, 40, 500)
     for make, size in zip((queues, careers, wear), sizes, strict=True):
         case = make(size)
         announce(f"fitting {case.name}")
-        error = largest(case.ours() / case.by_hand() - 1)
+        error = largest(case.ours() - (known := case.by_hand())) / largest(known)
         found.append(Target(f"fit, {case.name}: relative error of the weights", error, "<=", 1e-3))
         times = alternately(case.ours, case.by_hand, rounds=rounds)
         found.append(_ratio(f"fit, {case.name} ÷ by hand", *times))

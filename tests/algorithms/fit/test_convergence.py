@@ -75,11 +75,12 @@ def test_a_policy_with_a_few_wrong_actions_has_a_fit(seed):
 
 def test_a_weight_that_only_traces_of_its_effect_hold_back_is_separated():
     # The last action is never taken in state 0, and is rare in state 1, where its feature is 1e-5.
-    mdp = irl.MDP([np.eye(2)] * 3, 0.5)
-    log = [[(0, 0), (0, 1)], [(1, 0), (1, 0), (1, 1), (1, 1), (1, 2)]] * 10
-    features = {"x": [[0, 0, 1], [0, 0, 1e-5]], "y": [[0, 1, 0], [0, 1, 0]]}
-    result = irl.fit(mdp, log, features=features, l1=0, mistakes=False)
-    assert result.separated and -100 < result.weights["x"] < 0
+    mdp = irl.MDP([np.eye(4)] * 3, 0.5)
+    log = [[(0, 0), (0, 1)], [(1, 0), (1, 0), (1, 1), (1, 1), (1, 2)]]
+    features = {"x": np.outer([1, 1e-5, 1, 1], [0, 0, 1]), "y": np.tile([0, 1, 0], (4, 1))}
+    few, many = (irl.fit(mdp, log * n, features=features, l1=0, mistakes=False) for n in (2, 100))
+    assert few.separated and -1e4 < few.weights["x"] < 0
+    assert not many.separated and many.weights["x"] == pytest.approx(-1e5 * np.log(2), rel=1e-3)
 
 
 def test_max_rounds_holds_while_the_discount_is_estimated():

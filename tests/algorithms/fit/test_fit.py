@@ -185,6 +185,16 @@ def test_separated_data_give_a_finite_answer_and_say_so(l1, tmp_path):
     assert "The data are separated" in (tmp_path / "fit.md").read_text()
 
 
+def test_a_consistent_expert_is_sent_to_recover():
+    world = irl.examples.maintenance()
+    log = irl.sample_log(world.mdp, world.policy, episodes=30, steps=20)
+    result = irl.fit(world.mdp, log, features=world.features)
+    assert "consistent, so use recover)" in repr(result)
+    assert "Use recover (irl-opt recover)" in result.outputs().json()
+    mdp, noisy, features = coin(30, 10)
+    assert "recover" not in irl.fit(mdp, noisy, features=features).stop_reason
+
+
 def test_an_action_that_is_never_taken_is_separation_too():
     mdp = irl.MDP([np.eye(1)] * 3, 0.9)
     log = [[(0, 0), (0, 1), (0, 1)]] * 10
