@@ -23,6 +23,7 @@ from irl_opt.algorithms.recover.result import Recovery
 from irl_opt.algorithms.recover.sweep import Sweep, sweep
 from irl_opt.algorithms.sampled.simulator import recover_from_simulator
 from irl_opt.algorithms.sampled.trajectories import recover_from_trajectories
+from irl_opt.archive.file import load
 from irl_opt.comparison.compare import compare
 from irl_opt.comparison.family import FamilyComparison
 from irl_opt.comparison.single import Comparison
@@ -131,6 +132,7 @@ __all__ = [
     "from_gymnasium",
     "gymnasium_reward",
     "improve",
+    "load",
     "plan",
     "predict",
     "progress_bar",

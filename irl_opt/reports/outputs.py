@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from irl_opt.archive import file as archive
 from irl_opt.errors import InputError
 from irl_opt.reports.document import Report
 from irl_opt.reports.latex import latex
@@ -37,6 +38,8 @@ class Outputs:
     report: Callable[[], Report]
     latex: Callable[[], str] | None = None
     """The table for a paper, where that is not `table`."""
+    result: object = None
+    """What an archive would hold."""
 
     def json(self) -> str:
         """The verdicts and the record, as JSON."""
@@ -62,11 +65,13 @@ class Outputs:
 
     def save(self, path: PathLike) -> None:
         """Write the part that the suffix of `path` names, but never over an input."""
-        suffix = suffix_of(path, SUFFIXES)
+        suffix = suffix_of(path, (*SUFFIXES, archive.SUFFIX))
         if suffix in TABLES:
             originals.protect(path)
             write_table(self.table(), path)
             originals.note(path, None)
+        elif suffix == archive.SUFFIX:
+            archive.save(self.result, path)
         elif suffix in PLOTS:
             self.plot(path)
         elif suffix == ".tex":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from functools import singledispatch
 from typing import TYPE_CHECKING, Any
 
@@ -61,11 +62,13 @@ class Result(ABC):
         path : str or path
             Its suffix chooses what is written: the table (.csv, .tsv, .xlsx, or .tex for LaTeX),
             the full record (.json), the plot (.png, .svg, .pdf) or the report (.html, .md).
+            A result of `recover` or `fit` can also be saved whole (.npz), for `load`.
 
         Raises
         ------
         InputError
-            If the suffix is unknown, or the file is a table that was read as an input.
+            If the suffix is unknown, the file is a table that was read as an input, or an .npz
+            cannot hold the whole result.
         WriteError
             If the file cannot be written.
         """
@@ -79,7 +82,7 @@ class Result(ABC):
         irl_opt.reports.outputs.Outputs
             Each part is made only when it is asked for.
         """
-        return outputs_of(self)
+        return replace(outputs_of(self), result=self)
 
     def _headline(self) -> str:
         """The first line of the `repr`."""

@@ -6,8 +6,6 @@ from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import cached_property
 
-import pandas as pd
-
 from irl_opt.algorithms.fit.assessment import Assessment, assess
 from irl_opt.algorithms.fit.covariance import Errors
 from irl_opt.algorithms.fit.draws import Draws
@@ -139,6 +137,3 @@ class Fit(Fitted):
                 f"discount={self.discount!r}" if average else f"discount={self.discount:.6g}"
             )
         return f"Fit({', '.join([*texts, self.stop_reason])})"
-
-    def _answer(self) -> pd.DataFrame:
-        return self.weights.reset_index()
