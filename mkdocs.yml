@@ -54,6 +54,7 @@ nav:
       - Arrays and Gymnasium: arrays.md
       - The command line: commands.md
       - Options, results and errors: conventions.md
+      - Saving and loading results: archives.md
       - Limits: limits.md
       - API: api.md
       - Benchmark: benchmark.md

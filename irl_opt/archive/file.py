@@ -13,7 +13,7 @@ from irl_opt.algorithms.fit.result import Fit
 from irl_opt.algorithms.recover.result import Recovery
 from irl_opt.archive import declarations, fits, models, recoveries, values
 from irl_opt.archive.tree import Reader, Writer
-from irl_opt.errors import InputError
+from irl_opt.errors import InputError, TooLargeError
 from irl_opt.lp.registry import SolverLike
 from irl_opt.runtime.call import outside_call
 from irl_opt.runtime.files import PathLike, replacing
@@ -89,7 +89,7 @@ def load(path: PathLike, *, solver: SolverLike | None = None) -> Recovery | Fit:
         result = Reader(KINDS, arrays).value(tree)
         if not isinstance(result, Recovery | Fit):
             raise TypeError("it holds no result")
-    except (_Refusal, MemoryError):
+    except (_Refusal, TooLargeError, MemoryError):
         raise
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None

@@ -65,7 +65,7 @@ def _fit_fields(fit: Fit) -> dict[str, Any]:
         "policy": decisions.counts() if decisions.log is None else None,
         "constraints": fitter.constraints,
         "seed": fit.seed,
-        "asked_solver": getattr(fit._solver, "name", fit._solver),
+        "asked_solver": fit._solver if isinstance(fit._solver, str) else fit.solver,
         "fits_intercept": fitter.intercept,
         "fits_mistakes": fitter.mistakes,
         "fits_transitions": fitter.moves is not None,

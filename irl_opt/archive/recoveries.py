@@ -16,7 +16,7 @@ _OWN = kind(
 
 def _fields(found: Recovery) -> dict[str, Any]:
     """The model and the features come first, so that their arrays have a fit's paths."""
-    solver = getattr(found._solver, "name", found._solver)
+    solver = found._solver if isinstance(found._solver, str) else found.solver
     first = {"model": found.mdp, "features": found.features}
     return first | dict(_OWN.fields(found)) | {"asked_solver": solver}
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from irl_opt.archive.file import SUFFIX as ARCHIVE
 from irl_opt.cli import options
 from irl_opt.errors import InputError, IrlError, WriteError
 from irl_opt.reports.outputs import PLOTS, SUFFIXES, Outputs
@@ -27,8 +28,11 @@ class Destination:
     def check(self, inputs: Iterable[Path | None]) -> None:
         """Before any work, refuse a path that cannot be written or is one of the `inputs`."""
         for path in self.paths:
-            suffix_of(path, PLOTS if path is self.plot else SUFFIXES)
+            suffix_of(path, self._suffixes(path))
         check_paths(inputs, self.paths)
+
+    def _suffixes(self, path: Path) -> tuple[str, ...]:
+        return PLOTS if path is self.plot else SUFFIXES
 
     @property
     def paths(self) -> list[Path]:
@@ -64,6 +68,22 @@ class Destination:
             print(f"wrote {path}", file=sys.stderr)
         if failures:
             raise WriteError("\n".join([*failures, _save_elsewhere(outputs)]))
+
+
+@dataclass(frozen=True)
+class Saving(Destination):
+    """The output options of a command whose result can be saved whole."""
+
+    save: options.Save = None
+
+    @property
+    def paths(self) -> list[Path]:
+        return [*filter(None, [self.save]), *super().paths]
+
+    def _suffixes(self, path: Path) -> tuple[str, ...]:
+        if path is self.save:
+            return (ARCHIVE,)
+        return (*SUFFIXES, ARCHIVE) if path is self.out else super()._suffixes(path)
 
 
 def _save_elsewhere(outputs: Outputs) -> str:

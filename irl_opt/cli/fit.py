@@ -3,6 +3,7 @@
 import re
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import nullcontext, suppress
+from dataclasses import replace
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Annotated, Any, Literal, cast
@@ -14,7 +15,7 @@ from irl_opt.algorithms.fit.assessment import check_method
 from irl_opt.algorithms.fit.covariance import Errors
 from irl_opt.algorithms.fit.fit import fit
 from irl_opt.cli import options
-from irl_opt.cli.destination import Destination, check_paths
+from irl_opt.cli.destination import Saving, check_paths
 from irl_opt.cli.inputs import LogTables, parse_l1
 from irl_opt.cli.running import running
 from irl_opt.errors import InputError
@@ -93,7 +94,7 @@ def fit_command(
     seed: options.Seed = 0,
     max_rounds: Annotated[int | None, Option(help="Stop the final fit early.")] = None,
     time_limit: options.TimeLimit = None,
-    destination: Destination,
+    destination: Saving,
     intervals: Annotated[
         Path | None, Option(help="Write the weights with their intervals to this table.")
     ] = None,
@@ -151,7 +152,8 @@ def fit_command(
         with workers or nullcontext() as executor:
             assessment = result.assess(resamples, errors=method, executor=executor)
     try:
-        destination.deliver(fit_outputs(result.to_frame, lambda: assessment, ratios))
+        outputs = fit_outputs(result.to_frame, lambda: assessment, ratios)
+        destination.deliver(replace(outputs, result=result))
     finally:
         if intervals is not None:
             assessment.save(intervals)

@@ -7,7 +7,7 @@ from typing import Any, get_args
 
 from typer.core import TyperCommand
 
-from irl_opt.cli.destination import Destination
+from irl_opt.cli.destination import Saving
 from irl_opt.cli.inputs import LogTables, Tables
 
 MODEL, EXPERT, REWARD = "The model", "The expert", "The reward"
@@ -31,7 +31,7 @@ SUBJECTS = {
     OTHER: "",
 }
 """In the order shown, with the names of the commands' parameters."""
-SHARED = {Tables: COLUMNS, LogTables: LOG_COLUMNS, Destination: OUTPUT}
+SHARED = {Tables: COLUMNS, LogTables: LOG_COLUMNS, Saving: OUTPUT}
 """The subject of any other option that is a field of one of these."""
 
 VALUES = {

@@ -78,6 +78,9 @@ Out = Annotated[
 ]
 Plot = Annotated[Path | None, Option("--plot", help="Write the plot: .png, .svg or .pdf.")]
 ReportPath = Annotated[Path | None, Option("--report", help="Write the report: .html or .md.")]
+Save = Annotated[
+    Path | None, Option("--save", help="Write the whole result as .npz, for a later --from.")
+]
 Json = Annotated[bool, Option("--json", help="Print JSON in place of the summary.")]
 Log = Annotated[Path | None, Option("--log", help="Table: one row for each observed step.")]
 EpisodeColumn = Annotated[
@@ -154,6 +157,8 @@ FILES = (
     "--log",
     "--reward",
     "--sepsis",
+    "--from",
+    "--save",
     "--out",
     "--intervals",
     "--plot",

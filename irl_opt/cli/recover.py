@@ -9,7 +9,7 @@ from typer import Option
 from irl_opt.algorithms.recover.explain import Choice
 from irl_opt.algorithms.recover.recover import recover
 from irl_opt.cli import options
-from irl_opt.cli.destination import Destination
+from irl_opt.cli.destination import Saving
 from irl_opt.cli.inputs import LogTables, Sources, parse_l1
 from irl_opt.cli.running import running
 from irl_opt.errors import InputError
@@ -87,7 +87,7 @@ def recover_command(
     break_ties: Annotated[bool, Option(help="Make the policy the only optimal one.")] = True,
     solver: options.Solver = "auto",
     time_limit: options.TimeLimit = None,
-    destination: Destination,
+    destination: Saving,
 ) -> None:
     """Find a reward under which a policy, a part of one, or a log's decisions are optimal."""
     destination.check(sources.files)

@@ -1,10 +1,10 @@
 """The options from which `predict` and `improve` estimate a reward and read a changed model.
 
-They start from the tables, and not from a saved reward, since they need all that the data leave
-open.
+They start from the tables or from a whole saved result. A table of rewards would not do, since
+they need all that the data leave open.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,21 +15,27 @@ from irl_opt.algorithms.decisions.change import changed_features
 from irl_opt.algorithms.fit.fit import fit
 from irl_opt.algorithms.inference.uncertainty import Inference
 from irl_opt.algorithms.recover.recover import recover
+from irl_opt.archive.file import load
 from irl_opt.cli import options
 from irl_opt.cli.fit import Pool, Require, Unseen, parse_number, parse_pool, parse_requirement
 from irl_opt.cli.inputs import LogTables, Sources, parse_l1
 from irl_opt.cli.recover import Choose, Exceptions, parse_choice, parse_exceptions
+from irl_opt.cli.saved import Saved, check_shaped_alike, refuse_beside_saved, starting_in
 from irl_opt.errors import InputError
 from irl_opt.model.features import Features, as_features
 from irl_opt.model.logs.estimation import estimate_mdp
 from irl_opt.model.mdp import MDP
 from irl_opt.numerics.arrays import csr
 
+WITH_SAVED = ("saved", "new_transitions", "new_features", "column", "scale", "start", "seed")
+"""The options that may go with --from. All others are about the estimate."""
+
 
 @dataclass(frozen=True)
 class Scenario(Sources):
     """Today's tables and what changes. A log goes to `fit`, unless `exceptions` is given."""
 
+    saved: Saved = None
     log: options.Log = None
     new_transitions: Annotated[
         Path | None, Option(help="The changed model. Labels match it to today's.")
@@ -56,10 +62,15 @@ class Scenario(Sources):
 
     @property
     def files(self) -> list[Path | None]:
-        return [*super().files, self.log, self.new_transitions, self.new_features]
+        return [*super().files, self.saved, self.log, self.new_transitions, self.new_features]
 
     def read_change(self, tables: LogTables) -> tuple[Features, Any, Features]:
-        """Today's features with their model, the policy or log, and the changed features."""
+        """Today's features with their model, the expert, and the changed features.
+
+        The expert is a policy, a log, or a saved result.
+        """
+        if self.saved is not None:
+            return self._from_saved(self.saved, tables)
         if (self.pool or self.unseen) and (self.transitions or not self.log):
             raise InputError("--pool and --unseen shape a model that is estimated from --log alone")
         mdp, expert, given = self._from_log(tables) if self.log else self._from_policy(tables)
@@ -73,6 +84,8 @@ class Scenario(Sources):
 
     def estimate(self, today: Features, expert: Any) -> Inference:
         """The result of `fit` or `recover`."""
+        if isinstance(expert, Inference):
+            return expert
         shared: dict[str, Any] = {
             "features": today,
             "l1": parse_l1(self.l1),
@@ -88,9 +101,24 @@ class Scenario(Sources):
     def _start(self) -> dict[str, float] | None:
         return dict.fromkeys(self.start, 1 / len(set(self.start))) if self.start else None
 
+    def _from_saved(self, path: Path, tables: LogTables) -> tuple[Features, Inference, Features]:
+        settled = (x for x in fields(self) if x.name not in WITH_SAVED)
+        refuse_beside_saved({x.name: getattr(self, x.name) != x.default for x in settled})
+        tables.check_no_log()
+        result = load(path)
+        mdp = result.mdp
+        if self.new_transitions is not None:
+            mdp = tables.mdp(self.new_transitions, mdp.discount, self._start)
+            check_shaped_alike(result.mdp, mdp, tables)
+        elif self.start:
+            mdp = starting_in(mdp, self.start)
+        given = tables.features(self.new_features, self.column, mdp)
+        changed = changed_features(result.features, mdp, given, "a command")
+        return result.features, result, self._scaled(changed)
+
     def _from_policy(self, tables: LogTables) -> tuple[MDP, Any, Any]:
         if self.example is None and self.policy is None:
-            raise InputError("give --policy or --log; or try --example maintenance")
+            raise InputError("give --policy, --log or --from; or try --example maintenance")
         tables.check_no_log()
         inputs = self.read(tables, self._start)
         return inputs.mdp, inputs.policy, inputs.features

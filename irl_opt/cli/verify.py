@@ -7,10 +7,14 @@ from typing import Annotated
 from typer import Exit, Option
 
 from irl_opt.algorithms.recover.exceptions import without_exceptions
+from irl_opt.algorithms.recover.result import Recovery
+from irl_opt.archive.file import load
 from irl_opt.cli import options
 from irl_opt.cli.destination import Destination
 from irl_opt.cli.inputs import LogTables
 from irl_opt.cli.recover import Demonstrations, Exceptions, parse_exceptions
+from irl_opt.cli.saved import Saved, refuse_beside_saved, saved_evidence
+from irl_opt.errors import InputError
 from irl_opt.language.evidence import as_evidence
 from irl_opt.model.rewards import as_reward
 from irl_opt.reports.verification import verification_outputs
@@ -23,8 +27,9 @@ from irl_opt.verify.certificate import certify
 def verify_command(
     *,
     reward: Annotated[
-        Path, Option(help="Table: state[,action],reward; or the .json of recover or fit.")
-    ],
+        Path | None, Option(help="Table: state[,action],reward; or the .json of recover or fit.")
+    ] = None,
+    saved: Saved = None,
     transitions: options.Transitions = None,
     policy: options.Policy = None,
     log: options.Log = None,
@@ -44,23 +49,32 @@ def verify_command(
 ) -> None:
     """Check in exact arithmetic that a policy is optimal under a reward. Exit 1 if it is not."""
     destination = Destination(report=report, json=json)
-    destination.check([transitions, policy, log, reward])
+    destination.check([transitions, policy, log, reward, saved])
+    if reward is None and saved is None:
+        raise InputError("give the --reward to check, or a saved result with --from")
     if tolerance is not None:
         number(tolerance, "--tolerance", least=0)
-    inputs = Demonstrations(transitions, policy, discount, example=example, log=log).read_decisions(
-        tables
-    )
-    values = read_reward(
-        reward, inputs.mdp, **tables.names("state", "action", "next_state", "link")
-    )
-    tables.check_used()
-    evidence = as_evidence(inputs.mdp, inputs.policy)
+    sources = Demonstrations(transitions, policy, discount, example=example, log=log)
     most = parse_exceptions(exceptions)
-    kept, set_aside = without_exceptions(evidence, as_reward(inputs.mdp, values), most)
-    found = certify(inputs.mdp, kept, values, exact=True)
+    if saved is not None:
+        refuse_beside_saved({name: x is not None for name, x in vars(sources).items()})
+        tables.check_no_log()
+        result = load(saved)
+        evidence, values = saved_evidence(result), result.reward
+        if exceptions is None and isinstance(result, Recovery):
+            most = int(result.set_aside.sum())
+    else:
+        inputs = sources.read_decisions(tables)
+        evidence = as_evidence(inputs.mdp, inputs.policy)
+    mdp = evidence.mdp
+    if reward is not None:
+        values = read_reward(reward, mdp, **tables.names("state", "action", "next_state", "link"))
+    tables.check_used()
+    kept, set_aside = without_exceptions(evidence, as_reward(mdp, values), most)
+    found = certify(mdp, kept, values, exact=True)
     if tolerance is not None:
         passes = (found.worst_advantage or 0.0) <= tolerance
         found = replace(found, policy_optimal=passes, tolerance=tolerance)
-    destination.deliver(verification_outputs(inputs.mdp, evidence.counts, set_aside, found, strict))
+    destination.deliver(verification_outputs(mdp, evidence.counts, set_aside, found, strict))
     if not (found.proved if strict else found.policy_optimal):
         raise Exit(1)

@@ -1,6 +1,7 @@
 """A result of every kind that can be saved."""
 
 import datetime
+from dataclasses import replace
 from decimal import Decimal
 from functools import cache
 
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 import irl_opt as irl
+from irl_opt.algorithms.fit.mistakes import Misfit
 from irl_opt.language.terms import CappedMargin
 
 SHOP = irl.examples.maintenance(8, discount=0.9)
@@ -77,7 +79,7 @@ def every_term():
     constraints = [
         irl.Weight("wear") == -1,
         irl.Optimal(on=colleague, where={(7, "run"): True}),
-        irl.Optimal(0.01, on=samples),
+        irl.Optimal(0.01, on=samples, where=[True, True, False]),
         irl.L1({"wear": -1}, scale=[1, 2, 1]) <= 100,
         irl.Box({"replace": 50}),
         weights[1:] + slack <= 0,
@@ -126,7 +128,9 @@ def joint_with_pools():
 
 def counts():
     table = log_of(MDP).to_frame().groupby(["state", "action"]).size().reset_index(name="count")
-    return irl.fit(MDP, irl.read_log(table), features=FEATURES, mistakes=0.01)
+    fit = irl.fit(MDP, irl.read_log(table), features=FEATURES, mistakes=0.01)
+    # Only a large log shows a misfit, so this one is told that it has one.
+    return replace(fit, _maximum=replace(fit._maximum, misfit=Misfit(0.2, 0.001)))
 
 
 def network():

@@ -11,9 +11,13 @@ from scipy import sparse
 
 import irl_opt as irl
 from irl_opt.algorithms.fit.descent import Fitter
+from irl_opt.algorithms.fit.optimiser.objective import Search
 from irl_opt.archive.file import KINDS
+from irl_opt.logit.likelihood import Logit
+from irl_opt.logit.loss import LogitLoss
 from irl_opt.lp.session import Session
 from irl_opt.model.labels.names import Labels
+from irl_opt.model.planning.chain import Chain
 from tests.archive.cases import CASES
 
 STORED = {
@@ -36,24 +40,22 @@ STORED = {
     "Parameters": "weights intercept mistake_log_odds discount",
 }
 """The fields of the classes that are not stored field by field, all of which have been seen to."""
-DERIVED = {
-    *("_orders", "_evaluated", "_judged", "_known_sizes", "_scope", "_solved", "_slopes"),
-    *("previous", "scoring_from", "tolerance", "coupling", "chain", "stages", "blocks", "values"),
+CACHES = {"_orders", "_evaluated", "_judged", "_known_sizes", "_scope"}
+COMPUTED = {
+    Logit: ("features", "parameters", "choices"),
+    LogitLoss: ("logit", "value"),
+    Search: ("loss", "rounds", "converged"),
+    Chain: ("policy",),
 }
-"""Caches, and what only a running search needs. Elsewhere a field of such a name is compared."""
-WORKING = ("Scope", "Point", "Expert", "Linearised", "Problem", "Search", "Logit", "Loss")
+"""What must agree in the objects that loading computes. The rest of them is working state."""
 
 
 def parts_of(value):
     """An object's attributes, less what it computes on demand."""
-    working = type(value).__name__.endswith(WORKING)
-    names = {*vars(value), *getattr(value, "__dataclass_fields__", ())}
-    return {
-        name: getattr(value, name)
-        for name in sorted(names)
-        if not isinstance(getattr(type(value), name, None), cached_property)
-        and not (working and name in DERIVED)
-    }
+    names = {*vars(value), *getattr(value, "__dataclass_fields__", ())} - CACHES
+    names = [x for x in names if not isinstance(getattr(type(value), x, None), cached_property)]
+    names = next((own for kind, own in COMPUTED.items() if isinstance(value, kind)), names)
+    return {name: getattr(value, name) for name in sorted(names)}
 
 
 def assert_alike(one, other, path, seen):
@@ -131,13 +133,13 @@ def test_the_cases_cover_what_they_are_named_for():
     assert found["searched_penalty"].l1_search is not None
 
 
-@pytest.mark.parametrize("pair", ["exceptions", "joint_with_pools", "every_term"], indirect=True)
+@pytest.mark.parametrize("pair", ["whole_routes", "joint_with_pools"], indirect=True)
 def test_its_report_its_program_and_its_safe_policy_are_the_same(pair):
     reports = [[x.mark for x in result.outputs().report().verdicts] for result in pair]
     assert reports[0] == reports[1]
     result, loaded = pair
     assert loaded.problem.solve().objective == pytest.approx(result.problem.solve().objective)
-    baseline = result.mdp.allowed / result.mdp.allowed.sum(axis=1, keepdims=True)
+    baseline = result.mdp.allowed / result.mdp.allowed.sum(axis=1, keepdims=True).clip(1)
     gains = [irl.improve(x, baseline=baseline, draws=20).gain for x in pair]
     assert gains[0] == pytest.approx(gains[1], rel=1e-5)
 
