@@ -27,6 +27,7 @@ LINKS = pd.DataFrame(
         "next_state": [*"BBCCDDB"],
         "time": [1, 2, 2, 1, 3, 1, 2],
         "toll": [1, 0, 0, 0, 0, 1, 0],
+        "directed": [True, True, False, True, True, True, True],
     }
 )
 
@@ -41,7 +42,7 @@ def best(mdp):
 
 
 def roads():
-    mdp = irl.read_network(LINKS, destinations=["C", "D"])
+    mdp = irl.read_network(LINKS, destinations=["A", "C", "D"], directed="directed", zones=["A"])
     return mdp, irl.read_features(LINKS, mdp, columns=["time", "toll"])
 
 

@@ -18,7 +18,7 @@ from irl_opt_backends.highs import HighsBackend
 from tests.archive.cases import CASES, FEATURES, MDP, SHOP
 
 FROZEN = Path(__file__).with_name("version_1")
-"""Written once by irl-opt 0.3.0. Never write these again: every later release must read them."""
+"""Saved from some of the cases. Never write these again: every later release must read them."""
 
 
 @pytest.fixture
