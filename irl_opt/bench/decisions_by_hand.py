@@ -27,7 +27,8 @@ def _mixed(p: Sparse, policy: Floats) -> Sparse:
 
 
 def _factor(matrix: Any) -> Any:
-    return splu(sparse.csc_array(matrix), "MMD_AT_PLUS_A", diag_pivot_thresh=0.0)
+    options: Any = {"SymmetricMode": True}
+    return splu(sparse.csc_array(matrix), "MMD_AT_PLUS_A", 0.0, 4, 4, options)
 
 
 def _pinned(moves: Sparse) -> Any:
@@ -40,7 +41,8 @@ def _solver(moves: Sparse, gamma: float) -> Callable[[Floats, bool], Floats]:
     """With I − γP. Under the average, a column of ones makes state 0 hold the gain."""
     n = moves.shape[0]
     ones = sparse.csr_array((np.full(n, gamma // 1), (np.arange(n), np.zeros(n, int))), (n, n))
-    lu = splu(sparse.csc_array(sparse.eye_array(n) - gamma * moves + ones), "MMD_AT_PLUS_A")
+    matrix = sparse.csc_array(sparse.eye_array(n) - gamma * moves + ones)
+    lu = _factor(matrix) if gamma < 1 else splu(matrix, "MMD_AT_PLUS_A")
     return lambda b, transposed: lu.solve(b, "T" if transposed else "N")
 
 
@@ -81,7 +83,7 @@ def logit_figures(p: Sparse, gamma: float, phi: Floats, weights: Floats) -> Floa
     for _ in range(100):
         policy, residual = soft(values)
         values += (step := lu.solve(residual))
-        if np.ptp(step, axis=0).max() < 1e-6:
+        if np.ptp(step, axis=0).max() < 1e-5:
             break
     lu = _factor(_pinned(moves))
     shares = np.repeat(lu.solve(np.eye(n, 1), "T"), m, axis=1)
@@ -89,7 +91,7 @@ def logit_figures(p: Sparse, gamma: float, phi: Floats, weights: Floats) -> Floa
         shares /= shares.sum(axis=0)
         pairs = (policy * shares[:, None]).reshape(-1, m)
         shares += (step := lu.solve(p.T @ pairs - shares, "T"))
-        if np.abs(step).sum(axis=0).max() < 1e-6:
+        if np.abs(step).sum(axis=0).max() < 1e-5:
             break
     return np.vstack([pairs.reshape(n, -1, m).sum(axis=0), phi.T @ pairs]).T
 

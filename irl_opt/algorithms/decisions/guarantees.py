@@ -33,16 +33,19 @@ from irl_opt.model.expectations import expectations
 from irl_opt.model.features import Features, paying
 from irl_opt.model.labels.names import Labels
 from irl_opt.model.planning.chain import Chain
-from irl_opt.numerics.arrays import Floats, csr, largest
-from irl_opt.numerics.tolerances import TOLERANCE
+from irl_opt.numerics.arrays import Floats, Ints, csr, largest
+from irl_opt.numerics.tolerances import FEASIBILITY_TOL, TOLERANCE
 from irl_opt.runtime.call import announce, current_call
 from irl_opt.runtime.memory import require_memory
+from irl_opt.solving.solution import Solution
 from irl_opt.verify.safety import FARTHEST, unexplained_change, worst_mean
 
 RISK = 0.05
 """The share of the draws, the worst ones, whose mean gain must not be negative."""
 EACH_STEP = "(each step)"
 """The name of the feature that counts the steps, whose weight is a fit's intercept."""
+ROWS_FOR_EACH_FEATURE = 4
+"""Of a set's rows, which a program that mixes policies takes on in one round."""
 NEAR = 10
 """The worst reward of a set is first sought within so many times the estimate's size."""
 LEAST_RESERVE = 0.02
@@ -102,18 +105,35 @@ class EveryReward:
         gain = float(change @ worst.weights.to_numpy())
         return float(self.weights @ change), gain if gain > worst.value(allowance) else 0.0
 
-    def constraints(self, change: Expression, scale: Scale) -> list[Constraint]:
-        """Those on a `change` that is measured in the scale's units."""
-        rows = self.rewards.rows / scale.units
-        lengths = np.linalg.norm(rows, axis=1)
-        rows = rows / lengths[:, None]
-        offsets = self.rewards.offsets / lengths / self.rewards.size
-        # Loosening a far bound only adds rewards, and keeps the program well scaled.
-        near = offsets <= FARTHEST
-        rows, offsets = rows[near], offsets[near].clip(-FARTHEST)
+    def constraints(
+        self, change: Expression, scale: Scale, among: Ints | None = None
+    ) -> list[Constraint]:
+        """Those on a `change` that is measured in the scale's units.
+
+        With only some of the set's rows, `among`, they are stricter than they need be.
+        """
+        rows, offsets = (x if among is None else x[among] for x in self._rows(scale))
         multipliers = Variable("multiplier of each comparison", len(rows))
         found: list[Constraint] = [multipliers >= 0, change == rows.T @ multipliers]
         return [*found, offsets @ multipliers <= 0] if offsets.any() else found
+
+    def wanted_rows(self, constraints: list[Constraint], found: Solution, scale: Scale) -> Ints:
+        """A few rows whose multipliers would raise the gain, by the duals of `constraints`."""
+        (rows, offsets), duals = self._rows(scale), found.duals
+        assert duals is not None
+        prices = np.atleast_1d(duals[constraints[1]])
+        gains = rows @ prices - offsets * sum(duals[x] for x in constraints[2:])
+        best = np.argsort(-gains)[: ROWS_FOR_EACH_FEATURE * len(prices)]
+        return best[gains[best] > FEASIBILITY_TOL * largest(prices)]
+
+    def _rows(self, scale: Scale) -> tuple[Floats, Floats]:
+        """The set's rows in the scale's units, each of length 1, and their offsets."""
+        rows = self.rewards.rows / scale.units
+        lengths = np.linalg.norm(rows, axis=1)
+        offsets = self.rewards.offsets / lengths / self.rewards.size
+        # Loosening a far bound only adds rewards, and keeps the program well scaled.
+        near = offsets <= FARTHEST
+        return (rows / lengths[:, None])[near], offsets[near].clip(-FARTHEST)
 
     def fault(self, change: Floats, scale: Scale) -> str | None:
         """Why a change is not safe, or None once the guarantee has been proved afresh."""
@@ -138,7 +158,13 @@ class WorstDraws:
     open_directions: Floats
     """Rows. The true reward may lie any distance along them, so they must gain exactly nothing."""
 
-    def constraints(self, change: Expression, scale: Scale) -> list[Constraint]:
+    def wanted_rows(self, constraints: list[Constraint], found: Solution, scale: Scale) -> Ints:
+        """None, since the draws are few enough to be in every program."""
+        return np.zeros(0, int)
+
+    def constraints(
+        self, change: Expression, scale: Scale, among: Ints | None = None
+    ) -> list[Constraint]:
         """Those on a `change` that is measured in the scale's units."""
         found = [self._open(scale) @ change == 0] if len(self.open_directions) else []
         for draws, suffix in zip(self.versions, ("", " without the intercept"), strict=False):

@@ -27,7 +27,7 @@ from irl_opt.model.expectations import chain_with, expectations, occupancy_of
 from irl_opt.model.planning.chain import Chain
 from irl_opt.model.planning.plan import optimal_policy, within_reach
 from irl_opt.numerics.arrays import Floats, Mask, csr, row_scales
-from irl_opt.numerics.tolerances import PROBABILITY_TOL, TOLERANCE
+from irl_opt.numerics.tolerances import FEASIBILITY_TOL, PROBABILITY_TOL, TOLERANCE
 from irl_opt.problem import Problem
 from irl_opt.runtime.call import announce, current_call, is_auto
 from irl_opt.solving.solution import Solution
@@ -111,26 +111,38 @@ class SafeProgram:
         features, mdp, units = self.guarantee.features, self.baseline.mdp, self.scale.units
         chain, change = self._optimal, Variable("change in each feature", len(units))
         master = Problem(mdp).maximize(self.guarantee.weights * units / self._size @ change)
-        master = master.subject_to(self.guarantee.constraints(change, self.scale))
         columns, occupancies, bound = [self._change(chain)], [], np.inf
+        rows = np.zeros(1, int)
         for done in range(MOST_COLUMNS):
             announce("mixing policies into a safe one", done)
             occupancies.append(csr(occupancy_of(chain)))
             # What the shares leave of 1 goes to the baseline, which changes nothing.
             shares = Variable("share of each policy", len(columns))
             link = change == np.transpose(columns / units) @ shares
-            found = master.subject_to(link, shares >= 0, shares.sum() <= 1).solve()
+            while (
+                True
+            ):  # A set of rewards has far more rows than ever bind, so they come as needed.
+                safe = self.guarantee.constraints(change, self.scale, rows)
+                found = master.subject_to(safe, link, shares >= 0, shares.sum() <= 1).solve()
+                wanted = self.guarantee.wanted_rows(safe, found, self.scale)
+                if np.isin(wanted, rows).all():
+                    break
+                rows = np.union1d(rows, wanted)
             assert found.duals is not None
             prices = np.atleast_1d(found.duals[link]) / units
             chain = optimal_policy(mdp, within_reach(mdp, features.reward(prices)), [chain])[0]
             columns.append(self._change(chain))
             bound = min(bound, max(float(prices @ columns[-1]), 0.0))
-            if (gap := bound - found.objective) <= TOLERANCE:
+            # Rounding can keep the bound from closing. Planning then gives a policy a second time.
+            repeated = any(np.array_equal(columns[-1], known) for known in columns[:-1])
+            if (gap := bound - found.objective) <= (TOLERANCE if repeated else FEASIBILITY_TOL):
                 mix = np.atleast_1d(found.value(shares)).clip(0)
                 occupancy = occupancy_of(self.baseline) * max(1 - mix.sum(), 0.0)
                 occupancy += sum(x * share for x, share in zip(occupancies, mix, strict=True))
                 return self._checked(chain_with(mdp, occupancy, TOLERANCE), max(gap, 0.0))
-        raise SolverError(f"{MOST_COLUMNS} policies were too few to mix")
+            if repeated:
+                break
+        raise SolverError("mixing policies did not reach the optimum")
 
     def _by_solver(self, barred: Mask | None) -> Answer:
         solution = _solve_within(self.problem(barred), self.limits)

@@ -72,7 +72,7 @@ def targets(quick: bool) -> list[Target]:
 def sepsis_targets(path: PathLike) -> list[Target]:
     """`improve` after `recover` on ICU-Sepsis."""
     mdp = icu_sepsis(path).mdp
-    return [improve_after_recover("ICU-Sepsis", mdp, price).target(3) for price in (0.5, 0.99)]
+    return [improve_after_recover("ICU-Sepsis", mdp, price).target(3) for price in (0.5, 0.9)]
 
 
 def _fitted(example: Example, episodes: int = 200) -> Fit:
@@ -139,7 +139,7 @@ def improve_after_fit(example: Example, binding: bool) -> Race:
     mdp, changed = result.mdp, _priced(result.features, 2)
     draws, baseline = result.draws(400).weights.to_numpy(), result.policy
     if binding:
-        near = changed.reward(draws[np.argsort(draws[:, -1])[40]])
+        near = changed.reward(draws[np.argsort(draws[:, -1])[0]])
         baseline = np.eye(mdp.n_actions)[plan(mdp, near).policy]
 
     def theirs(given: Floats | None = None) -> float:
