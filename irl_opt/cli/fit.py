@@ -45,6 +45,9 @@ Pool = Annotated[
 Unseen = Annotated[
     str | None, Option(help="For pairs with no observed outcome: error, disallow or stay.")
 ]
+Intercept = Annotated[
+    str, Option(help="A constant for each step where episodes can end: auto, off or a number.")
+]
 FixedTransitions = Annotated[
     bool,
     Option(
@@ -76,9 +79,7 @@ def fit_command(
     fixed_transitions: FixedTransitions = False,
     require: Require = None,
     l1: Annotated[str, Option(help="The L1 weight, or auto: by held-out episodes.")] = "auto",
-    intercept: Annotated[
-        str, Option(help="A constant for each step where episodes can end: auto, off or a number.")
-    ] = "auto",
+    intercept: Intercept = "auto",
     mistakes: Annotated[
         str, Option(help="A share of decisions drawn at random: auto, on, off or a number.")
     ] = "auto",
@@ -139,8 +140,8 @@ def fit_command(
             expert,
             features=table,
             l1=parse_l1(l1),
-            intercept=_switch(intercept, "--intercept"),
-            mistakes=_switch(mistakes, "--mistakes"),
+            intercept=parse_switch(intercept, "--intercept"),
+            mistakes=parse_switch(mistakes, "--mistakes"),
             discount="estimate" if estimate else None,
             transitions="fixed" if fixed_transitions else "auto",
             subject_to=list(map(parse_requirement, require or ())),
@@ -159,7 +160,7 @@ def fit_command(
             assessment.save(intervals)
 
 
-def _switch(text: str, option: str) -> float | Literal["auto"]:
+def parse_switch(text: str, option: str) -> float | Literal["auto"]:
     if text.strip().lower() in SWITCHES:
         return SWITCHES[text.strip().lower()]
     if np.isnan(value := parse_number(text)):

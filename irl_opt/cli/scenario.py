@@ -17,7 +17,17 @@ from irl_opt.algorithms.inference.uncertainty import Inference
 from irl_opt.algorithms.recover.recover import recover
 from irl_opt.archive.file import load
 from irl_opt.cli import options
-from irl_opt.cli.fit import Pool, Require, Unseen, parse_number, parse_pool, parse_requirement
+from irl_opt.cli.fit import (
+    FixedTransitions,
+    Intercept,
+    Pool,
+    Require,
+    Unseen,
+    parse_number,
+    parse_pool,
+    parse_requirement,
+    parse_switch,
+)
 from irl_opt.cli.inputs import LogTables, Sources, parse_l1
 from irl_opt.cli.recover import Choose, Exceptions, parse_choice, parse_exceptions
 from irl_opt.cli.saved import Saved, check_shaped_alike, refuse_beside_saved, starting_in
@@ -49,7 +59,7 @@ class Scenario(Sources):
     ] = None
     start: Annotated[
         list[str] | None,
-        Option(help="A start state; may be repeated. By default all that are not terminal."),
+        Option(help="A start state; may be repeated. By default all, or for predict the log's."),
     ] = None
     require: Require = None
     exceptions: Exceptions = None
@@ -58,6 +68,8 @@ class Scenario(Sources):
     r_max: options.OptionalRMax = None
     pool: Pool = None
     unseen: Unseen = None
+    fixed_transitions: FixedTransitions = False
+    intercept: Intercept = "auto"
     seed: options.Seed = 0
 
     @property
@@ -92,7 +104,11 @@ class Scenario(Sources):
             "subject_to": list(map(parse_requirement, self.require or ())),
         }
         if self.log and self.exceptions is None:
+            shared["transitions"] = "fixed" if self.fixed_transitions else "auto"
+            shared["intercept"] = parse_switch(self.intercept, "--intercept")
             return fit(today.mdp, expert, seed=self.seed, **shared)
+        if self.fixed_transitions or self.intercept != "auto":
+            raise InputError("--fixed-transitions and --intercept are for a log that is fitted")
         shared["exceptions"] = parse_exceptions(self.exceptions)
         choose = parse_choice(self.choose)
         return recover(today.mdp, expert, choose=choose, r_max=self.r_max, **shared)
@@ -155,4 +171,6 @@ class Scenario(Sources):
                 )
         factors = np.ones(len(features.names))
         factors[features.names.positions(map(str.strip, names), "--scale", distinct=True)] = given
-        return replace(features, matrix=csr(features.matrix * factors))
+        by_name = dict(zip(features.names, factors, strict=True))
+        by_move = {name: values * by_name[name] for name, values in features.by_move.items()}
+        return replace(features, matrix=csr(features.matrix * factors), by_move=by_move)

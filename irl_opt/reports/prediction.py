@@ -59,7 +59,8 @@ def _verdicts(prediction: Prediction) -> Iterator[Verdict]:
         yield Verdict(
             f"The prediction is not determined: it depends on what the data cannot tell apart "
             f"({some(names, 6)}). If you know one of the weights, fix it with subject_to= "
-            "(--require) and fit again. If you know the intercept, give it as intercept=.",
+            "(--require) and fit again. If you know the intercept, give it as intercept= "
+            "(--intercept).",
             False,
         )
     if len(unseen := prediction.unseen):

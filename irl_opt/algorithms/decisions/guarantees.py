@@ -220,7 +220,7 @@ class WorstModels(WorstDraws):
         known, mdp, n = plain.features, plain.features.mdp, len(plain.rewards.draws)
         extra = n * len(plain.versions)
         require_memory(
-            100.0 * extra * mdp.allowed.size,
+            extra * (100.0 * mdp.allowed.size + 50.0 * extra),
             f"a guarantee over {n:,} models of {mdp.n_states:,} states",
             'Ask for fewer draws, or fit with transitions="fixed" to take the model as known',
         )
