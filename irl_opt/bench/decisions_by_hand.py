@@ -14,13 +14,13 @@ from scipy.optimize import linprog, nnls
 from scipy.sparse.linalg import bicgstab, splu
 from scipy.special import log_softmax
 
-from irl_opt.numerics.arrays import Floats, Ints, Sparse
+from irl_opt.numerics.arrays import Floats, Ints
 
 Pricer = Callable[[Floats], Floats]
 """From weights to the change in the feature expectations that their best policy makes."""
 
 
-def _mixed(p: Sparse, policy: Floats) -> Sparse:
+def _mixed(p: Any, policy: Floats) -> Any:
     n = p.shape[1]
     entries = policy.ravel(), np.arange(policy.size), np.arange(n + 1) * policy.shape[1]
     return sparse.csr_array(entries, (n, policy.size)) @ p
@@ -31,22 +31,22 @@ def _factor(matrix: Any) -> Any:
     return splu(sparse.csc_array(matrix), "MMD_AT_PLUS_A", 0.0, 4, 4, options)
 
 
-def _pinned(moves: Sparse) -> Any:
+def _pinned(moves: Any) -> Any:
     """I − P, with state 0 absorbing, which is regular."""
     n = moves.shape[0]
     return sparse.eye_array(n) - moves + sparse.csr_array(([1.0], ([0], [0])), (n, n))
 
 
-def _solver(moves: Sparse, gamma: float) -> Callable[[Floats, bool], Floats]:
+def _solver(moves: Any, gamma: float) -> Callable[[Floats, bool], Floats]:
     """With I − γP. Under the average, a column of ones makes state 0 hold the gain."""
     n = moves.shape[0]
     ones = sparse.csr_array((np.full(n, gamma // 1), (np.arange(n), np.zeros(n, int))), (n, n))
     matrix = sparse.csc_array(sparse.eye_array(n) - gamma * moves + ones)
-    lu = _factor(matrix) if gamma < 1 else splu(matrix, "MMD_AT_PLUS_A")
+    lu: Any = _factor(matrix) if gamma < 1 else splu(matrix, "MMD_AT_PLUS_A")
     return lambda b, transposed: lu.solve(b, "T" if transposed else "N")
 
 
-def fitted_draws(p: Sparse, gamma: float, phi: Floats, w: Floats, log: Sparse, m: int) -> Floats:
+def fitted_draws(p: Any, gamma: float, phi: Floats, w: Floats, log: Any, m: int) -> Floats:
     """m draws of a logit's weights, with errors clustered by the episodes × pairs of the log."""
     n, reward = p.shape[1], phi @ w
     values, before = np.zeros(n), np.arange(n) * 1.0
@@ -62,7 +62,7 @@ def fitted_draws(p: Sparse, gamma: float, phi: Floats, w: Floats, log: Sparse, m
     return np.random.default_rng(0).multivariate_normal(w, influence.T @ influence, m)
 
 
-def logit_figures(p: Sparse, gamma: float, phi: Floats, weights: Floats) -> Floats:
+def logit_figures(p: Any, gamma: float, phi: Floats, weights: Floats) -> Floats:
     """Long-run actions and features for each row of weights, with the first's factors as chords."""
     n, m = p.shape[1], len(weights)
     reward, values = (phi @ weights.T).reshape(n, -1, m), np.zeros((n, m))
@@ -96,7 +96,7 @@ def logit_figures(p: Sparse, gamma: float, phi: Floats, weights: Floats) -> Floa
     return np.vstack([pairs.reshape(n, -1, m).sum(axis=0), phi.T @ pairs]).T
 
 
-def planner_figures(p: Sparse, gamma: float, phi: Floats, weights: Floats) -> Floats:
+def planner_figures(p: Any, gamma: float, phi: Floats, weights: Floats) -> Floats:
     """The same for optimal planners: modified policy iteration and BiCGSTAB, from the last draw."""
     n, figures = p.shape[1], []
     first, values, visits = np.arange(n) * (p.shape[0] // n), np.zeros(n), np.ones(n)
@@ -119,7 +119,7 @@ def planner_figures(p: Sparse, gamma: float, phi: Floats, weights: Floats) -> Fl
 
 
 def _best_actions(
-    p: Sparse, gamma: float, reward: Floats, actions: Ints, solver: Callable[[Ints], Any]
+    p: Any, gamma: float, reward: Floats, actions: Ints, solver: Callable[[Ints], Any]
 ) -> tuple[Ints, Any]:
     """Policy iteration. It gives the chosen pairs, and their solver."""
     first = np.arange(len(actions)) * (len(reward) // len(actions))
@@ -145,11 +145,13 @@ def _columns(
         # The variables are the change, the guarantee's own, and the policies' shares.
         equal = [[np.eye(k), None, -np.transpose(columns)], [rows[:, :k], rows[:, k:], None]]
         blocks: Any = [[x if x is None else sparse.coo_array(x) for x in row] for row in equal]
+        less: Any = sparse.block_diag([own, np.ones((1, n))])
+        equalities: Any = sparse.block_array(blocks)
         found = linprog(
             np.r_[-weights, np.zeros(m - k + n)],
-            sparse.block_diag([own, np.ones((1, n))]),
+            less,
             np.r_[np.zeros(own.shape[0]), 1.0],
-            sparse.block_array(blocks),
+            equalities,
             np.zeros(k + len(rows)),
             [(None, None)] * (k + free) + [(0, None)] * (m - k - free + n),
         )
@@ -160,14 +162,14 @@ def _columns(
 
 
 def safe_gain_for_a_set(
-    p: Sparse, gamma: float, start: Floats, phi: Floats, new: Floats, w: Floats, expert: Ints
+    p: Any, gamma: float, start: Floats, phi: Floats, new: Floats, w: Floats, expert: Ints
 ) -> float:
     """Over the expert's policy when the features become `new`, in a dense model."""
     n = len(start)
 
     def solver(pairs: Ints) -> Any:
         lu = lu_factor(np.eye(n) - gamma * p[pairs].toarray())
-        return lambda b, transposed: lu_solve(lu, b, int(transposed))
+        return lambda b, transposed: lu_solve(lu, b, 1 if transposed else 0)
 
     own, actions = np.arange(n) * (len(phi) // n) + expert, expert.copy()
     solve = solver(own)
@@ -187,7 +189,7 @@ def safe_gain_for_a_set(
     return _columns(price, w, change, rows, np.zeros((1, rows.shape[1])), free=0)
 
 
-def safe_gain_for_draws(p: Sparse, phi: Floats, draws: Floats, baseline: Floats) -> float:
+def safe_gain_for_draws(p: Any, phi: Floats, draws: Floats, baseline: Floats) -> float:
     """Under the average, where the worst 5% of the draws may not lose."""
     n, (m, k) = p.shape[1], draws.shape
     shares = _solver(_mixed(p, baseline), 1.0)(np.eye(n, 1), True)
@@ -201,7 +203,7 @@ def safe_gain_for_draws(p: Sparse, phi: Floats, draws: Floats, baseline: Floats)
     if np.sort(draws @ (change := price(w)))[: m // 20].mean() >= 0:
         return float(w @ change)
     # The guarantee's variables are the edge of the worst draws, and each draw's shortfall.
-    shortfalls = sparse.hstack([-draws, np.ones((m, 1)), -sparse.eye_array(m)])
+    shortfalls = np.hstack([-draws, np.ones((m, 1)), -np.eye(m)])
     tail = np.r_[np.zeros(k), -1.0, np.full(m, 20 / m)][None]
-    less = sparse.vstack([shortfalls, tail])
+    less = sparse.coo_array(np.vstack([shortfalls, tail]))
     return _columns(price, w, change, np.zeros((1, k + 1 + m)), less, free=1)

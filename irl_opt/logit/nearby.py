@@ -63,7 +63,7 @@ def nearby_choices(
         table /= table.sum(axis=1, keepdims=True)
         table[mdp.terminal] = 0.0
         uniform = known.uniform
-        for i, policy in zip(columns, np.moveaxis(table, 2, 0).copy(), strict=True):
+        for i, policy in zip(columns.tolist(), np.moveaxis(table, 2, 0).copy(), strict=True):
             rate = drawn[i].mistake_rate
             found[i] = (1 - rate) * policy + rate * uniform if rate else policy
     return found

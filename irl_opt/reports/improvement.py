@@ -110,6 +110,8 @@ def _by_feature(found: Improvement) -> pd.DataFrame:
 
 def _features(found: Improvement) -> Section:
     text = "The change in each feature's expectation, and what that is worth."
+    if not np.isclose(found.weights @ found.changes, found.gain, rtol=0.01):
+        text += " These are for one estimate of the transitions, and the gain for all their draws."
     table = _by_feature(found)
     table = table.assign(change=alone(table["change"]), gain=alone(table["gain"]))
     return Section("Features", text, table=table)

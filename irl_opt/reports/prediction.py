@@ -110,11 +110,14 @@ def _named(prediction: Prediction) -> pd.DataFrame:
 def _changes(prediction: Prediction) -> pd.DataFrame:
     """The figures that may change, actions first, and those that change most where many do."""
     table = _named(prediction).rename(columns={"value": "change"})
-    size = table["kind"].map(prediction.today.abs().groupby(level="kind").max())
-    noise = TOLERANCE * np.where(is_action := table["kind"] == "action", size, 0.0)
+    today: dict[Any, float] = prediction.today.abs().to_dict()
+    noise = TOLERANCE * np.nan_to_num(
+        [today.get(x, 0.0) for x in prediction.change.index], posinf=0
+    )
+    is_action = table["kind"] == "action"
     table = table[table[["change", "low", "high"]].abs().max(axis=1) > noise]
     largest = table["change"].abs().groupby(is_action).rank(method="first", ascending=False)
-    return table[largest <= MOST_ROWS]
+    return pd.DataFrame(table[largest <= MOST_ROWS])
 
 
 def _headline(prediction: Prediction) -> Iterator[Verdict]:
@@ -122,7 +125,7 @@ def _headline(prediction: Prediction) -> Iterator[Verdict]:
     actions = table[(table["kind"] == "action") & (table["high"] - table["low"] != np.inf)]
     if len(actions):
         # Of two actions that trade places, the one that is taken more often.
-        row = actions.loc[(actions["change"].abs() + TOLERANCE * actions["change"]).idxmax()]
+        row = actions.iloc[int((actions["change"].abs() + TOLERANCE * actions["change"]).argmax())]
         figure = with_interval(*row[["change", "low", "high"]].to_numpy(float))
         what = "action" if prediction.mdp.links is None else "link"
         yield Verdict(
@@ -234,6 +237,9 @@ def _draw(ax: Axes, values: list[float], interval: str) -> None:
     today, value, low, high = np.clip(values, left, right)
     ax.plot(today, 0, "D", color=ORANGE, fillstyle="none", markersize=9, label="today", zorder=3)
     marker = {np.inf: ">", -np.inf: "<"}.get(values[1], "o")
+    if values[2:] == [-np.inf, np.inf]:
+        ax.text(0.5, 0.8, "not determined", transform=ax.transAxes, ha="center", fontsize=8)
+        value = np.nan
     ax.plot(value, 0, marker, color=BLUE, label="predicted", zorder=4, clip_on=False)
     ax.hlines(0, low, high, color=BLUE, alpha=0.35, linewidth=8, label=interval)
     ax.set(xlim=(left, right), ylim=(-1, 1))

@@ -6,6 +6,8 @@ from decimal import ROUND_HALF_EVEN, Context, Decimal
 import numpy as np
 import pandas as pd
 
+from irl_opt.numerics.tolerances import TOLERANCE
+
 DIGITS = 2
 """Of an interval's width."""
 DIGITS_ALONE = 4
@@ -23,7 +25,7 @@ def rounded(figures: Sequence[float], low: float, high: float) -> list[Decimal |
         return [x + 0.0 for x in figures]
     width = float(high) - float(low)
     place = _last_place(size, DIGITS_ALONE)
-    if 0 < width < np.inf:
+    if TOLERANCE * size < width < np.inf:
         place = max(_last_place(width, DIGITS), _last_place(size, MOST_DIGITS))
     # Whole numbers are written out, unless they are very long.
     unit = Decimal(1).scaleb(min(place, 0) if size < 10**MOST_DIGITS else place)

@@ -88,8 +88,8 @@ class EveryReward:
 
     def revised(self, policy: Floats, change: Floats, scale: Scale) -> EveryReward | None:
         """A stricter guarantee if a search finds another reward under which the policy loses."""
-        wider = self.rewards.wider and self.rewards.wider(change)
-        return wider and replace(self, rewards=wider)
+        wider = self.rewards.wider(change) if self.rewards.wider else None
+        return replace(self, rewards=wider) if wider else None
 
     def gains(self, policy: Floats, change: Floats, scale: Scale) -> tuple[float, float]:
         """Under the estimate, and the least at the estimate's scale."""
@@ -124,7 +124,7 @@ class EveryReward:
         prices = np.atleast_1d(duals[constraints[1]])
         gains = rows @ prices - offsets * sum(duals[x] for x in constraints[2:])
         best = np.argsort(-gains)[: ROWS_FOR_EACH_FEATURE * len(prices)]
-        return best[gains[best] > FEASIBILITY_TOL * largest(prices)]
+        return np.asarray(best[gains[best] > FEASIBILITY_TOL * largest(prices)])
 
     def _rows(self, scale: Scale) -> tuple[Floats, Floats]:
         """The set's rows in the scale's units, each of length 1, and their offsets."""
@@ -166,7 +166,9 @@ class WorstDraws:
         self, change: Expression, scale: Scale, among: Ints | None = None
     ) -> list[Constraint]:
         """Those on a `change` that is measured in the scale's units."""
-        found = [self._open(scale) @ change == 0] if len(self.open_directions) else []
+        found: list[Constraint] = []
+        if len(self.open_directions):
+            found.append(self._open(scale) @ change == 0)
         for draws, suffix in zip(self.versions, ("", " without the intercept"), strict=False):
             slopes = draws * scale.units
             gains = slopes / (largest(slopes) or 1.0) @ change
@@ -226,13 +228,14 @@ class WorstModels(WorstDraws):
         )
         columns, worths = [], []
         for chain, rewards, values in _evaluated(plain.rewards, baseline):
-            ahead = mdp.gamma * (chain.mdp.matrix @ values).reshape(*mdp.shape, -1)
+            ahead = mdp.gamma * np.asarray(chain.mdp.matrix @ values).reshape(*mdp.shape, -1)
             gain = chain.system.gain_gradient @ values
             columns.append((rewards + ahead - values[:, None] - gain) * mdp.allowed[:, :, None])
             worths.append([chain.system.worth(x, mdp.start) for x in values.T])
         advantages = np.stack(columns, axis=-1).reshape(mdp.allowed.size, extra)
         rows = np.arange(mdp.allowed.size) // (1 if known.per_action else mdp.n_actions)
-        matrix = csr(sparse.hstack([known.matrix[rows] * paying(mdp).reshape(-1, 1), advantages]))
+        by_pair = csr(known.matrix[rows] * paying(mdp).reshape(-1, 1))
+        matrix = csr(sparse.hstack([by_pair, csr(advantages)]))
         names = Labels.of("weight", [*known.names, *(f"(draw {i})" for i in range(extra))])
         picks = np.eye(extra, len(names), len(known.names)).reshape(-1, n, len(names))
         directions = np.pad(plain.open_directions, ((0, 0), (0, extra)))
@@ -247,7 +250,9 @@ class WorstModels(WorstDraws):
             return None
         if self.reserve >= 1:
             raise SolverError(f"no policy passed the check: the worst draws lose {loss:.3g}")
-        more = max(1.5 * loss / max(self.weights @ change, loss), self.reserve, LEAST_RESERVE)
+        more = max(
+            1.5 * loss / max(float(self.weights @ change), loss), self.reserve, LEAST_RESERVE
+        )
         more = min(more, 1 - self.reserve)
         versions = [draws - more * self.weights for draws in self.versions]
         return replace(self, versions=versions, reserve=self.reserve + more)
@@ -300,7 +305,7 @@ def guarantee_for(
         mdp = features.mdp
         steps = (mdp.allowed.ravel() if features.per_action else ~mdp.terminal)[:, None] * 1.0
         names = Labels.of("weight", [*features.names, EACH_STEP])
-        matrix = csr(sparse.hstack([features.matrix, steps]))
+        matrix = csr(sparse.hstack([features.matrix, csr(steps)]))
         features = Features(mdp, matrix, names, features.per_action)
         versions.append(draws * (np.arange(k) < k - 1))
     directions = np.zeros((0, k)) if rewards.open_directions is None else rewards.open_directions.T

@@ -31,6 +31,7 @@ from irl_opt.model.features import Features
 from irl_opt.model.mdp import MDP
 from irl_opt.model.planning.chain import Chain
 from irl_opt.numerics.arrays import Floats
+from irl_opt.numerics.tolerances import ROUNDING
 from irl_opt.problem import Problem
 from irl_opt.runtime.arguments import count
 from irl_opt.runtime.call import announce, current_call
@@ -63,7 +64,7 @@ class Improvement(Result):
     weights : pandas.Series
         Those of `gain`. A fit's intercept is among them as "(each step)", where episodes end.
     changes : pandas.Series
-        By feature, the policy's expectation less the baseline's.
+        By feature, the policy's expectation in `mdp` less the baseline's.
     guarantee : {"every reward", "draws"}
         What the policy is safe under.
     proved : bool
@@ -217,7 +218,10 @@ def improve(
     # Where draws have their own transitions, the program's gains are right only to first order.
     possible = gain + max(program.possible_gain - float(guarantee.weights @ found.change), 0.0)
     weights = rewards.weights if isinstance(rewards, RewardSet) else rewards.draws.mean(axis=0)
-    changes = by_name(guarantee.features, found.change, "change").iloc[: len(weights)]
+    moved = np.abs(found.change) > ROUNDING * program.scale.collected
+    changes = by_name(guarantee.features, np.where(moved, found.change, 0.0), "change").iloc[
+        : len(weights)
+    ]
     return Improvement(
         mdp=new.mdp,
         policy=found.policy,

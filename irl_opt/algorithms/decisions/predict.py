@@ -271,7 +271,9 @@ def _by_kind(keys: list[tuple[str, Hashable]]) -> pd.MultiIndex:
     codes, names = pd.Index([name for _, name in keys], tupleize_cols=False).factorize()
     kinds = [int(kind == "feature") for kind, _ in keys]
     return pd.MultiIndex(
-        [["action", "feature"], names], [kinds, codes.tolist()], names=["kind", "name"]
+        [["action", "feature"], pd.Index(names, tupleize_cols=False)],
+        [kinds, codes.tolist()],
+        names=["kind", "name"],
     )
 
 

@@ -37,8 +37,10 @@ def common_start(old: MDP, new: MDP, log: Log | None) -> Start:
 
     today: Floats = old.start
     source: Source = "given" if old.start_is_given else "default"
-    if source == "default" and log is not None and not log.tallied:
-        today, source = log.start(), "log"
+    logged = None if log is None or log.tallied else log.start()
+    # An estimated model has the log's start already.
+    if logged is not None and (source == "default" or np.array_equal(today, logged)):
+        today, source = logged, "log"
     if source != "default" and not new.start_is_given:
         # One of today's states may be several of the changed model's, as with a step or a context.
         # They share its start as they share the changed model's own, or else equally.
@@ -48,7 +50,8 @@ def common_start(old: MDP, new: MDP, log: Log | None) -> Start:
         if changed.any():
             changed /= changed.sum()
             return Start(in_todays(changed), changed, source)
-    source = "given" if new.start_is_given else "default"
+    if not (new.start_is_given and np.array_equal(new.start, today)):
+        source = "given" if new.start_is_given else "default"
     if new.start[before == ABSENT].any():
         return Start(today, new.start, source, shared=False)
     return Start(in_todays(new.start), new.start, source)

@@ -110,7 +110,7 @@ class Visits:
             new *= (masses[:, columns] / (members.T @ new))[self._classes]
             return new, _distance(x, new)
 
-        first = self._anchors[:, None] * 1.0 if difference is None else shares[recurrent]
+        first = self._anchors[:, None].astype(float) if difference is None else shares[recurrent]
         shares[recurrent], found = fixed_points(inverse_iteration, first, tolerance)
         return totals, shares.clip(0), settled & found
 
@@ -124,7 +124,7 @@ class Visits:
 
         If they are visited often, the matrix is far from singular and one solve gives the shares.
         """
-        return self._resolvent(self._recurrent, self._anchors * 1.0)
+        return self._resolvent(self._recurrent, self._anchors.astype(float))
 
     @cached_property
     def _anchors(self) -> Mask:

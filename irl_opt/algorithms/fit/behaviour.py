@@ -78,8 +78,8 @@ class Setting:
 
 def behaviour_of(logit: Logit, features: Features | None = None) -> Behaviour:
     """A network's factors give the visits too, unless mistakes lead drivers off their routes."""
-    has_visits = isinstance(logit, RouteLogit) and not logit.mistake_rate
-    return Behaviour(logit.choices, logit.visits if has_visits else None, features)
+    visits = logit.visits if isinstance(logit, RouteLogit) and not logit.mistake_rate else None
+    return Behaviour(logit.choices, visits, features)
 
 
 def behaviours(

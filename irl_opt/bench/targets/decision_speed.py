@@ -86,7 +86,7 @@ def _fitted(example: Example, episodes: int = 200) -> Fit:
 
 def _own_draws(result: Fit, n: int) -> Floats:
     mdp, phi, log = result.mdp, result.features.matrix.toarray(), result.decisions.clusters
-    return by_hand.fitted_draws(mdp.matrix, mdp.gamma, phi, result.weights.to_numpy(), log, n)
+    return by_hand.fitted_draws(mdp.matrix, mdp.gamma, phi, result.weights.to_numpy(float), log, n)
 
 
 def _priced(features: Features, price: float) -> Features:
@@ -160,12 +160,13 @@ def improve_after_recover(name: str, mdp: MDP, price: float) -> Race:
     rng = np.random.default_rng(0)
     table = np.repeat(rng.random((mdp.n_states, 1, 8)), mdp.n_actions, axis=1)
     table[:, :, -1] = np.linspace(0, 1, mdp.n_actions)
-    today = as_features(mdp, table * ~mdp.terminal[:, None, None])
+    table[mdp.terminal] = 0.0
+    today = as_features(mdp, table)
     expert = plan(mdp, today.reward(np.append(rng.normal(size=7), -0.5))).policy
-    result, changed = recover(mdp, expert, features=today), _priced(today, price)
+    result, changed = recover(mdp, expert, features=table), _priced(today, price)
     given = mdp.matrix, mdp.gamma, mdp.start, today.matrix.toarray(), changed.matrix.toarray()
     return Race(
         f"improve after recover on {name}, at {price:g} times a price",
         lambda: improve(result, baseline=expert, features=changed).gain,
-        lambda: by_hand.safe_gain_for_a_set(*given, result.weights.to_numpy(), expert),
+        lambda: by_hand.safe_gain_for_a_set(*given, result.weights.to_numpy(float), expert),
     )
