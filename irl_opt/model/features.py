@@ -35,6 +35,7 @@ from irl_opt.numerics.arrays import (
     entry_rows,
     floats,
     selector,
+    some_entries,
 )
 from irl_opt.numerics.scale import offset_of, outlier_threshold
 from irl_opt.types import FeaturesLike, RewardLike
@@ -140,9 +141,9 @@ class Features:
         differences = csr(self.matrix[rows] - by_state[rows // mdp.n_actions])
         by_action = np.bincount(differences.indices, np.abs(differences.data), len(self.names)) > 0
         kept = ~by_action[by_state.indices] | mdp.terminal[entry_rows(by_state)]
-        states = Features(mdp, _entries(by_state, kept), self.names, per_action=False)
+        states = Features(mdp, some_entries(by_state, kept), self.names, per_action=False)
         kept = by_action[self.matrix.indices] & mdp.allowed.ravel()[entry_rows(self.matrix)]
-        actions = replace(self, matrix=_entries(self.matrix, kept))
+        actions = replace(self, matrix=some_entries(self.matrix, kept))
         return (states, actions) if by_action.any() else (states,)
 
     @property
@@ -157,14 +158,6 @@ class Features:
 
     def __repr__(self) -> str:
         return f"Features({len(self.names)} on {self.mdp!r})"
-
-
-def _entries(matrix: Sparse, kept: Mask) -> Sparse:
-    """A copy with only some of its stored entries."""
-    result = matrix.copy()
-    result.data[~kept] = 0.0
-    result.eliminate_zeros()
-    return result
 
 
 def _by_column(matrix: Sparse, wanted: Mask) -> Iterator[tuple[int, Ints, Floats]]:

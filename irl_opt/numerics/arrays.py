@@ -64,6 +64,14 @@ def with_entries(matrix: Sparse, entries: Floats) -> Sparse:
     return sparse.csr_array((entries, matrix.indices, matrix.indptr), matrix.shape)
 
 
+def some_entries(matrix: Sparse, kept: Mask) -> Sparse:
+    """A copy with only some of the stored entries."""
+    result = matrix.copy()
+    result.data[~kept] = 0.0
+    result.eliminate_zeros()
+    return result
+
+
 def row_scales(matrix: Sparse, units: Floats) -> Floats:
     """The largest |entry| × the unit of its column, in each row."""
     result = np.zeros(matrix.shape[0])

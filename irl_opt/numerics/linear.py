@@ -13,18 +13,27 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
 from scipy.linalg import lu_factor, lu_solve
-from scipy.sparse.csgraph import connected_components
+from scipy.sparse.csgraph import connected_components, dijkstra
 from scipy.sparse.linalg import splu, spsolve_triangular
 
-from irl_opt.numerics.arrays import Floats, Ints, Sparse, compact, csr, entry_rows
+from irl_opt.numerics.arrays import (
+    Floats,
+    Ints,
+    Mask,
+    Sparse,
+    compact,
+    csr,
+    entry_rows,
+    some_entries,
+)
 from irl_opt.numerics.fill import FactorSize, factor_size, hubs, is_nearly_dense
-from irl_opt.numerics.krylov import Krylov
+from irl_opt.numerics.krylov import DEGREE, GaussSeidel, Krylov, Polynomial
 from irl_opt.runtime.memory import has_room, require_memory
 
 ALWAYS_DENSE = 200
@@ -81,9 +90,9 @@ def factorise(matrix: Sparse, bound: SizeBound = None) -> Solve:
     budget = factor_cost(estimate, n, matrix.nnz) if has_room(memory) else np.inf
     if budget < COSTLY:
         return lu(matrix)
-    if np.bincount(component).max() <= n / 2:
+    if (sizes := np.bincount(component)).max() <= n / 2:
         return _Blocks(matrix, component)
-    return _Iteration(matrix, lu, memory, budget)
+    return _Iteration(matrix, _method(matrix, component == sizes.argmax()), lu, memory, budget)
 
 
 def factor_cost(size: FactorSize, n: int, entries: float) -> float:
@@ -187,16 +196,41 @@ class _Blocks(Solve):
         return result
 
 
+def _method(matrix: Sparse, main: Mask) -> Callable[[bool], Krylov]:
+    """The iteration for a matrix whose largest strong component is `main`, or for its transpose.
+
+    A periodic chain, as over the weeks of a year, has its eigenvalues on a circle, where no short
+    polynomial is small. One sweep backwards through its phases covers the whole period.
+    """
+    if (matrix.diagonal()[main] < 1).any():  # A state that can stay rules out a period.
+        return partial(Polynomial, matrix)
+    rows, columns, moves = entry_rows(matrix), matrix.indices, matrix.data < 0
+    backward = compact(csr(some_entries(matrix, moves).T))
+    hops = dijkstra(abs(backward), indices=int(main.argmax()), unweighted=True)
+    hops, inside = np.where(np.isinf(hops), 0, hops).astype(int), moves & main[rows] & main[columns]
+    period = np.gcd.reduce(hops[columns[inside]] + 1 - hops[rows[inside]])
+    if period <= DEGREE:
+        return partial(Polynomial, matrix)
+    phase = hops % period
+    triangle = some_entries(matrix, (phase[columns] < phase[rows]) & moves | (rows == columns))
+    return partial(GaussSeidel, matrix, substitution=_substitution(triangle, np.argsort(-phase)))
+
+
 class _Iteration(Solve):
     """Iterates, and turns to the factor if that stalls or would cost more than the factor does."""
 
     iterates = True
 
     def __init__(
-        self, matrix: Sparse, lu: Callable[[Sparse], Solve], memory: float, budget: float
+        self,
+        matrix: Sparse,
+        method: Callable[[bool], Krylov],
+        lu: Callable[[Sparse], Solve],
+        memory: float,
+        budget: float,
     ) -> None:
         self._matrix, self._lu, self._memory, self._budget = matrix, lu, memory, budget
-        self._methods: dict[bool, Krylov] = {}
+        self._method = cache(method)
         self._factor: Solve | None = None
 
     def __call__(
@@ -221,10 +255,8 @@ class _Iteration(Solve):
 
     def _iterate(self, columns: Floats, x: Floats, transposed: bool, within: Floats) -> bool:
         """Improve each row of x, in place, and say whether all are solved."""
-        if transposed not in self._methods:
-            self._methods[transposed] = Krylov(self._matrix, transposed)
         for i, b in enumerate(columns):
-            products = self._methods[transposed].solve(b, x[i], within[i], self._budget)
+            products = self._method(transposed).solve(b, x[i], within[i], self._budget)
             if products is None:
                 return False
             self._budget -= products

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial, wraps
 from typing import Any, ParamSpec, TypeVar, cast
 
-from irl_opt.errors import InputError
+from irl_opt.errors import InputError, TooLargeError
 from irl_opt.runtime.deadline import Deadline, TimeLimit
 from irl_opt.runtime.progress import Progress, Step
 
@@ -95,7 +95,8 @@ def call_context(
 
     Inside another call it keeps the earlier of the two deadlines, and takes that call's solver in
     place of "auto". With no `progress` of its own, its steps are details of the step that the
-    outer call announced, if it did.
+    outer call announced, if it did. The outermost call turns an allocation that failed, though no
+    estimate foresaw it, into a `TooLargeError`.
     """
     if progress is not None and not callable(progress):
         raise InputError(
@@ -120,6 +121,13 @@ def call_context(
         if progress is None:
             raise
         raise carried.error from None
+    except MemoryError as error:
+        if outer is not None:
+            raise
+        detail = f" ({error})" if str(error) else ""
+        raise TooLargeError(
+            f"this process ran out of memory{detail}. Use a smaller model, or more memory"
+        ) from None
     finally:
         _CURRENT.reset(token)
         if outer is None:

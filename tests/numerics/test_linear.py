@@ -43,7 +43,16 @@ def blocks():
     return system(*within, *RANDOM.integers(at, 3600, (2, 3600)))
 
 
+def seasons(discount):
+    """Forty phases in a ring, with random moves from each to the next."""
+    return system(
+        *((np.arange(4000) // 100 + 1) % 40 * 100 + RANDOM.integers(100, size=(9, 4000))),
+        discount=discount,
+    )
+
+
 SYSTEMS = {
+    "periodic": (shuffled(seasons(0.9999)), ["bicgstab", "spsolve_triangular"]),
     "small and random": (system(*RANDOM.integers(400, size=(5, 400))), ["lu_factor"]),
     "large and random": (system(*RANDOM.integers(N, size=(5, N))), ["bicgstab"]),
     "no cycles": (

@@ -72,8 +72,16 @@ class _Screen:
 
     def __init__(self, body: Body, axes: Floats, slack: Floats) -> None:
         self._body, self._coordinates = body, np.linalg.pinv(axes @ body.basis, 0.0)
-        self.nearness = np.linalg.norm(body.rows @ axes, axis=1) / slack
-        """For each row, 1 over the distance from the start to its boundary."""
+        rows = body.rows @ axes / slack[:, None]
+        self.nearness = np.linalg.norm(rows, axis=1)
+        """For each row, 1 over the distance from the start to its boundary. A copy has 0."""
+        # A symmetric model has thousands of copies of a row. They are neighbours when sorted.
+        keys = rows @ np.random.default_rng(0).random(rows.shape[1])
+        order = np.argsort(keys)
+        rounding = RANK_TOL * self.nearness[order[1:]]
+        close = np.flatnonzero(np.diff(keys[order]) <= rounding)
+        gaps = np.abs(rows[order[close]] - rows[order[close + 1]]).max(axis=1)
+        self.nearness[order[close + 1][gaps <= rounding[close]]] = 0.0
 
     def within_reach(self, points: Floats) -> Ints:
         """The rows that any of these points is far enough from the start to have crossed."""
@@ -100,7 +108,9 @@ def walk(body: Body, rng: np.random.Generator) -> Floats:
     # Chords are computed from the active rows alone: the nearest, and those that have been crossed.
     screen = _Screen(body, axes, slack)
     nearness = screen.nearness
-    active = nearness >= np.sort(nearness)[-ROWS_PER_DIMENSION * dimension :][0] * (1 - TOLERANCE)
+    active = nearness >= np.sort(nearness[nearness > 0])[-ROWS_PER_DIMENSION * dimension :][0] * (
+        1 - TOLERANCE
+    )
     n_chains = int(np.clip(MAX_WORK / (len(order) * active.sum()), 16, CHAINS))
     points = np.repeat(body.start[:, None], n_chains, axis=1)
     for sweeps in (*BURN_IN, KEPT_SWEEPS):

@@ -179,6 +179,8 @@ def finest_size(reward: Floats) -> float:
 
 def q_values(mdp: MDP, reward: Floats, values: Floats) -> Floats:
     """S×A: the value of one action and `values` after it; −∞ where it is not allowed."""
-    ahead = (mdp.matrix @ values).reshape(mdp.shape)
-    now = reward.reshape(mdp.n_states, -1)
-    return np.where(mdp.allowed, now + mdp.gamma * ahead, -np.inf)
+    q = np.asarray(mdp.matrix @ values).reshape(mdp.shape)
+    q *= mdp.gamma
+    q += reward.reshape(mdp.n_states, -1)
+    np.copyto(q, -np.inf, where=~mdp.allowed)
+    return q

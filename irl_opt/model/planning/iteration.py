@@ -23,7 +23,7 @@ from irl_opt.model.planning.recurrence import with_values
 from irl_opt.model.policy import uniform_policy
 from irl_opt.model.reachability import hops_from, hops_to, possible_moves, way_to
 from irl_opt.numerics.arrays import Floats, Ints, Mask, selector
-from irl_opt.numerics.linear import COSTLY, factor_cost
+from irl_opt.numerics.linear import ALWAYS_DENSE, COSTLY, factor_cost
 from irl_opt.numerics.tolerances import IMPROVEMENT_TOL, ROUNDING, TOLERANCE
 from irl_opt.runtime.call import current_call
 
@@ -37,6 +37,8 @@ ROUGH_ROUNDS, ROUGH_PRODUCTS = 100, 40
 """Of modified policy iteration: the most rounds, and the products of each partial evaluation."""
 SETTLED_ROUNDS = 3
 """It ends when so many rounds in a row have changed no action."""
+LONG_WORK = 5_000_000
+"""From this many transitions on, a round takes long enough to be reported as progress."""
 SLOW = 1e8
 """Steps to end or to settle, beyond which a policy's values are too rough to start from."""
 
@@ -86,6 +88,8 @@ def better_policies(mdp: MDP, reward: Floats, known: list[Chain]) -> Iterator[tu
             before, policy = policy, _successor(reward, policy, greedy, states, size, shortcut)
             yield policy.chain, policy.values
             stalled = hash(policy.actions.tobytes()) in seen or _is_rounding(before, policy, size)
+            del before  # Its chain is as large as the next one.
+            _report(mdp, f"policy {len(seen) + 1}")
 
 
 def sweeps(mdp: MDP, reward: Floats, values: Floats) -> Iterator[tuple[Floats, Floats]]:
@@ -117,7 +121,7 @@ def _first_policy(mdp: MDP, reward: Floats, known: list[Chain]) -> _Evaluated:
         with suppress(InputError, SolverError):
             if (chain := chain_of(mdp, chain.policy.argmax(axis=1))).horizon < SLOW:
                 return _Evaluated.of(chain, reward, None)
-    if _evaluation_cost(mdp) >= COSTLY:
+    if _is_costly_to_factorise(mdp):
         actions, values = _modified_policy_iteration(mdp, reward, values)
         with suppress(InputError, SolverError):
             if (chain := chain_of(mdp, actions)).horizon < SLOW:
@@ -145,6 +149,7 @@ def _modified_policy_iteration(mdp: MDP, reward: Floats, values: Floats) -> tupl
         if not unchanged or not done:
             moves, earned = mdp.matrix[every * mdp.n_actions + actions], table[every, actions]
             moves.data *= mdp.gamma
+        _report(mdp, f"rough policy {done + 1}")
         # Partial evaluation
         for _ in range(ROUGH_PRODUCTS):
             values = moves @ values
@@ -152,11 +157,17 @@ def _modified_policy_iteration(mdp: MDP, reward: Floats, values: Floats) -> tupl
     return actions, values
 
 
-def _evaluation_cost(mdp: MDP) -> float:
-    """That of a policy's factor, in products with its matrix."""
-    return factor_cost(
-        mdp._factor_size, mdp.n_states, mdp.matrix.nnz * mdp.n_states / max(mdp.allowed.sum(), 1)
-    )
+def _report(mdp: MDP, detail: str) -> None:
+    if mdp.matrix.nnz >= LONG_WORK:
+        current_call().report(detail)
+
+
+def _is_costly_to_factorise(mdp: MDP) -> bool:
+    """Whether its policies are evaluated by iteration. Those with one next state have no fill."""
+    outcomes = mdp.matrix.nnz / max(mdp.allowed.sum(), 1)
+    if outcomes == 1 or mdp.n_states <= ALWAYS_DENSE:
+        return False
+    return factor_cost(mdp._factor_size, mdp.n_states, outcomes * mdp.n_states) >= COSTLY
 
 
 def _direct_way(mdp: MDP, reward: Floats) -> Ints:

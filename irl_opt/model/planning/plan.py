@@ -20,12 +20,17 @@ from irl_opt.model.rewards import as_reward
 from irl_opt.numerics.arrays import Floats, Ints
 from irl_opt.numerics.scale import offset_of
 from irl_opt.numerics.tolerances import ROUNDING
-from irl_opt.runtime.call import current_call
+from irl_opt.runtime.call import as_call, current_call
+from irl_opt.runtime.deadline import TimeLimit
+from irl_opt.runtime.memory import require_memory
+from irl_opt.runtime.progress import Progress
 from irl_opt.runtime.results import Result
 from irl_opt.types import PolicyLike, RewardLike
 
 SETTLING = 100
 """Sweeps that `relative_q_values` tries before it turns to exact evaluations."""
+STATE_BYTES, PAIR_BYTES = 250, 50
+"""The least that planning takes at its peak, as measured on a deterministic model."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -76,7 +81,15 @@ class Plan(Result):
         return f"Plan(value from the start={self.mdp.start @ self.values:.9g})"
 
 
-def plan(mdp: MDP, reward: RewardLike, *, initial: PolicyLike | None = None) -> Plan:
+@as_call
+def plan(
+    mdp: MDP,
+    reward: RewardLike,
+    *,
+    initial: PolicyLike | None = None,
+    time_limit: TimeLimit = None,
+    progress: Progress | None = None,
+) -> Plan:
     """Find an optimal policy for a known reward.
 
     Parameters
@@ -87,6 +100,10 @@ def plan(mdp: MDP, reward: RewardLike, *, initial: PolicyLike | None = None) -> 
         By state, or by state and action.
     initial : PolicyLike, optional
         A policy to start from. It changes only the time taken, and the choice among ties.
+    time_limit : float, optional
+        Seconds for the whole call. The clock is read between two evaluations of a policy.
+    progress : callable, optional
+        On a large model, is called with a `Step` in each round.
 
     Returns
     -------
@@ -98,9 +115,18 @@ def plan(mdp: MDP, reward: RewardLike, *, initial: PolicyLike | None = None) -> 
         If the reward does not fit the MDP; if the discount is 1 and a cycle pays; or if under the
         average the best policy has several recurrent classes.
     SolverError
-        If, without discounting, a policy takes too long to end or to settle to be evaluated.
+        If the time limit is reached or, without discounting, a policy takes too long to end or to
+        settle to be evaluated.
+    TooLargeError
+        If planning needs more memory than the process may have.
     """
-    table = as_reward(as_mdp(mdp, "plan"), reward)
+    mdp = as_mdp(mdp, "plan")
+    require_memory(
+        STATE_BYTES * mdp.n_states + PAIR_BYTES * mdp.allowed.size,
+        f"planning on {mdp.n_states:,} states with {mdp.n_actions:,} actions",
+        "Use a smaller model, or more memory",
+    )
+    table = as_reward(mdp, reward)
     known = [] if initial is None else [Chain(mdp, as_policy(mdp, initial))]
     if (state := paying_cycle(mdp, table)) is not None:
         raise InputError(no_best_total(mdp, state))
