@@ -21,12 +21,13 @@ import numpy as np
 from irl_opt.language.comparisons import MIN_SHARE, Comparisons
 from irl_opt.model.planning.chain import finest_size
 from irl_opt.model.planning.cycles import paying_cycle
-from irl_opt.numerics.arrays import EPSILON, Floats, Ints, largest
+from irl_opt.numerics.arrays import EPSILON, Floats, Ints, Mask, largest
 from irl_opt.numerics.scale import SCALE_GAP
 from irl_opt.numerics.tolerances import (
     CONSTANT_SHARE,
     FEASIBILITY_TOL,
     ROUNDING,
+    STRICT_MARGIN_TOL,
     SUM_ROUNDING,
     TOLERANCE,
 )
@@ -71,11 +72,33 @@ class Judgement:
     @property
     def optimal(self) -> bool:
         """Whether no action gains more than its tolerance, and no cycle pays."""
-        return bool((self.gains <= self.tolerances).all()) and self.paying_cycle is None
+        return not self.failing.any() and self.paying_cycle is None
+
+    @cached_property
+    def failing(self) -> Mask:
+        """The actions that gain more than their tolerance.
+
+        The gains of a right answer are rounding error, which lower bounds on the tolerances cover.
+        """
+        comparisons, gains = self.comparisons, self.gains
+        least = TOLERANCE * MIN_SHARE * comparisons.mdp.gamma * self._finest * comparisons.rarity
+        if (gains.take(comparisons.pairs) <= least).all() or (
+            gains <= TOLERANCE * CONSTANT_SHARE * self._gross_sizes
+        ).all():
+            return np.zeros(gains.shape, bool)
+        return np.asarray(~(gains <= self.tolerances))
+
+    def prefers_policy_to_any(self, actions: Mask) -> bool:
+        """Whether any of these actions loses more than its tolerance."""
+        losses = -self.advantages[actions]
+        # No tolerance reaches this, so a clear preference needs none of them.
+        most = STRICT_MARGIN_TOL + EPSILON * self.comparisons.chain.horizon * SCALE_GAP
+        is_clear = (losses > most * max(largest(self.reward), self._finest)).any()
+        return bool(is_clear or (losses > self.tolerances[actions]).any())
 
     def tolerances_for(self, advantages: Floats) -> Floats:
         """The tolerances, given the advantages from here or from the exact check."""
-        comparisons, gross = self.comparisons, self._gross_sizes()
+        comparisons, gross = self.comparisons, self._gross_sizes
         tolerances = TOLERANCE * gross
         if self.r_max is not None:
             return tolerances
@@ -122,6 +145,7 @@ class Judgement:
         least = self.r_max or finest_size(self.reward - self._offset) or abs(self._offset) or 1.0
         return least * float(np.clip(self.comparisons.chain.horizon / 10, 1, 1 / MIN_SHARE))
 
+    @cached_property
     def _gross_sizes(self) -> Floats:
         comparisons, reward = self.comparisons, self.reward
         earned, pairs, states = comparisons.chain.earned, comparisons.pairs, comparisons.states

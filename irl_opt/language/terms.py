@@ -127,7 +127,7 @@ class Optimal(OnDeviations, Constraint):
         counted = mdp.mask(True if self.where is None else self.where, "where")
         # No action may gain in an unseen state either, which checks the planning there.
         always = (expert.policy > 0) | expert.evidence.unseen[:, None]
-        failing = (judged.gains > judged.tolerances) & (counted | always)
+        failing = judged.failing & (counted | always)
         if failing.any():
             state, action = divmod(int(np.where(failing, judged.gains, 0).argmax()), mdp.n_actions)
             if expert.policy[state, action]:

@@ -122,7 +122,7 @@ def ranges(problem: Declaration, of: Any, within: float | None) -> Ranges:
         for i, expression in enumerate(expressions):
             announce(f"the {end} end of {names[i]}", len(witnesses), 2 * len(names))
             try:
-                witnesses[i, end] = _end(run, expression, end)
+                witnesses[i, end] = _end(run, expression, end, feasible=bool(witnesses))
             except SolverError as error:
                 raise unfinished(error, Ranges(names, witnesses, ())) from None
     return Ranges(names, witnesses, _notes(problem, expressions))
@@ -135,12 +135,19 @@ def unfinished(error: SolverError, so_far: Ranges) -> SolverError:
     return SolverError(f"{error}; {done}, see this error's .partial", partial)
 
 
-def _end(run: Run, expression: Expression, end: str) -> Solution | None:
-    """A verified solution at this end of the expression, or None if there is no such end."""
+def _end(run: Run, expression: Expression, end: str, *, feasible: bool) -> Solution | None:
+    """A verified solution at this end of the expression, or None if there is no such end.
+
+    `feasible` says that the constraints are known to hold together.
+    """
     run.set_objective(expression, maximize=end == "high")
     found = run.solve().solution
     if found is not None:
         return found
+    if run.has_ray:
+        if not feasible:
+            solve(problem := run.problem.with_objective(None), routes(problem))
+        return None
     try:
         return solve(run.problem, routes(run.problem))
     except UnboundedError:

@@ -9,6 +9,7 @@ import numpy as np
 
 from irl_opt.compiler.compilation import Compilation
 from irl_opt.compiler.duals import decode_duals
+from irl_opt.compiler.forms import OnDemandForm
 from irl_opt.errors import SolverError
 from irl_opt.language.declaration import Declaration
 from irl_opt.language.expressions import Expression
@@ -21,12 +22,13 @@ from irl_opt.lp.duality import (
     usable_duals,
 )
 from irl_opt.lp.program import LinearProgram
+from irl_opt.lp.proofs import improving_ray
 from irl_opt.lp.residuals import residuals
 from irl_opt.lp.result import RawResult, Status
 from irl_opt.lp.session import CrashError, Session
 from irl_opt.numerics.arrays import Floats, largest
 from irl_opt.numerics.scale import SCALE_GAP
-from irl_opt.numerics.tolerances import CONSTANT_SHARE, FEASIBILITY_TOL, TOLERANCE
+from irl_opt.numerics.tolerances import CONSTANT_SHARE, FEASIBILITY_TOL, ROUNDING, TOLERANCE
 from irl_opt.solving.attempt import Attempt, summed
 from irl_opt.solving.routes import Route
 from irl_opt.solving.solution import Solution
@@ -80,6 +82,8 @@ class Run:
         self._seconds = {"compile": time.perf_counter() - start}
         self._x = np.zeros(0)
         """The last answer, in the user's units."""
+        self.has_ray = False
+        """Whether the objective is shown to improve along a direction that no row at all stops."""
 
     def correction(self, result: Attempt) -> Run | None:
         """A run that solves for the change from a failed answer, in that answer's own units.
@@ -121,7 +125,7 @@ class Run:
         cost, offset = cost * compilation.layout.column_units / unit, affine.constant[0] / unit
         self._program = replace(self._program, cost=cost, offset=offset)
         self._session.set_cost(cost, offset)
-        self._seconds = {"compile": 0.0}
+        self._seconds, self.has_ray = {"compile": 0.0}, False
         self._session.seconds = dict.fromkeys(self._session.seconds, 0.0)
 
     def solve(self) -> Attempt:
@@ -145,15 +149,16 @@ class Run:
     def _solve_adding_rows(self) -> RawResult:
         for _ in range(MAX_ROUNDS):
             raw = self._session.solve()
-            if raw.status is not Status.OPTIMAL or raw.x is None:
-                return raw
-            start = time.perf_counter()
-            x = raw.x if self._near is None else raw.x / self._zoom + self._near
-            self._x = x * self._compilation.layout.column_units
-            rows = self._compilation.missing_rows(self._x, FEASIBILITY_TOL / self._zoom)
+            start, rows = time.perf_counter(), None
+            if raw.status is Status.OPTIMAL and raw.x is not None:
+                x = raw.x if self._near is None else raw.x / self._zoom + self._near
+                raw, self._x = replace(raw, x=x), x * self._compilation.layout.column_units
+                rows = self._compilation.missing_rows(self._x, FEASIBILITY_TOL / self._zoom)
+            elif raw.status is Status.UNBOUNDED and self._route.form is OnDemandForm:
+                rows = self._rows_against_a_ray()
             self._seconds["compile"] += time.perf_counter() - start
             if rows is None:
-                return replace(raw, x=x)
+                return raw
             given = self._shifted(rows)
             self._session.add_rows(given.matrix, given.row_lower, given.row_upper)
             if self._near is None:
@@ -161,6 +166,16 @@ class Run:
             else:
                 self._program = self._program.with_rows(rows.matrix, rows.row_lower, rows.row_upper)
         return RawResult(Status.FAILED, f"rows were still missing after {MAX_ROUNDS} rounds")
+
+    def _rows_against_a_ray(self) -> LinearProgram | None:
+        """Missing rows that stop a direction in which the present program is unbounded."""
+        if (ray := improving_ray(self._program, local=False)) is None:
+            return None
+        # This far along it no constant counts, and any slope beyond rounding violates its row.
+        far = ray * self._compilation.layout.column_units / ROUNDING
+        rows = self._compilation.missing_rows(far, 1.0)
+        self.has_ray = rows is None
+        return rows
 
     def _check(self, result: Attempt, x: Floats, duals: Floats) -> Attempt:
         compilation, program, problem = self._compilation, self._program, self.problem
@@ -181,7 +196,7 @@ class Run:
                     failures.append(f"the objective is {objective:.9g}, but the duals {allowed}")
             if not failures:
                 break
-        certificate = replace(certify_point(point), gap=gap)
+        certificate = certify_point(point, gap)
         result = replace(
             result, point=point, objective=objective, certificate=certificate, residuals=measured
         )

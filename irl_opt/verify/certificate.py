@@ -5,8 +5,9 @@ A certificate shows that the reward explains the policy, not that it is the true
 
 from __future__ import annotations
 
-from collections.abc import Hashable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, fields, replace
+from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 
@@ -20,8 +21,31 @@ from irl_opt.model.rewards import as_reward
 from irl_opt.numerics.arrays import Floats, Mask
 from irl_opt.numerics.tolerances import TOLERANCE
 from irl_opt.runtime.arguments import number
+from irl_opt.runtime.call import as_call
 from irl_opt.types import RewardLike
 from irl_opt.verify.unseen import prove_observed
+
+T = TypeVar("T")
+
+
+class _OnDemand(Generic[T]):
+    """A field that may be given as a function, which is called when the field is first read."""
+
+    def __init__(self, default: T) -> None:
+        self._default = default
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, instance: object, owner: type) -> T:
+        if instance is None:
+            return self._default
+        if callable(value := vars(instance)[self._name]):
+            vars(instance)[self._name] = value = value()
+        return cast("T", value)
+
+    def __set__(self, instance: object, value: T | Callable[[], T]) -> None:
+        vars(instance)[self._name] = value
 
 
 @dataclass(frozen=True, repr=False)
@@ -67,28 +91,33 @@ class Certificate:
 
     policy_optimal: bool | None = None
     worst_advantage: float | None = None
-    ties: tuple[Hashable, ...] | None = None
-    indistinguishable: tuple[tuple[Hashable, Hashable], ...] | None = None
+    # The verdict needs no field that is on demand, and most answers within a method go unread.
+    ties: _OnDemand[tuple[Hashable, ...] | None] = _OnDemand(None)
+    indistinguishable: _OnDemand[tuple[tuple[Hashable, Hashable], ...] | None] = _OnDemand(None)
     trivial: bool | None = None
     gap: float | None = None
-    tolerance: float = TOLERANCE
+    tolerance: _OnDemand[float] = _OnDemand(TOLERANCE)
     proved: bool | None = None
     exactly_optimal: bool | None = None
     least_loss: float | None = None
     best_deviation: tuple[Hashable, Hashable] | None = None
-    endless: tuple[Hashable, ...] | None = None
+    endless: _OnDemand[tuple[Hashable, ...] | None] = _OnDemand(None)
     paying_cycle: tuple[Hashable, ...] | None = None
     observed: int | None = None
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
     def __repr__(self) -> str:
-        fields = {
+        texts = {
             name: f"({listing(value, 3)})" if isinstance(value, tuple) else repr(value)
-            for name, value in vars(self).items()
+            for name, value in self.__getstate__().items()
             if value is not None
         }
-        return f"Certificate({', '.join(f'{name}={text}' for name, text in fields.items())})"
+        return f"Certificate({', '.join(f'{name}={text}' for name, text in texts.items())})"
 
 
+@as_call
 def certify(
     mdp: MDP,
     policy: EvidenceLike | Evidence,
@@ -137,10 +166,10 @@ def certify(
         return _certify_exactly(expert, judged)
     # Some reward by state and action can tell any two actions apart.
     distinct = expert.unused if table.ndim == 2 else expert.distinguishable
-    return _certify(expert, judged, distinct)
+    return replace(_certify(expert, judged, distinct))  # The copy is whole, and holds no model.
 
 
-def certify_point(point: Point) -> Certificate:
+def certify_point(point: Point, gap: float | None = None) -> Certificate:
     """Check the reward of an answer against every expert of its problem, as `certify` does."""
     sources, experts = point.scope.sources, point.scope.experts
     parts = [_certify(x, point.judgement(x), x.distinguishable) for x in experts]
@@ -151,7 +180,7 @@ def certify_point(point: Point) -> Certificate:
     ]
     trivial = all([*sampled, *(part.trivial for part in parts)]) if sources else None
     if not parts:
-        return Certificate(trivial=trivial, tolerance=TOLERANCE * point.unit)
+        return Certificate(trivial=trivial, gap=gap, tolerance=TOLERANCE * point.unit)
 
     def whose(expert: Expert, state: Hashable) -> Hashable:
         return state if len(experts) == 1 else (point.scope.source_names[expert], state)
@@ -168,13 +197,14 @@ def certify_point(point: Point) -> Certificate:
     return Certificate(
         policy_optimal=worst.policy_optimal,
         worst_advantage=max(part.worst_advantage or 0.0 for part in parts),
-        ties=gathered([part.ties for part in parts]),
-        indistinguishable=tuple(
+        ties=lambda: gathered([part.ties for part in parts]),
+        indistinguishable=lambda: tuple(
             (whose(x, s), a) for x, part in by_expert for s, a in part.indistinguishable or ()
         ),
         trivial=trivial,
-        tolerance=worst.tolerance,
-        endless=gathered([part.endless for part in parts]),
+        gap=gap,
+        tolerance=lambda: worst.tolerance,
+        endless=lambda: gathered([part.endless for part in parts]),
         paying_cycle=gathered([part.paying_cycle for part in parts]),
         observed=_observed(*experts),
     )
@@ -182,17 +212,20 @@ def certify_point(point: Point) -> Certificate:
 
 def _certify(expert: Expert, judged: Judgement, distinct: Mask) -> Certificate:
     """`distinct` has the unused actions that some reward can tell from the used ones."""
-    mdp, gains, tolerances, cycle = expert.mdp, judged.gains, judged.tolerances, judged.paying_cycle
-    optimal, worse = judged.optimal, -judged.advantages > tolerances
+    mdp, optimal = expert.mdp, judged.optimal
+
+    def tied() -> Mask:
+        return np.asarray(-judged.advantages <= judged.tolerances)
+
     return Certificate(
         policy_optimal=optimal,
-        worst_advantage=float(gains.max(initial=0.0)) + 0.0,
-        ties=mdp.states.pick(np.flatnonzero((distinct & ~worse).any(axis=1))),
-        indistinguishable=_pairs(mdp, expert.unused & ~distinct),
-        trivial=optimal and not (distinct & worse).any(),
-        tolerance=_deciding_tolerance(gains, tolerances),
-        endless=_endless(judged, ~worse),
-        paying_cycle=_cycle_state(mdp, cycle),
+        worst_advantage=float(judged.gains.max(initial=0.0)) + 0.0,
+        ties=lambda: mdp.states.pick(np.flatnonzero((distinct & tied()).any(axis=1))),
+        indistinguishable=lambda: _pairs(mdp, expert.unused & ~distinct),
+        trivial=optimal and not judged.prefers_policy_to_any(distinct),
+        tolerance=lambda: _deciding_tolerance(judged.gains, judged.tolerances),
+        endless=lambda: _endless(judged, tied()),
+        paying_cycle=_cycle_state(mdp, judged.paying_cycle),
         observed=_observed(expert),
     )
 

@@ -123,7 +123,7 @@ def test_iteration_that_stalls_with_no_room_for_a_factor_is_refused(monkeypatch)
     monkeypatch.setattr("irl_opt.runtime.memory.NEGLIGIBLE", 0)
     monkeypatch.setattr("irl_opt.runtime.memory.available_memory", lambda: 1e3)
     monkeypatch.setattr(krylov, "RESTART", 40)
-    solve = linear.factorise(system((AT + 1) % N, discount=1 - 1e-9))
+    solve = linear.factorise(system(AT, (AT + 1) % N, discount=1 - 1e-9))
     with pytest.raises(TooLargeError, match="these 2,500 states"):
         solve(RANDOM.normal(size=N), False)
 

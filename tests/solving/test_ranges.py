@@ -76,3 +76,22 @@ def test_bad_requests():
 def test_a_tuple_that_names_a_weight_is_one_name():
     problem = paper_lp(switch(states=[(0, 0), (0, 1)]), [1, 0], 0)
     assert list(problem.ranges((0, 1)).to_frame().index) == [(0, 1)]
+
+
+def test_ranges_without_a_box_never_need_all_the_rows(monkeypatch):
+    monkeypatch.setattr("irl_opt.solving.solve.raise_if_unsolvable", None)
+    example = irl.examples.inventory()
+    free = irl.Problem(example.mdp, example.policy, features=example.features)
+    free = free.subject_to(irl.Optimal())
+    assert free.ranges().to_frame().to_numpy().tolist() == 3 * [[-np.inf, 0]]
+    pinned = free.subject_to(irl.Weight("holding") == -1)
+    boxed = pinned.subject_to(irl.Box(100)).ranges(solver="glop").to_frame().to_numpy()
+    assert pinned.ranges().to_frame().to_numpy() == pytest.approx(boxed)
+
+
+def test_a_ray_of_constraints_that_conflict_is_no_infinite_end():
+    example = irl.examples.inventory()
+    problem = irl.Problem(example.mdp, example.policy, features=example.features)
+    conflict = irl.Optimal(), irl.Weight("holding") == -1, irl.Weight("backlog") == -1000
+    with pytest.raises(irl.InfeasibleError):
+        problem.subject_to(*conflict, irl.Variable("free") <= 0).ranges(irl.Variable("free"))

@@ -102,3 +102,27 @@ def test_planning_stops_at_the_deadline_of_the_call():
     mdp, reward = irl.MDP([LEFT, RIGHT], DISCOUNT), (AT == N - 1) - 1.0
     with call_context(time_limit=1e-9), pytest.raises(irl.SolverError, match="time limit"):
         irl.plan(mdp, reward, initial=0 * AT)
+
+
+def test_a_long_plan_reports_its_rounds_and_keeps_its_time_limit(monkeypatch):
+    monkeypatch.setattr("irl_opt.model.planning.iteration.LONG_WORK", 0)
+    example, steps = irl.examples.tandem_queues(5, 5), []
+    irl.plan(example.mdp, example.reward, progress=steps.append)
+    assert "rough policy 2" in steps[1].message
+    with pytest.raises(irl.SolverError, match="time limit"):
+        irl.plan(example.mdp, example.reward, time_limit=1e-9)
+
+
+def test_planning_beyond_the_memory_is_refused(monkeypatch):
+    example = irl.examples.maintenance()
+
+    def exhausted(*_):
+        raise MemoryError
+
+    monkeypatch.setattr("irl_opt.model.planning.plan.optimal_policy", exhausted)
+    with pytest.raises(irl.TooLargeError, match="ran out of memory"):
+        irl.plan(example.mdp, example.reward)
+    monkeypatch.setattr("irl_opt.runtime.memory.NEGLIGIBLE", 0)
+    monkeypatch.setattr("irl_opt.runtime.memory.available_memory", lambda: 1e3)
+    with pytest.raises(irl.TooLargeError, match="planning on 20 states"):
+        irl.plan(example.mdp, example.reward)
