@@ -74,13 +74,16 @@ class Evidence:
     def has_values(self) -> bool:
         """Whether some completion has values. Without discounting, that may fail."""
         try:
-            self._require_values()
+            self.uniformly_completed()
         except InputError:
             return False
         return True
 
-    def _require_values(self) -> None:
-        Chain(self.mdp, policy_of(self.mdp, self.counts)).system  # noqa: B018
+    def uniformly_completed(self) -> Chain:
+        """All actions alike in the unseen states. It is refused if no completion has values."""
+        chain = Chain(self.mdp, policy_of(self.mdp, self.counts))
+        chain.system  # noqa: B018
+        return chain
 
     def feature_sizes(self, features: Features) -> Floats:
         """The ordinary size of each feature, without the penalties that the expert avoids."""
@@ -181,7 +184,7 @@ class Evidence:
         try:
             return MDP.assembled(pairs, csr(self._mixing @ mdp.matrix), mdp.discount, mdp.start)
         except InputError:
-            self._require_values()  # It gives the same cause, in the words for a policy.
+            self.uniformly_completed()  # It gives the same cause, in the words for a policy.
             raise
 
 

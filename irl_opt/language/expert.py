@@ -96,7 +96,10 @@ class Expert(Source):
     def _first_completion(self) -> Chain:
         """One that ends soon and avoids penalties, to find units in and to start planning from."""
         amounts = replace(self.features, matrix=abs(self.features.centred.matrix))
-        return self.evidence.completed(-1 - amounts.reward(1 / self.sizes))
+        try:
+            return self.evidence.completed(-1 - amounts.reward(1 / self.sizes))
+        except PayingCycleError:  # Under the average, the best one may have two recurrent classes.
+            return self.evidence.uniformly_completed()
 
     def under(self, chain: Chain) -> Self:
         """Give this expert with another completion, under which `gradient` and sizes are found."""

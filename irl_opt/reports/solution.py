@@ -13,7 +13,7 @@ from irl_opt.algorithms.recover.explain import has_few_features
 from irl_opt.algorithms.recover.result import Recovery
 from irl_opt.errors import SolverError
 from irl_opt.numerics.arrays import Floats
-from irl_opt.reports.document import Report, Section, Verdict, some
+from irl_opt.reports.document import Report, Section, Verdict, counted, some
 from irl_opt.reports.evidence import evidence_verdicts, exceptions_sections, observed_fact
 from irl_opt.reports.findings import (
     SHOWN,
@@ -64,7 +64,9 @@ def solution_outputs(solution: Solution) -> Outputs:
         found = verdicts(certificate, not exceptions.empty)
         if (counts := _counts(solution)) is not None:
             found += evidence_verdicts(solution.features.mdp, counts, exceptions)
-        return Report("Recovered reward", [*found, *_choice(solution, ends())], sections)
+        return Report(
+            "Recovered reward", [*found, *_mixed(solution), *_choice(solution, ends())], sections
+        )
 
     return Outputs("solution", solution.to_frame, lambda: _record(solution, ends()), figure, report)
 
@@ -75,6 +77,21 @@ def _counts(solution: Solution) -> Floats | None:
         return solution.counts
     expert = solution.point.scope.expert
     return None if expert is None else expert.evidence.counts
+
+
+def _mixed(solution: Solution) -> list[Verdict]:
+    """A log's rare action may be a slip that the reward explains by a tie."""
+    expert = solution.point.scope.expert
+    if expert is None or expert.evidence.log is None or not solution.certificate.policy_optimal:
+        return []
+    if not len(states := np.flatnonzero((expert.policy > 0).sum(axis=1) > 1)):
+        return []
+    text = (
+        f"The log has several actions in {counted(len(states), 'state')}, and this reward makes "
+        f"them equally good: {some(expert.mdp.states.pick(states))}. If some are slips, remove "
+        "them, or use fit."
+    )
+    return [Verdict(text)]
 
 
 def _is_open(solution: Solution) -> bool:

@@ -10,7 +10,8 @@ The shortest such list is NP-hard to find, even for a whole policy. This is a lo
    Minimization", 2008). Those few are the exceptions.
 
 Each row has length 1, and margins are shares of their mean size. So the zero reward explains
-nothing, and neither does a feature that changes no decision.
+nothing, and neither does a feature that changes no decision. A reward can also avoid exceptions by
+indifference, as when it prices only an action that is never taken. `TIE_COST` counts against that.
 """
 
 from __future__ import annotations
@@ -29,6 +30,7 @@ from irl_opt.language.variables import Weights
 from irl_opt.model.planning.chain import Chain
 from irl_opt.model.planning.recurrence import PayingCycleError
 from irl_opt.model.policy import policy_of
+from irl_opt.model.reachability import closed_classes
 from irl_opt.numerics.arrays import Floats, Mask
 from irl_opt.numerics.tolerances import INTERIOR_POINT_TOL, STRICT_MARGIN_TOL, TOLERANCE
 from irl_opt.runtime.call import announce
@@ -41,6 +43,8 @@ PROGRESS = 0.02
 """A stage ends when its LP promises to remove less than this share of the shortfall."""
 RADIUS = 0.5
 """Of the trust region at the start of a stage, as a share of the largest contribution."""
+TIE_COST = 0.2
+"""Of a tied decision, beside an exception, under a reward that leaves most of them tied."""
 STARTS, CYCLES = 10, 50
 """The most first guesses, and the most paying cycles that are ruled out to reach each."""
 
@@ -71,18 +75,21 @@ class _Shortfall(MarginTerm):
     cap = 0.0
 
 
-def audit(evidence: Evidence, rivals: Rivals, most: float) -> Audit | None:
+def audit(
+    evidence: Evidence, rivals: Rivals, most: float, known: Floats | None = None
+) -> Audit | None:
     """The cheapest list that is found, or None if no reward seems to prefer anything.
 
-    A decision costs its count. A list of at most `most` pairs goes before any longer one.
+    A decision costs its count. A list of at most `most` pairs goes before any longer one. `known`
+    are weights that explain everything, but may leave most of it tied.
     """
     if not len(rivals.pairs):
         return None
     counts = evidence.counts.flat[rivals.pairs]
     search = _Search(evidence, rivals, counts, most)
-    found = search.run(counts)
-    if found is not None and found.unexplained.sum() > most and np.ptp(counts):
-        return search.run(np.ones(len(counts)))
+    found = search.run(counts, known)
+    if found is not None and 0 < most < found.unexplained.sum() and np.ptp(counts):
+        return search.run(np.ones(len(counts)), None)
     return found
 
 
@@ -93,25 +100,25 @@ class _Search:
         self._evidence, self._rivals, self._counts, self._most = evidence, rivals, counts, most
         self._planner = evidence.blank
         self._first_rows = np.flatnonzero(np.diff(rivals.owners, prepend=-1))
-        self._is_cone = rivals.side.region().is_cone
+        self._is_cone, self._has_values = rivals.side.region().is_cone, evidence.has_values
         self._best: _Guess | None = None
         self._rank = (np.inf, np.inf)
 
-    def run(self, costs: Floats) -> Audit | None:
+    def run(self, costs: Floats, known: Floats | None) -> Audit | None:
         """Search with this cost for each observed pair."""
-        if (guess := next(self._starts(costs), None)) is None:
+        if known is not None:
+            self._guess(known, None)
+        if self._rank[1] and (guess := next(self._starts(costs), None)):
+            self._descend(guess, costs)
+        if (best := self._best) is None:
             return None
-        self._descend(guess, costs)
-        assert self._best is not None
-        unexplained = np.zeros(self._evidence.mdp.shape, bool)
-        unexplained.flat[self._rivals.pairs] = self._unexplained(self._best)
-        return Audit(self._best.weights, self._best.chain, unexplained)
+        return Audit(best.weights, best.chain, self._table(self._unexplained(best)))
 
     def _starts(self, costs: Floats) -> Iterator[_Guess]:
         """The mean row, with all actions alike in the unseen states, and then single rows."""
         rivals, mdp = self._rivals, self._evidence.mdp
         try:
-            rows = rivals.rows(chain := Chain(mdp, policy_of(mdp, self._evidence.counts)))
+            rows = rivals.rows(chain := self._evidence.uniformly_completed())
         except (InputError, SolverError):  # That policy has no values without discounting.
             rows = rivals.rows(chain := self._planner.completed(-np.ones(mdp.n_states)))
         lengths, shares = rivals.lengths(rows), costs[rivals.owners]
@@ -173,7 +180,7 @@ class _Search:
         promising = found.objective > PROGRESS * total * (mean @ weights)
         return found.weights.to_numpy() if promising else None
 
-    def _guess(self, weights: Floats, near: Chain) -> _Guess | None:
+    def _guess(self, weights: Floats, near: Chain | None) -> _Guess | None:
         """Plan for these weights. None if a cycle pays, or if they prefer nothing."""
         rivals = self._rivals
         if self._is_cone:
@@ -181,18 +188,24 @@ class _Search:
         try:
             chain = self._planner.completed(rivals.features.centred.reward(weights), near)
         except PayingCycleError as error:
-            rivals.rule_out(error, near)
+            if near is not None:
+                rivals.rule_out(error, near)
             return None
         guess = _Guess(weights, chain, rivals.rows(chain))
         margins = self._normalised(guess, guess)[0] @ weights
-        if np.abs(margins).max() <= STRICT_MARGIN_TOL * rivals.size(weights):
+        strict = np.abs(margins) > STRICT_MARGIN_TOL * rivals.size(weights)
+        if not strict.any():
             return None
         unexplained = self._unexplained(guess)
-        rank = max(float(unexplained.sum()) - self._most, 0.0), float(self._counts @ unexplained)
+        tied = np.logical_or.reduceat(~strict & guess.rows.any(axis=1), self._first_rows)
+        cost, ties = self._counts @ unexplained, self._counts @ (tied & ~unexplained)
+        if 2 * ties > self._counts.sum():
+            cost += TIE_COST * ties
+        excess = max(unexplained.sum() - self._most, 0) if self._most else unexplained.any()
         # A reward must prefer an action that it explains, and not merely leave it tied.
-        prefers = (margins > STRICT_MARGIN_TOL * rivals.size(weights)) & ~unexplained[rivals.owners]
-        if self._best is None or (rank < self._rank and prefers.any()):
-            self._best, self._rank = guess, rank
+        prefers = (strict & ~unexplained[rivals.owners]).any()
+        if self._best is None or (prefers and (excess, cost) < self._rank):
+            self._best, self._rank = guess, (float(excess), float(cost))
         return guess
 
     def _normalised(self, guess: _Guess, like: _Guess) -> tuple[Floats, Floats]:
@@ -212,4 +225,20 @@ class _Search:
         return np.asarray(np.maximum.reduceat(below, self._first_rows).clip(0))
 
     def _unexplained(self, guess: _Guess) -> Mask:
-        return self._shortfalls(guess, 0.0) > INTERIOR_POINT_TOL
+        """The observed pairs that lose, and those that tie but leave the expert without values.
+
+        Without discounting, a wrong action can close a cycle that costs nothing.
+        """
+        evidence, pairs = self._evidence, self._rivals.pairs
+        found = self._shortfalls(guess, 0.0) > INTERIOR_POINT_TOL
+        while not (self._has_values or (kept := evidence.without(self._table(found))).has_values):
+            moves = Chain(evidence.mdp, policy_of(evidence.mdp, kept.counts)).matrix
+            strays = (closed_classes(moves) >= 0)[:, None] & (guess.chain.policy == 0)
+            found[np.argmin(np.where(strays.flat[pairs] & ~found, self._counts, np.inf))] = True
+        return found
+
+    def _table(self, picked: Mask) -> Mask:
+        """Some of the observed pairs as an S×A mask."""
+        table = np.zeros(self._evidence.mdp.shape, bool)
+        table.flat[self._rivals.pairs] = picked
+        return table

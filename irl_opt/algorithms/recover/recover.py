@@ -28,7 +28,7 @@ from irl_opt.language.terms import Box
 from irl_opt.lp.registry import SolverLike
 from irl_opt.model.features import as_features
 from irl_opt.model.mdp import MDP, as_mdp
-from irl_opt.numerics.arrays import Mask, largest
+from irl_opt.numerics.arrays import Floats, Mask, largest
 from irl_opt.runtime.arguments import count, number
 from irl_opt.runtime.call import as_call
 from irl_opt.runtime.deadline import TimeLimit
@@ -37,7 +37,7 @@ from irl_opt.solving.attempt import summed
 from irl_opt.types import FeaturesLike
 
 QUICK_AUDIT = 100
-"""Up to this many weights, the search is quick enough to be made for an error's message alone."""
+"""Up to this many weights, the search is quick enough where it only adds to an answer or an error."""
 
 
 @as_call
@@ -145,49 +145,72 @@ def recover(
 
 def _explained(explainer: Explainer, evidence: Evidence, most: float) -> tuple[Explanation, Mask]:
     """The answer, and the S×A pairs that it sets aside."""
-    refusal = None
-    # The search for the sparse answer needs no start, and takes any number of weights.
-    is_direct = evidence.closed or not (
-        explainer.prefers_centre or has_few_features(explainer.features)
-    )
-    if is_direct and (not most or evidence.has_values):
-        try:
-            return explainer.explain(evidence), np.zeros(evidence.mdp.shape, bool)
-        except InfeasibleError as error:
-            refusal = error
-    if refusal is not None and evidence.closed and not most:
-        # The refusal is proved. The search only adds names to it, so it may fail.
-        found = None
-        if len(explainer.features.names) <= QUICK_AUDIT:
-            with suppress(InputError, InfeasibleError, SolverError):
-                found = _audit(explainer, evidence, most)
-    else:
-        found = _audit(explainer, evidence, most)
+    answer, refusal = _directly(explainer, evidence, most)
+    if answer is not None and not most:
+        return answer, np.zeros(evidence.mdp.shape, bool)
+    found, proved = None, refusal if evidence.closed else None
+    if answer is None and (most or proved is None):
+        found = _audit(explainer, evidence, most, None)
+    elif len(explainer.features.names) <= QUICK_AUDIT:
+        # There is an answer or a proved refusal already, so this search may fail.
+        known = None if answer is None else answer.solution.point.weights
+        with suppress(InputError, InfeasibleError, SolverError):
+            found = _audit(explainer, evidence, most, known)
 
-    if found is None or (refusal is not None and evidence.closed and not found.unexplained.any()):
+    n = 0 if found is None else found.unexplained.sum()
+    if answer is not None and not 0 < n <= most:
+        return answer, np.zeros(evidence.mdp.shape, bool)
+    if found is None or (proved is not None and not n):
         raise refusal or InfeasibleError(
             "the search found no reward of this form that prefers any of these decisions; try "
             "other features, such as ones that depend on the action, or looser side constraints"
         )
-    if found.unexplained.sum() > most:
-        raise _unexplained(explainer, evidence, found, most, refusal)
-    set_aside, weights = found.unexplained, found.weights
+    if n > most:
+        raise _unexplained(explainer, evidence, found, most, proved)
+    return _without(explainer, evidence, found.unexplained, found.weights)
+
+
+def _directly(
+    explainer: Explainer, evidence: Evidence, most: float
+) -> tuple[Explanation | None, InfeasibleError | None]:
+    """The answer with no exception or the reason for none, unless finding them takes the audit."""
+    # For many weights, the search for the sparse answer needs no start.
+    needs_start = explainer.prefers_centre or has_few_features(explainer.features)
+    if (needs_start and not evidence.closed) or (most and not evidence.has_values):
+        return None, None
+    try:
+        return explainer.explain(evidence), None
+    except InfeasibleError as error:
+        return None, error
+    except InputError as error:
+        if evidence.has_values:
+            raise
+        raise InputError(f"{error}. If an action is wrong, exceptions= sets it aside") from None
+
+
+def _audit(
+    explainer: Explainer, evidence: Evidence, most: float, known: Floats | None
+) -> Audit | None:
+    require_searchable(explainer.side)
+    rivals = Rivals(evidence, explainer.features, explainer.side)
+    if explainer.r_max is not None and not rivals.side.region().is_cone:
+        rivals.side = rivals.side.subject_to(Box(explainer.r_max / rivals.sizes))
+    return audit(evidence, rivals, most, known)
+
+
+def _without(
+    explainer: Explainer, evidence: Evidence, set_aside: Mask, weights: Floats
+) -> tuple[Explanation, Mask]:
+    """The answer without these pairs, from weights that explain the others."""
     while True:
         answer = explainer.explain(evidence.without(set_aside), weights)
         assert answer.consistent.expert is not None
         judged = answer.solution.point.judgement(answer.consistent.expert)
         # The answer is another reward than the search's, and may happen to explain more.
-        if not (explained := set_aside & (-judged.advantages <= judged.tolerances)).any():
+        losing = set_aside & (-judged.advantages > judged.tolerances)
+        if (losing == set_aside).all() or not evidence.without(losing).has_values:
             return answer, set_aside
-        set_aside, weights = set_aside & ~explained, answer.solution.point.weights
-
-
-def _audit(explainer: Explainer, evidence: Evidence, most: float) -> Audit | None:
-    require_searchable(explainer.side)
-    rivals = Rivals(evidence, explainer.features, explainer.side)
-    if explainer.r_max is not None and not rivals.side.region().is_cone:
-        rivals.side = rivals.side.subject_to(Box(explainer.r_max / rivals.sizes))
-    return audit(evidence, rivals, most or np.inf)
+        set_aside, weights = losing, answer.solution.point.weights
 
 
 def _unexplained(
@@ -197,14 +220,14 @@ def _unexplained(
     most: float,
     refusal: InfeasibleError | None,
 ) -> InfeasibleError:
-    """The error that names the decisions which stand in the way."""
+    """The error that names the decisions which stand in the way. `refusal` is the LPs' own."""
     reward = explainer.features.centred.reward(found.weights)
     judged = Judgement(Comparisons(found.chain), reward)
     table = exceptions_table(evidence.counts, found.unexplained, judged)
     n, them = len(table), "it" if len(table) == 1 else "them"
     if most:
         cause = f"no reward was found that needs at most {most:.0f} of these decisions set aside"
-    elif refusal is None or not evidence.closed:
+    elif refusal is None:
         cause = "the search found no reward of this form that explains all the decisions"
     elif refusal.conflict:
         cause = f"{refusal}\nSo no reward explains all the decisions"

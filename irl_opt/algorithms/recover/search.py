@@ -21,7 +21,6 @@ from irl_opt.language.scope import Point
 from irl_opt.language.terms import L1, Box, Optimal
 from irl_opt.model.planning.chain import Chain
 from irl_opt.model.planning.recurrence import PayingCycleError
-from irl_opt.model.policy import policy_of
 from irl_opt.numerics.arrays import Floats
 from irl_opt.problem import Problem
 from irl_opt.runtime.call import announce
@@ -71,7 +70,7 @@ def _completions(
     assert expert is not None
     mdp, evidence = expert.mdp, expert.evidence
     found = [] if start is None else [expert.planned(features.centred.reward(start)).chain]
-    chain = found[0] if found else Chain(mdp, policy_of(mdp, evidence.counts))
+    chain = found[0] if found else evidence.uniformly_completed()
     if mdp.criterion.must_end:
         # With nothing observed, this says only that no cycle pays.
         problem = problem.subject_to(Optimal(on=Expert(mdp, evidence.blank, features)))

@@ -123,6 +123,16 @@ def test_a_decision_that_is_seen_often_is_dearer_to_set_aside():
     assert blamed(5, 1) == {"a": 5}
 
 
+def test_slips_are_not_explained_by_a_reward_that_is_indifferent_to_most_decisions():
+    # A price for replacing alone makes running and repairing equally good everywhere.
+    log = counted(*((s, a, 20) for s, a in YOUNG.items()), (0, "repair", 1), (9, "run", 1))
+    indifferent = recovered(log)
+    assert indifferent.weights.tolist() == pytest.approx([0, 0, -1], abs=1e-6)
+    assert "several actions in 2 states" in indifferent.outputs().report().verdicts[-2].text
+    found = recovered(log, exceptions="auto")
+    assert set(found.exceptions.state) == {0, 9} and (found.weights < -0.01).all()
+
+
 def test_units_offsets_and_the_order_of_actions_change_nothing(thirds):
     mdp = irl.MDP(SHOP.mdp.transitions[::-1], 0.95, actions=list(SHOP.mdp.actions)[::-1])
     units = {"wear": 1, "repair": 1e6, "replace": 1e-5}
