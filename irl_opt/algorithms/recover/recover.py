@@ -37,7 +37,7 @@ from irl_opt.solving.attempt import summed
 from irl_opt.types import FeaturesLike
 
 QUICK_AUDIT = 100
-"""Up to this many weights, the search is quick enough where it only adds to an answer or an error."""
+"""Up to this many weights, the search is also made where there is an answer or a refusal."""
 
 
 @as_call
