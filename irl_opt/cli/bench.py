@@ -22,6 +22,7 @@ from irl_opt.bench.targets import (
     functions,
     large,
     logs,
+    operations,
     proofs,
     simulation,
 )
@@ -38,6 +39,7 @@ from irl_opt.examples import icu_sepsis
 TOPICS: dict[str, Callable[[bool], list[Target]]] = {
     "finite": finite.targets,
     **large.TOPICS,
+    **operations.TOPICS,
     "simulation": simulation.targets,
     "apprenticeship": apprenticeship.targets,
     "apprentice-inventory": apprenticeship.inventory_targets,

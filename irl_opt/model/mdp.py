@@ -209,18 +209,19 @@ class MDP(Pairs):
         return unstack(self.matrix)
 
     @cached_property
-    def _factor_size(self) -> FactorSize:
+    def factor_size(self) -> FactorSize:
+        """An estimate of the factor for a policy that uses every action."""
         return factor_size(possible_moves(self.matrix), square=True)
 
     @property
     def is_chain_like(self) -> bool:
         """Whether a factorisation hardly fills in at all, as for states in a row."""
-        return self._factor_size.width < CHAIN_WIDTH
+        return self.factor_size.width < CHAIN_WIDTH
 
     @property
     def fills_in(self) -> bool:
         """Whether a factorisation would come out nearly dense, as random dynamics make it."""
-        return is_nearly_dense(self._factor_size, self.n_states)
+        return is_nearly_dense(self.factor_size, self.n_states)
 
     def mask(self, values: Any, what: str) -> Mask:
         """An S×A mask, from what `table` takes or from one truth value."""

@@ -41,7 +41,7 @@ def sepsis_targets(path: PathLike) -> list[Target]:
 
 
 def _solve(example: Example) -> float:
-    vars(example.mdp).pop("_factor_size", None)  # Each run pays for its own estimate of fill.
+    vars(example.mdp).pop("factor_size", None)  # Each run pays for its own estimate of fill.
     return example.problem().solve().objective
 
 

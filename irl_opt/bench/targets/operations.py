@@ -93,7 +93,7 @@ def _planning(example: Example, rounds: int) -> list[Target]:
 
 def _afresh(mdp: MDP) -> MDP:
     """The model, without the estimate of fill that an earlier run left on it."""
-    vars(mdp).pop("_factor_size", None)
+    vars(mdp).pop("factor_size", None)
     return mdp
 
 

@@ -23,6 +23,8 @@ from irl_opt.numerics.tolerances import RESIDUAL_TOL, ROUNDING, SUM_ROUNDING
 
 REFINEMENTS = 6
 """The most steps of iterative refinement."""
+SHARED_ESTIMATE = 10
+"""A model with up to this many times a policy's transitions lends it its estimate of fill."""
 INACCURATE = "the policy's values could not be computed accurately enough to check"
 
 
@@ -55,7 +57,11 @@ class Chain:
     def system(self) -> Bellman:
         """The equations of the values. A policy that has none under the criterion is refused."""
         mdp = self.mdp  # The system must not refer back to this chain, or both outlive their use.
-        return mdp.criterion.bellman(mdp, self.matrix, lambda: mdp._factor_size)
+        # With many actions, the model's estimate of fill costs more than each policy's own.
+        is_small = mdp.matrix.nnz <= SHARED_ESTIMATE * self.matrix.nnz
+        return mdp.criterion.bellman(
+            mdp, self.matrix, (lambda: mdp.factor_size) if is_small else None
+        )
 
     @property
     def bellman(self) -> Sparse:

@@ -167,7 +167,7 @@ def _is_costly_to_factorise(mdp: MDP) -> bool:
     outcomes = mdp.matrix.nnz / max(mdp.allowed.sum(), 1)
     if outcomes == 1 or mdp.n_states <= ALWAYS_DENSE:
         return False
-    return factor_cost(mdp._factor_size, mdp.n_states, outcomes * mdp.n_states) >= COSTLY
+    return factor_cost(mdp.factor_size, mdp.n_states, outcomes * mdp.n_states) >= COSTLY
 
 
 def _direct_way(mdp: MDP, reward: Floats) -> Ints:
