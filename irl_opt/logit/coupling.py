@@ -22,7 +22,7 @@ from irl_opt.logit.likelihood import GeneralLogit
 from irl_opt.logit.moves import Moves
 from irl_opt.numerics.arrays import Floats, Ints, Sparse, csr
 from irl_opt.numerics.conjugate import conjugate_gradients
-from irl_opt.numerics.tolerances import ROUNDING
+from irl_opt.numerics.tolerances import OBJECTIVE_TOL, ROUNDING
 
 
 class Response(NamedTuple):
@@ -142,7 +142,7 @@ class Coupling:
         """The changes of V and of log π that follow from changes of the pairs' rewards."""
         chain, mdp = self.logit.chain, self.logit.features.mdp
         rewards = rewards.reshape(mdp.allowed.size, -1)
-        values = chain.solve(chain.mixer @ rewards)
+        values = self._evaluate(chain.mixer @ rewards)
         q = (rewards + mdp.gamma * (mdp.matrix @ values)).reshape(*mdp.shape, -1)
         return values, q - np.einsum("sa,sak->sk", chain.policy, q)[:, None]
 
@@ -152,8 +152,13 @@ class Coupling:
         policy = chain.policy[:, :, None]
         direct = by_pair - policy * by_pair.sum(axis=1, keepdims=True)
         arriving = self._transposes[2] @ direct.reshape(mdp.allowed.size, -1)
-        adjoint = chain.solve(mdp.gamma * arriving + by_state, transposed=True)
+        adjoint = self._evaluate(mdp.gamma * arriving + by_state, transposed=True)
         return np.asarray((direct + policy * adjoint[:, None]).reshape(mdp.allowed.size, -1))
+
+    def _evaluate(self, right: Floats, *, transposed: bool = False) -> Floats:
+        """A solve with the policy's matrix, no more accurate than conjugate gradients are."""
+        within = OBJECTIVE_TOL * np.abs(right).max(axis=0)
+        return self.logit.chain.solve(right, transposed=transposed, within=within)
 
     def _hessian_times(self, changes: Floats) -> Floats:
         (effects, arrivals, _), gamma = self._transposes, self.logit.parameters.discount

@@ -130,8 +130,9 @@ class Fitter:
         if self.moves:
             near = start
             if probabilities_of(start) is self.moves.evidence.probabilities:
-                # A fit at the observed frequencies comes close, in far cheaper rounds.
-                fixed = replace(self, moves=None)
+                # A fit at the observed frequencies comes close, in far cheaper rounds. It
+                # would take the errors of those frequencies for mistakes, so their rate stays.
+                fixed = replace(self, moves=None, mistakes=False)
                 near = fixed.fit(counts, l1, start, rough=True, max_rounds=max_rounds).logit
             first = Search(JointLoss.around(self.moves, near, counts, slack * rough))
         objective = self._objective(l1, slack / total * rough)
