@@ -76,6 +76,7 @@ def _fit_fields(fit: Fit) -> dict[str, Any]:
         "l1_search": found.l1_search,
         "intercept_in_doubt": found.intercept_in_doubt,
         "mistakes_in_doubt": found.mistakes_in_doubt,
+        "suspected_rate": found.suspected_rate,
         "misfit": found.misfit,
         "last_program": fit.solution,
     }
@@ -107,6 +108,7 @@ def _fit(**stored: Any) -> Fit:
         l1_search=stored["l1_search"],
         folds=[_logit(fitter, x, descent.logit) for x in stored["folds"]],
         mistakes_in_doubt=stored["mistakes_in_doubt"],
+        suspected_rate=stored["suspected_rate"],
         misfit=stored["misfit"],
         intercept_in_doubt=stored["intercept_in_doubt"],
     )

@@ -97,7 +97,7 @@ def bench_command(
     if roads:
         raise InputError("--roads measures targets, so add --targets none")
     chosen: dict[str, Family] = choose(families, built_in(quick), "family")
-    own = {name: partial(sources.load, reading) for name, sources in folders.items()}
+    own: Family = {name: partial(sources.load, reading) for name, sources in folders.items()}
     if sepsis:
         own["ICU-Sepsis"] = partial(icu_sepsis, sepsis)
     # The user's files come first, so that a fault in them does not wait for the other families.

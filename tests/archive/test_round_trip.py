@@ -32,7 +32,8 @@ STORED = {
     "Scope": "names features expert sources _orders",
     "Point": "scope weights unit weight_units variables constants precision _evaluated _judged",
     "Fit": "solution decisions seed _features _maximum _solver",
-    "Maximum": "fitter descent profile l1_search folds mistakes_in_doubt misfit intercept_in_doubt",
+    "Maximum": "fitter descent profile l1_search folds mistakes_in_doubt suspected_rate misfit "
+    "intercept_in_doubt",
     "Fitter": "features constraints region intercept mistakes routes moves",
     "Descent": "search l1 objective separated",
     "Search": "loss rounds converged previous",

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import irl_opt as irl
-from irl_opt.comparison.trial import Outcome
+from irl_opt.comparison.trial import Outcome, Trial
 from irl_opt.reports.latex import latex
 from irl_opt.tables import policy_frame, transitions_frame, write_table
 
@@ -111,7 +111,9 @@ def test_a_faulty_family_is_refused_before_any_run(problems, message):
         irl.compare(problems)
 
 
-def test_the_command_takes_folders(cli):
+def test_the_command_takes_folders(cli, monkeypatch):
+    untried = Trial("highs", Outcome.MISSING)
+    monkeypatch.setattr("irl_opt.comparison.compare.run_trial", lambda *_, **__: untried)
     grid = irl.examples.gridworld()
     for folder in map(Path, "ab"):
         folder.mkdir()
@@ -119,7 +121,7 @@ def test_the_command_takes_folders(cli):
         write_table(policy_frame(grid.mdp, np.eye(4)[grid.policy]), folder / "policy.csv")
     options = ["compare", "a", "--model", "b", "--discount", 0.9, "--solvers", "highs"]
     code, out, _ = cli(*options, "--out", "runs.csv")
-    assert code == 1 and "agrees with nothing" in out
+    assert code == 1 and "No solver gave an answer on a; b" in out
     assert pd.read_csv("runs.csv")["problem"].tolist() == ["a", "b"]
     assert "cannot write" in cli(*options, "--out", "b/policy.csv")[2]
     assert "leave out --example" in cli(*options, "--example", "grid")[2]

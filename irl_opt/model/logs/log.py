@@ -355,7 +355,8 @@ def _with_blanks(labels: Labels, positions: Ints, prefix: str = "") -> dict[str,
     columns, absent = labels.columns(positions, prefix), positions == ABSENT
     if not absent.any():
         return columns
-    return {name: np.where(absent, None, x.astype(object)) for name, x in columns.items()}
+    blank = np.array(None)
+    return {name: np.where(absent, blank, x.to_numpy(object)) for name, x in columns.items()}
 
 
 def last_rows(episode: Ints) -> Mask:
