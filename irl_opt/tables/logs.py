@@ -92,9 +92,9 @@ def read_log(
     given["episode"] = SharedNames(["row"]) if episode == "row" else episode
     table = read_table(source, Schema("log", ("state",), _OPTIONAL, given))
     in_rows = episode == "row" and all(heading(x.title) != "row" for x in table.columns.values())
+    lookalikes.check_totals(table)
     table = by_step(table, in_rows, ask=episode is not False and step is not False)
     columns = table.columns
-    lookalikes.check_totals(table)
     episodes, run = _episodes(table, ask=episode is None)
     weights = _weights(table)
     tallied = _are_totals(table, run, weights)

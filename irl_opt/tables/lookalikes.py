@@ -11,7 +11,7 @@ from irl_opt.model.labels.names import listing
 from irl_opt.numerics.arrays import Ints, Mask
 from irl_opt.tables.column import Column
 from irl_opt.tables.dates import step_values
-from irl_opt.tables.header import NAMES, NOTES, UNNAMED
+from irl_opt.tables.header import NAMES, NOTES, UNNAMED, names_things
 from irl_opt.tables.numbers import flags, readings
 from irl_opt.tables.reader import Table
 from irl_opt.tables.steps import ordered
@@ -28,8 +28,11 @@ def check_totals(table: Table) -> None:
     """Refuse a last row that sums up the others."""
     last = {role: x.select(slice(-1, None)).values()[0] for role, x in table.columns.items()}
     cells = last.values() if "" in last.values() else [last.get("episode")]
+    if last.keys() <= {"state", LINK, "count"} and "count" in last:  # No cell is left to be empty.
+        cells = [last["state"]]
     words = (re.fullmatch(r"((grand|sub)?totals?|sum):?", heading(cell)) for cell in cells)
-    if any(words) or last["state"] == last.get("action") == "":
+    unlabelled = not any(x != "" for role, x in last.items() if names_things(role))
+    if any(words) or (unlabelled and "action" in last):
         place = table.columns["state"].place(-1)
         raise InputError(f"{place} looks like a row of totals; remove it")
 

@@ -11,6 +11,7 @@ from irl_opt.tables.column import Column
 
 TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 _INITIALS = {word[0]: value for word, value in TRUTH.items()}  # As R and PostgreSQL write them.
+_AS_ASCII = str.maketrans("−－＋．，％０１２３４５６７８９", "--+.,%0123456789")
 _CURRENCY = re.compile(r"(?<!\d)[$€£¥₹] *| *[$€£¥₹](?! *\d)")
 
 
@@ -83,9 +84,9 @@ def readings(column: Column) -> tuple[Floats, Floats]:
 def _read(value: Any) -> tuple[float, float]:
     if not isinstance(value, str):
         return (np.nan, np.nan) if (plain := _plain([value])) is None else (plain[0], plain[0])
-    text = re.sub(r"\s", " ", value).replace("−", "-").lower()
-    # Accountants write a currency beside a number, and a loss in brackets.
-    text = re.sub(r"\A\((.+)\)\Z", r"-\1", _CURRENCY.sub("", text, count=1))
+    text = re.sub(r"\s", " ", value).translate(_AS_ASCII).lower()
+    # Accountants write a currency beside a number, and a loss in brackets or with its sign last.
+    text = re.sub(r"\A\((.+)\)\Z|\A(.+)-\Z", r"-\1\2", _CURRENCY.sub("", text, count=1))
     if text in TRUTH:
         return TRUTH[text], TRUTH[text]
     point = float(text.translate(_FROM_POINT)) if _POINT.fullmatch(text) else np.nan

@@ -5,13 +5,14 @@ import os
 import re
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
+from importlib import import_module
 from io import BytesIO
 from pathlib import Path
 from typing import Any, TypeAlias
+from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
-from pandas.io.common import extension_to_compression, get_handle
 
 from irl_opt.errors import InputError
 from irl_opt.model.labels.links import LINK
@@ -28,6 +29,7 @@ Source: TypeAlias = PathLike | pd.DataFrame
 
 _TEXT, _WORKBOOKS = (".csv", ".tsv", ".txt", ".tab", ".dat", ".tntp"), (".xlsx", ".xlsm")
 _SUFFIXES = (*_TEXT, *_WORKBOOKS, ".parquet", ".dta", ".jsonl")
+_UNPACKERS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma", ".zst": "zstandard"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +102,7 @@ def _labelled(role: str, columns: dict[str, Column]) -> Column:
 def _file_table(path: Path, schema: Schema) -> Table:
     """All the columns, with no roles yet."""
     name = path.name.lower()
-    packed = next((x for x in extension_to_compression if name.endswith(x)), "")
+    packed = next((x for x in (*_UNPACKERS, ".zip") if name.endswith(x)), "")
     suffix = Path(name.removesuffix(packed)).suffix or ".csv"  # A pipe has no suffix.
     if (suffix := ".parquet" if path.is_dir() else suffix) not in _SUFFIXES:
         raise InputError(f"cannot read {path}: its name must end in one of {', '.join(_SUFFIXES)}")
@@ -109,10 +111,7 @@ def _file_table(path: Path, schema: Schema) -> Table:
     try:
         if path.is_dir():
             return _frame_table(_parquet(_parts(path)), str(path), 1)
-        # pandas would take a relative path that starts like an address for one.
-        with get_handle(path.absolute(), "rb", compression="infer", is_text=False) as handles:
-            content = handles.handle.read()
-        return _parsed(content, suffix, path, schema)
+        return _parsed(_content(path, packed), suffix, path, schema)
     except (InputError, MemoryError):
         raise
     except ImportError:
@@ -122,6 +121,17 @@ def _file_table(path: Path, schema: Schema) -> Table:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from None
     except Exception as error:  # A damaged file can raise anything in these libraries.
         raise InputError(f"cannot read {path} as {suffix}{packed}: {error}") from None
+
+
+def _content(path: Path, packed: str) -> bytes:
+    if packed != ".zip":
+        with import_module(_UNPACKERS.get(packed, "io")).open(path, "rb") as file:
+            return bytes(file.read())
+    with ZipFile(path) as archive:
+        names = [x for x in archive.namelist() if not re.search(r"/$|^__MACOSX/", x)]
+        if len(names) != 1:
+            raise InputError(f"{path} holds {len(names)} files; unpack it and name the table")
+        return archive.read(names[0])
 
 
 def _parsed(content: bytes, suffix: str, path: Path, schema: Schema) -> Table:
@@ -136,7 +146,7 @@ def _parsed(content: bytes, suffix: str, path: Path, schema: Schema) -> Table:
         return Table(str(path), {}, [replace(x, value_labels=own) for x, own in named])
     if suffix == ".jsonl":
         # read_json takes text for dates, and the keyword that stops it is deprecated.
-        frame = pd.DataFrame(_objects(BytesIO(content)), dtype=object)
+        frame = pd.DataFrame(_objects(decoded(path, content)), dtype=object)
         return _frame_table(frame.apply(_typed), str(path), 1)
     if tntp.END in (text := decoded(path, content)):  # Older ones were published as .txt.
         columns, first_through = tntp.tntp_columns(path, text)
@@ -159,8 +169,10 @@ def _parts(folder: Path) -> list[str]:
     return [str(folder.absolute() / name) for name in names]
 
 
-def _objects(file: BytesIO) -> Iterator[dict[str, object]]:
-    for line, text in enumerate(file, 1):
+def _objects(content: str) -> Iterator[dict[str, object]]:
+    if content.lstrip().startswith("["):
+        raise ValueError("it holds a JSON array; write one object on each line, without brackets")
+    for line, text in enumerate(content.split("\n"), 1):
         try:
             yield from [json.loads(text)] if text.strip() else []
         except json.JSONDecodeError as error:

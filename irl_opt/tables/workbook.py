@@ -6,6 +6,8 @@ from collections import defaultdict
 from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any, BinaryIO
+from xml.etree import ElementTree
+from zipfile import ZipFile
 
 import numpy as np
 
@@ -21,19 +23,14 @@ _UNCALCULATED = "was never calculated; open the workbook in a spreadsheet progra
 
 def sheet_columns(path: Path, file: BinaryIO, schema: Schema) -> tuple[str, list[Column]]:
     """The table's name for messages, and the columns below its header as text."""
-    from openpyxl.reader.excel import ExcelReader
+    from openpyxl import load_workbook
 
     with warnings.catch_warnings(action="ignore"):
-        readers = [ExcelReader(file, read_only=True, data_only=x) for x in (True, False)]
-        for reader in readers:
-            reader.read()
-        saved, typed = (reader.wb for reader in readers)
+        saved, typed = (load_workbook(file, read_only=True, data_only=x) for x in (True, False))
         for sheet in saved.worksheets + typed.worksheets:
             sheet.reset_dimensions()  # Some programs state them wrongly.
         title, above = _header(path, saved, schema)
-        # Programs that cannot calculate save nothing or 0 for a formula, and ask for this.
-        settings = readers[0].archive.read(readers[0].parser.workbook_part_name)
-        stale = re.search(rb'fullCalcOnLoad="(1|true)"', settings)
+        stale = _asks_for_calculation(file)
         rows = []
         faults: dict[int, dict[int, str]] = defaultdict(dict)
         both = (book[title].iter_rows(min_row=above + 1) for book in (saved, typed))
@@ -50,6 +47,18 @@ def sheet_columns(path: Path, file: BinaryIO, schema: Schema) -> tuple[str, list
         Column(tidy(cells[0]), np.array(cells[1:], object), lines, f"{name}, row", None, faults[i])
         for i, cells in enumerate(zip_longest(*rows, fillvalue=""))
     ]
+
+
+def _asks_for_calculation(file: BinaryIO) -> bool:
+    """Programs that cannot calculate do, and save nothing or 0 for a formula.
+
+    openpyxl takes this setting to be true where the file does not have it.
+    """
+    with ZipFile(file) as archive:
+        parts = ElementTree.fromstring(archive.read("_rels/.rels"))
+        main = next(x for x in parts if x.attrib["Type"].endswith("/officeDocument"))
+        settings = archive.read(main.attrib["Target"].lstrip("/"))
+    return re.search(rb'fullCalcOnLoad="(1|true)"', settings) is not None
 
 
 def _text(value: Any) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from irl_opt import InputError, read_features, read_log, read_mdp
+from irl_opt import InputError, read_features, read_log, read_mdp, read_network
 
 CHAIN = pd.DataFrame({"state": [1, 2, 3], "action": 0, "next_state": [2, 3, 1], "probability": 1.0})
 NAMES = {1: "good", 2: "fair", 3: "poor"}
@@ -99,6 +99,16 @@ def test_a_missing_action_is_none_and_a_quoted_one_is_a_label(save):
         read_mdp(save('state,action,next_state,prob\n"a","go",NA,1\nNA,"go","a",1\n'), 0.9)
 
 
+@pytest.mark.parametrize("mark", ["NA", "."])
+def test_a_missing_value_with_rows_of_its_own_is_no_state(save, mark):
+    """Counting a log's moves gives it such rows."""
+    text = f"state,action,next_state,prob\nok,go,{mark},1\n{mark},go,ok,1\n"
+    for read in lambda x: read_mdp(x, 0.9), lambda x: read_network(x, destinations="ok"):
+        with pytest.raises(InputError, match=r"line 3, column 'state'.* may be a missing value"):
+            read(save(text))
+    assert read_mdp(save(text.replace(mark, f'"{mark}"')), 0.9).states == ("ok", mark)
+
+
 def test_row_names_of_r(save):
     header = '"episode"\t"state"\t"action"\n'
     log = read_log(save(header + '"4"\t7\t"good"\t"run"\n"9"\t7\t"poor"\t"fix"\n'))
@@ -185,6 +195,36 @@ def test_an_episode_in_each_row(tmp_path, columns, form):
     assert np.flatnonzero(log.terminated).tolist() == [2]
 
 
+@pytest.mark.parametrize("name", ["log.jsonl.gz", "log.csv"])
+def test_episodes_in_rows_have_counts(tmp_path, name):
+    frame, path = pd.DataFrame(IMITATION).assign(count=[3, 2]), tmp_path / name
+    frame.to_csv(path) if "csv" in name else frame.to_json(path, orient="records", lines=True)
+    log = read_log(path)
+    assert (log.n_episodes, log.counts().tolist()) == (5, [[2, 5], [0, 5], [0, 0]])
+
+
+def test_a_total_below_counted_routes_is_no_route(save):
+    with pytest.raises(InputError, match="line 4 looks like a row of totals"):
+        read_log(save("nodes,count\na b,9\na c,3\nTotal,12\n"))
+    with pytest.raises(InputError, match="line 3, column 'state' is empty"):
+        read_log(save("episode,state,action\n1,a,go\n1,,\n"))
+
+
+def test_json_lines_with_other_line_ends_and_an_array(save):
+    assert read_log(save('{"state": "a"}\r{"state": "b"}\r', "log.jsonl")).states == ("a", "b")
+    with pytest.raises(InputError, match="holds a JSON array"):
+        read_log(save('[{"state": "a"}, {"state": "b"}]', "log.jsonl"))
+
+
+def test_numbers_from_accounting_programs_and_wide_keyboards(save):
+    mdp = read_mdp(CHAIN, 0.9)
+    table = 'state,cost\n1,"1,200.5-"\n2,－１．５\n3,０．７\n'
+    assert read_features(save(table), mdp)["cost"].tolist() == [-1200.5, -1.5, 0.7]
+    for cell in "-3-", "3-4", "2²":
+        with pytest.raises(InputError, match="is not a finite number"):
+            read_features(save(f"state,cost\n1,{cell}\n2,0\n3,0\n"), mdp)
+
+
 def test_long_episodes_of_one_person_in_text(save):
     steps = [10_000_000_000_000_000] * 8000
     log = read_log(save(f'who,obs,acts\n1,"{steps}","{steps}"\n1,[0 1],[0]\n'), episode="who")
@@ -226,6 +266,17 @@ def test_compressed_text(tmp_path, name):
     (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:40])
     with pytest.raises(InputError, match="cannot read"):
         read_mdp(tmp_path / name, 0.9)
+
+
+def test_a_zip_file_holds_one_table(tmp_path):
+    with ZipFile(tmp_path / "log.zip", "w") as archive:  # As macOS packs a folder.
+        for name in "logs/", "logs/log.csv", "__MACOSX/logs/._log.csv":
+            archive.writestr(name, "state\na\n")
+    assert read_log(tmp_path / "log.zip").states == ("a",)
+    with ZipFile(tmp_path / "log.zip", "a") as archive:
+        archive.writestr("other.csv", "state\nb\n")
+    with pytest.raises(InputError, match="holds 2 files"):
+        read_log(tmp_path / "log.zip")
 
 
 def test_a_parquet_folder_keeps_the_order_of_its_rows(tmp_path):
