@@ -7,7 +7,6 @@ are judged with each variable in its own unit, so a model in small units is chec
 """
 
 import math
-import re
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -37,9 +36,6 @@ OPTIMALITY = 1e-4
 """A better objective counts from this share of it, which is the default gap of MIP solvers."""
 SEARCH_SECONDS = 5.0
 """How long the search for a better point may take."""
-_OUR_COLUMN = re.compile(r"(.+)(?:_x\d+|\.x\[\d+\])")
-_OUR_ROW = re.compile(r"(.+)(?:_r\d+[a-z]*|\.rows\[\d+\])")
-"""The names that an embedding gives, after its prefix, in PuLP and MathOpt or in Pyomo."""
 
 
 def no_solution(reason: str) -> SolverError:
@@ -107,7 +103,7 @@ class Snapshot:
 
     def has_objective_value(self, claimed: float) -> bool:
         """Whether the values give the objective that their solver reported."""
-        program, x, _ = self._scaled
+        program, x = self._scaled
         error = abs(self._sign * (program.cost @ x + program.offset) - claimed)
         size = abs(program.offset) + np.abs(program.cost) @ np.abs(x)
         return bool(error <= FEASIBILITY * (size + np.abs(program.cost).max(initial=0)))
@@ -129,8 +125,8 @@ class Snapshot:
 
     def fault(self, *, optimal: bool, relative_gap: float = 0.0, gap: float = 0.0) -> str | None:
         """Why the values are no answer, or None. The gaps are what the host's solver allowed."""
-        program, x, least = self._scaled
-        fault = self._broken(program, x, least)
+        program, x = self._scaled
+        fault = self._broken(program, x)
         if fault or not optimal or not program.cost.any():
             return fault
         return self._can_be_improved(program, x, relative_gap, gap)
@@ -140,11 +136,8 @@ class Snapshot:
         return np.array([column.whole for column in self._columns], bool)
 
     @cached_property
-    def _scaled(self) -> tuple[LinearProgram, Floats, Floats]:
-        """The finished model and its values, with each variable and each row in its own unit.
-
-        The third array is the least size against which each row's violation is judged.
-        """
+    def _scaled(self) -> tuple[LinearProgram, Floats]:
+        """The finished model and its values, with each variable and each row in its own unit."""
         program, x = self._program(), np.array([column.value for column in self._columns], float)
         units = _units(program, x, self._whole)
         matrix = sparse.coo_array(program.matrix * units)
@@ -152,20 +145,7 @@ class Snapshot:
         sizes = np.zeros((2, program.n_rows))
         np.maximum.at(sizes, (self._whole[matrix.col] * 1, matrix.row), np.abs(matrix.data))
         rows = np.select([sizes[0] > 0, sizes[1] > 0], list(sizes), 1.0)
-        # A solver may miss our own rows by its absolute tolerance. The certificate judges those.
-        prefixes = {found[1] for c in self._columns if (found := _OUR_COLUMN.fullmatch(c.name))}
-        named = (_OUR_ROW.fullmatch(name) for name, _, _ in self._rows)
-        slack = np.where([bool(found and found[1] in prefixes) for found in named], 1 / rows, 0.0)
-        scaled = replace(
-            program,
-            cost=program.cost * units,
-            matrix=sparse.csr_array(program.matrix * units * (1 / rows)[:, None]),
-            row_lower=program.row_lower / rows,
-            row_upper=program.row_upper / rows,
-            lower=program.lower / units,
-            upper=program.upper / units,
-        )
-        return scaled, x / units, np.maximum(slack, 1.0)
+        return program.scaled(units, rows, 1.0), x / units
 
     def _program(self) -> LinearProgram:
         columns = self._columns
@@ -184,10 +164,10 @@ class Snapshot:
             offset=self._sign * self._offset,
         )
 
-    def _broken(self, program: LinearProgram, x: Floats, least: Floats) -> str | None:
+    def _broken(self, program: LinearProgram, x: Floats) -> str | None:
         activity, sizes = program.matrix @ x, abs(program.matrix) @ np.abs(x)
         excess = np.maximum(program.row_lower - activity, activity - program.row_upper)
-        if (rows := np.flatnonzero(~(excess <= FEASIBILITY * (least + sizes)))).size:
+        if (rows := np.flatnonzero(~(excess <= FEASIBILITY * (1 + sizes)))).size:
             return f"they break the constraint {self._rows[rows[0]][0]}"
         excess = np.maximum(program.lower - x, x - program.upper)
         fraction = np.abs(x - x.round()) * self._whole
@@ -231,8 +211,8 @@ def _units(program: LinearProgram, x: Floats, whole: NDArray[np.bool_]) -> Float
 
     Least squares on the logarithms of the coefficients relates the units of continuous variables
     that share rows (Curtis and Reid's scaling). Each connected group then gets the level of its
-    largest value, or at least of its smallest constant. No unit is above 1, since solvers hold
-    large variables to the same absolute tolerance as others.
+    values, with no unit above the largest, or at least the level of its smallest constant. No unit
+    is above 1, since solvers hold large variables to the same absolute tolerance as others.
     """
     m, n = program.matrix.shape
     all_terms = sparse.coo_array(program.matrix)
@@ -251,8 +231,16 @@ def _units(program: LinearProgram, x: Floats, whole: NDArray[np.bool_]) -> Float
     constants = np.abs(np.r_[sides, all_terms.data[~linked]]) / relative[owners]
     levels = np.full(m + n, np.inf)
     np.minimum.at(levels, groups[owners], np.where(constants > 0, constants, np.inf))
-    np.fmax.at(levels, groups[m:], np.abs(x) / relative[m:])
-    return np.where(whole, 1.0, np.minimum(relative[m:] * levels[groups[m:]], 1.0))
+    own = groups[m:]
+
+    def largest_in_group(values: Floats) -> Floats:
+        largest = np.zeros(m + n)
+        np.maximum.at(largest, own, values)
+        return largest[own]
+
+    implied = relative[m:] * largest_in_group(np.abs(x) / relative[m:])
+    units = np.maximum(np.minimum(implied, largest_in_group(np.abs(x))), relative[m:] * levels[own])
+    return np.where(whole, 1.0, np.minimum(units, 1.0))
 
 
 def _is_better(cost: Floats, other: Floats, x: Floats, gap: float) -> bool:

@@ -128,7 +128,11 @@ def embed(
     compilation = Compilation(problem, form)
     names, columns = problem.scope.names, compilation.weights.plain_columns().tolist()
     shared = {columns[i]: native for i, native in _shared(names, weights).items()}
-    embedded = embed_program(compilation.program, into, prefix=prefix, shared=shared)
+    # Solvers' tolerances are absolute, so a row in small units would hardly bind.
+    program = compilation.program
+    rows = np.minimum(compilation.layout.row_units[: program.n_rows], 1.0)
+    program = program.scaled(np.ones(program.n_columns), rows, 1.0)
+    embedded = embed_program(program, into, prefix=prefix, shared=shared)
     natives = {name: embedded.variables[j] for name, j in zip(names, columns, strict=True)}
     return Embedding(natives, embedded.objective, embedded.constraints, compilation, embedded)
 

@@ -171,14 +171,24 @@ def test_bad_requests():
     assert problem.embed("cvxpy").expression(np.ones((3, 2)) @ Weights()).shape == (3,)
 
 
-def test_an_edit_is_seen_in_a_small_box():
-    shop = irl.examples.maintenance()
-    problem = irl.Problem(shop.mdp, shop.policy, features=shop.features).maximize(irl.Margin())
+@pytest.mark.parametrize("edit", ["new row", "our row", "wider bounds"])
+@pytest.mark.parametrize("bound", [1, 1e-4, 1e-9])
+def test_fresh_and_stale_answers_are_told_apart_in_any_box(bound, edit):
+    grid = irl.examples.gridworld()
+    problem = irl.Problem(grid.mdp, grid.policy).maximize(irl.Margin()).subject_to(irl.Optimal())
     model = pulp.LpProblem("host", pulp.LpMaximize)
-    embedding = problem.subject_to(irl.Optimal(), irl.Box(1e-6)).embed(model)
-    model.setObjective(embedding.objective)
+    embedding = problem.subject_to(irl.Box(bound)).embed(model)
+    model.setObjective(embedding.objective * (1 / bound))
     model.solve(pulp.HiGHS(msg=False))
-    assert embedding.solution().weights["replace"] == pytest.approx(-1e-6)
-    model += embedding.weights["replace"] >= -0.9e-6
-    with pytest.raises(irl.InputError, match="break the constraint"):
+    best = problem.subject_to(irl.Box(1)).solve().objective
+    assert embedding.solution().objective / bound == pytest.approx(best)
+    weight = max(embedding.weights.values(), key=lambda x: round(abs(x.varValue) / bound, 6))
+    if edit == "new row":
+        model += weight * np.sign(weight.varValue) <= 0.99 * bound
+    elif edit == "our row":
+        row = next(x for x in embedding.constraints if not x.sense)
+        row.constant += 0.1 * bound * max(map(abs, row.values()))
+    else:
+        weight.lowBound, weight.upBound = -1.1 * bound, 1.1 * bound
+    with pytest.raises(irl.InputError, match="after any change"):
         embedding.solution()
