@@ -93,6 +93,8 @@ def read_log(
     table = read_table(source, Schema("log", ("state",), _OPTIONAL, given))
     in_rows = episode == "row" and all(heading(x.title) != "row" for x in table.columns.values())
     lookalikes.check_totals(table)
+    if weight is None and not table.columns.keys() & {"count", "step"}:
+        lookalikes.check_counts(table)
     table = by_step(table, in_rows, ask=episode is not False and step is not False)
     columns = table.columns
     episodes, run = _episodes(table, ask=episode is None)

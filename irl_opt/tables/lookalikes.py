@@ -18,6 +18,7 @@ from irl_opt.tables.steps import ordered
 from irl_opt.tables.text import heading
 
 _REWARDS = re.compile(r"r|rew|rews|(reward|cost|payoff|profit)s?")
+_COUNTS = re.compile(r"n|counts|(n|num)?trips")  # dplyr calls its counts n.
 _YEARS = re.compile(r"(?i)(.*[ _-])?(year|wave)s?")
 _CLOCKS = re.compile(r"(?i)(.*[ _-])?(age|round|quarter|week|day)s?")  # These may start again.
 _PARTS_OF_A_YEAR = ("quarter", "month", "week", "day", "period")
@@ -35,6 +36,17 @@ def check_totals(table: Table) -> None:
     if any(words) or (unlabelled and "action" in last):
         place = table.columns["state"].place(-1)
         raise InputError(f"{place} looks like a row of totals; remove it")
+
+
+def check_counts(table: Table) -> None:
+    """Refuse to count each row once if a column seems to say how often it was seen."""
+    for column in (x for x in table.rest if _COUNTS.fullmatch(heading(x.title))):
+        values = readings(column)[0]
+        if (values >= 0).all() and (values != 1).any():
+            raise InputError(
+                f"{table.name} has a column {column.title!r}, which may say how many times a row "
+                "counts; name it with weight= (--weight), or pass weight=False (--weight none)"
+            )
 
 
 def check_episodes(table: Table, unbroken: bool) -> None:

@@ -117,7 +117,15 @@ def _two_way(table: Table, directed: Hashable, tails: Ints, heads: Ints) -> Ints
         return np.empty(0, np.intp)
     # OSMnx gives a two-way street a row for each direction, and says of both that it is two-way.
     listed: Mask = lookup([tails[both], heads[both]], [heads[both], tails[both]]) != ABSENT
-    return np.flatnonzero(both & (2 * listed.sum() <= len(listed)))
+    if 2 * listed.sum() <= len(listed):
+        return np.flatnonzero(both)
+    if column is not None:
+        column.select(both).refuse(
+            ~listed,
+            "marks a two-way link, but it lacks the row for the way back that most others have; "
+            "add it, or pass directed=True (--directed yes) if each row holds in its own direction",
+        )
+    return np.empty(0, np.intp)
 
 
 def _links(

@@ -203,6 +203,17 @@ def test_episodes_in_rows_have_counts(tmp_path, name):
     assert (log.n_episodes, log.counts().tolist()) == (5, [[2, 5], [0, 5], [0, 0]])
 
 
+@pytest.mark.parametrize(
+    "text", ["state,action,n\na,go,9\nb,go,3\n", "nodes,trips\na b,9\na c,3\n"]
+)
+def test_counts_by_another_name_are_asked_about(save, text):
+    title = text.split("\n")[0].split(",")[-1]
+    with pytest.raises(InputError, match=f"'{title}', which may say how many times"):
+        read_log(save(text))
+    assert read_log(save(text), weight=title).n_episodes == 12
+    assert read_log(save(text), weight=False, step=False).weight.max() == 1
+
+
 def test_a_total_below_counted_routes_is_no_route(save):
     with pytest.raises(InputError, match="line 4 looks like a row of totals"):
         read_log(save("nodes,count\na b,9\na c,3\nTotal,12\n"))

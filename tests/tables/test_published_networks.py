@@ -265,3 +265,10 @@ def test_the_command_gives_back_the_weights_of_trips_in_anaheim(cli, data, tmp_p
     assert code == 0, error
     for row, weight in zip(json.loads(out)["weights"], truth.values(), strict=False):
         assert abs(row["weight"] - weight) < 3 * row["standard_error"] < abs(weight) / 2
+
+
+def test_a_two_way_link_with_one_row_among_others_with_two_is_asked_about(save):
+    path = save("from,to,oneway,length\n1,2,no,1\n2,1,no,1\n2,3,no,1\n3,1,yes,9\n")
+    with pytest.raises(irl.InputError, match=r"line 4.*lacks the row for the way back"):
+        distance(path, 3, 1)
+    assert distance(path, 3, 1, directed=True) == 9
