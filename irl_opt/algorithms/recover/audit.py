@@ -6,8 +6,8 @@ The shortest such list is NP-hard to find, even for a whole policy. This is a lo
 2. Within a trust region, solve an LP for the least total shortfall of the margins below a target.
    Keep the step if the true shortfall fell, and otherwise shrink the region.
 3. Lower the target in stages. After the first, divide each shortfall by its last value, which
-   drives all but a few to zero (Candès, Wakin and Boyd, "Enhancing Sparsity by Reweighted ℓ1
-   Minimization", 2008). Those few are the exceptions.
+   drives all but a few to zero (reweighted ℓ1 minimisation). Those few are the exceptions.
+4. If there are any, start again from other weights, and keep the cheapest list.
 
 Each row has length 1, and margins are shares of their mean size. So the zero reward explains
 nothing, and neither does a feature that changes no decision. A reward can also avoid exceptions by
@@ -18,6 +18,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
@@ -45,8 +46,12 @@ RADIUS = 0.5
 """Of the trust region at the start of a stage, as a share of the largest contribution."""
 TIE_COST = 0.2
 """Of a tied decision, beside an exception, under a reward that leaves most of them tied."""
-STARTS, CYCLES = 10, 50
-"""The most first guesses, and the most paying cycles that are ruled out to reach each."""
+STARTS = 6
+"""The most starts. Half as many are made past `WORK`, or just one if the evidence is closed."""
+WORK = 5000
+"""Rows × weights."""
+CYCLES = 50
+"""The most paying cycles that are ruled out on the way to one start."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +113,12 @@ class _Search:
         """Search with this cost for each observed pair."""
         if known is not None:
             self._guess(known, None)
-        if self._rank[1] and (guess := next(self._starts(costs), None)):
+        closed, work = self._evidence.closed, len(self._rivals.owners) * len(self._rivals.sizes)
+        n_starts = STARTS if work <= WORK else 1 if closed else STARTS // 2
+        # For closed evidence an LP has shown that some decision must go, so one is the fewest.
+        enough = self._counts.min() if closed and known is None else 0.0
+        starts = islice(self._starts(costs), n_starts)
+        while self._rank[1] > enough and (guess := next(starts, None)):
             self._descend(guess, costs)
         if (best := self._best) is None:
             return None
@@ -124,7 +134,7 @@ class _Search:
         lengths, shares = rivals.lengths(rows), costs[rivals.owners]
         units = rows[lengths > 0] / lengths[lengths > 0, None] / rivals.sizes
         shares, size = shares[lengths > 0], Units(rivals.side).natural[-1]
-        for direction in [shares @ units, *units[np.argsort(-shares, kind="stable")[:STARTS]]]:
+        for direction in [shares @ units, *units[np.argsort(-shares, kind="stable")[: 2 * STARTS]]]:
             if (length := np.abs(direction).max()) <= TOLERANCE:
                 continue
             wanted = direction * size / length / rivals.sizes
@@ -139,23 +149,21 @@ class _Search:
                     break
 
     def _descend(self, guess: _Guess, costs: Floats) -> None:
-        """Go through the stages, until all is explained."""
+        """Go through the stages, unless all is explained before."""
+        size = self._rivals.size
         for target in TARGETS:
-            radius = RADIUS
+            radius, softness = RADIUS, max(2 * target, STRICT_MARGIN_TOL)
             for _ in range(STEPS):
                 if not self._rank[1]:
                     return
                 announce("searching for a reward that explains the decisions")
-                prices = costs / costs.mean()
+                prices, before = costs / costs.mean(), self._shortfalls(guess, target)
                 if target != TARGETS[0]:
-                    softness = max(2 * target, STRICT_MARGIN_TOL)
-                    prices = prices * softness / (self._shortfalls(guess, target) + softness)
+                    prices = prices * softness / (before + softness)
                 if (weights := self._step(guess, prices, target, radius)) is None:
                     break
-                moved = self._rivals.size(weights - guess.weights) / self._rivals.size(
-                    guess.weights
-                )
-                trial, before = self._guess(weights, guess.chain), self._shortfalls(guess, target)
+                moved = size(weights - guess.weights) / size(guess.weights)
+                trial = self._guess(weights, guess.chain)
                 if trial and prices @ self._shortfalls(trial, target, guess) < prices @ before:
                     guess, radius = trial, min(max(radius, 2 * moved), RADIUS)
                 else:

@@ -133,6 +133,19 @@ def test_slips_are_not_explained_by_a_reward_that_is_indifferent_to_most_decisio
     assert set(found.exceptions.state) == {0, 9} and (found.weights < -0.01).all()
 
 
+def test_a_search_that_ends_at_a_local_minimum_starts_again(monkeypatch):
+    rng, cells = np.random.default_rng(8), np.arange(100).reshape(10, 10)
+    back, on = np.arange(-1, 9).clip(0), np.arange(1, 11).clip(max=9)
+    moves = cells[on], cells[:, on], cells[back], cells[:, back]
+    mdp, features = irl.MDP([np.eye(100)[x.ravel()] for x in moves], 0.9), rng.normal(size=(100, 6))
+    policy = irl.plan(mdp, features @ rng.uniform(0.5, 1, 6)).policy
+    some = {s: policy[s] for s in np.random.default_rng(8).permutation(100)[:20]}
+    assert irl.recover(mdp, some, features=features).certificate.observed == 20
+    monkeypatch.setattr("irl_opt.algorithms.recover.audit.STARTS", 1)
+    with pytest.raises(irl.InfeasibleError, match="the search found no reward"):
+        irl.recover(mdp, some, features=features)
+
+
 def test_units_offsets_and_the_order_of_actions_change_nothing(thirds):
     mdp = irl.MDP(SHOP.mdp.transitions[::-1], 0.95, actions=list(SHOP.mdp.actions)[::-1])
     units = {"wear": 1, "repair": 1e6, "replace": 1e-5}
