@@ -7,7 +7,8 @@ The shortest such list is NP-hard to find, even for a whole policy. This is a lo
    Keep the step if the true shortfall fell, and otherwise shrink the region.
 3. Lower the target in stages. After the first, divide each shortfall by its last value, which
    drives all but a few to zero (reweighted ℓ1 minimisation). Those few are the exceptions.
-4. If there are any, start again from other weights, and keep the cheapest list.
+4. If there are any, start again from other weights, and keep the cheapest list. Every second start
+   first insists on explaining the exceptions so far.
 
 Each row has length 1, and margins are shares of their mean size. So the zero reward explains
 nothing, and neither does a feature that changes no decision. A reward can also avoid exceptions by
@@ -18,7 +19,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
 
 import numpy as np
 
@@ -33,6 +33,7 @@ from irl_opt.model.planning.recurrence import PayingCycleError
 from irl_opt.model.policy import policy_of
 from irl_opt.model.reachability import closed_classes
 from irl_opt.numerics.arrays import Floats, Mask
+from irl_opt.numerics.scale import SCALE_GAP
 from irl_opt.numerics.tolerances import INTERIOR_POINT_TOL, STRICT_MARGIN_TOL, TOLERANCE
 from irl_opt.runtime.call import announce
 
@@ -117,9 +118,14 @@ class _Search:
         n_starts = STARTS if work <= WORK else 1 if closed else STARTS // 2
         # For closed evidence an LP has shown that some decision must go, so one is the fewest.
         enough = self._counts.min() if closed and known is None else 0.0
-        starts = islice(self._starts(costs), n_starts)
-        while self._rank[1] > enough and (guess := next(starts, None)):
-            self._descend(guess, costs)
+        starts = self._starts(costs)
+        for done in range(n_starts):
+            if self._rank[1] <= enough or (guess := next(starts, None)) is None:
+                break
+            first = costs
+            if done % 2 and self._best is not None:
+                first = costs * np.where(self._unexplained(self._best), 1.0, 1 / SCALE_GAP)
+            self._descend(guess, first, costs)
         if (best := self._best) is None:
             return None
         return Audit(best.weights, best.chain, self._table(self._unexplained(best)))
@@ -148,8 +154,8 @@ class _Search:
                 if rivals.side is side:
                     break
 
-    def _descend(self, guess: _Guess, costs: Floats) -> None:
-        """Go through the stages, unless all is explained before."""
+    def _descend(self, guess: _Guess, first: Floats, costs: Floats) -> None:
+        """Go through the stages, unless all is explained before. The first has its own costs."""
         size = self._rivals.size
         for target in TARGETS:
             radius, softness = RADIUS, max(2 * target, STRICT_MARGIN_TOL)
@@ -157,9 +163,9 @@ class _Search:
                 if not self._rank[1]:
                     return
                 announce("searching for a reward that explains the decisions")
-                prices, before = costs / costs.mean(), self._shortfalls(guess, target)
+                prices, before = first / first.mean(), self._shortfalls(guess, target)
                 if target != TARGETS[0]:
-                    prices = prices * softness / (before + softness)
+                    prices = costs / costs.mean() * softness / (before + softness)
                 if (weights := self._step(guess, prices, target, radius)) is None:
                     break
                 moved = size(weights - guess.weights) / size(guess.weights)

@@ -1,6 +1,7 @@
 """`recover` on a part of a policy, on logs, and with wrong actions."""
 
 import pickle
+from io import StringIO
 
 import numpy as np
 import pandas as pd
@@ -8,8 +9,10 @@ import pytest
 
 import irl_opt as irl
 from irl_opt.bench.targets import demonstrations
+from tests.test_docs import ROOT, blocks
 from tests.worlds import four_by_three
 
+TUTORIAL = ROOT / "docs" / "index.md"
 SHOP = irl.examples.maintenance()
 WHOLE = {s: SHOP.mdp.actions[a] for s, a in enumerate(SHOP.policy)}
 YOUNG = {s: WHOLE[s] for s in range(12)}
@@ -144,6 +147,18 @@ def test_a_search_that_ends_at_a_local_minimum_starts_again(monkeypatch):
     monkeypatch.setattr("irl_opt.algorithms.recover.audit.STARTS", 1)
     with pytest.raises(irl.InfeasibleError, match="the search found no reward"):
         irl.recover(mdp, some, features=features)
+
+
+def test_one_slip_is_found_although_every_start_first_blames_two_other_decisions():
+    tables = {
+        name: pd.read_csv(StringIO(text)) for _, name, text in blocks(TUTORIAL) if ".csv" in name
+    }
+    mdp = irl.read_mdp(tables["transitions.csv"], 0.95)
+    policy = irl.read_policy(tables["policy.csv"], mdp).drop("poor").to_dict() | {"good": "replace"}
+    features = irl.read_features(tables["features.csv"], mdp)
+    in_hours = [irl.Weight("downtime") == -1, irl.Weight("repair") == -6]
+    found = irl.recover(mdp, policy, features=features, subject_to=in_hours, exceptions=1)
+    assert found.exceptions.state.tolist() == ["good"]
 
 
 def test_units_offsets_and_the_order_of_actions_change_nothing(thirds):
