@@ -25,6 +25,7 @@ from irl_opt.numerics.tolerances import TOLERANCE
 from irl_opt.runtime.arguments import number
 from irl_opt.runtime.call import call_context, spread
 from irl_opt.runtime.progress import Progress
+from irl_opt.verify.certificate import certify_point
 from irl_opt.verify.claims import objective_at, violations
 
 BASELINE = "by-hand:"
@@ -119,6 +120,7 @@ def _baseline(example: Example, name: str) -> Trial:
         form="dense",
         attempts=1,
         objective=objective_at(problem.objective, point)[0],
+        certificate=certify_point(point),
         point=point,
         timings={"total": seconds},
         peak_megabytes=peak,
