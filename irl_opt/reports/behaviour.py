@@ -40,6 +40,7 @@ def behaviour_verdict(behaviour: Behaviour) -> Verdict:
         ),
     }
     if behaviour.cause is not None:
+        findings["states"] = "it spends its time in other states"
         found = "; ".join(findings[name] for name in behaviour.differs)
         cause = CAUSES[behaviour.cause]
         text = f"The policy does not behave like the expert: {found}. The likely cause is {cause}."

@@ -1,7 +1,8 @@
 """Whether a learned policy behaves like the expert, and why it does not.
 
 Three things are compared: how often episodes end, their length, and the features collected. Each
-may differ by a tolerance and by the sampling error of the runs, which add as squares.
+may differ by a tolerance and by the sampling error of the runs, which add as squares. In a
+simulator the states are compared as well, since the features may miss what the expert is after.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ import pandas as pd
 
 from irl_opt.algorithms.sampled.trial import Totals, Trial
 from irl_opt.numerics.arrays import Floats
+from irl_opt.numerics.tolerances import TOLERANCE
 
 ENDED_TOL = 0.1
 """The difference in the share of episodes that end."""
@@ -22,6 +24,9 @@ LENGTH_TOL = 0.2
 """The difference in their mean length, as a share of the expert's."""
 FEATURES_TOL = 1 / 3
 """The distance between the features collected, as a share of the random policy's."""
+TELLING_SHIFT = 0.5
+"""A coordinate tells the expert from the random policy if their means are so many of the expert's
+standard deviations apart. The learned policy's mean is then held to `FEATURES_TOL` of that."""
 LEAST_DISTANCE = 1e-3
 """A distance that is near even if the random policy's is no larger."""
 
@@ -38,7 +43,8 @@ class Behaviour:
         Whether the learned policy behaves like the expert. None if it does, but so does the random
         policy, so that the runs show nothing.
     differs : tuple of str
-        The rows of `table` in which it is unlike the expert.
+        The rows of `table` in which it is unlike the expert, and "states" for the mean
+        of a coordinate that sets the expert apart from the random policy.
     cause : str or None
         If it is unlike the expert, the likely cause: "planner", "features" or "demonstrations".
         It is "constraints" or "rounds" where side constraints or a limit held the method back.
@@ -125,14 +131,25 @@ def differences(trial: Trial, expert: Totals, other: Totals, random: Totals) -> 
         "ended": exceeds_noise(other.ended - expert.ended, ENDED_TOL),
         "length": exceeds_noise(other.length - expert.length, LENGTH_TOL * expert.length[0]),
         "distance": exceeds_noise(other.features - expert.features, near, trial.distance),
+        "states": any(_strays(expert, other, random, i) for i in range(len(expert.spreads))),
     }
     return tuple(name for name, differs in found.items() if differs)
 
 
+def _strays(expert: Totals, other: Totals, random: Totals, coordinate: int) -> bool:
+    means, ours, randoms = (x.coordinates[:, coordinate] for x in (expert, other, random))
+    least = TELLING_SHIFT * expert.spreads[coordinate] + TOLERANCE * abs(means[0])
+    telling = exceeds_noise(randoms - means, least)
+    return telling and exceeds_noise(ours - means, FEATURES_TOL * abs(randoms[0] - means[0]))
+
+
 def _cause(trial: Trial, policy: Any, planner_fell_short: bool, limit: Cause | None) -> Cause:
     expert, random = trial.expert, trial.baseline
-    if trial.episodes and not differences(trial, expert, trial.run(policy), random):
+    differs = differences(trial, expert, trial.run(policy), random)
+    if trial.episodes and not differs:
         return "demonstrations"  # It follows them, but only from their own starts.
+    if differs == ("states",):
+        return "features"  # It collects them as the expert does, but elsewhere.
     if planner_fell_short and not trial.plans_exactly:
         return "planner"
     if limit:

@@ -157,7 +157,7 @@ class SimulatedTrial(Trial):
         time = np.concatenate(list(map(np.arange, lengths)))
         exposure = Exposure(episode, time, ended, counts, self.discount, horizon)
         shares = resampled(counts)
-        totals = Totals(
+        totals = self._split(
             self._collected(shares, episode, states, self.discount**time),
             shares @ (np.minimum(lengths, exposure.steps) - 1),
             shares @ (ended & (lengths <= exposure.steps)),
@@ -193,40 +193,48 @@ class SimulatedTrial(Trial):
         yield 0, np.arange(n), starts, np.zeros(n, bool), np.ones(n)
         steps = episodes.limits[owner] - 1
         for time, runs, states, _, done in walk(self.world, policy, starts, steps, rng):
-            yield (
-                time,
-                runs,
-                states,
-                done,
-                episodes.exposure.at(time).take(owner[runs], mode="clip"),
-            )
+            weights = episodes.exposure.at(time).take(owner[runs], mode="clip")
+            yield time, runs, states, done, weights
 
     def _totals(self, walked: Iterator[Visits], shares: Floats) -> Totals:
         """`shares` has a column for each run. Features are computed for many steps at once."""
         length, ended = np.full(shares.shape[1], -1.0), np.zeros(shares.shape[1])
-        features = np.zeros((len(shares), len(self.names)))
-        waiting, size = [], 0
+        sums: list[Floats] = []
+        waiting: list[tuple[Ints, States, Floats]] = []
+        size = 0
         for time, runs, states, done, weights in walked:
             if size * len(self.names) >= BATCH:
-                features += self._collected(
-                    shares, *map(np.concatenate, zip(*waiting, strict=True))
-                )
+                sums = [sum(sums, self._collected(shares, *_joined(waiting)))]
                 waiting, size = [], 0
             length[runs] += weights
             ended[runs] += weights * done
             waiting.append((runs, states, self.discount**time * weights))
             size += len(runs)
-        features += self._collected(shares, *map(np.concatenate, zip(*waiting, strict=True)))
-        return Totals(features, shares @ length, shares @ ended)
+        total = sum(sums, self._collected(shares, *_joined(waiting)))
+        return self._split(total, shares @ length, shares @ ended)
 
     def _collected(self, shares: Floats, runs: Ints, states: States, weights: Floats) -> Floats:
-        """The weighted features of these states, averaged over their runs by each row of shares."""
-        total = np.zeros((len(shares), len(self.names)))
-        size = max(BATCH // len(self.names), 256)
+        """Weighted sums of the features, of 1, of the coordinates and of their squares.
+
+        Each row of `shares` gives one average of them over the runs.
+        """
+        sums, size = [], max(BATCH // len(self.names), 256)
         for first in range(0, len(states), size):
             part = slice(first, first + size)
-            total += (shares[:, runs[part]] * weights[part]) @ self.basis(states[part])
-        return total
+            x = states[part].reshape(len(runs[part]), -1).astype(float)
+            mix = shares[:, runs[part]] * weights[part]
+            columns = self.basis(states[part]), np.ones((len(x), 1)), x, x**2
+            sums.append(np.hstack([mix @ values for values in columns]))
+        return np.asarray(sum(sums))
+
+    def _split(self, collected: Floats, length: Floats, ended: Floats) -> Totals:
+        features, steps, moments = np.hsplit(collected, [len(self.names), len(self.names) + 1])
+        means, squares = np.hsplit(moments / steps, 2)
+        return Totals(features, length, ended, means, np.sqrt((squares - means**2)[0].clip(0)))
+
+
+def _joined(steps: list[tuple[Ints, States, Floats]]) -> Iterator[Any]:
+    return map(np.concatenate, zip(*steps, strict=True))
 
 
 class NoPlannerError(InputError):

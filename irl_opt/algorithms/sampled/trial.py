@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -34,6 +34,10 @@ class Totals:
     length: Floats
     ended: Floats
     """The share of the episodes that reach a terminal state."""
+    coordinates: Floats = field(default_factory=lambda: np.zeros((1, 0)))
+    """In a simulator, the mean of each coordinate of the state over the discounted steps."""
+    spreads: Floats = field(default_factory=lambda: np.zeros(0))
+    """Their standard deviations."""
 
     @property
     def mu(self) -> Floats:

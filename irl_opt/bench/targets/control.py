@@ -13,13 +13,15 @@ from irl_opt.algorithms.sampled.simulator import recover_from_simulator
 from irl_opt.algorithms.sampled.trajectories import recover_from_trajectories
 from irl_opt.bench.targets.target import Target
 from irl_opt.bench.tasks import DISCOUNT, TASKS, Task, cloned
-from irl_opt.errors import InfeasibleError
 from irl_opt.runtime.call import announce
+from irl_opt.simulation.bases import GaussianBasis
 
 METHODS: dict[str, Any] = {
     method.__name__: method
     for method in (recover_from_simulator, recover_from_trajectories, apprentice)
 }
+BLIND = "apprentice with features of the last coordinate alone"
+"""These often fail at the task, and so test the verdict."""
 SEEDS, DEMONSTRATIONS = 5, 20
 SCORED = 50
 """Episodes in the real environment behind each return. They start where no demonstration did."""
@@ -46,21 +48,19 @@ def trials(task: Task, seeds: int, quick: bool) -> pd.DataFrame:
 
     expert = score(task.expert)
     random = score(lambda states: rng.integers(simulator.n_actions, size=len(states)))
+    box = task.features.low[-1], task.features.high[-1]
+    blind = GaussianBasis(*box, 5, dimensions=len(simulator.start(1, rng)[0]) - 1)
+    variants = [(name, method, task.features) for name, method in METHODS.items()][quick:]
     for seed in range(seeds):
         shown, _ = task.play(task.expert, 4 if quick else DEMONSTRATIONS, seed)
         baselines = {"expert": expert, "random": random, "cloning": score(cloned(shown))}
-        for name, method in list(METHODS.items())[quick:]:
+        for name, method, features in [*variants, (BLIND, apprentice, blind)]:
             given = task.expert if method is recover_from_simulator else shown
-            start, outcome = time.perf_counter(), {"return": random, "passed": False}
-            try:
-                found = method(
-                    simulator, given, features=task.features, discount=DISCOUNT, seed=seed
-                )
-                passed, seconds = found.behaviour.like_expert, time.perf_counter() - start
-                outcome = {"return": score(found.policy), "passed": passed is not False}
-            except InfeasibleError:
-                seconds = time.perf_counter() - start
-            rows.append({"method": name, "seed": seed, "seconds": seconds, **outcome, **baselines})
+            start = time.perf_counter()
+            found = method(simulator, given, features=features, discount=DISCOUNT, seed=seed)
+            outcome: dict[str, float] = {"passed": found.behaviour.like_expert is not False}
+            outcome |= {"seconds": time.perf_counter() - start, "return": score(found.policy)}
+            rows.append({"method": name, "seed": seed, **outcome, **baselines})
     table = pd.DataFrame(rows)
     return table.assign(share=(table["return"] - random) / (expert - random))
 
@@ -76,7 +76,8 @@ def summarised(table: pd.DataFrame) -> list[Target]:
             f"{len(runs)} pass their verdict; {median['seconds']:.1f} s"
         )
         goal = -np.inf  # The others are reported as they come out.
-        if "MountainCar" in str(task) or (task != "Acrobot" and method != "recover_from_simulator"):
+        exempt = [BLIND] if "MountainCar" in str(task) else [BLIND, "recover_from_simulator"]
+        if task != "Acrobot" and method not in exempt:
             goal = LEAST_SHARE
             promised.append(runs["seconds"].max())
         what = f"{task}, {method}: share of the gap from random to the expert, median"

@@ -98,6 +98,17 @@ def test_the_pendulum_swings_up_and_no_run_is_repeated(method, monkeypatch):
     assert result.behaviour.like_expert
 
 
+def test_a_pendulum_that_hangs_as_still_as_the_expert_stands_fails():
+    def brake(states):
+        return np.where(states[:, 2] > 0, 0, 2)
+
+    speed = irl.GaussianBasis(-8, 8, 5, dimensions=2)
+    result = learned(irl.apprentice, PENDULUM, features=speed, planner=lambda reward: brake)
+    assert drive("Pendulum-v1", result.policy) < -1000
+    assert (result.behaviour.differs, result.behaviour.cause) == (("states",), "features")
+    assert "other states" in next(iter(marks(result)))
+
+
 def test_a_fixed_start_is_run_once_and_hidden_randomness_is_not_missed():
     class Fixed(Line):
         def start(self, n, rng):
@@ -121,7 +132,7 @@ def test_a_fixed_start_is_run_once_and_hidden_randomness_is_not_missed():
 @methods
 def test_a_coarse_grid_is_blamed(method):
     planner = irl.GridPlanner(CAR.simulator(), 0.99, cells=[5, 1])
-    result = learned(method, CAR, planner=planner, max_rounds=3)
+    result = learned(method, CAR, planner=planner, max_rounds=2)
     assert (result.behaviour.like_expert, result.behaviour.cause) == (False, "planner")
     assert [mark for text, mark in marks(result).items() if "planner or its grid" in text] == [
         "fail"
@@ -267,4 +278,4 @@ def test_a_bare_environment_is_told_of_the_wrapper():
 
 
 def test_the_benchmark_runs():
-    assert [target.met for target in control.targets(True)] == [True] * 4
+    assert [target.met for target in control.targets(True)] == [True] * 5
