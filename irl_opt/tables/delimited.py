@@ -69,7 +69,7 @@ def text_columns(path: Path, text: str, schema: Schema) -> list[Column]:
         faults = dict.fromkeys(line[np.isin(column, errors)], ERROR_CELL)
         columns.append(Column(title, column, line, f"{path}, line", separator, faults))
     for i in (i for role, i in roles.items() if names_things(role) and schema.kind in _DEFINING):
-        columns[i] = _with_missing(columns[i], text)
+        columns[i] = _with_missing(columns[i], text, schema.kind)
     return columns
 
 
@@ -83,11 +83,12 @@ def _has_row_names(lines: list[str], separator: str, width: int) -> bool:
     return quoted or names == list(range(1, len(names) + 1))
 
 
-def _with_missing(column: Column, text: str) -> Column:
+def _with_missing(column: Column, text: str, kind: str) -> Column:
     """The column with R's NA and Stata's points as empty cells.
 
     They are missing values among numbers, and among words that stand in quotation marks. Among
-    bare words they may be labels, which must then stand in quotation marks.
+    bare words they may be labels, which a log must put in quotation marks. A model keeps them,
+    since `write_table` saves such labels bare, and refuses one that has no rows of its own.
     """
     codes, distinct = column.distinct
     missing = np.array([MISSING.fullmatch(cell) is not None for cell in distinct.cells], bool)
@@ -100,8 +101,10 @@ def _with_missing(column: Column, text: str) -> Column:
     if quoted or not words:
         blank = f"empty or {distinct.cells[missing][0]!r}, a missing value"
         return replace(column, cells=np.where(missing[codes], "", column.cells), blank=blank)
-    problem = "may be a missing value; empty the cell, or put a label in quotation marks"
-    raise column.error(missing[codes].argmax(), problem)
+    if kind == "log":
+        problem = "may be a missing value; empty the cell, or put a label in quotation marks"
+        column.refuse(missing[codes], problem)
+    return column
 
 
 def decoded(path: Path, content: bytes) -> str:

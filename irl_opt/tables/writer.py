@@ -1,6 +1,5 @@
 """Writing a table whole or not at all, so that its text stays text in a spreadsheet."""
 
-import csv
 import math
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,7 +10,7 @@ import pandas as pd
 
 from irl_opt.errors import InputError
 from irl_opt.runtime.files import PathLike, replacing, suffix_of
-from irl_opt.tables.text import MISSING, guarded
+from irl_opt.tables.text import guarded
 
 TABLES = (".csv", ".tsv", ".xlsx")
 _ROWS, _COLUMNS, _CHARACTERS = 1_048_576, 16_384, 32_767  # The limits of a sheet.
@@ -45,13 +44,8 @@ def write_table(frame: pd.DataFrame, path: PathLike) -> None:
 def _write_text(frame: pd.DataFrame, scratch: Path, separator: str) -> None:
     safe = pd.DataFrame({i: _guard(cells) for i, (_, cells) in enumerate(frame.items())})
     header = [guarded(str(title)) for title in frame.columns]
-    # Only quotation marks tell a label such as NA from a missing value.
-    labels = (x for _, cells in safe.items() if cells.dtype.kind == "O" for x in cells.unique())
-    quoting: Any = csv.QUOTE_NONNUMERIC if any(map(MISSING.fullmatch, labels)) else None
     for ending in ("\n", "\r\n"):
-        text = safe.to_csv(
-            sep=separator, header=header, index=False, lineterminator=ending, quoting=quoting
-        )
+        text = safe.to_csv(sep=separator, header=header, index=False, lineterminator=ending)
         if "\r" not in text:  # A cell that holds one is quoted only if lines end with one.
             break
     # Excel needs the byte-order mark to show Zürich. Other programs are better off without it.

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from irl_opt import InputError, read_features, read_log, read_mdp, read_network
+from irl_opt import InputError, read_features, read_log, read_mdp
 
 CHAIN = pd.DataFrame({"state": [1, 2, 3], "action": 0, "next_state": [2, 3, 1], "probability": 1.0})
 NAMES = {1: "good", 2: "fair", 3: "poor"}
@@ -100,13 +100,11 @@ def test_a_missing_action_is_none_and_a_quoted_one_is_a_label(save):
 
 
 @pytest.mark.parametrize("mark", ["NA", "."])
-def test_a_missing_value_with_rows_of_its_own_is_no_state(save, mark):
-    """Counting a log's moves gives it such rows."""
-    text = f"state,action,next_state,prob\nok,go,{mark},1\n{mark},go,ok,1\n"
-    for read in lambda x: read_mdp(x, 0.9), lambda x: read_network(x, destinations="ok"):
-        with pytest.raises(InputError, match=r"line 3, column 'state'.* may be a missing value"):
-            read(save(text))
-    assert read_mdp(save(text.replace(mark, f'"{mark}"')), 0.9).states == ("ok", mark)
+def test_a_saved_model_keeps_a_label_that_looks_missing(save, mark):
+    text = f"state,action,next_state,probability\nok,go,{mark},1\n{mark},go,ok,1\n"
+    assert read_mdp(save(text), 0.9).states == ("ok", mark)
+    with pytest.raises(InputError, match="a missing value"):
+        read_mdp(save(text.replace("ok", "1")), 0.9)
 
 
 def test_row_names_of_r(save):

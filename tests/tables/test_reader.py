@@ -161,7 +161,7 @@ def test_of_several_sheets_only_one_named_for_the_table_is_chosen(mdp, tmp_path)
 
 def test_labels_survive(save):
     labels = ("NA", "007", "7", "1.0", "1", "Zürich", "null", "True", "1e3", "#x", "state")
-    rows = "".join(f"{label},None,{label},1\n" for label in labels).replace("NA", '"NA"')
+    rows = "".join(f"{label},None,{label},1\n" for label in labels)
     mdp = read_mdp(save(HEADER + rows), 0.9)
     assert (mdp.states, mdp.actions) == (labels, ("None",))
 
