@@ -13,8 +13,10 @@ tolerance is the effect of such errors on its advantage. It is found in two step
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 
@@ -78,15 +80,18 @@ class Judgement:
     def failing(self) -> Mask:
         """The actions that gain more than their tolerance.
 
-        The gains of a right answer are rounding error, which lower bounds on the tolerances cover.
+        The gains of a right answer are tiny, and lower bounds on the tolerances cover them.
         """
-        comparisons, gains = self.comparisons, self.gains
+        comparisons, none = self.comparisons, np.zeros(self.gains.shape, bool)
+        gains = self.gains.take(comparisons.pairs)
         least = TOLERANCE * MIN_SHARE * comparisons.mdp.gamma * self._finest * comparisons.rarity
-        if (gains.take(comparisons.pairs) <= least).all() or (
-            gains <= TOLERANCE * CONSTANT_SHARE * self._gross_sizes
-        ).all():
-            return np.zeros(gains.shape, bool)
-        return np.asarray(~(gains <= self.tolerances))
+        if not len(rows := np.flatnonzero(~(gains <= least))):
+            return none
+        gains, gross = gains[rows], self._gross_sizes.take(comparisons.pairs[rows])
+        in_doubt = self.r_max is None and (gains <= TOLERANCE * gross).all()
+        if in_doubt and any((gains <= bound).all() for bound in self._net_tolerances(rows, gross)):
+            return none
+        return np.asarray(~(self.gains <= self.tolerances))
 
     def prefers_policy_to_any(self, actions: Mask) -> bool:
         """Whether any of these actions loses more than its tolerance."""
@@ -112,7 +117,10 @@ class Judgement:
         if not len(rows := np.flatnonzero(doubtful[comparisons.states])):
             return tolerances
         pairs = comparisons.pairs[rows]
-        tolerances.flat[pairs] = self._net_tolerances(rows, gross.flat[pairs])
+        for bound in islice(self._net_tolerances(rows, gross.take(pairs)), 1, None):
+            if (bound >= tolerances.take(pairs)).all():  # Nothing cancels.
+                break
+        tolerances.flat[pairs] = bound
         return comparisons.with_mixed(np.maximum(tolerances, least))
 
     def paying_cycle_for(self, advantages: Floats) -> int | None:
@@ -161,15 +169,35 @@ class Judgement:
         gamma, ahead = comparisons.mdp.gamma, comparisons.largest_ahead(collected, finest)
         return comparisons.sizes(gamma * ahead, immediate, gamma * finest)
 
-    def _net_tolerances(self, rows: Ints, gross: Floats) -> Floats:
-        """For these comparisons, the tolerance that is left when common rewards have cancelled."""
+    def _net_tolerances(self, rows: Ints, gross: Floats) -> Iterator[Floats]:
+        """For these comparisons, the tolerance that is left when common rewards have cancelled.
+
+        Lower bounds come first: one that takes no solve and, where solves iterate, a rough one.
+        """
         comparisons, chain = self.comparisons, self.comparisons.chain
         centred = self.reward - self._offset
         collected = chain.earned(centred)
-        unit = largest(collected) or 1.0
+        unit, own, direct = largest(collected) or 1.0, np.zeros(len(rows)), np.zeros(len(rows))
+        if centred.ndim == 2:
+            own = centred.take(comparisons.pairs[rows])
+            direct = np.abs(own - collected[comparisons.states[rows]])
+
+        def tolerance(net: Floats, with_level: Floats, terms: Floats, absolute: Floats) -> Floats:
+            tolerances = (
+                TOLERANCE * SCALE_GAP * (net + direct)
+                # A solver leaves entries that should be equal this far apart.
+                + FEASIBILITY_TOL * np.minimum(with_level + np.abs(own), gross)
+                # Rounding in the rewards that cancel, and in the values that are subtracted.
+                + TOLERANCE * CONSTANT_SHARE * gross
+                + SUM_ROUNDING * terms
+            )
+            # Each entry was rounded when the offset was added to it, and those errors add up.
+            offset_rounding = abs(self._offset) * (TOLERANCE * CONSTANT_SHARE + EPSILON * absolute)
+            return np.asarray(np.minimum(tolerances, TOLERANCE * gross) + offset_rounding)
+
+        yield tolerance(*np.zeros((4, len(rows))))
         errors, moves = comparisons.random_errors, comparisons.mdp.gamma * comparisons.moves[rows]
-        # Rough values nearly always show that nothing cancels, and then exact ones are not needed.
-        for within in (ROUGH_ERROR / chain.horizon, 0.0)[not chain.system.solve.iterates :]:
+        for within in (ROUGH_ERROR / chain.horizon, 0.0) if chain.system.solve.iterates else (0.0,):
             values = chain.solve(errors[:, :-1] * (collected / unit)[:, None], within=within)
             # The effects of relative errors, of absolute errors, and of a reward of 1 at each step.
             relative = np.asarray(moves @ values).T
@@ -181,28 +209,11 @@ class Judgement:
             level = (relative * absolute).sum(axis=0) / np.where(squares > 0, squares, 1.0)
             # Where episodes end, one choice may collect the level for longer, and then it counts.
             without_level = np.abs(relative - level * absolute).max(axis=0) + np.abs(level * steps)
-            with_level = unit * np.abs(relative).max(axis=0)
-            net = np.minimum(unit * without_level, with_level)
-            if centred.ndim == 2:
-                own = centred.flat[comparisons.pairs[rows]]
-                net += np.abs(own - collected[comparisons.states[rows]])
-                with_level += np.abs(own)
-            roughness = (
-                2 * unit * within * chain.horizon * (1 + np.abs(level)) * abs(moves).sum(axis=1)
+            with_level = np.abs(relative).max(axis=0)
+            roughness = 2 * within * chain.horizon * (1 + np.abs(level)) * abs(moves).sum(axis=1)
+            yield tolerance(
+                unit * (np.minimum(without_level, with_level) - roughness).clip(0),
+                unit * (with_level - roughness).clip(0),
+                unit * np.asarray(abs(moves) @ np.abs(values)).max(axis=1),
+                np.abs(absolute).max(axis=0),
             )
-            if (SCALE_GAP * (net - roughness) >= gross).all():
-                break
-
-        tolerances = (
-            TOLERANCE * SCALE_GAP * net
-            # A solver leaves entries that should be equal this far apart.
-            + FEASIBILITY_TOL * np.minimum(with_level, gross)
-            # Rounding in the rewards that cancel, and in the values that are subtracted.
-            + TOLERANCE * CONSTANT_SHARE * gross
-            + SUM_ROUNDING * unit * np.asarray(abs(moves) @ np.abs(values)).max(axis=1)
-        )
-        # Each entry was rounded when the offset was added to it, and those errors add up.
-        offset_rounding = TOLERANCE * CONSTANT_SHARE + EPSILON * np.abs(absolute).max(axis=0)
-        return np.asarray(
-            np.minimum(tolerances, TOLERANCE * gross) + abs(self._offset) * offset_rounding
-        )
