@@ -9,7 +9,9 @@ from irl_opt.bench.baselines import Arrays, Solve, in_cvxpy, in_piqp, sparse_arr
 from irl_opt.bench.targets.target import Target
 from irl_opt.bench.timing import alternately, solved_alone
 from irl_opt.examples import Example
+from irl_opt.examples.example import planned
 from irl_opt.lp.registry import find_solver
+from irl_opt.runtime.arguments import generator
 from irl_opt.runtime.call import announce
 
 
@@ -17,6 +19,14 @@ def grid_10k(quick: bool) -> list[Target]:
     """A solve over PIQP alone, at 10,000 states."""
     example = _grid(10_000, quick)
     return [_against(example, "grid", "PIQP", in_piqp, goal=0.6, rounds=1 if quick else 5)]
+
+
+def grid_62k(quick: bool) -> list[Target]:
+    """A solve over PIQP alone, at 62,500 states with less noise."""
+    announce("timing a grid with 20% noise")
+    mdp = examples.grid_mdp(8 if quick else 250, 0.95, noise=0.2)
+    example = planned(mdp, generator(0), share=0.02)
+    return [_against(example, "grid with 20% noise", "PIQP", in_piqp, goal=0.25)]
 
 
 def grid_100k(quick: bool) -> list[Target]:
@@ -58,6 +68,7 @@ def million(quick: bool) -> list[Target]:
 
 TOPICS: dict[str, Callable[[bool], list[Target]]] = {
     "grid-10k": grid_10k,
+    "grid-62k": grid_62k,
     "grid-100k": grid_100k,
     "garnet-5k": garnet_5k,
     "recover-100k": recover_100k,
