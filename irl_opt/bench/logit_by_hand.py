@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import bicgstab
 
-from irl_opt.numerics.arrays import Floats, Sparse
+from irl_opt.numerics.arrays import Floats
 
 Model = Callable[[Floats], tuple[Floats, Floats]]
 """From weights to log π and its slopes, in the states that were seen."""
@@ -21,7 +21,7 @@ def _scoring(model: Model, counts: Floats, k: int) -> Floats:
     weights, step, best = np.zeros(k), np.zeros(k), -np.inf
     while True:
         logs, slopes = model(weights + step)
-        if (value := counts[counts > 0] @ logs[counts > 0]) < best:
+        if (value := float(counts[counts > 0] @ logs[counts > 0])) < best:
             step /= 2
             continue
         weights, best, slopes = weights + step, value, slopes.reshape(-1, k)
@@ -37,7 +37,7 @@ def _soft_max(q: Floats) -> Floats:
     return np.asarray(top + np.log(np.exp(q - top[:, None]).sum(axis=1)))
 
 
-def stationary_fit(matrix: Sparse, gamma: float, features: Floats, counts: Floats) -> Floats:
+def stationary_fit(matrix: Any, gamma: float, features: Floats, counts: Floats) -> Floats:
     """By soft policy iteration, with BiCGSTAB from the last values."""
     (n, actions, k), seen = features.shape, counts.any(axis=1)
     values, totals = np.zeros(n), np.zeros((k, n))

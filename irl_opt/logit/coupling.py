@@ -24,6 +24,9 @@ from irl_opt.numerics.arrays import Floats, Ints, Sparse, csr
 from irl_opt.numerics.conjugate import conjugate_gradients
 from irl_opt.numerics.tolerances import OBJECTIVE_TOL, ROUNDING
 
+DRAW_GAIN = 1e-4
+"""The log-likelihood that a draw may miss, which is about a hundredth of a standard error."""
+
 
 class Response(NamedTuple):
     """What follows from a change of some parameters, if p stays the likeliest for them."""
@@ -49,7 +52,8 @@ class Coupling:
     def newton_step(self, negligible: float) -> tuple[Floats, float]:
         """The step in p and the gain that it predicts, to within a `negligible` gain."""
         explains, moves = self.moves.evidence.explains, self.moves.evidence.counts
-        gradient = self._effects.T @ self._reward_slopes - (moves / self._chances) @ explains
+        by_move = (moves / self._chances) @ explains
+        gradient = np.asarray(self._effects.T @ self._reward_slopes - by_move)
         step, _ = self._solve(-gradient[:, None], negligible)
         return step[:, 0], -float(gradient @ step[:, 0]) / 2
 
@@ -62,16 +66,16 @@ class Coupling:
         # Some parameters also change G itself.
         values *= logit.parameters.discount
         values[:, columns == layout.discount] += logit.values[:, None]
-        mixed = self._effects.T @ self._back(by_pair) + self._arrivals.T @ values
+        mixed = np.asarray(self._effects.T @ self._back(by_pair) + self._arrivals.T @ values)
         if (paid := self.moves.paid) is not None:
             weights = columns < layout.n_weights
             by_entry = paid[:, columns[weights]] * self._reward_slopes[self.moves.pairs, None]
-            mixed[:, weights] += self.moves.evidence.placing.T @ by_entry
+            mixed[:, weights] += np.asarray(self.moves.evidence.placing.T @ by_entry)
         slopes, residual = self._solve(-mixed)
         # With the residual's term, the error of the Hessian is quadratic in that of the slopes.
         hessian = mixed.T @ slopes - slopes.T @ residual
-        scores = self.moves.evidence.explains @ slopes / self._chances[:, None]
-        _, advantages = self._ahead(self._effects @ slopes)
+        scores = np.asarray(self.moves.evidence.explains @ slopes) / self._chances[:, None]
+        _, advantages = self._ahead(np.asarray(self._effects @ slopes))
         return Response(slopes, advantages, scores, (hessian + hessian.T) / 2)
 
     def errors(self, n: int, rng: np.random.Generator) -> Floats:
@@ -85,7 +89,7 @@ class Coupling:
         by_move = rng.normal(size=(len(self._chances), n))
         by_move *= (np.sqrt(evidence.variances) / self._chances)[:, None]
         scores = self._effects.T @ self._back(by_pair) + evidence.explains.T @ by_move
-        return self._solve(scores, 1e-4)[0]
+        return self._solve(np.asarray(scores), DRAW_GAIN)[0]
 
     @cached_property
     def _chances(self) -> Floats:
@@ -142,7 +146,7 @@ class Coupling:
         """The changes of V and of log π that follow from changes of the pairs' rewards."""
         chain, mdp = self.logit.chain, self.logit.features.mdp
         rewards = rewards.reshape(mdp.allowed.size, -1)
-        values = self._evaluate(chain.mixer @ rewards)
+        values = self._evaluate(np.asarray(chain.mixer @ rewards))
         q = (rewards + mdp.gamma * (mdp.matrix @ values)).reshape(*mdp.shape, -1)
         return values, q - np.einsum("sa,sak->sk", chain.policy, q)[:, None]
 
@@ -162,20 +166,20 @@ class Coupling:
 
     def _hessian_times(self, changes: Floats) -> Floats:
         (effects, arrivals, _), gamma = self._transposes, self.logit.parameters.discount
-        values, advantages = self._ahead(self._effects @ changes)
+        values, advantages = self._ahead(np.asarray(self._effects @ changes))
         by_pair = self._curvature[:, :, None] * advantages
-        rewards = self._back(by_pair, gamma * (self._arrivals @ changes))
+        rewards = self._back(by_pair, gamma * np.asarray(self._arrivals @ changes))
         choices = effects @ rewards + gamma * (arrivals @ values)
         return np.asarray(choices + self._move_hessian @ changes)
 
     def _solve(self, right: Floats, negligible: float = 0.0) -> tuple[Floats, Floats]:
         """With the Hessian, among the changes that leave each pool's sum at 1."""
-        members, pool = self.moves.evidence.members, self.moves.evidence.pool
+        pool_sums = self.moves.evidence.pool_sums
         inverse = 1 / self._move_hessian.diagonal()[:, None]
-        shares = inverse / (members @ inverse)[pool]
+        shares = inverse / pool_sums(inverse)
 
         def projected(slopes: Floats) -> Floats:
-            return np.asarray(slopes - (members @ (shares * slopes))[pool])
+            return np.asarray(slopes - pool_sums(shares * slopes))
 
         # What is left of a slope that is equal throughout each pool is only rounding.
         within = projected(right)

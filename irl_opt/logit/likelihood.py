@@ -262,7 +262,8 @@ class GeneralLogit(Logit):
         mdp = features.mdp
         reward = features.centred.reward(parameters.weights).reshape(mdp.n_states, -1)
         reward = np.broadcast_to(reward + parameters.intercept * ~mdp.terminal[:, None], mdp.shape)
-        if (near is None or near.stages) and (stages := Stages.of(mdp, near and near.stages)):
+        alike = near.stages if near else None
+        if (alike or not near) and (stages := Stages.of(mdp, alike)):
             values, logs = stages.soft_values(reward)
             chain = Chain(mdp, np.exp(logs) * mdp.allowed)
             return cls(features, parameters, values, logs, chain, stages)
@@ -272,7 +273,7 @@ class GeneralLogit(Logit):
         iterate = (
             _soft_policy_iteration if mdp.criterion.always_has_values else _undiscounted_iteration
         )
-        found = iterate(reward, chain, logs, near and near._extrapolated(parameters))
+        found = iterate(reward, chain, logs, near._extrapolated(parameters) if near else None)
         return cls(features, parameters, *found, _solved=dict(near._solved) if near else {})
 
     def _extrapolated(self, parameters: Parameters) -> Floats:
@@ -323,7 +324,7 @@ class GeneralLogit(Logit):
             return
         rows = np.flatnonzero(np.bincount(small // gaps[0].size))
         pairs = (states[rows, None] * mdp.n_actions + np.arange(mdp.n_actions)).ravel()
-        ahead = (mdp.matrix[pairs] @ sizes).reshape(len(rows), *gaps.shape[1:])
+        ahead = np.asarray(mdp.matrix[pairs] @ sizes).reshape(len(rows), *gaps.shape[1:])
         noise = share * (ahead + np.abs(top[rows, None])) + ROUNDING**2 * sizes.max(axis=0)
         noise = noise + noise[np.arange(len(rows)), best[rows]][:, None]
         gaps[rows] *= np.abs(gaps[rows]) > noise

@@ -52,7 +52,7 @@ class Moves:
 
     def loss(self, logit: Logit) -> float:
         """The negative log-likelihood of the moves, less that of the observed frequencies."""
-        frequencies = self.evidence.explains @ self.evidence.probabilities
+        frequencies = np.asarray(self.evidence.explains @ self.evidence.probabilities)
         return float(self.evidence.counts @ np.log(frequencies / self.chances(logit)))
 
     def features_at(self, features: Features, probabilities: Floats) -> Features:

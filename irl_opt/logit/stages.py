@@ -8,13 +8,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from irl_opt.model.mdp import MDP
-from irl_opt.numerics.arrays import Floats, Sparse
+from irl_opt.numerics.arrays import Floats, Sparse, csr
 
 FEW_STAGES = 30
 ENTRIES_PER_STAGE = 300
@@ -57,7 +55,7 @@ class Stages:
         values = rewards[:, 0] * mdp.terminal[:, None]
         for run, block in zip(self.runs[::-1], self.blocks[::-1], strict=True):
             q = rewards[run]
-            q += mdp.gamma * (block @ values).reshape(q.shape)
+            q += mdp.gamma * np.asarray(block @ values).reshape(q.shape)
             values[run] += (policy[run, None] @ q)[:, 0]
         return values
 
@@ -66,7 +64,7 @@ class Stages:
         visits = starts.copy()
         for run, block in zip(self.runs, self.blocks, strict=True):
             flows = visits[run, None] * policy[run] - diverted[run]
-            visits += block.T @ (self.mdp.gamma * flows.ravel())
+            visits += np.asarray(block.T @ (self.mdp.gamma * flows.ravel()))
         return visits
 
 
@@ -90,8 +88,8 @@ def _rows(mdp: MDP, run: slice) -> Sparse:
     matrix = mdp.matrix
     starts = matrix.indptr[run.start * mdp.n_actions : run.stop * mdp.n_actions + 1]
     entries = slice(starts[0], starts[-1])
-    rows: Any = sparse.csr_array((len(starts) - 1, mdp.n_states))
+    rows = csr((len(starts) - 1, mdp.n_states))
     # The constructor would copy so small a part of a large array.
     rows.data, rows.indices = matrix.data[entries], matrix.indices[entries]
     rows.indptr = starts - starts[0]
-    return rows  # type: ignore[no-any-return]
+    return rows

@@ -35,20 +35,25 @@ class MoveCounts:
     """Of each kind's count. They equal the counts, unless rows have fractional weights."""
 
     @cached_property
-    def members(self) -> Sparse:
+    def _members(self) -> Sparse:
         """Pools × outcomes."""
         return csr(selector(self.pool, int(self.pool.max()) + 1).T)
 
+    def pool_sums(self, values: Floats) -> Floats:
+        """For each outcome, the sum of these values over its pool."""
+        return np.asarray(self._members @ values).take(self.pool, 0)
+
     def entries(self, matrix: Sparse, probabilities: Floats) -> Sparse:
         """The model's matrix under other probabilities of the outcomes."""
-        data = np.where(np.diff(self.placing.indptr), self.placing @ probabilities, matrix.data)
+        estimated = np.asarray(self.placing @ probabilities)
+        data = np.where(np.diff(self.placing.indptr), estimated, matrix.data)
         return sparse.csr_array((data, matrix.indices, matrix.indptr), matrix.shape)
 
     def moved(self, probabilities: Floats, step: Floats) -> Floats:
         """p + step, but a probability that would fall by over half only approaches 0."""
         ratio = step / probabilities
         moved = probabilities * np.where(ratio > -0.5, 1 + ratio, -0.25 / np.minimum(ratio, -0.5))
-        return np.asarray(moved / (self.members @ moved)[self.pool])
+        return np.asarray(moved / self.pool_sums(moved))
 
     def resampled(self, rng: np.random.Generator) -> MoveCounts:
         """With counts from the Bayesian bootstrap, under which no outcome becomes impossible."""

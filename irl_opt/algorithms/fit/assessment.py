@@ -172,7 +172,7 @@ class Assessment(Result):
         excess = pd.Series(deviances(taken, expected.clip(1e-300)))[taken > expected]
         figures = {"taken": taken.round(9), "expected": expected}
         table = rates.drop(columns=["observed", "fitted"]).assign(**figures)
-        return table.loc[excess.nlargest(WORST).index].reset_index(drop=True)
+        return table.take(excess.nlargest(WORST).index.to_list()).reset_index(drop=True)
 
     @property
     def episodes(self) -> pd.DataFrame:

@@ -239,7 +239,9 @@ class Fitter:
         objective = self._objective(SEPARATION_PENALTY / total, ROUGH / total)
         huge, logit = largest(objective.penalty * last.loss.point), last.loss.logit
         sure = (
-            logit.allowed & (logit.policy < IMPOSSIBLE_TOL) & last.loss.shares.any(axis=1)[:, None]
+            logit.allowed
+            & (logit.policy < IMPOSSIBLE_TOL)
+            & last.loss.shares.any(axis=1, keepdims=True)
         )
         if huge * total < 1 or not (last.converged and sure.any()):
             return False

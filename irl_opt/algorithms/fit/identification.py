@@ -12,7 +12,7 @@ from irl_opt.algorithms.fit.descent import Descent, Fitter
 from irl_opt.algorithms.fit.directions import Directions
 from irl_opt.algorithms.fit.optimiser.objective import negligible
 from irl_opt.logit.likelihood import Logit, NoValuesError
-from irl_opt.numerics.arrays import Floats, Ints, largest
+from irl_opt.numerics.arrays import Floats, Ints, csr, largest
 from irl_opt.numerics.tolerances import IMPOSSIBLE_TOL, ROUNDING, TOLERANCE
 
 
@@ -26,7 +26,7 @@ def directions(
     if logit.mistake_rate:
         scores = logit.scores(columns, scores) * logit.per_log_odds(columns)
     possible = (counts > 0) | (logit.choices > IMPOSSIBLE_TOL) | every_action
-    return Directions.of(logit, columns, scores, fitter.region, possible & seen[:, None])
+    return Directions.of(logit, columns, scores, fitter.region, possible & np.c_[seen])
 
 
 def features_hold_constant(fitter: Fitter) -> bool:
@@ -37,7 +37,10 @@ def features_hold_constant(fitter: Fitter) -> bool:
     units = ~region.fixed / features.sizes
     ties = region.equalities * units
     ties /= np.abs(ties).max(axis=1, keepdims=True).clip(1e-300)
-    matrix, wanted = sparse.vstack([features.matrix * units, ties]), np.pad(ones, (0, len(ties)))
+    matrix, wanted = (
+        sparse.vstack([csr(features.matrix * units), csr(ties)]),
+        np.pad(ones, (0, len(ties))),
+    )
     nearest = lsqr(matrix, wanted, atol=ROUNDING, btol=ROUNDING, iter_lim=10 * len(units) + 100)[0]
     return largest(matrix @ nearest - wanted) <= TOLERANCE
 

@@ -112,7 +112,7 @@ def _p_value(groups: Ints, observed: Floats, expected: Floats) -> float:
 
     Pearson's statistic would take one mistake in a rarely seen group for proof of misfit.
     """
-    observed, expected = np.bincount(groups, observed), np.bincount(groups, expected)
+    observed, expected = (np.bincount(groups, x).astype(float) for x in (observed, expected))
     used = expected > 0
     return float(chdtrc(used.sum(), deviances(observed[used], expected[used]).sum()))
 

@@ -124,10 +124,9 @@ class SamplingDistribution:
     @property
     def widened(self) -> list[int]:
         """The parameters whose intervals allow for mistakes that the fit does not have."""
-        either = (
-            self.method.covariance.scores.columns if isinstance(self.method, EitherModel) else []
-        )
-        return [*either, *(self.strays.ends if self.strays else [])]
+        if isinstance(self.method, EitherModel):
+            return list(self.method.covariance.scores.columns)
+        return list(self.strays.ends) if self.strays else []
 
     @property
     def caveat(self) -> str:

@@ -42,21 +42,22 @@ class Case(NamedTuple):
     by_hand: Callable[[], Floats]
 
     def ours(self) -> Floats:
-        return fit(self.features.mdp, self.log, features=self.features).weights.to_numpy()
+        return np.asarray(fit(self.features.mdp, self.log, features=self.features).weights)
 
 
 def targets(quick: bool) -> list[Target]:
     found, rounds = [], 1 if quick else 3
     sizes = (3, 22, 20) if quick else (8, 40, 500)
-    for make, size in zip((queues, careers, wear), sizes, strict=True):
+    makers: list[Callable[[int], Case]] = [queues, careers, wear]
+    for make, size in zip(makers, sizes, strict=True):
         case = make(size)
         announce(f"fitting {case.name}")
         error = largest(case.ours() - (known := case.by_hand())) / largest(known)
         found.append(Target(f"fit, {case.name}: relative error of the weights", error, "<=", 1e-3))
         times = alternately(case.ours, case.by_hand, rounds=rounds)
         found.append(_ratio(f"fit, {case.name} ÷ by hand", *times))
-    works = (partial(fit, **estimated_buses(), transitions=how) for how in ("auto", "fixed"))
-    times = alternately(*works, rounds=rounds * rounds)
+    joint = estimated_buses()
+    times = alternately(joint, partial(joint, transitions="fixed"), rounds=rounds * rounds)
     return [*found, _ratio("fit, bus engines: joint ÷ with the transitions fixed", *times)]
 
 
@@ -135,11 +136,11 @@ def wear(levels: int, steps: int = 20) -> Case:
     return Case(name, features, log, partial(staged_fit, *one_step, counts))
 
 
-def estimated_buses() -> dict[str, Any]:
-    """The arguments of a fit of a fleet like Rust's, whose model is estimated from its log."""
+def estimated_buses() -> Callable[..., object]:
+    """The fit of a fleet like Rust's, whose model is estimated from its log."""
     features, log = bus_like_log()
     mdp = estimate_mdp(log, features.mdp.discount, pool="replace", unseen="stay")
-    return {"mdp": mdp, "log": log, "features": _dense(features)}
+    return partial(fit, mdp, log, features=_dense(features))
 
 
 def _log(features: Features, weights: Any, **size: int) -> Log:

@@ -54,7 +54,7 @@ class _Outcomes(NamedTuple):
 
     def joined(self, other: _Outcomes) -> _Outcomes:
         other = other._replace(outcome=other.outcome + len(self.counts))
-        return _Outcomes(*map(np.concatenate, zip(self, other, strict=True)))
+        return _Outcomes(*(np.r_[x, y] for x, y in zip(self, other, strict=True)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -330,7 +330,7 @@ def _shifts(
     landing = live[np.searchsorted(midpoints, level[live, None] + kinds[:, 0])]
     landing = np.where(kinds[:, 1] == ABSENT, landing, kinds[:, 1].astype(int))
     return _Outcomes(
-        np.bincount(kind.ravel(), entries.data[own]),
+        np.bincount(kind.ravel(), entries.data[own]).astype(float),
         np.full(len(kinds), seen.shape[0] + action),
         np.tile(np.arange(len(kinds)), len(live)),
         np.repeat(live * len(actions) + action, len(kinds)),
