@@ -69,7 +69,9 @@ class Coupling:
         mixed = np.asarray(self._effects.T @ self._back(by_pair) + self._arrivals.T @ values)
         if (paid := self.moves.paid) is not None:
             weights = columns < layout.n_weights
-            by_entry = paid[:, columns[weights]] * self._reward_slopes[self.moves.pairs, None]
+            by_entry = (
+                paid[:, columns[weights]].toarray() * self._reward_slopes[self.moves.pairs, None]
+            )
             mixed[:, weights] += np.asarray(self.moves.evidence.placing.T @ by_entry)
         slopes, residual = self._solve(-mixed)
         # With the residual's term, the error of the Hessian is quadratic in that of the slopes.
