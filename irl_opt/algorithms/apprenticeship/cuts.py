@@ -42,7 +42,7 @@ def later_visits(features: Features, log: Log) -> Floats:
         return np.zeros(features.matrix.shape[0])
     chain, visits, resumed = _continued(features.mdp, log)
     added = visits @ chain.mixer if features.per_action else visits - resumed
-    return np.asarray(added / log.n_episodes)
+    return np.asarray(added) / log.n_episodes
 
 
 def _continued(mdp: MDP, log: Log) -> tuple[Chain, Floats, Floats]:

@@ -12,7 +12,7 @@ import pandas as pd
 
 from irl_opt.algorithms.fit.behaviour import Setting, behaviour_of, behaviours, with_values
 from irl_opt.algorithms.fit.chooser import Chooser
-from irl_opt.algorithms.fit.rivals import rival_moves, with_and_without_intercept
+from irl_opt.algorithms.fit.rivals import rival_moves, that_pay, with_and_without_intercept
 from irl_opt.algorithms.fit.selection import Maximum
 from irl_opt.algorithms.fit.uncertainty import Resampled, SamplingDistribution
 from irl_opt.algorithms.inference.uncertainty import (
@@ -189,14 +189,14 @@ class LikelyChoosers(Uncertainty):
         draws, setting = self.draws(n, seed), Setting.of(features, self._estimated)
         rows = np.array([[*x.weights.to_numpy(), x.intercept] for x in draws.choosers])
         directions = with_and_without_intercept(self.confounded, self.logit.features)
-        caveats = [draws.caveat] if draws.caveat else []
+        directions, caveats = that_pay(directions, features), [draws.caveat] * bool(draws.caveat)
         if self.maximum.descent.separated:  # No draw can say how far from them the truth may be.
             directions = np.eye(rows.shape[1])
             caveats = [
                 "some choices are explained perfectly, so the fit has no intervals and shows no "
                 "change to be safe; for an expert who is that consistent, use recover"
             ]
-        elif names := self._names(np.flatnonzero(self.confounded[:-1].any(axis=1))):
+        elif names := self._names(np.flatnonzero(directions[:-1].any(axis=1))):
             caveats.append(
                 f"the data do not determine {listing(names)}, so the policy avoids any change "
                 "whose worth depends on that; if you know a weight, give it to fit as subject_to="

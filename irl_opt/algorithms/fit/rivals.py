@@ -10,7 +10,7 @@ import numpy as np
 from scipy.linalg import orth
 from scipy.sparse.csgraph import connected_components
 
-from irl_opt.model.features import Features
+from irl_opt.model.features import Features, paying
 from irl_opt.numerics.arrays import Floats, Ints, largest
 from irl_opt.numerics.tolerances import RANK_TOL, TOLERANCE
 
@@ -50,11 +50,26 @@ def with_and_without_intercept(directions: Floats, features: Features) -> Floats
     """
     if not directions[-1].any():
         return directions
-    mdp = features.mdp
-    steps = (mdp.allowed.ravel() if features.per_action else ~mdp.terminal) * 1.0
-    rewards = features.matrix @ directions[:-1] + np.outer(steps, directions[-1])
-    system, target = np.vstack([rewards, directions[-1]]), np.append(np.zeros(len(steps)), 1.0)
+    rewards = _rewards(directions, features)
+    system, target = np.vstack([rewards, directions[-1]]), np.append(np.zeros(len(rewards)), 1.0)
     system /= np.linalg.norm(system, axis=0).clip(np.finfo(float).tiny)
     if largest(system @ np.linalg.lstsq(system, target)[0] - target) <= TOLERANCE:
         return directions
     return np.column_stack([directions, np.eye(len(directions))[-1]])
+
+
+def that_pay(directions: Floats, features: Features) -> Floats:
+    """Those that change the reward, by more than a constant where episodes never end."""
+    rewards = _rewards(directions, features)
+    if not features.mdp.terminal.any():
+        rewards = rewards - rewards[0]
+    sizes = np.append(features.sizes, 1.0) @ np.abs(directions)
+    return directions[:, np.abs(rewards).max(axis=0) > RANK_TOL * sizes]
+
+
+def _rewards(directions: Floats, features: Features) -> Floats:
+    """What each direction pays, with a row for each state or pair that counts."""
+    mdp = features.mdp
+    steps = mdp.allowed.ravel() if features.per_action else ~mdp.terminal
+    rewards = np.asarray(features.matrix @ directions[:-1]) + np.outer(steps, directions[-1])
+    return np.asarray(rewards[paying(mdp).ravel()] if features.per_action else rewards)

@@ -214,6 +214,18 @@ def test_a_prediction_that_depends_on_a_confounded_weight_is_not_determined():
     assert known.actions.loc["run", "low"] < 3.9 < known.actions.loc["run", "high"] < 4.5
 
 
+def test_weights_that_are_confounded_with_each_other_matter_only_if_one_changes():
+    mdp, features, plain = patients()
+    twins = {**features, "twin": features["treatment"], "one": np.ones(10)}
+    fit = irl.fit(mdp, plain.decisions.log, features=twins)
+    changes = [doubled(twins, name) for name in ("twin", "one")]
+    found = [irl.predict(fit, features=x, draws=2).undetermined for x in changes]
+    assert found == [("treatment", "twin"), ()]
+    one, other = (irl.improve(fit, baseline=fit, features=x, draws=20) for x in changes)
+    assert one.changes["twin"] == pytest.approx(0, abs=1e-6) and "'twin'" in one.caveat
+    assert other.gain == other.possible_gain and not other.caveat
+
+
 @pytest.mark.parametrize("factor", [1, 2, -2])
 def test_a_safe_policy_loses_under_no_split_of_confounded_weights(factor):
     mdp, features, log = run_or_scrap()
@@ -305,3 +317,18 @@ def test_too_many_draws_are_refused_at_once(result):
         irl.predict(result(), draws=10**9)
     with pytest.raises(irl.TooLargeError, match="1,000,000,000 draws"):
         irl.improve(found := result(), baseline=found, draws=10**9)
+
+
+def test_the_command_scales_a_feature_by_next_state_in_every_draw(cli):
+    log = patients()[2].decisions.log
+    columns = {name: getattr(log, name) for name in ("episode", "state", "action", "next_state")}
+    pd.DataFrame(columns).to_csv("log.csv", index=False)
+    moves = pd.MultiIndex.from_product([range(10), range(2), range(10)], names=list(columns)[1:])
+    table = moves.to_frame(index=False)
+    table.assign(level=table["next_state"], dose=table["action"]).to_csv("f.csv", index=False)
+    command = "predict --log log.csv --features f.csv --discount 0.95 --scale dose=2 --draws 40"
+    for option in ([], ["--fixed-transitions"]):
+        code, out, _ = cli(*command.split(), *option, "--json")
+        figures = pd.DataFrame(json.loads(out)["figures"]).set_index("name")
+        doses, treatments = (figures.loc[x, ["value", "low", "high"]] for x in ("dose", "1"))
+        assert code == 0 and doses.tolist() == pytest.approx((2 * treatments).tolist())
