@@ -157,7 +157,7 @@ def _columns(
         )
         prices = -found.eqlin.marginals[:k]
         columns.append(price(prices))
-        if prices @ columns[-1] + found.fun <= 1e-6 * abs(weights @ first):
+        if prices @ columns[-1] + found.fun <= 1e-6 * max(abs(weights @ first), 1e-3):
             return float(-found.fun)
 
 
@@ -200,7 +200,7 @@ def safe_gain_for_draws(p: Any, phi: Floats, draws: Floats, baseline: Floats) ->
         return np.asarray(solve(np.eye(n, 1).ravel(), True) @ phi[pairs] - base)
 
     w = draws.mean(axis=0)
-    if np.sort(draws @ (change := price(w)))[: m // 20].mean() >= 0:
+    if np.sort(draws @ (change := price(w)))[: m // 20].mean() >= -1e-9:
         return float(w @ change)
     # The guarantee's variables are the edge of the worst draws, and each draw's shortfall.
     shortfalls = np.hstack([-draws, np.ones((m, 1)), -np.eye(m)])

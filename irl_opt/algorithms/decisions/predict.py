@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from contextlib import suppress
 from dataclasses import replace
 from itertools import islice, repeat
 
@@ -134,7 +133,7 @@ def predict(
     if endless := survey.endless:
         caveats.append(
             f"{endless:,} of {endless + len(drawn):,} draws were left out, since their experts "
-            "would never end an episode in this model"
+            "would never end an episode in this model, or take too long to reach the long run"
         )
     if uncertainty.kind != "set" and len(drawn) < FEWEST_DRAWS:
         caveats.append(f"a 95% interval takes {FEWEST_DRAWS} draws or more")
@@ -181,19 +180,20 @@ class _Survey:
         self._at = [np.array([x.get(key, ABSENT) for key in self.keys], int) for x in (new, old)]
         self.values = self._joined(after.values, before.values)
         self.endless = 0
-        """How many draws had no policy."""
+        """How many draws had no policy, or one whose visits cannot be counted."""
         self._shift, self._squares = np.zeros(forecast.policy.shape), np.zeros(len(forecast.policy))
 
     def _joined(self, after: Floats, before: Floats) -> Floats:
         new, old = (np.append(x, 0.0)[at] for x, at in zip((after, before), self._at, strict=True))
         return np.append(after, np.subtract(new, old, out=np.zeros(len(new)), where=new != old))
 
-    def _figures(self, pairs: list[tuple[Behaviour, Behaviour]]) -> list[Floats]:
+    def _figures(self, pairs: list[tuple[Behaviour, Behaviour]]) -> list[Floats | None]:
         """For experts who each come as they act after the change, and as they do before it."""
         after = before = self._after.of_draws([new for new, _ in pairs])
         if self._before is not self._after:
             before = self._before.of_draws([old for _, old in pairs])
-        return list(map(self._joined, after, before))
+        both = zip(after, before, strict=True)
+        return [None if x is None or y is None else self._joined(x, y) for x, y in both]
 
     def draws(self, n: int) -> Floats:
         """A row of figures for each draw that has a policy."""
@@ -211,8 +211,11 @@ class _Survey:
                 break
             kept = [(new, old) for new, old in batch if new and old]
             self.endless += len(batch) - len(kept)
-            figures += self._figures(kept)
-            for draw, _ in kept:
+            for (draw, _), row in zip(kept, self._figures(kept), strict=True):
+                if row is None:
+                    self.endless += 1
+                    continue
+                figures.append(row)
                 change = draw.policy - forecast.policy
                 self._shift += change
                 self._squares += np.einsum("sa,sa->s", change, change)
@@ -246,9 +249,8 @@ class _Survey:
         ):
             if new is None or old is None:
                 continue
-            differs = np.ones(len(found), bool)
-            with suppress(SolverError):  # The rival's episodes are too long to count.
-                (figures,) = self._figures([(new, old)])
+            differs, (figures,) = np.ones(len(found), bool), self._figures([(new, old)])
+            if figures is not None:
                 differs = ~np.isclose(figures, self.values, rtol=0, atol=allowed)
             found |= differs
             names += blamed if differs.any() else []

@@ -14,7 +14,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from irl_opt.algorithms.decisions.visits import Visits
+from irl_opt.algorithms.decisions.visits import TooLongError, Visits
 from irl_opt.algorithms.inference.uncertainty import Behaviour
 from irl_opt.model.features import Features
 from irl_opt.model.labels.names import ABSENT, index_of
@@ -82,8 +82,8 @@ class Rates:
         visits = visits * ~self.features.mdp.terminal
         return np.asarray(visits / (visits.sum() or 1.0))
 
-    def of_draws(self, draws: Sequence[Behaviour]) -> list[Floats]:
-        """The figures of each. Those that can be had from the estimate's factors are found so."""
+    def of_draws(self, draws: Sequence[Behaviour]) -> list[Floats | None]:
+        """The figures of each, by the estimate's factors if possible. None if it takes too long."""
         near = [i for i, draw in enumerate(draws) if self._is_near(draw)]
         found = dict(zip(near, self._nearby([draws[i] for i in near]), strict=True))
         return [self._alone(x) if (y := found.get(i)) is None else y for i, x in enumerate(draws)]
@@ -117,7 +117,7 @@ class Rates:
         by_draw = zip(draws, (shares if self.per == "step" else totals).T, settled, strict=True)
         return [self._counted(draw, visits) if ok else None for draw, visits, ok in by_draw]
 
-    def _alone(self, draw: Behaviour) -> Floats:
+    def _alone(self, draw: Behaviour) -> Floats | None:
         if draw.visits:
             return self._of(draw, None)
         if draw.features is None and np.array_equal(draw.policy, self.estimate.policy):
@@ -126,7 +126,10 @@ class Rates:
         if draw.features or key not in self._known:
             mdp = (draw.features or self.features).mdp
             guess = None if self.estimate.visits else self._visits.shares + self.start / 1000
-            visits = Visits(Chain(mdp, draw.policy).matrix, self.start, mdp.terminal, guess)
+            try:
+                visits = Visits(Chain(mdp, draw.policy).matrix, self.start, mdp.terminal, guess)
+            except TooLongError:
+                return None
             self._known[key] = self._of(draw, visits)
         return self._known[key]
 

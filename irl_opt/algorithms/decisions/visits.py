@@ -24,6 +24,10 @@ Difference = Callable[[Floats, Ints], Floats]
 """From visits x to x·(P′ − P), with a column for each of the other chains P′ that are named."""
 
 
+class TooLongError(SolverError):
+    """A chain takes too long to end or to settle for its visits to be counted."""
+
+
 class Visits:
     """The visits of the chain P from a start.
 
@@ -50,7 +54,7 @@ class Visits:
         self.totals, self.shares = np.zeros((2, len(start)))
         totals, shares, settled = self._iterate(1, None, VISITS_TOL)
         if not settled.all():
-            raise SolverError(
+            raise TooLongError(
                 f"the policy takes over {1 / STOPPING:.0e} steps to end or to reach its long run, "
                 "which is too long to count its actions"
             )

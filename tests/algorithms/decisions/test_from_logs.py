@@ -332,3 +332,13 @@ def test_the_command_scales_a_feature_by_next_state_in_every_draw(cli):
         figures = pd.DataFrame(json.loads(out)["figures"]).set_index("name")
         doses, treatments = (figures.loc[x, ["value", "low", "high"]] for x in ("dose", "1"))
         assert code == 0 and doses.tolist() == pytest.approx((2 * treatments).tolist())
+
+
+def test_a_draw_whose_visits_cannot_be_counted_is_left_out():
+    # The expert leaves with a chance of exp(w), and in some draws that is under 1e-11.
+    mdp = irl.MDP({"stay": np.eye(2), "leave": np.eye(2)[[1, 1]]}, 0.0, terminal={1}, start=0)
+    totals = pd.DataFrame({"state": 0, "action": ["stay", "leave"], "count": [8, 4]})
+    features = {"leave": np.array([[0, 1], [0, 0]])}
+    fit = irl.fit(mdp, irl.read_log(totals), features=features)
+    prediction = irl.predict(fit, features=doubled(features, "leave", 20), draws=100)
+    assert 50 < prediction.n_draws < 100 and "were left out" in prediction.caveat

@@ -114,7 +114,8 @@ def test_the_careers_are_the_plain_logit(data):
     assert result.weights.to_dict() == pytest.approx(CAREER_WEIGHTS, abs=6e-4)
     assert result.l1_search is None and result.log_likelihood == pytest.approx(-1.183, abs=5e-4)
     assert result.assessment.misfit.rate == pytest.approx(0.39, abs=0.01)
+    # 40,000 simulated men who start as the panel's do go to school for 3.25 years.
     prediction = irl.predict(result, draws=2)
-    assert prediction.actions.loc["school", "value"] == pytest.approx(3.61, abs=0.01)
-    assert prediction.today["action", "school"] == pytest.approx(3.61, abs=0.01)
+    assert prediction.actions.loc["school", "value"] == pytest.approx(3.25, abs=0.01)
+    assert prediction.today["action", "school"] == pytest.approx(3.25, abs=0.01)
     assert prediction.unseen.empty and not prediction.undetermined
