@@ -147,7 +147,7 @@ def _columns(
         blocks: Any = [[x if x is None else sparse.coo_array(x) for x in row] for row in equal]
         less: Any = sparse.block_diag([own, np.ones((1, n))])
         equalities: Any = sparse.block_array(blocks)
-        found = linprog(
+        found: Any = linprog(
             np.r_[-weights, np.zeros(m - k + n)],
             less,
             np.r_[np.zeros(own.shape[0]), 1.0],
@@ -157,7 +157,7 @@ def _columns(
         )
         prices = -found.eqlin.marginals[:k]
         columns.append(price(prices))
-        if prices @ columns[-1] + found.fun <= 1e-6 * max(abs(weights @ first), 1e-3):
+        if prices @ columns[-1] + found.fun <= 1e-6 * max(abs(float(weights @ first)), 1e-3):
             return float(-found.fun)
 
 

@@ -42,7 +42,7 @@ def later_visits(features: Features, log: Log) -> Floats:
         return np.zeros(features.matrix.shape[0])
     chain, visits, resumed = _continued(features.mdp, log)
     added = visits @ chain.mixer if features.per_action else visits - resumed
-    return np.asarray(added) / log.n_episodes
+    return np.asarray(np.asarray(added) / log.n_episodes)
 
 
 def _continued(mdp: MDP, log: Log) -> tuple[Chain, Floats, Floats]:
@@ -84,4 +84,4 @@ def action_counts(mdp: MDP, log: Log) -> Floats:
         shares = joint / np.maximum(joint.sum(axis=1, keepdims=True), 1e-300) * times[:, None]
         guessed = np.bincount(pairs.ravel(), shares.ravel(), counts.size).reshape(mdp.shape)
         policy = policy_of(mdp, counts + guessed)
-    return counts + guessed
+    return np.asarray(counts + guessed)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from dataclasses import replace
 from itertools import islice, repeat
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -272,11 +273,8 @@ def _by_kind(keys: list[tuple[str, Hashable]]) -> pd.MultiIndex:
     # The names stay unsorted, since some may be tuples and others not.
     codes, names = pd.Index([name for _, name in keys], tupleize_cols=False).factorize()
     kinds = [int(kind == "feature") for kind, _ in keys]
-    return pd.MultiIndex(
-        [["action", "feature"], pd.Index(names, tupleize_cols=False)],
-        [kinds, codes.tolist()],
-        names=["kind", "name"],
-    )
+    levels: Any = [["action", "feature"], names]
+    return pd.MultiIndex(levels, [kinds, codes.tolist()], names=["kind", "name"])
 
 
 def _unseen(old: MDP, rates: Rates, log: Log | None) -> pd.DataFrame:

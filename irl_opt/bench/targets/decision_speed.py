@@ -86,7 +86,7 @@ def _fitted(example: Example, episodes: int = 200) -> Fit:
 
 def _own_draws(result: Fit, n: int) -> Floats:
     mdp, phi, log = result.mdp, result.features.matrix.toarray(), result.decisions.clusters
-    return by_hand.fitted_draws(mdp.matrix, mdp.gamma, phi, result.weights.to_numpy(float), log, n)
+    return by_hand.fitted_draws(mdp.matrix, mdp.gamma, phi, np.array(result.weights, float), log, n)
 
 
 def _priced(features: Features, price: float) -> Features:
@@ -168,5 +168,5 @@ def improve_after_recover(name: str, mdp: MDP, price: float) -> Race:
     return Race(
         f"improve after recover on {name}, at {price:g} times a price",
         lambda: improve(result, baseline=expert, features=changed).gain,
-        lambda: by_hand.safe_gain_for_a_set(*given, result.weights.to_numpy(float), expert),
+        lambda: by_hand.safe_gain_for_a_set(*given, np.array(result.weights, float), expert),
     )

@@ -118,8 +118,11 @@ def _first_policy(mdp: MDP, reward: Floats, known: list[Chain]) -> _Evaluated:
             actions = _greedy_after_sweeps(mdp, reward, values)
         return _Evaluated.of(chain_of(mdp, actions), reward, values)
     for chain in reversed(known):
+        likeliest = chain_of(mdp, chain.policy.argmax(axis=1))
+        if chain.mdp is not mdp or not np.array_equal(likeliest.policy, chain.policy):
+            chain = likeliest  # Otherwise the known chain's factor serves again.
         with suppress(InputError, SolverError):
-            if (chain := chain_of(mdp, chain.policy.argmax(axis=1))).horizon < SLOW:
+            if chain.horizon < SLOW:
                 return _Evaluated.of(chain, reward, None)
     if _is_costly_to_factorise(mdp):
         actions, values = _modified_policy_iteration(mdp, reward, values)
