@@ -35,6 +35,7 @@ nav:
   - Tutorial: index.md
   - The linear program:
       - The formulation: formulation.md
+      - Partial and imperfect demonstrations: demonstrations.md
       - The exact check: checking.md
       - Solvers: solvers.md
       - Very large models: large.md

@@ -14,6 +14,7 @@ from irl_opt.algorithms.recover.uncertainty import ConsistentRewards
 from irl_opt.errors import SolverError
 from irl_opt.language.units import Units
 from irl_opt.language.variables import Weight, Weights
+from irl_opt.model.labels.names import Labels
 from irl_opt.numerics.arrays import Floats
 from irl_opt.numerics.tolerances import TOLERANCE
 from irl_opt.problem import Problem
@@ -59,7 +60,7 @@ class SearchedRewards(ClosedRewards):
 
     def ranges(self, answer: Solution) -> Ranges:
         """Climb to each end, and again if the way to another end has gone past it."""
-        explorer, names = Explorer(self.problem), self.features.names
+        explorer, names = Explorer(self.problem), Labels.of("name", self.features.names)
         known, eye = [explorer.probe(self.estimate.weights)], np.eye(len(names))
         witnesses: dict[tuple[int, str], Solution | None] = {}
         for sign, end in 2 * list(zip((-1.0, 1.0), ENDS, strict=True)):
