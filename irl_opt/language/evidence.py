@@ -139,7 +139,7 @@ class Evidence:
         if start is not None and not mdp.terminal.any():
             reward = reward - offset_of(start.earned(reward))
         if reward.ndim == 2:
-            reward = (self._mixing @ reward.ravel()).reshape(mdp.shape)
+            reward = np.asarray(self._mixing @ reward.ravel()).reshape(mdp.shape)
         known = [] if start is None else [start]
         # A solver leaves a cycle that should pay nothing with a tiny gain.
         errors = np.abs(reward) + finest_size(reward)
@@ -152,7 +152,7 @@ class Evidence:
         try:
             chain, _ = optimal_policy(self._model, reward, known)
         except PayingCycleError as error:
-            error.shares = (error.shares.ravel() @ self._mixing).reshape(self.mdp.shape)
+            error.shares = np.asarray(error.shares.ravel() @ self._mixing).reshape(self.mdp.shape)
             raise
         return Chain(self.mdp, np.where(self.observed[:, None], self.policy, chain.policy))
 
@@ -195,7 +195,8 @@ def cycle_row(chain: Chain, features: Features, shares: Floats) -> Floats:
     """
     paid = (shares.ravel() if features.per_action else shares.sum(axis=1)) @ features.matrix
     gain = chain.solve(chain.system.gain_gradient, transposed=True) @ chain.collected(features)
-    return np.where(np.abs(gain - paid) < ROUNDING * features.sizes, 0.0, gain - paid)
+    row = np.asarray(gain - paid)
+    return np.where(np.abs(row) < ROUNDING * features.sizes, 0.0, row)
 
 
 def as_evidence(mdp: MDP, given: Any) -> Evidence:

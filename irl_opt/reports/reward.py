@@ -44,7 +44,8 @@ def reward_figure(
             chain, unseen = point.judgement(expert).comparisons.chain, expert.evidence.unseen
             draw_heat_map(ax, features.mdp, chain.earned(reward), chain, limit, unseen)
             _mark_exceptions(ax, features.mdp, cells, marked)
-            _explain_marks(figure, unseen.any() and len(unseen) <= MOST_ARROWS, len(marked) > 0)
+            has_faint = bool(unseen.any()) and len(unseen) <= MOST_ARROWS
+            _explain_marks(figure, has_faint, len(marked) > 0)
             return figure
         is_line = np.ptp(features.mdp.coordinates[:, 1]) == 0
         if is_line and reward.ndim == 1 and len(reward) > MOST_BARS:

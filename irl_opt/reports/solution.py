@@ -99,7 +99,7 @@ def _is_open(solution: Solution) -> bool:
 
 
 def _is_searched(solution: Solution) -> bool:
-    return _is_open(solution) or (isinstance(solution, Recovery) and solution.set_aside.any())
+    return _is_open(solution) or (isinstance(solution, Recovery) and bool(solution.set_aside.any()))
 
 
 def _ends(solution: Solution) -> pd.DataFrame | None:

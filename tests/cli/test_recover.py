@@ -15,7 +15,7 @@ GIVEN = "--example", "maintenance", "--log", "log.csv"
 
 @pytest.fixture
 def log(cli):
-    rows = [f"{s},{SHOP.mdp.actions[SHOP.policy[s]]},10" for s in range(0, 20, 2)]
+    rows = [f"{s},{SHOP.mdp.actions[SHOP.policy[s]]},10" for s in range(12)]
     Path("log.csv").write_text("\n".join(["state,action,count", *rows, "2,replace,1"]))
 
 
@@ -24,7 +24,7 @@ def test_a_slip_is_named_set_aside_and_verified(cli, log):
     assert code == 1 and "state 2, action 'replace'" in error and "--exceptions 1" in error
     code, out, _ = cli("recover", *GIVEN, "--exceptions", "auto", "--out", "r.json")
     out = " ".join(out.split())
-    assert code == 0 and "10 of 20 states were observed" in out and "2 replace 1 run" in out
+    assert code == 0 and "12 of 20 states were observed" in out and "2 replace 1 run" in out
     assert "shortest list that a search found" in out and "come from a search" in out
     record = json.loads(Path("r.json").read_text())
     assert record["exact"] is False and record["exceptions"][0]["better"] == "run"

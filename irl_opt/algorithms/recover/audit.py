@@ -192,7 +192,7 @@ class _Search:
         objective = _Shortfall(on=source) + total * mean @ Weights()
         found = rivals.within(weights, radius).maximize(objective).solve()
         promising = found.objective > PROGRESS * total * (mean @ weights)
-        return found.weights.to_numpy() if promising else None
+        return found.point.weights if promising else None
 
     def _guess(self, weights: Floats, near: Chain | None) -> _Guess | None:
         """Plan for these weights. None if a cycle pays, or if they prefer nothing."""
@@ -226,7 +226,7 @@ class _Search:
         """The rows over their lengths in `like`, and the row of the margins' mean size."""
         lengths = self._rivals.lengths(like.rows)
         rows = guess.rows / np.where(lengths > 0, lengths, lengths.max() or 1.0)[:, None]
-        return rows, np.sign(rows @ guess.weights) @ rows / max(np.count_nonzero(lengths), 1)
+        return rows, np.sign(rows @ guess.weights) @ rows / max(int(np.count_nonzero(lengths)), 1)
 
     def _targets(self, guess: _Guess, target: float) -> Floats:
         """For each row the target, or 0 if it can at best be a tie."""

@@ -93,6 +93,12 @@ class Recovery(Solution, Inference):
         judged = self.point.judgement(self._expert)
         return exceptions_table(self.counts, self.set_aside, judged)
 
+    def _headline(self) -> str:
+        seen, n = int(self.observed.sum()), int((~self.mdp.terminal).sum())
+        notes = f", observed {seen:,} of {n:,} states" if seen < n else ""
+        notes += f", exceptions={self.set_aside.sum():,}" if self.set_aside.any() else ""
+        return f"{super()._headline()[:-1]}{notes})"
+
     @property
     def _expert(self) -> Expert:
         assert self.consistent.expert is not None

@@ -55,7 +55,7 @@ class Rivals:
     def rows(self, chain: Chain) -> Floats:
         """The matrix G whose G·w are the margins, if the chain's policy is followed afterwards."""
         values = chain.solve(chain.collected(self.features.centred).toarray())
-        rows = np.asarray(self._moves @ values + self._now)
+        rows = np.asarray(np.asarray(self._moves @ values) + self._now)
         rows[np.abs(rows) < ROUNDING * chain.horizon * self.sizes] = 0.0
         return rows
 

@@ -43,8 +43,8 @@ def test_closed_evidence_has_exact_ranges_that_hold_those_of_the_whole_policy():
     assert (table.low <= whole.low + 1e-9).all() and (whole.high <= table.high + 1e-9).all()
     assert table.low["replace"] == -np.inf
     assert found.observed.tolist() == [True] * 12 + [False] * 8 and found.certificate.observed == 12
-    safe = irl.improve(found, features=CHEAP, baseline=np.zeros(20, int), draws=20)
-    assert safe.proved
+    safe = irl.improve(found, features=CHEAP, baseline=np.zeros(20, int))
+    assert safe.proved and safe.changes @ TRUTH >= 0
 
 
 def test_evidence_that_is_not_closed_is_searched_and_says_so(thirds):
@@ -52,6 +52,7 @@ def test_evidence_that_is_not_closed_is_searched_and_says_so(thirds):
     table = ranges.to_frame()
     assert not ranges.exact and "search" in ranges.notes[0]
     assert (table.low <= whole.low + 1e-6).all() and (whole.high <= table.high + 1e-6).all()
+    assert "observed 7 of 20 states" in repr(thirds)
     assert thirds.choose == "center" and thirds.certificate.ties == ()
     assert (irl.plan(SHOP.mdp, thirds.reward).policy == thirds.policy.argmax(axis=1)).all()
     assert thirds.problem.solve("glop").weights.tolist() == pytest.approx(thirds.weights.tolist())

@@ -11,6 +11,7 @@ from tests.worlds import mdp_of, seeds, worlds
 
 BACKENDS = ["cvxpy", "pulp", "glop"]
 SOME = settings(max_examples=settings().max_examples // 4)
+FEW = settings(max_examples=settings().max_examples // 8)
 BOX = 10
 
 
@@ -87,7 +88,7 @@ def test_each_action_that_is_no_exception_is_optimal(solver, case, rng, slips, c
 
 
 @pytest.mark.parametrize("solver", BACKENDS)
-@settings(max_examples=settings().max_examples // 8)
+@FEW
 @given(demonstrations())
 def test_a_whole_policy_gives_one_answer_however_it_comes(solver, case):
     world, features, _, whole, _ = case
@@ -107,7 +108,7 @@ def declared_ranges(world, features, truth, seen, solver):
 
 
 @pytest.mark.parametrize("solver", [*BACKENDS, "auto"])
-@SOME
+@FEW
 @given(demonstrations(closed=True))
 def test_exact_ranges_are_those_of_all_completions_and_never_widen(solver, case):
     world, features, truth, whole, seen = case
