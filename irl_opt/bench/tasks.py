@@ -75,7 +75,7 @@ def swing_up(states: Floats) -> Ints:
     cos, sin, spin = states.T
     lacking = 15 * (1 - cos) - spin**2 / 2
     torque = np.where(cos > 0.9, -10 * sin - 2 * spin, lacking * np.where(spin < 0, -1, 1))
-    return np.digitize(torque, [-1, 1])
+    return np.asarray(np.digitize(torque, [-1, 1]))
 
 
 def pump(states: Floats) -> Ints:

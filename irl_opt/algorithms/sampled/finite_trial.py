@@ -99,7 +99,7 @@ class FiniteTrial(Trial):
         chain, length, ended = Chain(mdp, as_policy(mdp, policy)), self._endless_length(), 0.0
         if mdp.terminal.any():
             visits = episodes.visits(chain, 0, 1.0)
-            length, ended = visits.sum() - 1, visits @ mdp.terminal
+            length, ended = float(visits.sum() - 1), float(visits @ mdp.terminal)
         return Totals(self._collected(chain, episodes)[None], np.array([length]), np.array([ended]))
 
     def _endless_length(self) -> float:

@@ -175,7 +175,9 @@ class SimulatedTrial(Trial):
 
         if self.world.repeats(policy, episodes.starts):
             first = np.unique(episodes.kinds, return_index=True)[1]
-            shares = np.array([np.bincount(episodes.kinds, x) for x in resampled(np.ones(n))])
+            shares = np.array(
+                [np.bincount(episodes.kinds, x) for x in resampled(np.ones(n))], float
+            )
             totals = self._totals(until_random(self._walk(policy, episodes, first, rng)), shares)
             if rng.bit_generator.state == unused:
                 return totals

@@ -54,7 +54,7 @@ def marks(result):
 
 @methods
 def test_the_policy_drives_the_real_car_to_the_flag(method):
-    result = learned(method, CAR)
+    result = learned(method, CAR, horizon=250)
     assert drive("MountainCar-v0", result.policy) > -135
     table = result.behaviour.table
     assert list(table.loc["ended"]) == pytest.approx([1, 1, 0], abs=0.05)
@@ -64,7 +64,7 @@ def test_the_policy_drives_the_real_car_to_the_flag(method):
 
 
 def test_the_papers_single_program_agrees_with_the_expert_and_still_fails():
-    result = learned(irl.recover_from_simulator, CAR, max_rounds=1, held_out=100)
+    result = learned(irl.recover_from_simulator, CAR, max_rounds=1, held_out=100, horizon=250)
     assert result.agreement.share > 0.8
     assert result.history["advantage"][0] > 0
     assert result.behaviour.table.loc["ended", "learned"] < 0.5
@@ -132,7 +132,7 @@ def test_a_fixed_start_is_run_once_and_hidden_randomness_is_not_missed():
 @methods
 def test_a_coarse_grid_is_blamed(method):
     planner = irl.GridPlanner(CAR.simulator(), 0.99, cells=[5, 1])
-    result = learned(method, CAR, planner=planner, max_rounds=2)
+    result = learned(method, CAR, planner=planner, max_rounds=2, horizon=200)
     assert (result.behaviour.like_expert, result.behaviour.cause) == (False, "planner")
     assert [mark for text, mark in marks(result).items() if "planner or its grid" in text] == [
         "fail"
