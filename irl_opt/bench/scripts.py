@@ -44,7 +44,7 @@ def modified_policy_iteration(model: Model, sweeps: int = 20, span: float = 1e-6
     n, m = model.reward.shape
     values, first = np.zeros(n), np.arange(n) * m
     while True:
-        q = model.reward + model.gamma * (model.moves @ values).reshape(n, m)
+        q = model.reward + model.gamma * np.asarray(model.moves @ values).reshape(n, m)
         policy: Ints = q.argmax(axis=1)
         values, before = q.ravel()[first + policy], values
         if np.ptp(values - before) < span:

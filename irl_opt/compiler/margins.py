@@ -113,7 +113,7 @@ class MarginBlock(ABC):
         if self._ties_required and (n := self.source.n_ties):
             block = Block(f"tie{self.whose}", n, self.source.axes(np.arange(n), ties=True))
             gaps = self.combine(selector(np.arange(n), n), ties=True)
-            wording = partial(self._in_words, block, None)
+            wording = partial(_in_words, self.whose, block, None)
             units = self.source.at_deviations(self.row_sizes(), ties=True)
             self.layout.add_rows(block, gaps, 0.0, 0.0, units, claim=True, wording=wording)
 
@@ -140,17 +140,8 @@ class MarginBlock(ABC):
             floors,
             unit=self.units[deviations],
             claim=family.owners is None,
-            wording=partial(self._in_words, block, floors),
+            wording=partial(_in_words, self.whose, block, floors),
         )
-
-    def _in_words(self, block: Block, floors: Floats | None, i: int) -> str:
-        """A row in words. Without floors it is a tie."""
-        state, action = block.key(i)
-        relation = f"{'exactly' if floors is None else 'at least'} as good as {action!r}"
-        if floors is not None and floors[i]:
-            relation = f"better than {action!r} by a margin of {floors[i]:.6g}"
-        expert = self.whose.removeprefix(" of ") or "the expert"
-        return f"in state {state!r} {expert}'s choice is {relation}"
 
     def floor_duals(self, duals: Floats, reduced_costs: Floats) -> Floats:
         """How fast the minimum grows with the floor under each margin."""
@@ -167,6 +158,19 @@ class MarginBlock(ABC):
                 )
             result[family.least.deviations] += price
         return result
+
+
+def _in_words(whose: str, block: Block, floors: Floats | None, i: int) -> str:
+    """A row in words. Without floors it is a tie.
+
+    As a method it would tie the layout to its block in a cycle, and keep both in memory.
+    """
+    state, action = block.key(i)
+    relation = f"{'exactly' if floors is None else 'at least'} as good as {action!r}"
+    if floors is not None and floors[i]:
+        relation = f"better than {action!r} by a margin of {floors[i]:.6g}"
+    expert = whose.removeprefix(" of ") or "the expert"
+    return f"in state {state!r} {expert}'s choice is {relation}"
 
 
 Form: TypeAlias = type[MarginBlock]

@@ -51,7 +51,7 @@ def tandem_queues(stations: int = 3, places: int = 6, *, discount: Discount = 0.
     require_room(n, d + 1, n * (d + 1) * (d + 2) // 2, f"the model of {d} queues")
     states, lengths = _lattice(dict.fromkeys(names, places))
     at, strides = np.arange(n), [*places ** np.arange(d)[::-1], 0]
-    has_room = [*(length < places - 1 for length in lengths), True]
+    has_room = [*(length < places - 1 for length in lengths), np.ones(n, bool)]
     arrived = at + strides[0] * has_room[0]
     served = [
         at + (strides[i + 1] - strides[i]) * ((lengths[i] > 0) & has_room[i + 1]) for i in range(d)
@@ -94,7 +94,7 @@ def inventory(levels: int = 40, *, discount: Discount = 0.95) -> Example:
     at, stock, mean = np.arange(n), np.arange(n) - n // 5, n / 10
     at_least = np.append(1.0, pdtrc(at, mean))
     at_least[at_least < ROUNDING] = 0.0
-    require_room(n, n, n * n * np.count_nonzero(at_least) // 2, f"the model of {n:,} levels")
+    require_room(n, n, n * n * int(np.count_nonzero(at_least)) // 2, f"the model of {n:,} levels")
     # From each level after ordering. Demand beyond the deepest backlog is lost.
     after = np.tril(-np.diff(at_least)[at[:, None] - at])
     after[:, 0] = at_least[:n]

@@ -172,7 +172,7 @@ class Comparisons:
         """
         if not self._mixed.any():
             return table
-        return np.maximum(table, (table * self._mixed).max(axis=1, keepdims=True))
+        return np.asarray(np.maximum(table, (table * self._mixed).max(axis=1, keepdims=True)))
 
     @cached_property
     def _mixed(self) -> Mask:

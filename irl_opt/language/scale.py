@@ -67,4 +67,5 @@ class MarginScale:
 
 def clipped(features: Sparse, sizes: Floats) -> Sparse:
     """The absolute values, with each outlier cut down to its feature's size."""
-    return with_entries(features, np.minimum(np.abs(features.data), sizes[features.indices]))
+    values = np.abs(features.data)
+    return with_entries(features, np.minimum(values, sizes[features.indices], out=values))

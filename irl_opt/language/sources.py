@@ -60,7 +60,7 @@ class Contrast:
         if empty.any():
             # Random values tell nearly all the other rows of D from zero, without building them.
             probe = self.choices @ (moves @ np.random.default_rng(0).random(moves.shape[1]))
-            empty &= np.abs(probe) <= ROUNDING * moves.shape[1]
+            empty &= np.abs(np.asarray(probe)) <= ROUNDING * moves.shape[1]
         if empty.any():
             empty[empty] = np.diff(self.keep(empty).successors.indptr) == 0
         return np.asarray(empty)

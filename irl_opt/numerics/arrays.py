@@ -50,7 +50,7 @@ def selector(columns: Ints, width: int, values: Floats | Mask | float = 1.0) -> 
 def from_rows(entries: Floats, columns: Ints, starts: Ints, width: int) -> Sparse:
     """A matrix with narrow indices. One with wide ones would widen all that is computed from it."""
     index = np.int32 if max(len(entries), len(starts), width) < 2**31 else np.int64
-    arrays = entries, np.asarray(columns, index), np.asarray(starts, index)
+    arrays: Any = entries, np.asarray(columns, index), np.asarray(starts, index)
     return sparse.csr_array(arrays, (len(starts) - 1, width))
 
 

@@ -104,7 +104,7 @@ class Polynomial(Krylov):
         super().__init__(matrix, transposed)
         n, diagonal = matrix.shape[0], matrix.diagonal()
         # Without dominance, as under the average, scaling could give N an eigenvalue beyond 1.
-        sums = with_entries(matrix, np.abs(matrix.data)) @ np.ones(n)
+        sums = np.asarray(with_entries(matrix, np.abs(matrix.data)) @ np.ones(n))
         dominant = (sums <= 2 * diagonal + ROUNDING).all() and diagonal.all()
         self._scale = DAMPING / diagonal if dominant else np.full(n, DAMPING)
         rows = csr(self._matrix)

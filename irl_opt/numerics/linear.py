@@ -115,7 +115,7 @@ class _Direct(Solve):
 def _dense_lu(matrix: Sparse) -> Solve:
     lu, pivots = lu_factor(matrix.toarray(), overwrite_a=True, check_finite=False)
     # SciPy shifts the pivots in place while it solves, so threads cannot share them.
-    return _Direct(lambda b, transposed: lu_solve((lu, pivots.copy()), b, int(transposed)))
+    return _Direct(lambda b, transposed: lu_solve((lu, pivots.copy()), b, 1 if transposed else 0))
 
 
 def _substitution(matrix: Sparse, order: Ints) -> Solve:
@@ -206,7 +206,7 @@ def _method(matrix: Sparse, main: Mask) -> Callable[[bool], Krylov]:
         return partial(Polynomial, matrix)
     rows, columns, moves = entry_rows(matrix), matrix.indices, matrix.data < 0
     backward = compact(csr(some_entries(matrix, moves).T))
-    hops = dijkstra(abs(backward), indices=int(main.argmax()), unweighted=True)
+    hops = dijkstra(abs(backward), indices=[int(main.argmax())], unweighted=True, min_only=True)
     hops, inside = np.where(np.isinf(hops), 0, hops).astype(int), moves & main[rows] & main[columns]
     period = np.gcd.reduce(hops[columns[inside]] + 1 - hops[rows[inside]])
     if period <= DEGREE:

@@ -1,5 +1,6 @@
 """Nothing that a solver says is taken on trust."""
 
+import gc
 import tracemalloc
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 
 import irl_opt as irl
 from irl_opt import L1, Box, LeastMargin, Margin, Optimal, SoftMargin, Weight, Weights
+from irl_opt.compiler.layout import Layout
 from irl_opt.language.terms import CappedMargin
 from irl_opt.runtime.call import call_context
 from irl_opt.solving.routes import routes
@@ -181,3 +183,15 @@ def test_certify_judges_any_reward():
     assert (flat.policy_optimal, flat.ties, flat.trivial) == (True, ("home", "work"), True)
     assert not irl.certify(mdp, [1, 0], [1e-9, -1e-9]).policy_optimal
     assert not irl.certify(mdp, [[1e-9, 1], [1, 0]], [-1, 1]).policy_optimal
+
+
+def test_a_solve_frees_its_program_without_the_garbage_collector():
+    example = irl.examples.maintenance()
+    gc.collect()
+    gc.disable()
+    try:
+        before = sum(isinstance(x, Layout) for x in gc.get_objects())
+        example.problem().solve()
+        assert sum(isinstance(x, Layout) for x in gc.get_objects()) == before
+    finally:
+        gc.enable()

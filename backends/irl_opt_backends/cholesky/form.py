@@ -56,13 +56,13 @@ class StandardForm:
         """C x."""
         columns = np.zeros(len(self._free))
         columns[self._free] = x * self._column_scale
-        rows = (self._program.matrix @ columns)[self._rows] * self._row_scale
+        rows = np.asarray(self._program.matrix @ columns)[self._rows] * self._row_scale
         return np.concatenate([rows, self.bounds @ x])
 
     def transposed_times(self, z: Floats) -> Floats:
         """Cᵀ z."""
-        columns = (self._prices(z) @ self._program.matrix)[self._free] * self._column_scale
-        return np.asarray(columns + z[self.n_rows :] @ self.bounds)
+        columns = np.asarray(self._prices(z) @ self._program.matrix)[self._free]
+        return np.asarray(columns * self._column_scale + z[self.n_rows :] @ self.bounds)
 
     def _prices(self, z: Floats) -> Floats:
         prices = z[: self.n_rows] * self._row_scale

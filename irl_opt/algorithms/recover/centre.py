@@ -48,7 +48,8 @@ def sample(problem: Problem, r_max: float | None, seed: int) -> Sample | None:
     separable = np.bincount(region.rows.indices, minlength=len(sizes)) == 0
     rng = np.random.default_rng(seed)
     if region.is_cone:
-        cone = _in_cone(rows / sizes, separable, rng)
+        del region, offsets  # At a million states, each copy of the rows takes 200 MB.
+        cone = _in_cone(np.divide(rows, sizes, out=rows), separable, rng)
         if not cone.centre.any():
             return None
         scale = (r_max or DEFAULT_R_MAX) / largest(cone.centre) / sizes
@@ -80,11 +81,12 @@ def sample(problem: Problem, r_max: float | None, seed: int) -> Sample | None:
 def _in_cone(rows: Floats, separable: Mask, rng: np.random.Generator) -> Sample:
     """Draws from rows·x ≥ 0. The centre is zero if no row that joins coordinates can be positive.
 
-    A `separable` coordinate shares no row with another, so it is drawn by itself.
+    A `separable` coordinate shares no row with another, so it is drawn by itself. The rows
+    are normalised in place.
     """
-    rows = rows[rows.any(axis=1)]
-    rows = rows / np.linalg.norm(rows, axis=1, keepdims=True)
-    joint = rows[~rows[:, separable].any(axis=1)][:, ~separable]
+    lengths = np.linalg.norm(rows, axis=1)
+    rows /= np.where(lengths > 0, lengths, 1.0)[:, None]
+    joint = rows[np.ix_((lengths > 0) & ~rows[:, separable].any(axis=1), ~separable)]
     # The walk keeps to the row space. So the centre has no part in directions that change no row.
     row_space = orth(np.transpose(np.linalg.qr(joint, mode="r")), RANK_TOL)
     points, spread = np.zeros((DRAWS, joint.shape[1])), 1.0
