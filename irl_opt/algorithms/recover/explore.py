@@ -22,7 +22,7 @@ from irl_opt.language.terms import L1, Optimal
 from irl_opt.language.variables import Weights
 from irl_opt.model.planning.recurrence import PayingCycleError
 from irl_opt.numerics.arrays import Floats
-from irl_opt.numerics.tolerances import ROUNDING, STRICT_MARGIN_TOL, TOLERANCE
+from irl_opt.numerics.tolerances import INTERIOR_POINT_TOL, ROUNDING, STRICT_MARGIN_TOL, TOLERANCE
 from irl_opt.problem import Problem
 
 ROUNDS = 8
@@ -83,9 +83,9 @@ class Explorer:
             return Probe(weights, expert, self._rows(expert), explains=False)
         rows = self._rows(expert)
         least = (rows @ weights).min(initial=0.0) / (rivals.size(weights) or 1.0)
-        # The check is slow, so it decides only the close cases.
+        # The check is slow, so it decides only what may be a solver's error.
         explains = least >= -ROUNDING or (
-            least >= -STRICT_MARGIN_TOL and Judgement(expert.comparisons, reward).optimal
+            least >= -INTERIOR_POINT_TOL and Judgement(expert.comparisons, reward).optimal
         )
         return Probe(weights, expert, rows, explains)
 

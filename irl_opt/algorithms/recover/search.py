@@ -13,6 +13,7 @@ from dataclasses import replace
 import numpy as np
 
 from irl_opt.algorithms.recover.explore import Explorer
+from irl_opt.algorithms.recover.rivals import is_on_margins
 from irl_opt.algorithms.recover.sparse import Answer
 from irl_opt.errors import InfeasibleError, InputError, SolverError
 from irl_opt.language.expert import Expert
@@ -103,7 +104,11 @@ def _linearised(problem: Problem, chain: Chain) -> Problem:
 
 def checked(problem: Problem, solution: Solution, point: Point) -> Solution:
     """The solution at a point of the problem, with the certificate of planning afresh."""
-    if failures := violations(problem, point):
-        raise SolverError(f"the search's answer failed the check: {'; '.join(failures)}")
     certificate = replace(certify_point(point), gap=solution.certificate.gap)
+    # The certificate stands for `Optimal()`, which has no rows here that a solver could miss.
+    failures = violations(problem.without(*filter(is_on_margins, problem.constraints)), point)
+    if not certificate.policy_optimal:
+        failures.append(f"another action gains {certificate.worst_advantage:.3g}")
+    if failures:
+        raise SolverError(f"the search's answer failed the check: {'; '.join(failures)}")
     return replace(solution, point=point, certificate=certificate)

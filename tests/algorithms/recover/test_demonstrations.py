@@ -1,6 +1,7 @@
 """`recover` on a part of a policy, on logs, and with wrong actions."""
 
 import pickle
+from dataclasses import replace
 from io import StringIO
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 import pytest
 
 import irl_opt as irl
+from irl_opt.algorithms.recover.explore import Explorer
 from irl_opt.bench.targets import demonstrations
 from tests.test_docs import ROOT, blocks
 from tests.worlds import four_by_three
@@ -160,6 +162,15 @@ def test_one_slip_is_found_although_every_start_first_blames_two_other_decisions
     in_hours = [irl.Weight("downtime") == -1, irl.Weight("repair") == -6]
     found = irl.recover(mdp, policy, features=features, subject_to=in_hours, exceptions=1)
     assert found.exceptions.state.tolist() == ["good"]
+
+
+def test_an_end_that_does_not_explain_the_evidence_is_never_returned(thirds, monkeypatch):
+    def overshooting(self, best, direction, scale):
+        return replace(best, weights=best.weights + 50 * direction), False
+
+    monkeypatch.setattr(Explorer, "climb", overshooting)
+    with pytest.raises(irl.SolverError, match="failed the check: another action gains"):
+        thirds.ranges()
 
 
 def test_units_offsets_and_the_order_of_actions_change_nothing(thirds):
