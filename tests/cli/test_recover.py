@@ -44,8 +44,9 @@ def test_a_lost_row_is_noticed_and_decisions_take_exceptions(cli, log):
     features = SHOP.mdp.pair_frame(np.arange(60))
     features.assign(**{k: x.ravel() for k, x in SHOP.features.items()}).to_csv("f.csv", index=False)
     given = *model, "--features", "f.csv", "--log", "log.csv", "--exceptions", "1"
-    code, out, _ = cli("improve", *given, "--scale", "replace=0.2")
-    assert code == 0 and "Not proved" in out
+    code, out, _ = cli("improve", *given, "--scale", "replace=0.2", "--json")
+    assert code == 0 and json.loads(out)["guarantee"] == "every reward"
+    assert json.loads(out)["proved"] is False
 
 
 @pytest.mark.parametrize(

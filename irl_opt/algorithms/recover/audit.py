@@ -151,7 +151,7 @@ class _Search:
                     weights = nearest.weights.to_numpy()
                 if guess := self._guess(weights, chain):
                     yield guess
-                if rivals.side is side:
+                if guess or rivals.side is side:  # Otherwise a cycle has been ruled out.
                     break
 
     def _descend(self, guess: _Guess, first: Floats, costs: Floats) -> None:
@@ -218,7 +218,7 @@ class _Search:
         excess = max(unexplained.sum() - self._most, 0) if self._most else unexplained.any()
         # A reward must prefer an action that it explains, and not merely leave it tied.
         prefers = (strict & ~unexplained[rivals.owners]).any()
-        if self._best is None or (prefers and (excess, cost) < self._rank):
+        if prefers and (excess, cost) < self._rank:
             self._best, self._rank = guess, (float(excess), float(cost))
         return guess
 
