@@ -169,7 +169,7 @@ def test_an_end_that_does_not_explain_the_evidence_is_never_returned(thirds, mon
         return replace(best, weights=best.weights + 50 * direction), False
 
     monkeypatch.setattr(Explorer, "climb", overshooting)
-    with pytest.raises(irl.SolverError, match="failed the check.*another action gains"):
+    with pytest.raises(irl.SolverError, match=r"failed the check.*another action gains"):
         thirds.ranges()
 
 
