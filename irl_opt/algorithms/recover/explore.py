@@ -122,15 +122,19 @@ class Explorer:
             at, rows = trial, trial.rows
         return Middle(centre, drawn, rows)
 
-    def climb(self, best: Probe, direction: Floats, scale: ConstraintsLike) -> tuple[Probe, bool]:
+    def climb(
+        self, best: Probe, direction: Floats, scale: ConstraintsLike, size: float
+    ) -> tuple[Probe, bool]:
         """Go from a reward that explains the evidence to one with the largest direction·w nearby.
 
-        The second result is whether it went on without limit.
+        `size` is the estimate's. The second result is whether it went on without limit.
         """
         rivals, cuts = self.rivals, list[Floats]()
-        radius = size = rivals.size(best.weights)
+        radius = rivals.size(best.weights)
         direction = direction / np.abs(direction / rivals.sizes).max()
         for _ in range(STEPS):
+            if rivals.size(best.weights) > FAR * size:
+                return best, True
             # A slight cost of moving keeps still the weights that do not matter.
             moving = STRICT_MARGIN_TOL * L1(best.weights, scale=rivals.sizes)
             rows = np.vstack([best.rows, *cuts])
@@ -145,8 +149,6 @@ class Explorer:
                 break
             trial, step = self.probe(weights, best), rivals.size(weights - best.weights)
             if trial.explains:
-                if step > FAR * size:
-                    return trial, True
                 best, cuts, radius = trial, [], max(radius, (2 if cuts else 8) * step)
                 continue
             # A row that excludes the best reward is not valid there, so the step was too long.

@@ -15,7 +15,7 @@ from irl_opt.errors import SolverError
 from irl_opt.language.units import Units
 from irl_opt.language.variables import Weight, Weights
 from irl_opt.model.labels.names import Labels
-from irl_opt.numerics.arrays import Floats
+from irl_opt.numerics.arrays import Floats, largest
 from irl_opt.numerics.tolerances import TOLERANCE
 from irl_opt.problem import Problem
 from irl_opt.runtime.call import announce
@@ -63,24 +63,29 @@ class SearchedRewards(ClosedRewards):
         explorer, names = Explorer(self.problem), Labels.of("name", self.features.names)
         known, eye = [explorer.probe(self.estimate.weights)], np.eye(len(names))
         witnesses: dict[tuple[int, str], Solution | None] = {}
+        size, far = self._contributions.max(), list[Probe]()
         for sign, end in 2 * list(zip((-1.0, 1.0), ENDS, strict=True)):
             for i, name in enumerate(names):
                 best = max(known, key=lambda probe: sign * probe.weights[i])
-                if (i, end) in witnesses and not self._goes_past(best, witnesses[i, end], i, sign):
-                    continue
+                if (i, end) in witnesses:
+                    if any(self._goes_past(x, witnesses[i, end], i, sign) for x in far):
+                        witnesses[i, end] = None
+                    if not self._goes_past(best, witnesses[i, end], i, sign):
+                        continue
                 announce(f"the {end} end of {name}", len(witnesses), 2 * len(names))
                 try:
                     endless = False
                     if name != self.held:
-                        best, endless = explorer.climb(best, sign * eye[i], self._scale)
+                        best, endless = explorer.climb(best, sign * eye[i], self._scale, size)
                     witnesses[i, end] = None if endless else self._witness(answer, best, i, sign)
                 except SolverError as error:
                     raise unfinished(error, Ranges(names, witnesses, (), exact=False)) from None
-                known.append(best)
+                (far if endless else known).append(best)
         return Ranges(names, witnesses, (SEARCHED,), exact=False)
 
     def _goes_past(self, probe: Probe, end: Solution | None, i: int, sign: float) -> bool:
-        allowance = TOLERANCE * self._contributions.max() / self.problem.feature_sizes[i]
+        sizes = self.problem.feature_sizes
+        allowance = TOLERANCE * largest(probe.weights * sizes) / sizes[i]
         return end is not None and bool(sign * (probe.weights[i] - end.objective) > allowance)
 
     def _witness(self, answer: Solution, found: Probe, i: int, sign: float) -> Solution:
@@ -118,7 +123,7 @@ class SearchedRewards(ClosedRewards):
         axis = estimate * rivals.sizes**2 / np.sum((estimate * rivals.sizes) ** 2)
         scale = axis @ Weights() == 1 if self.held is not None else None
         for start in dict.fromkeys([known[-1], known[0]]):
-            worst = explorer.climb(start, -change, scale)[0]
+            worst = explorer.climb(start, -change, scale, rivals.size(estimate))[0]
             if change @ worst.weights < -TOLERANCE * np.abs(change) @ np.abs(worst.weights):
                 break
         else:

@@ -165,12 +165,18 @@ def test_one_slip_is_found_although_every_start_first_blames_two_other_decisions
 
 
 def test_an_end_that_does_not_explain_the_evidence_is_never_returned(thirds, monkeypatch):
-    def overshooting(self, best, direction, scale):
+    def overshooting(self, best, direction, scale, size):
         return replace(best, weights=best.weights + 50 * direction), False
 
     monkeypatch.setattr(Explorer, "climb", overshooting)
     with pytest.raises(irl.SolverError, match=r"failed the check.*another action gains"):
         thirds.ranges()
+
+
+def test_a_search_finds_that_an_end_does_not_exist():
+    # Nothing shows that replacing is ever worth its price.
+    ends = recovered({0: "run", 6: "repair"}, subject_to=IN_WEAR).ranges().to_frame()
+    assert ends.low["replace"] == -np.inf and np.isfinite(ends.loc["repair"]).all()
 
 
 def test_units_offsets_and_the_order_of_actions_change_nothing(thirds):
