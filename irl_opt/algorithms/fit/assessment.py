@@ -11,6 +11,7 @@ from typing import get_args
 import numpy as np
 import pandas as pd
 
+from irl_opt.algorithms.fit.analytic import Analytic
 from irl_opt.algorithms.fit.covariance import NO_MISTAKE, Errors
 from irl_opt.algorithms.fit.diagnostics import (
     DiscountTest,
@@ -24,7 +25,6 @@ from irl_opt.algorithms.fit.mistakes import Misfit, deviances
 from irl_opt.algorithms.fit.uncertainty import (
     ALL_MISTAKES,
     SEPARATED,
-    Analytic,
     Resampled,
     SamplingDistribution,
 )

@@ -155,19 +155,13 @@ def _select(fitter: Fitter, start: Logit, decisions: Decisions, given: Choices) 
     n_weights = int(np.count_nonzero(~fitter.region.fixed))
     automatic = given.l1 is None and decisions.n_groups > 1
     ample = n_weights * FEW_WEIGHTS <= counts.sum() and not fitter.has_many_weights
-    few = n_weights <= FEW_WEIGHTS
-    found = (
-        best(fitter, l1, start)
-        if not automatic or (ample and (few or fitter.hessian_fits))
-        else None
-    )
-    if (
-        found
-        and automatic
-        and not few
-        and undetermined(fitter, found.descent, counts) > FEW_WEIGHTS
-    ):
-        found = None
+    few, found = n_weights <= FEW_WEIGHTS, None
+    if not automatic or (ample and few):
+        found = best(fitter, l1, start)
+    elif ample and fitter.hessian_fits:
+        unpenalised = best(fitter, 0.0, start)
+        if undetermined(fitter, unpenalised.descent, counts) <= FEW_WEIGHTS:
+            found = unpenalised
     # If mistakes explain a rare action, its weight diverges. A larger penalty would not mend that,
     # but only make the weight explain the action in their place.
     if found is None or (automatic and found.descent.separated and not fitter.mistakes):
