@@ -48,6 +48,9 @@ Unseen = Annotated[
 Intercept = Annotated[
     str, Option(help="A constant for each step where episodes can end: auto, off or a number.")
 ]
+Mistakes = Annotated[
+    str, Option(help="A share of decisions drawn at random: auto, on, off or a number.")
+]
 FixedTransitions = Annotated[
     bool,
     Option(
@@ -80,9 +83,7 @@ def fit_command(
     require: Require = None,
     l1: Annotated[str, Option(help="The L1 weight, or auto: by held-out episodes.")] = "auto",
     intercept: Intercept = "auto",
-    mistakes: Annotated[
-        str, Option(help="A share of decisions drawn at random: auto, on, off or a number.")
-    ] = "auto",
+    mistakes: Mistakes = "auto",
     errors: Annotated[
         str, Option(help="The standard errors: clustered, hessian, bhhh or bootstrap.")
     ] = "clustered",

@@ -20,6 +20,7 @@ from irl_opt.cli import options
 from irl_opt.cli.fit import (
     FixedTransitions,
     Intercept,
+    Mistakes,
     Pool,
     Require,
     Unseen,
@@ -70,6 +71,7 @@ class Scenario(Sources):
     unseen: Unseen = None
     fixed_transitions: FixedTransitions = False
     intercept: Intercept = "auto"
+    mistakes: Mistakes = "auto"
     seed: options.Seed = 0
 
     @property
@@ -106,9 +108,12 @@ class Scenario(Sources):
         if self.log and self.exceptions is None:
             shared["transitions"] = "fixed" if self.fixed_transitions else "auto"
             shared["intercept"] = parse_switch(self.intercept, "--intercept")
+            shared["mistakes"] = parse_switch(self.mistakes, "--mistakes")
             return fit(today.mdp, expert, seed=self.seed, **shared)
-        if self.fixed_transitions or self.intercept != "auto":
-            raise InputError("--fixed-transitions and --intercept are for a log that is fitted")
+        if self.fixed_transitions or (self.intercept, self.mistakes) != ("auto", "auto"):
+            raise InputError(
+                "--fixed-transitions, --intercept and --mistakes are for a log that is fitted"
+            )
         shared["exceptions"] = parse_exceptions(self.exceptions)
         choose = parse_choice(self.choose)
         return recover(today.mdp, expert, choose=choose, r_max=self.r_max, **shared)

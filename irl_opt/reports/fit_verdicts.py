@@ -13,14 +13,13 @@ from irl_opt.algorithms.fit.validation import MODELS
 from irl_opt.logit.parameters import OTHER_NAMES
 from irl_opt.model.labels.links import LINK
 from irl_opt.model.logs.decisions import Decisions
-from irl_opt.model.logs.estimation import EstimatedMDP
+from irl_opt.model.logs.estimation import FEW_TRANSITIONS, EstimatedMDP
 from irl_opt.model.logs.log import ABSENT
 from irl_opt.reports.document import Verdict, counted, some
 from irl_opt.reports.rounding import rounded, with_interval
 
 LEAST_EXPLAINED = 0.05
 """A share of the baseline's uncertainty that is too small to call an explanation."""
-FEW_TRANSITIONS = 5
 FEW_RESAMPLES = 100
 NAMED_MISSES = 3
 HORIZON_RATIO = 10

@@ -14,6 +14,7 @@ from irl_opt.algorithms.decisions.improve import Improvement
 from irl_opt.reports.document import Report, Section, Verdict, counted
 from irl_opt.reports.findings import SHOWN, declaration, model_facts
 from irl_opt.reports.outputs import Outputs
+from irl_opt.reports.prediction import STARTS
 from irl_opt.reports.rounding import alone, rounded
 from irl_opt.runtime.results import outputs_of
 from irl_opt.verify.certificate import Certificate
@@ -31,7 +32,8 @@ def improvement_outputs(found: Improvement) -> Outputs:
     figure = partial(_figure, found)
 
     def report() -> Report:
-        facts = model_facts(found.mdp) | {"solver": found.solver}
+        start = STARTS["given" if found.mdp.start_is_given else "default"]
+        facts = model_facts(found.mdp) | {"start": start, "solver": found.solver}
         span = found.mdp.criterion.span
         sections = [
             Section("Gain over the baseline", f"In the reward's units, {span}.", _shown(found)),
@@ -48,6 +50,12 @@ def improvement_outputs(found: Improvement) -> Outputs:
 def _verdicts(found: Improvement) -> list[Verdict]:
     if not found.improved:
         verdicts = [Verdict("Nothing is safely better than the baseline, so this is the baseline.")]
+    elif not found.proved and found.guarantee == "draws":
+        text = (
+            f"Not proved: on average it loses nothing in the fit's worst {RISK:.0%} of draws, but "
+            "the draws may miss the truth."
+        )
+        verdicts = [Verdict(text)]
     elif not found.proved:
         text = (
             "Not proved: it is no worse than the baseline under the rewards that were found to "

@@ -27,6 +27,7 @@ PER = {"step": "per step in the long run", "episode": "per episode"}
 STARTS = {
     "given": "as the model gives it",
     "log": "where the log's episodes start",
+    "totals": "where the log's decisions were made",
     "default": "all states alike",
 }
 
@@ -63,6 +64,12 @@ def _verdicts(prediction: Prediction) -> Iterator[Verdict]:
             "(--intercept).",
             False,
         )
+    if prediction.objections:
+        yield Verdict(
+            f"The log rejects the model behind these figures: {'; '.join(prediction.objections)}. "
+            "The report of the fit (irl-opt fit) says what to do.",
+            False,
+        )
     if len(unseen := prediction.unseen):
         yield Verdict(
             f"The expert would spend {unseen['share'].sum():.0%} of the time in states that the "
@@ -86,6 +93,11 @@ def _verdicts(prediction: Prediction) -> Iterator[Verdict]:
         )
     if prediction.caveat:
         yield Verdict(f"Read them with care: {prediction.caveat}.")
+    if prediction.per == "episode" and prediction.start in ("totals", "default"):
+        yield Verdict(
+            f"Nothing says where episodes start, so the figures count from "
+            f"{STARTS[prediction.start]}. If you know the start, give it by with_start (--start)."
+        )
     table = prediction.to_frame()
     if np.isinf(table["value"]).any() or (np.isinf(table["low"]) != np.isinf(table["high"])).any():
         yield Verdict("An infinite total belongs to episodes that never end.")
@@ -157,7 +169,7 @@ def _shown(table: pd.DataFrame, *columns: str) -> pd.DataFrame:
 def _rows(prediction: Prediction, kind: str) -> tuple[pd.DataFrame, int]:
     """The rows of one kind, cut to those that change most, and their number before the cut."""
     table = prediction.to_frame()
-    table = table[table["kind"] == kind].drop(columns="kind")
+    table = table.loc[table["kind"] == kind, ["name", "today", "value", "low", "high"]]
     table = table.rename(columns={"name": kind, "value": "predicted"})
     if len(table) <= MOST_ROWS:
         return table, len(table)
@@ -199,6 +211,7 @@ def _record(prediction: Prediction) -> dict[str, Any]:
     return {
         **{name: getattr(prediction, name) for name in names},
         "undetermined": list(prediction.undetermined),
+        "objections": list(prediction.objections),
         "change": _named(prediction),
         "unseen": prediction.unseen.reset_index(),
         "weights": prediction.weights.reset_index(),

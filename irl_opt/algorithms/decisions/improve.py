@@ -17,6 +17,7 @@ from irl_opt.algorithms.decisions.guarantees import guarantee_for
 from irl_opt.algorithms.decisions.safe_program import Answer, SafeProgram
 from irl_opt.algorithms.inference.uncertainty import (
     Inference,
+    RewardDraws,
     RewardSet,
     as_inference,
     require_room_for_draws,
@@ -28,10 +29,11 @@ from irl_opt.language.terms import OnDeviations
 from irl_opt.lp.registry import SolverLike
 from irl_opt.model.expectations import by_name
 from irl_opt.model.features import Features
+from irl_opt.model.logs.estimation import FEW_TRANSITIONS
 from irl_opt.model.mdp import MDP
 from irl_opt.model.planning.chain import Chain
 from irl_opt.numerics.arrays import Floats
-from irl_opt.numerics.tolerances import ROUNDING
+from irl_opt.numerics.tolerances import ROUNDING, TOLERANCE
 from irl_opt.problem import Problem
 from irl_opt.runtime.arguments import count
 from irl_opt.runtime.call import announce, current_call
@@ -69,8 +71,9 @@ class Improvement(Result):
         What the policy is safe under.
     proved : bool
         False where the rewards that count come from a search, and not from one certified linear
-        program, or are draws of a fit that has no statistical interval. The policy is then safe
-        under those that were found.
+        program, or are draws of a fit that has no statistical interval. It is also false where the
+        log rejects the fitted model, or hardly saw the moves of a pair in which the policy changes.
+        The policy is then safe only under the rewards and models that were found.
     caveat : str
         What the guarantee leaves out, or "".
     """
@@ -214,6 +217,7 @@ def improve(
                 break
             guarantee = stricter
         gain, worst = guarantee.gains(*checked) if found.change.any() else (0.0, 0.0)
+        doubt = _hardly_seen(rewards, before, found.policy)
 
     # Where draws have their own transitions, the program's gains are right only to first order.
     possible = gain + max(program.possible_gain - float(guarantee.weights @ found.change), 0.0)
@@ -233,10 +237,24 @@ def improve(
         weights=pd.Series(weights, changes.index, name="weight", copy=True),
         changes=changes,
         guarantee=guarantee.name,
-        proved=guarantee.rewards.proved,
-        caveat=guarantee.rewards.caveat,
+        proved=guarantee.rewards.proved and not doubt,
+        caveat="; ".join(filter(None, [guarantee.rewards.caveat, doubt])),
         _program=program,
         _found=found,
+    )
+
+
+def _hardly_seen(rewards: RewardSet | RewardDraws, before: Chain, policy: Floats) -> str:
+    """A caveat if the change of policy rests on transitions that the log hardly saw, or ""."""
+    if isinstance(rewards, RewardSet) or rewards.hardly_seen is None:
+        return ""
+    changed = np.abs(policy - before.policy) > TOLERANCE
+    if not len(pairs := np.flatnonzero(changed & rewards.hardly_seen)):
+        return ""
+    return (
+        f"the policy changes in pairs whose transitions rest on fewer than {FEW_TRANSITIONS} "
+        f"moves ({len(pairs):,}, first {before.mdp.pair(int(pairs[0]))}), and an outcome that the "
+        "log never showed counts as impossible; pool them, or use a longer log"
     )
 
 

@@ -13,7 +13,7 @@ import pandas as pd
 from irl_opt.algorithms.decisions.change import changed_features
 from irl_opt.algorithms.decisions.prediction import Prediction
 from irl_opt.algorithms.decisions.rates import Rates
-from irl_opt.algorithms.decisions.start import common_start
+from irl_opt.algorithms.decisions.start import common_start, same_start
 from irl_opt.algorithms.inference.intervals import FEWEST_DRAWS, order_interval
 from irl_opt.algorithms.inference.matching import old_states
 from irl_opt.algorithms.inference.uncertainty import (
@@ -143,7 +143,7 @@ def predict(
     n_actions, n = len(after.actions), len(after.values)
     today = pd.Series(before.values, _by_kind(_keys(before)), name="today")
     model = after.features.mdp
-    if not np.allclose(model.start, start.changed, rtol=ROUNDING, atol=0):
+    if not same_start(model.start, start.changed):
         model = model.with_start(start.changed)
     return Prediction(
         mdp=model,
@@ -159,6 +159,7 @@ def predict(
         same_start=start.shared,
         unseen=unseen,
         undetermined=names,
+        objections=forecast.objections,
         weights=by_name(new, forecast.weights.copy(), "weight"),
         n_draws=len(drawn),
         caveat="; ".join(caveats),

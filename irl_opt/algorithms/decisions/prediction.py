@@ -44,8 +44,9 @@ class Prediction(Result):
     change : pandas.DataFrame
         By kind and name, `value`, `low` and `high`: the prediction less today's figure. Each draw
         is compared with itself, so the interval is often far narrower than the prediction's.
-    start : {"given", "log", "default"}
-        Where the start comes from: a model, the log's episodes, or all states alike.
+    start : {"given", "log", "totals", "default"}
+        Where the start comes from: a model, the log's episodes, all the decisions of a table of
+        totals, or all states alike.
     same_start : bool
         False where the models share no such start, so that `today` counts from another.
     unseen : pandas.DataFrame
@@ -54,6 +55,8 @@ class Prediction(Result):
     undetermined : tuple
         Weights that the data cannot tell apart, though the prediction depends on them. The figures
         that do so have intervals from −∞ to ∞.
+    objections : tuple of str
+        What the log rejects in the fitted model, such as its discount. The fit's report says more.
     weights : pandas.Series
         Those behind `policy`. They differ from the estimate's only where there are answers.
     n_draws : int
@@ -75,6 +78,7 @@ class Prediction(Result):
     same_start: bool
     unseen: pd.DataFrame
     undetermined: tuple[Hashable, ...]
+    objections: tuple[str, ...]
     weights: pd.Series[float]
     n_draws: int
     caveat: str
@@ -85,8 +89,8 @@ class Prediction(Result):
         Returns
         -------
         pandas.DataFrame
-            With the columns ``kind,name,today,value,low,high``. An action that only today's
-            model has, such as a link that was closed, is predicted at 0.
+            With the columns ``kind,name,today,value,low,high,change,change_low,change_high``.
+            An action that only today's model has, such as a closed link, is predicted at 0.
         """
         today: dict[Any, float] = self.today.to_dict()
         actions = [("action", name) for name in self.actions.index]
@@ -100,12 +104,18 @@ class Prediction(Result):
         table["today"] = [today.get(key, np.nan) for key in keys]
         never = np.zeros((len(gone), len(self.actions.columns)))
         figures = np.vstack([self.actions, never, self.features])
-        return table.join(pd.DataFrame(figures, columns=self.actions.columns))
+        changes: dict[Any, Floats] = dict(
+            zip(self.change.index, self.change.to_numpy(), strict=True)
+        )
+        paired = [changes.get(key, np.full(3, np.nan)) for key in keys]
+        columns = [*self.actions.columns, "change", "change_low", "change_high"]
+        return table.join(pd.DataFrame(np.hstack([figures, paired]), columns=columns))
 
     def _headline(self) -> str:
         kind = "95% intervals" if self.intervals == "statistical" else "the spread over the draws"
         warnings = ["not determined"] * bool(self.undetermined)
         warnings += ["largely in states that the log hardly saw"] * (not self.unseen.empty)
+        warnings += ["from a model that the log rejects"] * bool(self.objections)
         return f"Per {self.per}, with {kind}{''.join(f'; {x}' for x in warnings)}:"
 
 

@@ -12,8 +12,9 @@ from irl_opt.model.labels.names import ABSENT
 from irl_opt.model.logs.log import Log
 from irl_opt.model.mdp import MDP
 from irl_opt.numerics.arrays import Floats
+from irl_opt.numerics.tolerances import ROUNDING
 
-Source: TypeAlias = Literal["given", "log", "default"]
+Source: TypeAlias = Literal["given", "log", "totals", "default"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,11 @@ class Start:
     """False where one model lacks states of the other's start, so that the two differ."""
 
 
+def same_start(one: Floats, other: Floats) -> bool:
+    """Apart from rounding, since each model divides its start by the sum."""
+    return np.allclose(one, other, rtol=ROUNDING, atol=0)
+
+
 def common_start(old: MDP, new: MDP, log: Log | None) -> Start:
     """The first of: the changed model's given start, today's, the log's, and the default."""
     before = np.arange(old.n_states) if new.states is old.states else old_states(old, new)
@@ -37,10 +43,10 @@ def common_start(old: MDP, new: MDP, log: Log | None) -> Start:
 
     today: Floats = old.start
     source: Source = "given" if old.start_is_given else "default"
-    logged = None if log is None or log.tallied else log.start()
-    # An estimated model has the log's start already.
-    if logged is not None and (source == "default" or np.array_equal(today, logged)):
-        today, source = logged, "log"
+    if log is not None and source == "given" and same_start(today, log.start()):
+        source = "totals" if log.tallied else "log"  # An estimated model has that start already.
+    elif log is not None and source == "default" and not log.tallied:
+        today, source = log.start(), "log"
     if source != "default" and not new.start_is_given:
         # One of today's states may be several of the changed model's, as with a step or a context.
         # They share its start as they share the changed model's own, or else equally.
@@ -50,7 +56,7 @@ def common_start(old: MDP, new: MDP, log: Log | None) -> Start:
         if changed.any():
             changed /= changed.sum()
             return Start(in_todays(changed), changed, source)
-    if not (new.start_is_given and np.array_equal(new.start, today)):
+    if not (new.start_is_given and same_start(in_todays(new.start), today)):
         source = "given" if new.start_is_given else "default"
     if new.start[before == ABSENT].any():
         return Start(today, new.start, source, shared=False)

@@ -12,6 +12,8 @@ import pandas as pd
 
 from irl_opt.algorithms.fit.behaviour import Setting, behaviour_of, behaviours, with_values
 from irl_opt.algorithms.fit.chooser import Chooser
+from irl_opt.algorithms.fit.covariance import Scores
+from irl_opt.algorithms.fit.diagnostics import discount_test, spread_test
 from irl_opt.algorithms.fit.rivals import rival_moves, that_pay, with_and_without_intercept
 from irl_opt.algorithms.fit.selection import Maximum
 from irl_opt.algorithms.fit.uncertainty import Resampled, SamplingDistribution
@@ -30,9 +32,10 @@ from irl_opt.logit.parameters import Parameters
 from irl_opt.model.features import Features, as_features
 from irl_opt.model.labels.names import listing
 from irl_opt.model.logs.decisions import Decisions
+from irl_opt.model.logs.estimation import FEW_TRANSITIONS, EstimatedMDP
 from irl_opt.model.logs.log import Log
 from irl_opt.model.mdp import MDP, as_mdp
-from irl_opt.numerics.arrays import Floats, Ints
+from irl_opt.numerics.arrays import Floats, Ints, Mask, entry_rows
 from irl_opt.numerics.tolerances import ROUNDING
 from irl_opt.runtime.call import current_call
 from irl_opt.types import FeaturesLike
@@ -56,6 +59,7 @@ class Draws:
     choosers: list[Chooser]
     caveat: str
     _estimated: tuple[MDP, ...] = field(default=(), repr=False)
+    _objections: tuple[str, ...] = field(default=(), repr=False)
 
     @property
     def weights(self) -> pd.DataFrame:
@@ -129,14 +133,30 @@ class LikelyChoosers(Uncertainty):
     def draws(self, n: int, seed: int) -> Draws:
         """See `Fit.draws`."""
         require_room_for_draws(n, self.logit.layout.size + 3 * self.given.matrix.nnz * self._joint)
-        rows, probabilities, caveat = self._parameters(n, seed)
+        found = SamplingDistribution.of(self.maximum, self.decisions, None, n, seed)
+        rows, probabilities, caveat = self._parameters(found, n, seed)
         drawn = list(map(self._chooser, map(self.logit.layout.parameters, rows), probabilities))
         kept = list(compress(drawn, with_values(drawn, self._today, self.logit)))
         if not kept:
             raise SolverError("no draw gives the noisy expert values; use a discount below 1")
         if (lost := len(drawn) - len(kept)) > NEGLIGIBLE_SHARE * n and not caveat:
             caveat = f"{lost} of {n} draws were left out, since their experts have no values"
-        return Draws(kept, caveat, self._estimated)
+        return Draws(kept, caveat, self._estimated, tuple(self._objections(found.scores)))
+
+    def _objections(self, scores: Scores | None) -> Iterator[str]:
+        """One for each test of the model that fails in the fit's own report."""
+        if self.maximum.misfit:
+            yield "it misses some decisions"
+        if scores is None:
+            return
+        if (
+            self.maximum.profile is None
+            and (discount := discount_test(scores))
+            and discount.rejects
+        ):
+            yield "another discount fits better"
+        if (spread := spread_test(scores)) and spread.rejects:
+            yield "the episodes do not share one reward"
 
     @property
     def _joint(self) -> bool:
@@ -151,9 +171,10 @@ class LikelyChoosers(Uncertainty):
     def _today(self) -> Setting:
         return Setting.of(self.logit.features, self._estimated)
 
-    def _parameters(self, n: int, seed: int) -> tuple[Floats, Floats, str]:
+    def _parameters(
+        self, found: SamplingDistribution, n: int, seed: int
+    ) -> tuple[Floats, Floats, str]:
         """For each draw its parameters and any estimated probabilities, and the caveat."""
-        found = SamplingDistribution.of(self.maximum, self.decisions, None, n, seed)
         if found.method is None:
             rows = np.tile(self.logit.parameters.vector, (n, 1))
             alike = np.tile(probabilities_of(self.logit), (n, 1))
@@ -201,6 +222,8 @@ class LikelyChoosers(Uncertainty):
                 f"the data do not determine {listing(names)}, so the policy avoids any change "
                 "whose worth depends on that; if you know a weight, give it to fit as subject_to="
             )
+        if draws._objections:
+            caveats.append(f"the log rejects the fitted model ({'; '.join(draws._objections)})")
         # Where episodes never end, a reward for each step is worth the same under every policy.
         constant = features.mdp.terminal.any() and (rows[:, -1].any() or directions[-1].any())
         k = len(features.names) + bool(constant)
@@ -208,11 +231,27 @@ class LikelyChoosers(Uncertainty):
         return RewardDraws(
             rows[:, :k],
             "; ".join(caveats),
-            proved=not draws.caveat,
+            proved=not (draws.caveat or draws._objections),
             constant=bool(constant),
             open_directions=directions[:k, directions[:k].any(axis=0)],
             models=models if len(setting.entries) else None,
+            hardly_seen=self._hardly_seen(features),
         )
+
+    def _hardly_seen(self, features: Features) -> Mask | None:
+        """No draw has an outcome that the log never showed, and few moves hide many outcomes."""
+        if not isinstance(old := self.given, EstimatedMDP):
+            return None
+        new, few = features.mdp, np.zeros(old.shape, bool)
+        few[~old.terminal] = (old.coverage["evidence"].to_numpy() < FEW_TRANSITIONS).reshape(
+            -1, old.n_actions
+        )
+        kept = Setting.of(features, (self.logit.features.mdp, old))
+        found = np.zeros(new.shape, bool)
+        found.flat[entry_rows(new.matrix)[kept.entries]] = few.flat[
+            entry_rows(old.matrix)[kept.sources]
+        ]
+        return found
 
     def forecast(self, features: Features, n: int, seed: int, answers: Answers | None) -> Forecast:
         if answers is not None:
@@ -234,6 +273,7 @@ class LikelyChoosers(Uncertainty):
             behaviours(draws.choosers, setting, logit),
             draws.caveat,
             estimate=estimate,
+            objections=draws._objections,
             rivals=zip(names, behaviours(rivals, setting, logit), strict=True),
         )
 

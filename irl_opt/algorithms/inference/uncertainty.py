@@ -18,7 +18,7 @@ from irl_opt.lp.registry import SolverLike
 from irl_opt.model.features import Features
 from irl_opt.model.logs.log import Log
 from irl_opt.model.mdp import MDP
-from irl_opt.numerics.arrays import Floats
+from irl_opt.numerics.arrays import Floats, Mask
 from irl_opt.problem import Problem
 from irl_opt.runtime.call import Call, call_context, is_auto
 from irl_opt.runtime.deadline import TimeLimit
@@ -146,6 +146,8 @@ class Forecast:
     rivals: Iterable[tuple[Sequence[Hashable], Behaviour | None]] = ()
     """Experts whom the data cannot tell from the estimate, and who are not among the draws. Each
     comes with the names of the parameters in which it differs."""
+    objections: tuple[str, ...] = ()
+    """What the data reject in the model that all the draws share."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -178,9 +180,11 @@ class RewardDraws:
     """A row of weights for each, and then the reward for each step if there is a `constant`."""
     caveat: str = ""
     proved: bool = True
-    """False where a search found them, so that they may miss some of what the data leave open."""
+    """False where they may miss some of what the data leave open."""
     constant: bool = False
     open_directions: Floats | None = None
     """A column for each direction in which the true reward may lie at any distance from a draw."""
     models: Sequence[Features] | None = None
     """Where the transitions were estimated: for each draw, the features on its own model."""
+    hardly_seen: Mask | None = None
+    """S×A: the estimated pairs that rest on so few moves that the draws understate their doubt."""

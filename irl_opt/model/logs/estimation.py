@@ -28,6 +28,8 @@ Pool: TypeAlias = (
 END = "(end)"
 """The terminal state of episodes that ended in no state, or in one where others went on."""
 UNSEEN = {"error": "unseen", "disallow": "disallowed", "stay": "assumed to stay"}
+FEW_TRANSITIONS = 5
+"""A pair that rests on fewer has probably not shown all its outcomes."""
 MOST_SHIFTS = 5_000_000
 """The most transitions that an action may get when its changes are pooled over all states."""
 BYTES_PER_TRANSITION = 160

@@ -113,6 +113,23 @@ def test_totals_show_no_start_and_a_new_start_state_is_noted():
     assert not irl.predict(fit, wider, features=given, draws=2).same_start
 
 
+def test_an_estimated_models_start_is_named_for_what_it_is():
+    mdp, features, log = run_or_scrap()
+    rows = log.to_frame().dropna(subset="action")
+    totals = rows.groupby(list(rows.columns[2:])).size().rename("count").reset_index()
+    estimated = irl.estimate_mdp(log := irl.read_log(totals), 0.9)
+    ages = {"age": pd.Series(features["age"], mdp.states)}
+    prediction = irl.predict(irl.fit(estimated, log, features=ages), draws=2)
+    assert prediction.start == "totals" and prediction.per == "episode"
+    assert any("where episodes start" in x.text for x in prediction.outputs().report().verdicts)
+    # These shares of the start do not add up to exactly 1.
+    mdp, features = severity()
+    log = irl.sample_log(mdp, expert(mdp, features, [-0.6, -1]), episodes=200, steps=20, seed=1)
+    estimated = irl.estimate_mdp(log, 0.95)
+    nudged = estimated.with_start(estimated.start * (1 + 1e-15 * np.arange(10)))
+    assert irl.predict(irl.fit(nudged, log, features=features), draws=2).start == "log"
+
+
 # The change, and states that the log hardly saw.
 
 
@@ -156,6 +173,24 @@ def test_the_report_leads_with_the_change(tmp_path):
     prediction.save(tmp_path / "a.json")
     saved = json.loads((tmp_path / "a.json").read_text())["change"]
     assert pd.DataFrame(saved)["low"].tolist() == pytest.approx(prediction.change["low"].tolist())
+
+
+def test_the_table_has_the_paired_change():
+    _, features, fit = patients()
+    prediction = irl.predict(fit, features=doubled(features, "treatment"), draws=40)
+    table = prediction.to_frame().set_index(["kind", "name"])
+    assert np.array_equal(table[["change", "change_low", "change_high"]], prediction.change)
+    assert table["change"].tolist() == pytest.approx((table["value"] - table["today"]).tolist())
+
+
+def test_a_model_that_the_log_rejects_fails_its_prediction_and_proves_no_policy():
+    mdp, features, right = patients()
+    wrong = irl.fit(mdp.with_discount(0.3), right.decisions.log, features=features)
+    assert "reject the discount" in failures(wrong)[0]
+    assert "another discount" in failures(irl.predict(wrong, draws=2))[0]
+    safe, doubtful = (irl.improve(x, baseline=x, draws=20) for x in (right, wrong))
+    assert passes(safe) and doubtful.improved and not passes(doubtful)
+    assert "another discount" in doubtful.caveat
 
 
 def test_a_prediction_that_leaves_the_states_of_the_log_fails_and_names_them():
@@ -296,6 +331,24 @@ def test_a_safe_policy_is_checked_in_each_draws_own_model(discount):
     assert irl.improve(fit, baseline=fit, subject_to=budget, draws=20).mdp is mdp
 
 
+def test_a_policy_that_counts_on_a_move_seen_once_earns_no_pass():
+    level = np.arange(6)
+    down, up = np.eye(6)[np.maximum(level - 1, 0)], np.eye(6)[np.minimum(level + 1, 5)]
+    run, fix = (a * down + b * up + (1 - a - b) * np.eye(6) for a, b in [(0.1, 0.6), (0.5, 0.1)])
+    mdp = irl.MDP({"run": run, "fix": fix}, 0.9, start=0)
+    features = {"wear": 1.0 * level, "fix": np.outer(np.ones(6), [0, 1])}
+    policy, reward = (
+        expert(mdp, features, [-1.2, -2.5]),
+        as_features(mdp, features).reward([-1.2, -2.5]),
+    )
+    log = irl.sample_log(mdp, policy, episodes=15, steps=15, seed=5)
+    fit = irl.fit(irl.estimate_mdp(log, 0.9, unseen="stay"), log, features=features)
+    safe = irl.improve(fit, baseline=policy, draws=40)
+    assert worth(mdp, safe.policy, reward) < worth(mdp, policy, reward)
+    assert not passes(safe) and "fewer than 5 moves" in safe.caveat
+    assert passes(irl.improve(ample := patients(estimated=True)[2], baseline=ample, draws=20))
+
+
 @pytest.mark.parametrize("after", ["recover", 0.95, "average"])
 def test_mixing_planned_policies_gives_the_optimum_of_the_whole_program(after, monkeypatch):
     monkeypatch.setattr(safe_program, "SMALL_MODEL", 0)
@@ -327,7 +380,7 @@ def test_the_command_scales_a_feature_by_next_state_in_every_draw(cli):
     table = moves.to_frame(index=False)
     table.assign(level=table["next_state"], dose=table["action"]).to_csv("f.csv", index=False)
     command = "predict --log log.csv --features f.csv --discount 0.95 --scale dose=2 --draws 40"
-    for option in ([], ["--fixed-transitions"]):
+    for option in ([], ["--fixed-transitions", "--mistakes", "0.1"]):
         code, out, _ = cli(*command.split(), *option, "--json")
         figures = pd.DataFrame(json.loads(out)["figures"]).set_index("name")
         doses, treatments = (figures.loc[x, ["value", "low", "high"]] for x in ("dose", "1"))
