@@ -17,10 +17,10 @@ def test_the_whole_chain_against_the_truth(estimated):
         rng = np.random.default_rng([seed, estimated])
         world = chain.with_options(rng, **{"discount": False, option: True})
         found.append(chain.trial(world, rng, estimated=estimated, draws=80))
-    weights, change, alarms, improved, lost = np.mean(found, axis=0)
-    assert weights > 0.8 and change > 0.8 and improved > 0 and alarms == lost == 0
+    weights, change, alarms, improved, lost, refused = np.mean(found, axis=0)
+    assert weights > 0.8 and change > 0.8 and improved > 0 and alarms == lost == refused == 0
 
 
 def test_the_benchmark_has_every_figure_of_every_setting(monkeypatch):
     monkeypatch.setattr(chain, "SETTINGS", {"severity": (chain.severity, False)})
-    assert [target.relation for target in chain.targets(True)] == [">=", "<="] * 2 + ["<="] * 2
+    assert [target.relation for target in chain.targets(True)] == [">=", "<="] * 2 + ["<="] * 3

@@ -15,6 +15,7 @@ from irl_opt.algorithms.fit.descent import CLEAR, ROUGH, Descent, Fitter
 from irl_opt.logit.likelihood import Logit
 from irl_opt.logit.linearised import LinearisedLogit
 from irl_opt.numerics.arrays import Floats, Ints
+from irl_opt.numerics.tolerances import IMPOSSIBLE_TOL
 
 HIGH_RATE = 0.1
 """A rate of mistakes to start from, well away from a local maximum of the likelihood at 0."""
@@ -22,6 +23,9 @@ PROMISING = 1.0
 """A gain in log-likelihood that suggests mistakes. A log without any shows it once in twelve."""
 UNEVEN = 0.001
 """The p-value under which unlikely decisions are not spread as mistakes would be."""
+SURE_ALLOWANCE = 0.1
+"""The deviance for each mistake that is allowed to an expert who is otherwise optimal. That
+likelihood is a step function of the weights, whose local maxima misjudge a few near ties."""
 BANDS = 5
 """Into how many the unlikely pairs are sorted, by how unlikely the logit finds them."""
 
@@ -103,18 +107,22 @@ def misfit(mixed: Descent, counts: Floats) -> Misfit | None:
     level = np.unique(logit.log_policy[unlikely].round(6), return_inverse=True)[1]
     mass = np.bincount(level, expected)
     bands = (BANDS * (mass.cumsum() - mass / 2) / mass.sum()).astype(int)[level]
-    p_value = min(_p_value(x, observed, expected) for x in (np.nonzero(unlikely)[1], bands))
+    sure = expected @ (logit.policy[unlikely] < IMPOSSIBLE_TOL) > expected.sum() / 2
+    allowance = SURE_ALLOWANCE * expected.sum() * sure
+    groupings = np.nonzero(unlikely)[1], bands
+    p_value = min(_p_value(x, observed, expected, allowance) for x in groupings)
     return Misfit(logit.mistake_rate, p_value) if p_value < UNEVEN else None
 
 
-def _p_value(groups: Ints, observed: Floats, expected: Floats) -> float:
-    """Of the likelihood-ratio test on the groups' totals.
+def _p_value(groups: Ints, observed: Floats, expected: Floats, allowance: float) -> float:
+    """Of the likelihood-ratio test on the groups' totals, for the deviance beyond an allowance.
 
     Pearson's statistic would take one mistake in a rarely seen group for proof of misfit.
     """
     observed, expected = (np.bincount(groups, x).astype(float) for x in (observed, expected))
     used = expected > 0
-    return float(chdtrc(used.sum(), deviances(observed[used], expected[used]).sum()))
+    excess = deviances(observed[used], expected[used]).sum() - allowance
+    return float(chdtrc(used.sum(), max(excess, 0.0)))
 
 
 def deviances(observed: Floats, expected: Floats) -> Floats:

@@ -18,6 +18,7 @@ from irl_opt.algorithms.decisions.improve import improve
 from irl_opt.algorithms.decisions.predict import predict
 from irl_opt.algorithms.fit.fit import fit
 from irl_opt.bench.targets.target import Target
+from irl_opt.errors import SolverError
 from irl_opt.language.variables import Weight
 from irl_opt.model.logs.estimation import Pool, estimate_mdp
 from irl_opt.model.logs.sampling import sample_log
@@ -172,6 +173,8 @@ class Outcome(NamedTuple):
     improved: bool
     lost: bool
     """Whether the safe policy is truly worse than its baseline."""
+    refused: bool
+    """Whether `improve` found no answer that passed its checks."""
 
 
 def trial(world: World, rng: np.random.Generator, *, estimated: bool, draws: int = 200) -> Outcome:
@@ -193,8 +196,12 @@ def trial(world: World, rng: np.random.Generator, *, estimated: bool, draws: int
 
     best = np.eye(mdp.n_actions)[world.q(np.max).argmax(axis=1)] * world.acting[:, None]
     baseline = best if rng.random() < 0.5 else expert
-    safe = improve(result, baseline=baseline, draws=2 * draws)
-    gain = world.value(safe.policy, safe.mdp.start) - world.value(baseline, safe.mdp.start)
+    try:
+        safe = improve(result, baseline=baseline, draws=2 * draws)
+    except SolverError:
+        safe = None
+    policy, start = (safe.policy, safe.mdp.start) if safe else (baseline, start)
+    gain = world.value(policy, start) - world.value(baseline, start)
 
     failed = any(verdict.good is False for verdict in verdicts(assessment))
     failed |= bool(prediction.undetermined or len(prediction.unseen))
@@ -203,8 +210,9 @@ def trial(world: World, rng: np.random.Generator, *, estimated: bool, draws: int
         float(covered.mean()),
         low <= change <= high,
         failed or invented,
-        safe.improved,
+        bool(safe and safe.improved),
         gain < -TOLERANCE,
+        safe is None,
     )
 
 
@@ -228,7 +236,7 @@ def targets(quick: bool) -> list[Target]:
     found, logs = [], 1 if quick else LOGS
     for setting in SETTINGS:
         shares = np.mean(list(outcomes(setting, range(logs))), axis=0).tolist()
-        weights, change, alarms, improved, lost = shares
+        weights, change, alarms, improved, lost, refused = shares
         target = partial(Target, detail=f"{logs} logs")
         for what, share in ("weights", weights), ("change", change):
             found.append(target(f"{setting}: {what} covered", share, ">=", 0.9))
@@ -236,4 +244,5 @@ def targets(quick: bool) -> list[Target]:
         found.append(target(f"{setting}: false mistake rate or verdict", alarms, "<=", 0.05))
         detail = f"{logs} logs; {improved:.0%} changed the baseline"
         found.append(Target(f"{setting}: safe policy loses", lost, "<=", 0.05, detail))
+        found.append(target(f"{setting}: improve gives no answer", refused, "<=", 0.0))
     return found

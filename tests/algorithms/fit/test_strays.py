@@ -9,6 +9,7 @@ import pytest
 import irl_opt as irl
 from irl_opt.bench.targets.chain import with_options
 from irl_opt.bench.targets.fitting import CAREER_WEIGHTS, career_features
+from irl_opt.bench.targets.logs import noisy_log
 from irl_opt.reports.fit_verdicts import verdicts
 from tests.algorithms.fit.test_fit import coin
 
@@ -89,6 +90,12 @@ def test_even_strays_are_mistakes_and_uneven_ones_are_where_the_model_misses():
     assert (assessment.misses["action"][:3] == 2).all() and assessment.misses["state"][0] > 5
     failed = [x.text for x in verdicts(assessment) if x.good is False]
     assert any("misses most: action 2 in state" in text for text in failed)
+
+
+def test_an_optimal_expert_who_often_strays_has_a_rate():
+    world, log = noisy_log(16, 100, 5)
+    result = irl.fit(world.mdp, log, features=world.features)
+    assert result.mistake_rate == pytest.approx(0.3, abs=0.02)
 
 
 def test_a_wrong_constraint_does_not_turn_all_decisions_into_mistakes():
