@@ -47,7 +47,7 @@ class Case(NamedTuple):
 
 def targets(quick: bool) -> list[Target]:
     found, rounds = [], 1 if quick else 3
-    sizes = (3, 22, 20) if quick else (8, 40, 500)
+    sizes = (3, 26, 20) if quick else (8, 40, 500)
     makers: list[Callable[[int], Case]] = [queues, careers, wear]
     for make, size in zip(makers, sizes, strict=True):
         case = make(size)
