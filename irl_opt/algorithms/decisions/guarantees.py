@@ -12,6 +12,9 @@ reward for each step beside the features, that must hold both with it and withou
 A draw may have transitions of its own. Its gain is then Σ x(s, a)·A(s, a), with A the advantages
 over the baseline in that draw's model, and x the policy's occupancy there. The program takes x from
 the one model that it plans in, which is right to first order, and the check takes each draw's own.
+With P that model, and P' and V the draw's transitions and the baseline's values there, the sum is
+then the change in the total of r + γ(P' − P)V. That keeps the reward's own features in the program,
+whose sizes its rounding is judged against; the advantages total 0 at the baseline.
 """
 
 from __future__ import annotations
@@ -208,7 +211,7 @@ class WorstDraws:
 
 @dataclass(frozen=True, eq=False)
 class WorstModels(WorstDraws):
-    """For draws with their own transitions. Each draw's advantages are one more feature."""
+    """For draws with their own transitions. Each draw's correction is one more feature."""
 
     baseline_worth: Floats
     """Versions × draws."""
@@ -228,16 +231,16 @@ class WorstModels(WorstDraws):
         )
         columns, worths = [], []
         for chain, rewards, values in _evaluated(plain.rewards, baseline):
-            ahead = mdp.gamma * np.asarray(chain.mdp.matrix @ values).reshape(*mdp.shape, -1)
-            gain = chain.system.gain_gradient @ values
-            columns.append((rewards + ahead - values[:, None] - gain) * mdp.allowed[:, :, None])
+            further = np.asarray((chain.mdp.matrix - mdp.matrix) @ values).reshape(*mdp.shape, -1)
+            columns.append(rewards + mdp.gamma * further * mdp.allowed[:, :, None])
             worths.append([chain.system.worth(x, mdp.start) for x in values.T])
-        advantages = np.stack(columns, axis=-1).reshape(mdp.allowed.size, extra)
+        drawn = np.stack(columns, axis=-1).reshape(mdp.allowed.size, extra)
         rows = np.arange(mdp.allowed.size) // (1 if known.per_action else mdp.n_actions)
         by_pair = csr(known.matrix[rows] * paying(mdp).reshape(-1, 1))
-        matrix = csr(sparse.hstack([by_pair, csr(advantages)]))
+        corrections = drawn - by_pair @ (draws := np.vstack(plain.versions)).T
+        matrix = csr(sparse.hstack([by_pair, csr(corrections)]))
         names = Labels.of("weight", [*known.names, *(f"(draw {i})" for i in range(extra))])
-        picks = np.eye(extra, len(names), len(known.names)).reshape(-1, n, len(names))
+        picks = np.hstack([draws, np.eye(extra)]).reshape(-1, n, len(names))
         directions = np.pad(plain.open_directions, ((0, 0), (0, extra)))
         features = Features(mdp, matrix, names, per_action=True)
         weights = picks[0].mean(axis=0)

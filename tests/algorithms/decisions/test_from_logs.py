@@ -10,6 +10,7 @@ import pytest
 import irl_opt as irl
 from irl_opt import Weight
 from irl_opt.algorithms.decisions import safe_program
+from irl_opt.bench.targets import chain
 from irl_opt.bench.targets.decisions import Case
 from irl_opt.model.features import as_features
 
@@ -329,6 +330,27 @@ def test_a_safe_policy_is_checked_in_each_draws_own_model(discount):
     assert safe.worst_gain == pytest.approx(np.sort(gains)[:2].mean(), abs=1e-4)
     budget = irl.Occupancy(mdp).of(features["treatment"]) <= 100
     assert irl.improve(fit, baseline=fit, subject_to=budget, draws=20).mdp is mdp
+
+
+@pytest.mark.parametrize(
+    ("make", "seed"),
+    [(chain.random_model, 2), (chain.with_options, 157)],
+)
+def test_a_best_baseline_is_kept_where_the_draws_have_their_own_models(make, seed):
+    world = make(rng := np.random.default_rng(seed))
+    log = irl.sample_log(world.mdp, world.expert(), episodes=200, steps=20, seed=rng)
+    mdp = irl.estimate_mdp(log, 0.9, pool=world.pool, unseen="stay")
+    fit = irl.fit(mdp, log, features=world.features, **world.keywords)
+    best = np.eye(mdp.n_actions)[world.q(np.max).argmax(axis=1)] * world.acting[:, None]
+    assert not irl.improve(fit, baseline=best).improved
+
+
+def test_a_draws_gain_in_the_program_is_right_to_first_order_where_episodes_end():
+    _, features, log = run_or_scrap()
+    known = Weight("scrap") == 2
+    fit = irl.fit(irl.estimate_mdp(log, 0.9), log, features=features, subject_to=known)
+    safe = irl.improve(fit, baseline=fit, draws=20)
+    assert safe.improved and safe.solution.objective == pytest.approx(safe.gain, rel=0.01)
 
 
 def test_a_policy_that_counts_on_a_move_seen_once_earns_no_pass():
