@@ -230,7 +230,8 @@ def _facts(fit: Fitted) -> dict[str, Any]:
     if fit.problem.constraints:
         facts["side constraints"] = "; ".join(map(str, fit.problem.constraints))
     searched, maximum = fit.l1_search is not None, fit.uncertainty.maximum
-    none = "0, since the data do not determine it" if maximum.intercept_in_doubt else "none"
+    in_doubt = maximum.intercept_in_doubt and mdp.terminal.any()
+    none = "0, since the data do not determine it" if in_doubt else "none"
     if mdp.evidence:
         facts["transitions"] = "fitted with the weights" if maximum.fitter.moves else "fixed"
     return facts | {

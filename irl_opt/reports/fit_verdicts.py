@@ -41,6 +41,12 @@ def verdicts(assessment: Assessment) -> Iterator[Verdict]:
             f"still. The penalty (λ = {fit.l1:.3g}) or a constraint sets the size of the weights, "
             "so do not trust that. There are no intervals."
         )
+    if fit.separated and fit.uncertainty.maximum.fitter.moves and not fit._better_method:
+        yield Verdict(
+            "Transitions that rest on few moves can be bent to explain the choices, which looks "
+            "like separation too. Pool them (--pool), or take them as known with "
+            'transitions="fixed" (--fixed-transitions).'
+        )
     if method := fit._better_method:
         yield Verdict(
             f"This expert is consistent, and fit is made for a noisy one. Use {method} (irl-opt "

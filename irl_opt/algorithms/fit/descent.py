@@ -141,6 +141,8 @@ class Fitter:
             while _diverges(search) and (better := self._leap(objective, search, max_rounds)):
                 search = better
             separated = _diverges(search) or self._has_diverged(start, search)
+            # Larger weights can also gain for ever, as uncertain transitions bend to suit them.
+            separated |= bool(self.moves) and has_ended(search) and not search.converged
             separated = separated or self._is_held_by_traces(first, search, total)
         separated |= not rough and self.is_perfect(search.loss.logit, counts)
         if separated and not l1:
@@ -243,7 +245,7 @@ class Fitter:
             & (logit.policy < IMPOSSIBLE_TOL)
             & last.loss.shares.any(axis=1, keepdims=True)
         )
-        if huge * total < 1 or not (last.converged and sure.any()):
+        if huge * total < 1 or not (last.converged and (self.moves or sure.any())):
             return False
         shrunk = self._minimise(objective, first, MOST_ROUNDS).loss
         # Chance alone gains half a unit of log-likelihood for each weight.

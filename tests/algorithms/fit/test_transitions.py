@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import irl_opt as irl
-from irl_opt.bench.targets.chain import severity
+from irl_opt.bench.targets.chain import _walk, severity
 from irl_opt.reports.fit_verdicts import verdicts
 
 WORLD = severity(None)
@@ -98,6 +98,18 @@ def test_the_scale_of_fractional_weights_does_not_matter(case):
     figures = ["weight", "low", "high"]
     expected = joint.assessment.intervals[figures].to_numpy()
     assert other.assessment.intervals[figures].to_numpy() == pytest.approx(expected, rel=1e-3)
+
+
+def test_transitions_that_bend_to_ever_larger_weights_are_separation(monkeypatch):
+    monkeypatch.setattr("irl_opt.algorithms.fit.descent.MOST_ROUNDS", 25)
+    mdp = irl.MDP([_walk(6, 0.1, 0.6), _walk(6, 0.5, 0.1)], 0.9, start=0)
+    features = {"wear": np.arange(6), "fix": np.tile([0, 1], (6, 1))}
+    expert = irl.Chooser(pd.Series({"wear": -1.2, "fix": -2.5})).policy(mdp, features)
+    log = irl.sample_log(mdp, expert, episodes=15, steps=15, seed=6)
+    estimate = irl.estimate_mdp(log, 0.9, unseen="stay")
+    result = irl.fit(estimate, log, features=features, l1=0, mistakes=False, max_rounds=25)
+    assert result.separated and result.converged and result.weights.abs().max() < 100
+    assert any("Pool them" in verdict.text for verdict in verdicts(result.assess(0)))
 
 
 def test_too_many_transitions_are_refused_with_the_way_out(case, monkeypatch):
