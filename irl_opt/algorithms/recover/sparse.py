@@ -225,7 +225,7 @@ class SparseSearch:
             found = found or self._solve(
                 "finding ties to break", problem.maximize(Margin(where=tied))
             )
-            weights = found.weights.to_numpy()
+            weights = found.point.weights
             broken = self.problem.margins(weights) > least * scale.margin_units
             if not (broken & tied[deviations]).any():
                 break
