@@ -96,7 +96,7 @@ def apprentice(
     seed : int, optional
         The same seed gives the same answer.
     time_limit : float, optional
-        Seconds for the whole call. A loop then ends with the policy that it has.
+        Seconds for the whole call. A loop, or "auto", then ends with the policy that it has.
     progress : callable, optional
         Is called with a `Step` after each round.
 

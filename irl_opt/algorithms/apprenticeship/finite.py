@@ -37,9 +37,9 @@ NOTABLE_UNSEEN_SHARE = 0.01
 LONG_HORIZON_RATIO = 1e5
 """If a policy's horizon is this many times the expert's, its expectations rest on rare events."""
 FEW_FEATURES, MANY_FEATURES = 16, 200
-"""Up to these, planning is faster than the whole program: always, and where its factors fill in."""
-MANY_STATES, MANY_RANDOM_STATES = 10_000, 300
-"""Past these the factors fill in, with local and with random dynamics."""
+"""Up to these, planning is faster than the whole program: always, and with a large factor."""
+LARGE_FACTOR = 1e7
+"""Its entries, as for some 5,000 states with random dynamics or 400,000 on a grid."""
 
 
 @dataclass(eq=False)
@@ -55,17 +55,22 @@ class FiniteApprenticeship:
     def solve(self, method: str, max_rounds: int) -> Apprentice:
         """Run a method. "auto" solves the linear program, by planning where that is the faster."""
         if method not in ("auto", "lp"):
-            return self._loop(method, max_rounds, imitating=False)
-        if method == "auto" and not self._restricted and is_auto(current_call().solver):
-            if self._nearest_matches():
-                return self._nearest()
-            if faster := self._faster_loop():
-                # At a discount of 1, a policy that laps a cycle very often can defeat the mixture.
-                with suppress(SolverError):
-                    found = self._loop(faster, max_rounds, imitating=True)
-                    if not found.stop_reason.startswith(STALLED):
-                        return found
-        return self._solve_program()
+            return self._mixed(self._loop(method, max_rounds))
+        if method == "lp" or self._restricted or not is_auto(current_call().solver):
+            return self._solve_program()
+        if self._nearest_matches():
+            return self._nearest()
+        if self._planning_is_faster():
+            # At a discount of 1, a policy that laps a cycle very often can defeat the mixture.
+            with suppress(SolverError):
+                if (loop := self._loop("lp", max_rounds)).stop_reason != STALLED:
+                    return self._mixed(loop)
+        try:
+            return self._solve_program()
+        except SolverError:
+            if not current_call().deadline.passed:
+                raise
+            return self._nearest("rounds")
 
     @property
     def _restricted(self) -> bool:
@@ -86,36 +91,35 @@ class FiniteApprenticeship:
         mu = expectations(goal.features, goal.imitation.nearest[0])
         return bool(np.linalg.norm((mu - goal.expectations) / units) <= wanted)
 
-    def _faster_loop(self) -> str | None:
-        """The method of the loop, if one serves better than a solver given the whole program."""
+    def _planning_is_faster(self) -> bool:
+        """Whether the loop serves better than a solver that is given the whole program."""
         goal, mdp, k = self.goal, self.goal.features.mdp, len(self.goal.units)
         # So small a gap can be lost in the rounding of a loop.
         tiny = self.epsilon is not None and self.epsilon < TOLERANCE * goal.units.max()
         if tiny or k > MANY_FEATURES or not _uniform_policy_mixes(mdp):
-            return None
-        if k <= FEW_FEATURES:
-            return "lp"
-        if mdp.n_states > (MANY_RANDOM_STATES if mdp.fills_in else MANY_STATES):
-            return "max-margin"  # The sum of squares needs far fewer rounds.
-        # The whole program may put occupancy on a cycle that its policy hardly ever enters.
-        return "lp" if mdp.criterion.must_end else None
+            return False
+        # At a discount of 1, the whole program may fill a cycle that its policy hardly ever enters.
+        return k <= FEW_FEATURES or mdp.criterion.must_end or mdp.factor_size.entries > LARGE_FACTOR
 
-    def _nearest(self) -> Apprentice:
+    def _nearest(self, limit: Cause | None = None) -> Apprentice:
         goal, (chain, _) = self.goal, self.goal.imitation.nearest
         history = self._history([(expectations(goal.features, chain), time.perf_counter())], 0)
-        reason = "the policy nearest to the expert's actions matches its features"
-        return self._result(chain, np.zeros(len(goal.units)), reason, "lp", history)
+        state = "is all that the time limit allowed" if limit else "matches its features"
+        reason = f"the policy nearest to the expert's actions {state}"
+        return self._result(chain, np.zeros(len(goal.units)), reason, "lp", history, limit=limit)
 
-    def _loop(self, method: str, max_rounds: int, *, imitating: bool) -> Apprentice:
-        goal, (wanted, units) = self.goal, self._wanted
-        loop = Mixing(goal, units, method, wanted, imitating=imitating)
+    def _loop(self, method: str, max_rounds: int) -> Mixing:
+        wanted, units = self._wanted
+        loop = Mixing(self.goal, units, method, wanted)
         loop.run(max_rounds)
-        chain = chain_with(goal.features.mdp, loop.occupancy(), TOLERANCE)
+        return loop
+
+    def _mixed(self, loop: Mixing) -> Apprentice:
         return self._result(
-            chain,
+            chain_with(self.goal.features.mdp, loop.occupancy(), TOLERANCE),
             loop.rounds[-1].weights,
             loop.stop_reason,
-            method,
+            loop.method,
             self._history([(x.mixture, x.clock) for x in loop.rounds], 0),
             limit="rounds" if loop.cut_short else None,
             solver=loop.mixture.solver,

@@ -49,28 +49,26 @@ class Round:
 class Mixing(Loop):
     """Brings the distance, which is taken in `units`, down to `wanted` or as far as it goes.
 
-    Round 0 is the uniform policy. With `imitating` it is the policy nearest to the expert's
-    actions, and disagreement is one more feature, whose goal is 0. The method "lp", which needs
-    that, solves the program of `program.py`.
+    Round 0 is the uniform policy. The method "lp" solves the program of `program.py`: it begins
+    with the policy nearest to the expert's actions, and disagreement is one more feature, whose
+    goal is 0.
     """
 
     has_policy = True
 
-    def __init__(
-        self, goal: Goal, units: Floats, method: str, wanted: float, *, imitating: bool = False
-    ) -> None:
-        self._goal, self._units, self._method, self._wanted = goal, units, method, wanted
+    def __init__(self, goal: Goal, units: Floats, method: str, wanted: float) -> None:
+        self._goal, self._units, self.method, self._wanted = goal, units, method, wanted
         mdp = goal.features.mdp
         self._uniform, self._floor = Chain(mdp, uniform_policy(mdp)), 0.0
         self._recent: deque[Chain] = deque(maxlen=RECENT_POLICIES)
-        first, costs, self._axes = self._uniform, None, np.append(1 / units, 0.0)
-        if imitating:
+        first, costs = self._uniform, None
+        if method == "lp":
             first, costs = goal.imitation.nearest
             self._recent.append(first)
-            self._axes[-1] = wanted / 2 / goal.horizon
-        if method == "lp":
             # To disagree at every step is a distance of 1.
             self._axes = np.append(1 / (goal.spreads * goal.price(wanted, units)), 1) / goal.horizon
+        else:
+            self._axes = np.append(1 / units, 0.0)
         found, point = self._point(first, costs)
         self.mixture = LeastSumMixture(point) if method == "lp" else Mixture(point, method)
         self._occupancies = [csr(occupancy_of(first))]
@@ -101,9 +99,9 @@ class Mixing(Loop):
             self._occupancies.append(csr(occupancy_of(chain)))
         else:
             self.stop_reason = STALLED
-        if self._method == "projection":  # It never weighs the earlier policies afresh.
+        if self.method == "projection":  # It never weighs the earlier policies afresh.
             self._occupancies = [csr(self.occupancy())]
-            self.mixture = Mixture(mixture.offset, self._method)
+            self.mixture = Mixture(mixture.offset, self.method)
         self._record(found, weights)
 
     def describe(self, number: int) -> str:
@@ -131,12 +129,12 @@ class Mixing(Loop):
         mixed = self._goal.expectations + difference
         self.rounds.append(Round(mixed, found, weights, distance, perf_counter()))
         to_gain = self.mixture.distance - self._floor
-        if self._method == "lp":
+        if self.method == "lp":
             if to_gain <= DISAGREEMENT_TOL + TOLERANCE * self._floor:
                 self.stop_reason = "no policy has a smaller sum of differences from the expert"
         elif distance <= 0.999 * self._wanted:
             self.stop_reason = "rounding keeps the policy from the mixture's gap"
-        elif self._floor > self._axes[-1] * self._goal.horizon and to_gain <= self._wanted:
+        elif self._floor > 0 and to_gain <= self._wanted:
             self.stop_reason = (
                 "no policy reaches the expert's feature expectations, and none comes much nearer"
             )

@@ -54,6 +54,31 @@ def test_from_a_log_of_the_cliff_the_default_is_the_best_of_the_methods():
     assert default >= max(*others, -55) - 0.01
 
 
+def test_with_many_features_and_random_dynamics_the_default_avoids_hidden_costs_as_the_lp_does():
+    mdp, rng = irl.examples.garnet(400).mdp, np.random.default_rng(0)
+    features = np.eye(20)[rng.integers(20, size=400)]
+    reward = (features @ rng.normal(size=20))[:, None] - 3 * (rng.random(mdp.shape) < 0.3)
+    log = irl.sample_log(mdp, irl.plan(mdp, reward).policy, episodes=100, steps=60)
+    policies = (
+        irl.apprentice(mdp, log, features=features, method=method).policy
+        for method in ("auto", "lp", "max-margin")
+    )
+    default, lp, margin = (
+        irl.feature_expectations(mdp, x, features={"reward": reward}).item() for x in policies
+    )
+    assert default == pytest.approx(lp, abs=0.01)
+    assert default > margin + 1
+
+
+def test_where_the_whole_program_runs_out_of_time_the_default_imitates():
+    mdp, expert, value = toy("CliffWalking-v1", is_slippery=True)
+    log = irl.sample_log(mdp, expert, episodes=20, steps=500)
+    result = irl.apprentice(mdp, log, time_limit=1e-9)
+    assert "time limit" in result.stop_reason
+    assert not result.converged
+    assert value(result.policy) == pytest.approx(value(expert), abs=0.01)
+
+
 @pytest.mark.parametrize("discount", [0.9, "average"])
 @pytest.mark.parametrize("seed", range(4))
 def test_planning_reaches_the_optimum_of_the_whole_program(discount, seed):
