@@ -45,6 +45,11 @@ def behaviour_verdict(behaviour: Behaviour) -> Verdict:
         cause = CAUSES[behaviour.cause]
         text = f"The policy does not behave like the expert: {found}. The likely cause is {cause}."
         return Verdict(text, False)
+    if behaviour.too_short:
+        return Verdict(
+            f"The policy is like the expert for {behaviour.steps:,} steps, but the demonstrations "
+            "are cut off too early to show whether it does the task; record longer ones."
+        )
     if behaviour.like_expert is None:
         return Verdict(
             "Neither the policy nor a random one can be told from the expert by endings, length "
@@ -69,7 +74,7 @@ def behaviour_sections(behaviour: Behaviour) -> list[Section]:
 
 
 def behaviour_record(behaviour: Behaviour) -> dict[str, Any]:
-    names = "like_expert", "differs", "cause", "steps"
+    names = "like_expert", "differs", "cause", "steps", "too_short"
     tables = {"table": behaviour.table.rename_axis("measure").reset_index()}
     tables["features"] = _with_names(behaviour.features)
     return {name: getattr(behaviour, name) for name in names} | tables

@@ -38,7 +38,8 @@ class GymnasiumSimulator:
     angles : int
         How many angles an observation begins with, each as its cosine and its sine.
     episode_steps : int
-        The environment's time limit, or 0. Policies are compared over at least so many steps.
+        The environment's time limit, or 0. A policy is judged beside the expert's over so many
+        steps.
 
     Raises
     ------

@@ -29,6 +29,8 @@ TELLING_SHIFT = 0.5
 standard deviations apart. The learned policy's mean is then held to `FEATURES_TOL` of that."""
 LEAST_DISTANCE = 1e-3
 """A distance that is near even if the random policy's is no larger."""
+MOST_UNSEEN = 1 / 3
+"""Demonstrations that are cut off with more of the discounted time to come earn no pass."""
 
 Cause = Literal["planner", "features", "demonstrations", "constraints", "rounds"]
 
@@ -40,8 +42,8 @@ class Behaviour:
     Attributes
     ----------
     like_expert : bool or None
-        Whether the learned policy behaves like the expert. None if it does, but so does the random
-        policy, so that the runs show nothing.
+        Whether the learned policy behaves like the expert. None if it does, but the runs show too
+        little: the random policy does so too, or the demonstrations are `too_short`.
     differs : tuple of str
         The rows of `table` in which it is unlike the expert, and "states" for the mean
         of a coordinate that sets the expert apart from the random policy.
@@ -58,6 +60,9 @@ class Behaviour:
         The size of each feature, by which the distance divides it.
     steps : int
         The most steps in a run.
+    too_short : bool
+        Whether a simulator's demonstrations were cut off with over a third of the discounted time
+        still to come.
     """
 
     like_expert: bool | None
@@ -67,9 +72,12 @@ class Behaviour:
     features: pd.DataFrame
     sizes: Floats
     steps: int
+    too_short: bool
 
     def __str__(self) -> str:
         if self.like_expert is None:
+            if self.too_short:
+                return f"like the expert for {self.steps:,} steps, and untested after"
             return "as like the expert as a random policy is"
         return "like the expert" if self.like_expert else f"unlike the expert; see the {self.cause}"
 
@@ -101,9 +109,10 @@ def judge(trial: Trial, policy: Any, *, planner_fell_short: bool, limit: Cause |
         ["ended", "length", "distance"],
     )
     features = pd.DataFrame({name: x.mu for name, x in runs.items()}, trial.names.pandas)
-    telling = bool(differs or differences(trial, expert, random, random))
+    too_short = trial.unseen > MOST_UNSEEN
+    telling = differs or (not too_short and differences(trial, expert, random, random))
     like = not differs if telling else None
-    return Behaviour(like, differs, cause, table, features, trial.sizes, trial.steps)
+    return Behaviour(like, differs, cause, table, features, trial.sizes, trial.steps, too_short)
 
 
 def unlikeness(trial: Trial, totals: Totals) -> float:

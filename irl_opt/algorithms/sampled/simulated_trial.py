@@ -75,16 +75,20 @@ class SimulatedTrial(Trial):
         self.random, self.horizon = world.uniform, 1 / (1 - discount)
         self._expert, self._planner, self._rollouts = expert, planner, rollouts
         self._seed, self._fresh_seed = generator(seed).integers(2**62, size=2).tolist()
-        if horizon is None and (least := getattr(world.simulator, "episode_steps", 0)):
-            horizon = max(as_horizon(None, discount), least + 1)
+        time_limit = getattr(world.simulator, "episode_steps", 0)
+        if limited := horizon is None and time_limit:
+            horizon = max(as_horizon(None, discount), time_limit + 1)
         if isinstance(expert, Episodes):
             self.episodes = len(expert.states)
             self._own, self.expert = self._demonstrated(expert, horizon)
+            self.steps, longest = self._own.exposure.steps - 1, max(map(len, expert.states))
+            if not 0 < time_limit <= longest:
+                self.unseen = (1 - self.expert.outcome[0]) * discount**longest
         else:
             exposure = SharedExposure(np.ones(as_horizon(horizon, discount)))
             self.episodes, self._own = None, self._drawn(exposure, self._seed)
             self.expert = self.run(expert)
-        self.steps = self._own.exposure.steps - 1
+            self.steps = time_limit if limited else exposure.steps - 1
 
     @property
     def sizes(self) -> Floats:
@@ -144,7 +148,7 @@ class SimulatedTrial(Trial):
     def _fresh(self) -> _Episodes:
         exposure = self._own.exposure
         shared = exposure.pooled() if isinstance(exposure, Exposure) else exposure
-        return self._drawn(shared, self._fresh_seed)
+        return self._drawn(SharedExposure(shared.weights[: self.steps + 1]), self._fresh_seed)
 
     def _drawn(self, exposure: SharedExposure, seed: int) -> _Episodes:
         starts = self.world.start(STARTS, generator(seed).spawn(1)[0])

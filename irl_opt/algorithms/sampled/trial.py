@@ -79,7 +79,9 @@ class Trial(ABC):
     random: Any
     """The policy that takes each allowed action with the same probability."""
     steps: int
-    """The most steps in a run."""
+    """The most steps in a fresh run."""
+    unseen = 0.0
+    """The share of discounted time that comes after the longest demonstration was cut off."""
     horizon: float
     """The discounted number of steps in a run that does not end."""
     plans_exactly = False

@@ -83,6 +83,28 @@ def test_the_verdict_on_the_pole_follows_the_behaviour_and_not_the_agreement(goo
     assert (drive("CartPole-v1", result.policy) == 500) is good
 
 
+@pytest.mark.parametrize(("time_limit", "good"), [(25, True), (200, False)])
+def test_a_policy_is_judged_until_the_environments_time_limit(time_limit, good):
+    def late_to_fall(states):
+        return states[:, 2] > 0
+
+    pole = irl.GymnasiumSimulator(gym.make("CartPole-v1", max_episode_steps=time_limit))
+    options = {"features": POLE.features, "discount": 0.9, "max_rounds": 1}
+    result = irl.apprentice(pole, POLE.expert, planner=lambda reward: late_to_fall, **options)
+    assert result.behaviour.steps == time_limit
+    assert ("ended" not in result.behaviour.differs) is good
+
+
+def test_demonstrations_that_stop_long_before_the_flag_earn_no_pass():
+    car = CAR.simulator()
+    shown = irl.simulate(car, CAR.expert, episodes=20, steps=50)
+    result = irl.apprentice(car, shown, features=CAR.features, discount=0.99)
+    assert drive("MountainCar-v0", result.policy) == -200
+    assert result.behaviour.like_expert is None
+    assert "pass" not in marks(result).values()
+    assert "record longer" in next(iter(marks(result)))
+
+
 @pytest.mark.parametrize("method", METHODS[1:])
 def test_the_pendulum_swings_up_and_no_run_is_repeated(method, monkeypatch):
     batches, step = [], irl.GymnasiumSimulator.step
