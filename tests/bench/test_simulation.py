@@ -14,13 +14,13 @@ def test_small_versions_of_the_experiments_meet_the_targets():
 
 
 def test_the_baseline_computes_the_same_margins():
-    car = irl.examples.mountain_car(cells=10)
-    states = np.array([[-0.5, 0.0], [0.4, 0.03]])
+    car, expert = irl.examples.mountain_car("parking", cells=2), simulation.with_the_motion
+    states = np.array([[-0.5, 0.0], [0.4, 0.03], [-1.1, -0.06]])
     batched = irl.sample_margins(
-        car.simulator, car.policy, states, features=car.features, discount=0.99, horizon=20
+        car.simulator, expert, states, features=car.features, discount=0.99, horizon=20
     )
     for state, margins in zip(states, batched.mean, strict=True):
-        assert simulation.single_steps(car, state, 20) == pytest.approx(margins, abs=1e-9)
+        assert simulation.single_steps(state, 20) == pytest.approx(margins, abs=1e-9)
 
 
 @pytest.mark.parametrize(
