@@ -32,30 +32,35 @@ markdown_extensions:
   - pymdownx.highlight
   - pymdownx.superfences
 nav:
-  - Tutorial: index.md
-  - The linear program:
+  - Start here: index.md
+  - From a policy:
       - The formulation: formulation.md
-      - Partial and imperfect demonstrations: demonstrations.md
+      - Prior knowledge: constraints.md
       - The exact check: checking.md
+  - From demonstrations:
+      - Partial and imperfect demonstrations: demonstrations.md
+      - Apprenticeship learning: apprenticeship.md
+  - From a noisy log:
+      - Decision logs: logs.md
+  - From a simulator:
+      - Simulators and trajectories: simulators.md
+  - Decisions:
+      - From a reward to a decision: decisions.md
+      - Planning under constraints: forward.md
+  - Solvers and pipelines:
       - Solvers: solvers.md
       - Very large models: large.md
-      - Prior knowledge: constraints.md
-      - Predicting and deciding: decisions.md
       - Embedding: embedding.md
-      - Planning under constraints: forward.md
-  - Other methods:
-      - Simulators and trajectories: simulators.md
-      - Apprenticeship learning: apprenticeship.md
-      - Decision logs: logs.md
-      - Horizons, averages and networks: models.md
-  - Reference:
-      - Episodes and long-run averages: time.md
-      - Files: files.md
-      - Models from functions: functions.md
-      - Arrays and Gymnasium: arrays.md
-      - The command line: commands.md
-      - Options, results and errors: conventions.md
       - Saving and loading results: archives.md
+      - The command line: commands.md
+  - Building a model:
+      - Models from functions: functions.md
+      - Files: files.md
+      - Arrays and Gymnasium: arrays.md
+      - Horizons, averages and networks: models.md
+      - Episodes and long-run averages: time.md
+  - Reference:
+      - Options, results and errors: conventions.md
       - Limits: limits.md
       - API: api.md
       - Benchmark: benchmark.md
