@@ -59,7 +59,7 @@ def _verdicts(found: Improvement) -> list[Verdict]:
     elif not found.proved:
         text = (
             "Not proved: it is no worse than the baseline under the rewards that were found to "
-            "explain the expert, but there may be others."
+            "explain the expert, but the decisions that were seen may leave more open."
         )
         verdicts = [Verdict(text)]
     elif found.guarantee == "draws":

@@ -15,6 +15,7 @@ import pandas as pd
 from irl_opt.algorithms.decisions.change import baseline_policy, changed_features
 from irl_opt.algorithms.decisions.guarantees import guarantee_for
 from irl_opt.algorithms.decisions.safe_program import Answer, SafeProgram
+from irl_opt.algorithms.inference.matching import old_states
 from irl_opt.algorithms.inference.uncertainty import (
     Inference,
     RewardDraws,
@@ -73,7 +74,8 @@ class Improvement(Result):
         False where the rewards that count come from a search, and not from one certified linear
         program, or are draws of a fit that has no statistical interval. It is also false where the
         log rejects the fitted model, or hardly saw the moves of a pair in which the policy changes.
-        The policy is then safe only under the rewards and models that were found.
+        The policy is then safe only under the rewards and models that were found. Lastly it is
+        false where the baseline stands for an expert, and reaches a state that was not observed.
     caveat : str
         What the guarantee leaves out, or "".
     """
@@ -217,7 +219,7 @@ def improve(
                 break
             guarantee = stricter
         gain, worst = guarantee.gains(*checked) if found.change.any() else (0.0, 0.0)
-        doubt = _hardly_seen(rewards, before, found.policy)
+        doubts = [_hardly_seen(rewards, before, found.policy), _planned(baseline, before)]
 
     # Where draws have their own transitions, the program's gains are right only to first order.
     possible = gain + max(program.possible_gain - float(guarantee.weights @ found.change), 0.0)
@@ -237,8 +239,8 @@ def improve(
         weights=pd.Series(weights, changes.index, name="weight", copy=True),
         changes=changes,
         guarantee=guarantee.name,
-        proved=guarantee.rewards.proved and not doubt,
-        caveat="; ".join(filter(None, [guarantee.rewards.caveat, doubt])),
+        proved=guarantee.rewards.proved and not any(doubts),
+        caveat="; ".join(filter(None, [guarantee.rewards.caveat, *doubts])),
         _program=program,
         _found=found,
     )
@@ -255,6 +257,22 @@ def _hardly_seen(rewards: RewardSet | RewardDraws, before: Chain, policy: Floats
         f"the policy changes in pairs whose transitions rest on fewer than {FEW_TRANSITIONS} "
         f"moves ({len(pairs):,}, first {before.mdp.pair(int(pairs[0]))}), and an outcome that the "
         "log never showed counts as impossible; pool them, or use a longer log"
+    )
+
+
+def _planned(baseline: PolicyLike | Inference, before: Chain) -> str:
+    """A caveat if the baseline stands for an expert in states where none was seen, or ""."""
+    if not isinstance(baseline, Inference) or (unseen := baseline.uncertainty.unseen) is None:
+        return ""
+    if not unseen.any():
+        return ""
+    visits, unseen = before.visits(), unseen[old_states(baseline.mdp, before.mdp)]
+    if not len(states := np.flatnonzero(unseen & (visits > ROUNDING * visits.sum()))):
+        return ""
+    return (
+        f"the baseline reaches states in which the expert's action is not known ({len(states):,}, "
+        f"first {before.mdp.state(int(states[0]))}), and acts there as the recovered reward says. "
+        "The real expert may do better; give those actions, or a whole policy as the baseline"
     )
 
 

@@ -87,6 +87,11 @@ class Uncertainty(ABC):
         return None
 
     @property
+    def unseen(self) -> Mask | None:
+        """The states in which the result's policy is planned under the estimate, not observed."""
+        return None
+
+    @property
     def given(self) -> MDP | None:
         """The model that the user gave, where the estimate may have replaced it by its own."""
         return None

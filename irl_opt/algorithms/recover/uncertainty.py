@@ -32,7 +32,7 @@ from irl_opt.model.labels.names import is_labelled
 from irl_opt.model.logs.log import Log
 from irl_opt.model.mdp import MDP
 from irl_opt.model.planning.plan import plan
-from irl_opt.numerics.arrays import Floats, Ints
+from irl_opt.numerics.arrays import Floats, Ints, Mask
 from irl_opt.numerics.tolerances import TOLERANCE
 from irl_opt.problem import Problem
 from irl_opt.runtime.call import current_call
@@ -70,6 +70,11 @@ class ConsistentRewards(Uncertainty):
     def log(self) -> Log | None:
         """The data, if they are a log."""
         return self.evidence.log
+
+    @property
+    def unseen(self) -> Mask:
+        """The states with a choice, in which no decision was seen or all were set aside."""
+        return np.asarray(self.evidence.unseen & (self.evidence.mdp.allowed.sum(axis=1) > 1))
 
     @cached_property
     def held(self) -> Hashable | None:

@@ -81,6 +81,26 @@ def test_a_change_is_measured_from_what_each_draw_does_today(thirds):
     assert np.abs(same.change.to_numpy()).max() < 1e-9 and len(same.questions)
 
 
+def test_a_baseline_that_was_planned_where_the_expert_was_not_seen_gives_no_proof():
+    # Nothing leads to the shed, where the expert's choice depends on what mud costs.
+    moves, labels = [np.eye(3)[[2, 2, 2]]] * 2, {"states": ["yard", "shed", "end"]}
+    time, mud = np.array([[1, 2], [1, 2], [0, 0]]), np.array([[0, 0], [1, 0], [0, 0]])
+    today = irl.MDP(moves, 1, terminal=["end"], start=[1, 0, 0], **labels)
+    side = [irl.Weight("time") == -1, irl.Weight("mud") >= -1.5, irl.Weight("mud") <= 0]
+    found = irl.recover(today, {"yard": 0}, features={"time": time, "mud": mud}, subject_to=side)
+    quicker = {"time": time - [[0, 1.1], [0, 0], [0, 0]], "mud": mud}
+    at_home = irl.improve(found, features=quicker, baseline=found)
+    assert at_home.improved and at_home.proved and not at_home.caveat
+
+    wider = irl.MDP(moves, 1, terminal=["end"], start=[0.5, 0.5, 0], **labels)
+    safe = irl.improve(found, wider, features=quicker, baseline=found)
+    truth, expert = -quicker["time"] - 1.5 * mud, np.eye(2)[[0, 1, 0]]
+    assert safe.improved and ((safe.policy - expert) * truth).sum() < 0
+    assert not safe.proved and "'shed'" in safe.caveat
+    assert not any(verdict.good for verdict in safe.outputs().report().verdicts)
+    assert irl.improve(found, wider, features=quicker, baseline={"yard": 0, "shed": 1}).proved
+
+
 def test_a_policy_from_a_search_is_safe_but_not_proved(thirds):
     safe = irl.improve(thirds, features=CHEAP, baseline=SHOP.policy)
     assert safe.improved and not safe.proved and safe.changes @ TRUTH > 0
