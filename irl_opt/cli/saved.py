@@ -66,8 +66,14 @@ def check_shaped_alike(saved: MDP, changed: MDP, tables: Tables) -> None:
     if saved.network and changed.network:
         if saved.network.zones.any() and not (tables.zones or changed.network.zones.any()):
             refuse("has zones", "--zones")
+        if _has_two_way_links(saved) and not (tables.directed or _has_two_way_links(changed)):
+            refuse("has two-way links", "--directed")
     elif not tables.terminal:
         before, after = (x.over(x.states.parts[x.stacking.added :])[0] for x in (saved, changed))
         ends = after.states.locate(before.terminal_states)
         if (going_on := ends[(ends != ABSENT) & ~after.terminal[ends]]).size:
             refuse(f"ends in {after.state(going_on[0])}", "--terminal")
+
+
+def _has_two_way_links(mdp: MDP) -> bool:
+    return mdp.links is not None and bool((mdp.links.reverse != ABSENT).any())

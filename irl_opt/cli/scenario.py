@@ -126,6 +126,8 @@ class Scenario(Sources):
         settled = (x for x in fields(self) if x.name not in WITH_SAVED)
         refuse_beside_saved({x.name: getattr(self, x.name) != x.default for x in settled})
         tables.check_no_log()
+        if self.column and self.new_features is None:
+            raise InputError("with --from, --column chooses among the columns of --new-features")
         result = load(path)
         mdp = result.mdp
         if self.new_transitions is not None:

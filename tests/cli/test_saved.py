@@ -7,7 +7,7 @@ import pytest
 
 import irl_opt as irl
 from irl_opt.tables import transitions_frame
-from tests.archive.cases import CASES, MDP, log_of
+from tests.archive.cases import CASES, LINKS, MDP, log_of
 
 FEATURES = MDP.pair_frame(np.arange(24)).assign(
     wear=lambda x: x.state / 4,
@@ -36,6 +36,32 @@ def test_a_saved_fit_predicts_as_its_tables_do(cli):
     assert code == 1 and "not optimal" in out
 
 
+@pytest.mark.parametrize("network", [False, True])
+def test_a_table_of_the_same_model_changes_nothing_though_it_spells_numbers_as_text(cli, network):
+    if network:
+        table = LINKS.replace(dict(zip("ABCD", range(4), strict=True))).infer_objects()
+        mdp = irl.read_network(table, destinations=[3])
+        features, options = irl.read_features(table, mdp, columns=["time"]), ["--destinations=3"]
+    else:
+        mdp = irl.MDP(MDP.transitions, 0.9)
+        table, options = transitions_frame(mdp), []
+        features = {"time": lambda state, action: state / 4 + action}
+    irl.fit(mdp, log_of(mdp, features, {"time": -1}), features=features).save("fit.npz")
+    table.to_csv("new.csv", index=False)
+    change = figures(cli, "predict", "--from=fit.npz", "--new-transitions=new.csv", *options)
+    assert len(change) == len(irl.predict(irl.load("fit.npz"), draws=1).change)
+    np.testing.assert_allclose(change[["value", "low", "high"]], 0, atol=1e-7)
+
+
+def test_two_way_links_are_not_forgotten(cli):
+    LINKS.drop(columns="directed").to_csv("new.csv", index=False)
+    CASES["network"]().save("fit.npz")
+    change = "predict --from fit.npz --new-transitions new.csv --destinations A,C,D --zones A"
+    code, _, errors = cli(*change.split())
+    assert code == 2 and "give --directed again" in errors
+    assert cli(*change.split(), "--directed=yes", "--draws=2")[0] == 0
+
+
 def test_verify_takes_the_saved_exceptions_and_any_other_reward(cli):
     assert cli("recover", "--example", "gridworld", "--out", "grid.npz")[0] == 0
     assert cli("verify", "--from", "grid.npz", "--strict")[0] == 0
@@ -53,6 +79,7 @@ def test_verify_takes_the_saved_exceptions_and_any_other_reward(cli):
         ("predict --from a.npz --discount 0.5", "leave out --discount"),
         ("improve --from a.npz --l1 2", "leave out --l1"),
         ("verify --from a.npz --discount 0", "leave out --discount"),
+        ("predict --from a.npz --column wear", "columns of --new-features"),
         ("verify --example gridworld", "--reward to check"),
         ("predict --from a.npz --from b.npz", "takes one file"),
         ("predict --from a.npz --out b.npz", "must end in one of"),

@@ -77,6 +77,18 @@ def test_progress_counts_the_states():
     assert steps[-1].message == "listing states: 50,001 found"
 
 
+def test_a_changed_model_with_new_moves_asks_for_the_features_again():
+    today, changed = (
+        irl.from_function(
+            lambda s, a, k=k: {(s + k * a) % 3: 1}, start=0, actions=[0, 1], discount=0.9
+        )
+        for k in (1, 2)
+    )
+    found = irl.recover(today, lambda s: int(s < 2), features={"next": lambda s, a, t: t})
+    with pytest.raises(irl.InputError, match=r"next state .*give the features of the changed"):
+        irl.predict(found, changed)
+
+
 @pytest.mark.parametrize(
     ("outcomes", "options", "message"),
     [

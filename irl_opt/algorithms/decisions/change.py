@@ -105,7 +105,10 @@ def _carried_features(old: Features, mdp: MDP) -> Features:
     """Today's values, with those that depend on the next state averaged over the new moves."""
     if not old.by_move or mdp.links is not None:  # A link has only one next state.
         return _copied_features(old, mdp)
-    moving = as_features(mdp, old.by_move)
+    try:
+        moving = as_features(mdp, old.by_move)
+    except InputError as error:
+        raise InputError(f"{error}; give the features of the changed model") from None
     placing = selector(old.names.positions(moving.names, "features"), len(old.names))
     matrix = moving.matrix @ placing
     if len(moving.names) < len(old.names):

@@ -28,7 +28,7 @@ from irl_opt.errors import SolverError
 from irl_opt.lp.registry import SolverLike
 from irl_opt.model.expectations import by_name
 from irl_opt.model.features import Features
-from irl_opt.model.labels.names import ABSENT, index_of
+from irl_opt.model.labels.names import ABSENT, Labels, index_of
 from irl_opt.model.logs.log import Log
 from irl_opt.model.mdp import MDP
 from irl_opt.numerics.arrays import Floats, Mask
@@ -141,7 +141,7 @@ def predict(
     low, high = np.where(undetermined, [[-np.inf], [np.inf]], [low, high])
     table = pd.DataFrame({"value": survey.values, "low": low, "high": high})
     n_actions, n = len(after.actions), len(after.values)
-    today = pd.Series(before.values, _by_kind(_keys(before)), name="today")
+    today = pd.Series(before.values, _by_kind(_todays_keys(before, after)), name="today")
     model = after.features.mdp
     if not same_start(model.start, start.changed):
         model = model.with_start(start.changed)
@@ -176,7 +176,8 @@ class _Survey:
 
     def __init__(self, forecast: Forecast, after: Rates, before: Rates) -> None:
         self._forecast, self._after, self._before = forecast, after, before
-        new, old = ({key: i for i, key in enumerate(_keys(x))} for x in (after, before))
+        both = _keys(after), _todays_keys(before, after)
+        new, old = ({key: i for i, key in enumerate(keys)} for keys in both)
         self.keys = sorted(new | old, key=lambda key: key[0]) if after.per == before.per else []
         """Of the changes. An action that one model lacks is never taken there."""
         self._at = [np.array([x.get(key, ABSENT) for key in self.keys], int) for x in (new, old)]
@@ -268,6 +269,15 @@ def _interval(drawn: Floats, values: Floats, kind: str) -> tuple[Floats, Floats]
 def _keys(rates: Rates) -> list[tuple[str, Hashable]]:
     """The kind and the name of each figure."""
     return [("action", x) for x in rates.actions] + [("feature", x) for x in rates.features.names]
+
+
+def _todays_keys(before: Rates, after: Rates) -> list[tuple[str, Hashable]]:
+    """With each action spelled as in the changed model, whose table may have "3" for today's 3."""
+    keys, known = _keys(before), Labels.distinct("action", before.actions)
+    for name, i in zip(after.actions, known.locate(after.actions), strict=True):
+        if i != ABSENT:
+            keys[i] = "action", name
+    return keys
 
 
 def _by_kind(keys: list[tuple[str, Hashable]]) -> pd.MultiIndex:
