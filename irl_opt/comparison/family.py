@@ -96,6 +96,11 @@ class FamilyComparison(Result):
         problems = Labels.distinct("problem", self.comparisons).pandas
         return pd.DataFrame(seconds, problems, pd.Index(self.solvers, name="solver"))
 
+    def _over_fastest(self) -> pd.DataFrame:
+        """Each time divided by the shortest for its problem."""
+        times = self.times()
+        return times.div(times.min(axis=1), axis=0)
+
     def summary(self) -> pd.DataFrame:
         """Give a row for each solver, from the fastest down.
 

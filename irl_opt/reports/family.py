@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 TIMES = "Seconds to a verified answer, with the compiling and the check. Otherwise the outcome."
+PROFILE_FACTORS = (1, 2, 5, 10, 100)
 
 
 @outputs_of.register
@@ -104,6 +105,22 @@ def _times(family: FamilyComparison) -> pd.DataFrame:
     return table.astype({"states": "Int64"})
 
 
+def _by_size(family: FamilyComparison) -> pd.DataFrame:
+    """The median time of each solver, for each size in each kind of problem."""
+    problems = family.to_frame()[:: len(family.solvers)]
+    measure = "states" if 0 < problems["states"].min() < problems["states"].max() else "nonzeros"
+    sizes = problems[["family", measure] if family.groups else [measure]]
+    times = family.times().set_axis(pd.MultiIndex.from_frame(sizes))
+    medians = times.groupby(level=list(sizes)).median().map(lambda x: float(f"{x:.3g}"))
+    return medians.reset_index()
+
+
+def _profile(family: FamilyComparison) -> pd.DataFrame:
+    ratios = family._over_fastest()
+    shares = {f"{x}×": (ratios <= x).mean().map("{:.0%}".format) for x in PROFILE_FACTORS}
+    return pd.DataFrame(shares).reset_index()
+
+
 def _latex(family: FamilyComparison) -> str:
     times = family.times()
     fastest = np.pad(times.eq(times.min(axis=1), axis=0).to_numpy(), ((0, 0), (2, 0)))
@@ -133,6 +150,7 @@ def _report(family: FamilyComparison) -> Report:
         f"Means are geometric, and shifted by {SHIFT:g} s. A run with no verified answer counts as "
         "the time limit, unless no solver has one for that problem."
     )
+    growth = "Median seconds for each size. Runs with no verified answer are left out."
     profile = (
         "The share of problems that a solver verified within so many times the fastest run. Higher "
         "is better."
@@ -152,14 +170,16 @@ def _report(family: FamilyComparison) -> Report:
         for name, x in family.comparisons.items()
     )
 
-    def drawn(title: str, text: str, name: str) -> Section:
-        return Section(title, text, figures={title: partial(_figure, family, name)}, detail=True)
+    def drawn(title: str, text: str, name: str, table: pd.DataFrame) -> Section:
+        """The table says what the figure does, for Markdown has no figures."""
+        figures = {title: partial(_figure, family, name)}
+        return Section(title, text, table=table, figures=figures, detail=True)
 
     sections = [
         Section("Problems by solvers", TIMES, table=_times(family)),
         Section("Solvers", method, table=shown),
-        drawn("Time against size", "Runs with no verified answer are left out.", "growth"),
-        drawn("Performance profile", profile, "profile"),
+        drawn("Time against size", growth, "growth", _by_size(family)),
+        drawn("Performance profile", profile, "profile", _profile(family)),
         *_automatic_choice(family),
         Section("Problems", table=problems, detail=True),
         Section("Machine and settings", facts=_settings(family), detail=True),

@@ -4,6 +4,7 @@ from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -48,13 +49,14 @@ def growth(family: FamilyComparison) -> Figure:
     return _with_legend(figure, family)
 
 
-def _style(i: int) -> dict[str, Any]:
+def _style(i: int, **changes: str) -> dict[str, Any]:
     """Each solver differs in colour, dashes and marker, so that print in grey tells them apart."""
     return {
         "color": COLOURS[i % len(COLOURS)],
         "linestyle": ("-", "--", "-.", ":")[i % 4],
         "marker": MARKERS[i % len(MARKERS)],
         "markersize": 4,
+        **changes,
     }
 
 
@@ -78,9 +80,11 @@ def _draw_growth(ax: Axes, family: FamilyComparison, names: list[Hashable]) -> N
     else:
         sizes = np.arange(len(names))
         ax.set_xticks(sizes, [plain(name) for name in names], rotation=30, ha="right")
-    order = np.argsort(sizes, kind="stable")
+    # A marker for each run, and a line through the median of the runs of each size.
+    medians = pd.DataFrame(times).groupby(sizes).median()
     for i, own in enumerate(times.T):
-        ax.plot(sizes[order], own[order], **_style(i))
+        ax.plot(sizes, own, **_style(i, linestyle=""))
+        ax.plot(medians.index, medians[i], **_style(i, marker=""))
     ax.set_ylabel("seconds")
     if np.isfinite(times).any():
         ax.set_yscale("log")
@@ -88,8 +92,7 @@ def _draw_growth(ax: Axes, family: FamilyComparison, names: list[Hashable]) -> N
 
 
 def _draw_profile(ax: Axes, family: FamilyComparison) -> None:
-    times = family.times()
-    ratios = times.div(times.min(axis=1), axis=0).to_numpy()
+    ratios = family._over_fastest().to_numpy()
     edge = 1.5 * np.fmax.reduce(ratios, None, initial=1.5)
     for i, own in enumerate(ratios.T):
         steps = np.unique([1.0, *own[np.isfinite(own)], edge])

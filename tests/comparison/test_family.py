@@ -64,6 +64,25 @@ def test_a_failure_counts_as_the_time_limit_and_is_named(tmp_path):
     ]
 
 
+def test_markdown_has_the_figures_as_tables(tmp_path):
+    text = written(with_times([[1, 3], [2, Outcome.TIME_LIMIT]]), tmp_path / "report.md")
+    growth, profile = (
+        [[x.strip() for x in row.split("|")[1:-1]] for row in part.split("\n## ")[0].splitlines()]
+        for part in (text.split(title)[1] for title in ("## Time against", "## Performance"))
+    )
+    assert ["25", "1", "3"] in growth
+    assert ["piqp", "0%", "0%", "50%", "50%", "50%"] in profile
+
+
+def test_problems_of_one_size_share_a_point_of_the_line():
+    first, again = (with_times([[x, 3], [4, 5]]).comparisons for x in (1, 2))
+    comparisons = first | {"again": again[ODD]}
+    runs, line = replace(family(), comparisons=comparisons).plot().axes[0].lines[:2]
+    shop = first["shop", 1].states
+    assert runs.get_xydata().tolist() == [[25, 1], [shop, 4], [25, 2]]
+    assert line.get_xydata().tolist() == sorted([[25, 1.5], [shop, 4]])
+
+
 def test_the_profile_shows_the_share_within_each_factor():
     profile = with_times([[1, 3], [2, Outcome.TIME_LIMIT]]).plot().axes[1]
     fast, slow = (line.get_xydata().tolist() for line in profile.lines)
