@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from scipy.linalg import lu_factor, lu_solve
-from scipy.optimize import linprog, nnls
 from scipy.sparse.linalg import bicgstab, splu
 from scipy.special import log_softmax
 
@@ -139,6 +138,8 @@ def _columns(
 
     The guarantee is rows·x = 0 and own·x ≤ 0. After the change, x has `free` entries of any sign.
     """
+    from scipy.optimize import linprog  # It is slow to import.
+
     columns, k, m = [first], len(weights), rows.shape[1]
     while True:
         n = len(columns)
@@ -165,6 +166,8 @@ def safe_gain_for_a_set(
     p: Any, gamma: float, start: Floats, phi: Floats, new: Floats, w: Floats, expert: Ints
 ) -> float:
     """Over the expert's policy when the features become `new`, in a dense model."""
+    from scipy.optimize import nnls  # It is slow to import.
+
     n = len(start)
 
     def solver(pairs: Ints) -> Any:

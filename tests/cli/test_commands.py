@@ -55,7 +55,7 @@ def test_taxi(cli, data, solver):
         (["--solver", "[bold]"], "unknown solver '[bold]'"),
         (["--l1", "lots"], "--l1 must be"),
         (["--l1", 5], "λ₀ = 2"),
-        (["--log", "p.csv"], "irl-opt fit"),
+        (["--log", "p.csv"], "one of --log and --policy"),
         (["--r-max", "nan"], "r_max"),
         (["--features", "nowhere.csv"], "nowhere.csv"),
         (["--out", "./p.csv"], "also an input"),

@@ -9,7 +9,6 @@ point nearest μ_E: on the segment from μ̄ to that policy's μ ("projection"),
 from contextlib import suppress
 
 import numpy as np
-from scipy.optimize import nnls
 
 from irl_opt.language.expressions import Bound
 from irl_opt.language.variables import Variable
@@ -61,6 +60,8 @@ def nearest_mixture(points: Floats) -> Floats:
     For u = c·shares, ‖uP‖² + (Σu − 1)² is at best d² / (1 + d²), where d is the mixture's distance.
     That rises with d, so non-negative least squares finds the shares, exactly.
     """
+    from scipy.optimize import nnls  # It is slow to import.
+
     matrix = np.vstack([points.T, np.ones(len(points))])
     u, _ = nnls(matrix, np.append(np.zeros(points.shape[1]), 1.0))
     return np.asarray(u / u.sum())

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from scipy.linalg import lu_factor, lu_solve
-from scipy.optimize import nnls
 
 from irl_opt.algorithms.apprenticeship.apprentice import METHODS, apprentice
 from irl_opt.algorithms.apprenticeship.result import Apprentice
@@ -93,6 +92,8 @@ def inventory_targets(quick: bool) -> list[Target]:
 
 def by_hand(mdp: MDP, features: Floats, expert: Any) -> Floats:
     """The baseline: max-margin with policy iteration, to a scaled gap of 1e-4."""
+    from scipy.optimize import nnls  # It is slow to import.
+
     (n, m), gamma, states = mdp.shape, mdp.gamma, np.arange(mdp.n_states)
 
     def evaluate(actions: Ints) -> tuple[Floats, Floats]:

@@ -72,7 +72,7 @@ def rollout_targets(quick: bool) -> list[Target]:
             "batched rollouts against a plain Python loop, times faster",
             (slow / few) / (fast / n),
             ">=",
-            10,
+            30,
             f"{fast / n * 1000:.3g} ms against {slow / few * 1000:.3g} ms a state",
         ),
         Target(
