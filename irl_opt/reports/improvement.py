@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from irl_opt.algorithms.decisions.guarantees import RISK
+from irl_opt.algorithms.decisions.held import ENOUGH_MOVES
 from irl_opt.algorithms.decisions.improve import Improvement
 from irl_opt.reports.document import Report, Section, Verdict, counted
 from irl_opt.reports.findings import SHOWN, declaration, model_facts
@@ -75,6 +76,13 @@ def _verdicts(found: Improvement) -> list[Verdict]:
     if found.improved and found.possible_gain > 0:
         share = min(found.gain / found.possible_gain, 1.0)
         verdicts.append(Verdict(f"It keeps {share:.0%} of what planning with no guarantee gains."))
+    if len(held := np.flatnonzero(found.held)):
+        text = (
+            f"It is held to the baseline in {counted(len(held), 'pair')} whose transitions rest on "
+            f"fewer than {ENOUGH_MOVES} moves, first {found.mdp.pair(int(held[0]))}. To free them, "
+            "pool them in estimate_mdp, or use a longer log."
+        )
+        verdicts.append(Verdict(text))
     return verdicts + [Verdict(f"About the guarantee: {found.caveat}.")] * bool(found.caveat)
 
 
@@ -136,6 +144,7 @@ def _record(found: Improvement) -> dict[str, Any]:
         "weights": found.weights.reset_index(),
         "changes": found.changes.reset_index(),
         "policy": found.to_frame(),
+        "held": found.mdp.pair_frame(np.flatnonzero(found.held)),
     }
 
 

@@ -14,11 +14,11 @@ import pandas as pd
 
 from irl_opt.algorithms.decisions.change import baseline_policy, changed_features
 from irl_opt.algorithms.decisions.guarantees import guarantee_for
+from irl_opt.algorithms.decisions.held import Held, held_pairs
 from irl_opt.algorithms.decisions.safe_program import Answer, SafeProgram
 from irl_opt.algorithms.inference.matching import old_states
 from irl_opt.algorithms.inference.uncertainty import (
     Inference,
-    RewardDraws,
     RewardSet,
     as_inference,
     require_room_for_draws,
@@ -30,11 +30,10 @@ from irl_opt.language.terms import OnDeviations
 from irl_opt.lp.registry import SolverLike
 from irl_opt.model.expectations import by_name
 from irl_opt.model.features import Features
-from irl_opt.model.logs.estimation import FEW_TRANSITIONS
 from irl_opt.model.mdp import MDP
 from irl_opt.model.planning.chain import Chain
-from irl_opt.numerics.arrays import Floats
-from irl_opt.numerics.tolerances import ROUNDING, TOLERANCE
+from irl_opt.numerics.arrays import Floats, Mask
+from irl_opt.numerics.tolerances import ROUNDING
 from irl_opt.problem import Problem
 from irl_opt.runtime.arguments import count
 from irl_opt.runtime.call import announce, current_call
@@ -55,6 +54,9 @@ class Improvement(Result):
         The model of the policy.
     policy, baseline : numpy.ndarray
         S×A probabilities. A safe policy may have to be random in a few states.
+    held : numpy.ndarray
+        S×A: true where the policy had to keep the baseline's probability, since the pair's
+        transitions were estimated from fewer than 20 moves.
     improved : bool
         False where nothing is safely better. The policy is then the baseline.
     gain : float
@@ -73,7 +75,7 @@ class Improvement(Result):
     proved : bool
         False where the rewards that count come from a search, and not from one certified linear
         program, or are draws of a fit that has no statistical interval. It is also false where the
-        log rejects the fitted model, or hardly saw the moves of a pair in which the policy changes.
+        log rejects the fitted model.
         The policy is then safe only under the rewards and models that were found. Lastly it is
         false where the baseline stands for an expert, and reaches a state that was not observed.
     caveat : str
@@ -83,6 +85,7 @@ class Improvement(Result):
     mdp: MDP
     policy: Floats
     baseline: Floats
+    held: Mask
     improved: bool
     gain: float
     worst_gain: float
@@ -150,7 +153,8 @@ def improve(
 
     For `recover` that holds under every reward that explains the expert. For `fit` it holds on
     average over the worst 5% of the draws, with the fitted intercept and without it, and each in
-    its own model if the transitions were estimated. Values count from the model's start.
+    its own model if the transitions were estimated. Values count from the model's start. A pair
+    whose transitions were estimated from fewer than 20 moves keeps the baseline's probability.
 
     Parameters
     ----------
@@ -204,6 +208,7 @@ def improve(
         new = changed_features(result.features, mdp, features, "improve").centred
         require_room_for_draws(draws, 10 * len(new.names))
         before = Chain(new.mdp, baseline_policy(result.mdp, baseline, new.mdp))
+        held = Held(before, held_pairs([result.mdp, uncertainty.given or result.mdp], new.mdp))
         limits, on_weights = _split(constraints, new.mdp)
         announce("finding the rewards that count")
         rewards = uncertainty.rewards(new, draws, seed, on_weights)
@@ -212,14 +217,14 @@ def improve(
             if current_call().deadline.passed:
                 raise SolverError("the time limit was reached before a safe policy was found")
             announce("planning")
-            program = SafeProgram(guarantee, before, limits)
+            program = SafeProgram(guarantee, held, limits)
             found = program.best(len(new.names))
             checked = found.policy, found.change, program.scale
             if not found.improved or (stricter := guarantee.revised(*checked)) is None:
                 break
             guarantee = stricter
         gain, worst = guarantee.gains(*checked) if found.change.any() else (0.0, 0.0)
-        doubts = [_hardly_seen(rewards, before, found.policy), _planned(baseline, before)]
+        doubt = _planned(baseline, before)
 
     # Where draws have their own transitions, the program's gains are right only to first order.
     possible = gain + max(program.possible_gain - float(guarantee.weights @ found.change), 0.0)
@@ -232,6 +237,7 @@ def improve(
         mdp=new.mdp,
         policy=found.policy,
         baseline=before.policy,
+        held=held.pairs,
         improved=found.improved,
         gain=gain + 0.0,
         worst_gain=worst,
@@ -239,24 +245,10 @@ def improve(
         weights=pd.Series(weights, changes.index, name="weight", copy=True),
         changes=changes,
         guarantee=guarantee.name,
-        proved=guarantee.rewards.proved and not any(doubts),
-        caveat="; ".join(filter(None, [guarantee.rewards.caveat, *doubts])),
+        proved=guarantee.rewards.proved and not doubt,
+        caveat="; ".join(filter(None, [guarantee.rewards.caveat, doubt])),
         _program=program,
         _found=found,
-    )
-
-
-def _hardly_seen(rewards: RewardSet | RewardDraws, before: Chain, policy: Floats) -> str:
-    """A caveat if the change of policy rests on transitions that the log hardly saw, or ""."""
-    if isinstance(rewards, RewardSet) or rewards.hardly_seen is None:
-        return ""
-    changed = np.abs(policy - before.policy) > TOLERANCE
-    if not len(pairs := np.flatnonzero(changed & rewards.hardly_seen)):
-        return ""
-    return (
-        f"the policy changes in pairs whose transitions rest on fewer than {FEW_TRANSITIONS} "
-        f"moves ({len(pairs):,}, first {before.mdp.pair(int(pairs[0]))}), and an outcome that the "
-        "log never showed counts as impossible; pool them, or use a longer log"
     )
 
 

@@ -1,6 +1,7 @@
 """The linear program of `improve`, and three ways to its optimum, the cheapest first.
 
 It maximises the gain under the estimated reward over occupancies, subject to a guarantee.
+Each way keeps to the policies that leave the held pairs as the baseline has them.
 
 1. The best policy for that reward is often safe already, and then it is the answer.
 2. Occupancies are mixtures of those of deterministic policies. So a small program mixes the
@@ -19,6 +20,7 @@ from typing import cast
 import numpy as np
 
 from irl_opt.algorithms.decisions.guarantees import Guarantee, Scale
+from irl_opt.algorithms.decisions.held import ENOUGH_MOVES, Held
 from irl_opt.errors import InfeasibleError, InputError, SolverError
 from irl_opt.language.constraint import Constraint
 from irl_opt.language.occupancy import Occupancy, Total
@@ -58,18 +60,20 @@ class Answer:
 class SafeProgram:
     """The program for one guarantee."""
 
-    def __init__(self, guarantee: Guarantee, baseline: Chain, limits: list[Constraint]) -> None:
-        self.guarantee, self.baseline, self.limits = guarantee, baseline, limits
-        features, mdp = guarantee.features, baseline.mdp
-        self._optimal = optimal_policy(mdp, features.reward(guarantee.weights), [baseline])[0]
-        self.scale = Scale.of(features, baseline, self._optimal)
+    def __init__(self, guarantee: Guarantee, held: Held, limits: list[Constraint]) -> None:
+        features, baseline = guarantee.features, held.baseline
+        self.guarantee, self.held, self.baseline, self.limits = guarantee, held, baseline, limits
+        reward = features.reward(guarantee.weights)
+        self._unguarded = optimal_policy(baseline.mdp, reward, [baseline])[0]
+        self._optimal = held.best(reward, baseline) if held.pairs.any() else self._unguarded
+        self.scale = Scale.of(features, baseline, *{self._unguarded, self._optimal})
         self._base = expectations(features, baseline)
         self._size = float(np.abs(guarantee.weights) @ self.scale.collected) or 1.0
 
     @property
     def possible_gain(self) -> float:
         """That of the best policy, with no guarantee or limit."""
-        gain = float(self.guarantee.weights @ self._change(self._optimal))
+        gain = float(self.guarantee.weights @ self._change(self._unguarded))
         return gain if gain > TOLERANCE * self._size else 0.0
 
     def problem(self, barred: Mask | None = None) -> Problem:
@@ -82,6 +86,7 @@ class SafeProgram:
         return problem.subject_to(
             difference * (1 / self.scale.units) == change,
             self.guarantee.constraints(change, self.scale),
+            self.held.constraints(),
             self.limits,
             None if barred is None else totals.occupancy[np.flatnonzero(barred)] <= 0,
         )
@@ -130,7 +135,7 @@ class SafeProgram:
                 rows = np.union1d(rows, wanted)
             assert found.duals is not None
             prices = np.atleast_1d(found.duals[link]) / units
-            chain = optimal_policy(mdp, within_reach(mdp, features.reward(prices)), [chain])[0]
+            chain = self.held.best(within_reach(self.held.model, features.reward(prices)), chain)
             columns.append(self._change(chain))
             bound = min(bound, max(float(prices @ columns[-1]), 0.0))
             # Rounding can keep the bound from closing. Planning then gives a policy a second time.
@@ -145,13 +150,13 @@ class SafeProgram:
         raise SolverError("mixing policies did not reach the optimum")
 
     def _by_solver(self, barred: Mask | None) -> Answer:
-        solution = _solve_within(self.problem(barred), self.limits)
+        solution = _solve_within(self.problem(barred), self.limits, self.held)
         chain = Chain(self.baseline.mdp, self._totals.occupancy.policy(solution))
         return self._checked(chain, solution.certificate.gap or 0.0, solution)
 
     def _checked(self, chain: Chain, gap: float, solution: Solution | None = None) -> Answer:
         """The policy if it gains and is safe, the baseline if it gains nothing, or an error."""
-        policy, baseline = _completed(chain, self.baseline), self.baseline
+        policy, baseline = _completed(chain, self.held), self.baseline
         same = np.array_equal(policy, chain.policy)
         change = self._change(chain if same else Chain(baseline.mdp, policy))
         gains = self.guarantee.weights @ change > TOLERANCE * self._size
@@ -169,7 +174,7 @@ class SafeProgram:
         return cast(Total, Occupancy(self.baseline.mdp).expectations(self.guarantee.features))
 
 
-def _solve_within(problem: Problem, limits: list[Constraint]) -> Solution:
+def _solve_within(problem: Problem, limits: list[Constraint], held: Held) -> Solution:
     """The baseline meets all else, so only the user's `limits` can make the program infeasible."""
     try:
         return problem.solve()
@@ -180,19 +185,21 @@ def _solve_within(problem: Problem, limits: list[Constraint]) -> Solution:
             for text in map(str, limits)
             if any(item == text or item.startswith(f"{text} [") for item in error.conflict)
         ]
+        why = f". Pairs with fewer than {ENOUGH_MOVES} observed moves are held to the baseline"
         raise InfeasibleError(
             f"no policy that is safely as good as the baseline meets {'; '.join(named)}; loosen "
-            "that, or take a baseline that meets it",
+            f"that, or take a baseline that meets it{why if held.pairs.any() else ''}",
             error.conflict,
         ) from None
 
 
-def _completed(chain: Chain, baseline: Chain) -> Floats:
+def _completed(chain: Chain, held: Held) -> Floats:
     """The policy without rounding, and with the baseline's actions where it never goes."""
-    mdp, policy = baseline.mdp, chain.policy
+    baseline, mdp, policy = held.baseline, chain.mdp, chain.policy
     if mdp.criterion.always_has_values:  # Otherwise a tiny probability may be the only way on.
         policy = np.where(policy < PROBABILITY_TOL, 0.0, policy)
         policy /= policy.sum(axis=1, keepdims=True).clip(PROBABILITY_TOL)
+    policy = held.nearest(policy)
     unreached = mdp.criterion.replaceable(Chain(mdp, policy).matrix, baseline.matrix, mdp.start)
     return np.where(unreached[:, None], baseline.policy, policy)
 

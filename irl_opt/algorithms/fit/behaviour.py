@@ -9,19 +9,17 @@ import numpy as np
 from scipy import sparse
 
 from irl_opt.algorithms.fit.chooser import Chooser
-from irl_opt.algorithms.inference.matching import old_pairs, old_states
+from irl_opt.algorithms.inference.matching import shared_entries
 from irl_opt.algorithms.inference.uncertainty import Behaviour
 from irl_opt.errors import SolverError
 from irl_opt.logit.likelihood import GeneralLogit, Logit, NoValuesError
 from irl_opt.logit.nearby import nearby_choices
 from irl_opt.logit.route_logit import RouteLogit, logit_of
 from irl_opt.model.features import Features, as_features
-from irl_opt.model.labels.names import ABSENT
 from irl_opt.model.mdp import MDP
 from irl_opt.model.reachability import repeatable
-from irl_opt.numerics.arrays import Floats, Ints, Sparse, csr, entry_rows, selector
+from irl_opt.numerics.arrays import Floats, Ints, Sparse, csr, selector
 from irl_opt.numerics.fixed_point import batch_size
-from irl_opt.numerics.tolerances import ROUNDING
 from irl_opt.runtime.call import announce, current_call
 
 
@@ -45,19 +43,8 @@ class Setting:
         """`estimated` holds the fitted model and the one that the fit began from, or is empty."""
         if not estimated:
             return cls(features, np.zeros(0, int), np.zeros(0, int))
-        new, old = features.mdp, estimated[0]
-        rows = entry_rows(new.matrix)
-        pairs, states = old_pairs(old, new).ravel()[rows], old_states(old, new)[new.matrix.indices]
-        numbers = np.arange(1, old.matrix.nnz + 1), old.matrix.indices, old.matrix.indptr
-        sources = np.asarray(sparse.csr_array(numbers, old.matrix.shape)[pairs, states]) - 1
-        sources[(pairs == ABSENT) | (states == ABSENT)] = ABSENT
-        same = np.zeros(new.allowed.size, bool)
-        for model in estimated:
-            differs = np.abs(model.matrix.data[sources] - new.matrix.data) > ROUNDING
-            same |= np.bincount(rows, differs | (sources == ABSENT), len(same)) == 0
-        entries = np.flatnonzero(same[rows])
-        setting = cls(features, entries, sources[entries])
-        return replace(setting, features=setting.under(old.matrix) or features)
+        setting = cls(features, *shared_entries(estimated, features.mdp))
+        return replace(setting, features=setting.under(estimated[0].matrix) or features)
 
     def under(self, transitions: Sparse | None) -> Features | None:
         """The features with a draw's transitions in the estimated rows, if there are any."""

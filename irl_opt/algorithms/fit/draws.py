@@ -32,10 +32,9 @@ from irl_opt.logit.parameters import Parameters
 from irl_opt.model.features import Features, as_features
 from irl_opt.model.labels.names import listing
 from irl_opt.model.logs.decisions import Decisions
-from irl_opt.model.logs.estimation import FEW_TRANSITIONS, EstimatedMDP
 from irl_opt.model.logs.log import Log
 from irl_opt.model.mdp import MDP, as_mdp
-from irl_opt.numerics.arrays import Floats, Ints, Mask, entry_rows
+from irl_opt.numerics.arrays import Floats, Ints
 from irl_opt.numerics.tolerances import ROUNDING
 from irl_opt.runtime.call import current_call
 from irl_opt.types import FeaturesLike
@@ -235,23 +234,7 @@ class LikelyChoosers(Uncertainty):
             constant=bool(constant),
             open_directions=directions[:k, directions[:k].any(axis=0)],
             models=models if len(setting.entries) else None,
-            hardly_seen=self._hardly_seen(features),
         )
-
-    def _hardly_seen(self, features: Features) -> Mask | None:
-        """No draw has an outcome that the log never showed, and few moves hide many outcomes."""
-        if not isinstance(old := self.given, EstimatedMDP):
-            return None
-        new, few = features.mdp, np.zeros(old.shape, bool)
-        few[~old.terminal] = (old.coverage["evidence"].to_numpy() < FEW_TRANSITIONS).reshape(
-            -1, old.n_actions
-        )
-        kept = Setting.of(features, (self.logit.features.mdp, old))
-        found = np.zeros(new.shape, bool)
-        found.flat[entry_rows(new.matrix)[kept.entries]] = few.flat[
-            entry_rows(old.matrix)[kept.sources]
-        ]
-        return found
 
     def forecast(self, features: Features, n: int, seed: int, answers: Answers | None) -> Forecast:
         if answers is not None:

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
+from scipy import sparse
 
 from irl_opt.model.labels.names import ABSENT, Labels
 from irl_opt.model.mdp import MDP
-from irl_opt.numerics.arrays import Floats, Ints
+from irl_opt.numerics.arrays import Floats, Ints, entry_rows
+from irl_opt.numerics.tolerances import ROUNDING
 
 
 def carried_policy(old: MDP, policy: Floats, new: MDP) -> Floats:
@@ -47,3 +51,21 @@ def old_pairs(old: MDP, new: MDP) -> Ints:
     known = (states != ABSENT) & (actions != ABSENT)
     table.flat[pairs[known]] = (states * old.n_actions + actions)[known]
     return table
+
+
+def shared_entries(today: Sequence[MDP], new: MDP) -> tuple[Ints, Ints]:
+    """The stored entries of the rows that did not change, and their positions in today's model.
+
+    `today` has versions of one model that differ only in their probabilities. Any of them counts.
+    """
+    old, rows = today[0], entry_rows(new.matrix)
+    pairs, states = old_pairs(old, new).ravel()[rows], old_states(old, new)[new.matrix.indices]
+    numbers = np.arange(1, old.matrix.nnz + 1), old.matrix.indices, old.matrix.indptr
+    sources = np.asarray(sparse.csr_array(numbers, old.matrix.shape)[pairs, states]) - 1
+    sources[(pairs == ABSENT) | (states == ABSENT)] = ABSENT
+    same = np.zeros(new.allowed.size, bool)
+    for model in today:
+        differs = np.abs(model.matrix.data[sources] - new.matrix.data) > ROUNDING
+        same |= np.bincount(rows, differs | (sources == ABSENT), len(same)) == 0
+    entries = np.flatnonzero(same[rows])
+    return entries, sources[entries]

@@ -191,5 +191,3 @@ class RewardDraws:
     """A column for each direction in which the true reward may lie at any distance from a draw."""
     models: Sequence[Features] | None = None
     """Where the transitions were estimated: for each draw, the features on its own model."""
-    hardly_seen: Mask | None = None
-    """S×A: the estimated pairs that rest on so few moves that the draws understate their doubt."""
