@@ -28,6 +28,7 @@ from irl_opt.numerics.scale import SCALE_GAP
 from irl_opt.numerics.tolerances import (
     CONSTANT_SHARE,
     FEASIBILITY_TOL,
+    INTERIOR_POINT_TOL,
     ROUNDING,
     STRICT_MARGIN_TOL,
     SUM_ROUNDING,
@@ -182,11 +183,15 @@ class Judgement:
             own = centred.take(comparisons.pairs[rows])
             direct = np.abs(own - collected[comparisons.states[rows]])
 
-        def tolerance(net: Floats, with_level: Floats, terms: Floats, absolute: Floats) -> Floats:
+        def tolerance(
+            net: Floats, with_level: Floats, terms: Floats, absolute: Floats, remote: Floats
+        ) -> Floats:
             tolerances = (
                 TOLERANCE * SCALE_GAP * (net + direct)
                 # A solver leaves entries that should be equal this far apart.
                 + FEASIBILITY_TOL * np.minimum(with_level + np.abs(own), gross)
+                # On a plateau, a solver cannot resolve the faint effect of remote rewards.
+                + np.minimum(INTERIOR_POINT_TOL * with_level, SCALE_GAP * remote)
                 # Rounding in the rewards that cancel, and in the values that are subtracted.
                 + TOLERANCE * CONSTANT_SHARE * gross
                 + SUM_ROUNDING * terms
@@ -195,7 +200,7 @@ class Judgement:
             offset_rounding = abs(self._offset) * (TOLERANCE * CONSTANT_SHARE + EPSILON * absolute)
             return np.asarray(np.minimum(tolerances, TOLERANCE * gross) + offset_rounding)
 
-        yield tolerance(*np.zeros((4, len(rows))))
+        yield tolerance(*np.zeros((5, len(rows))))
         errors, moves = comparisons.random_errors, comparisons.mdp.gamma * comparisons.moves[rows]
         for within in (ROUGH_ERROR / chain.horizon, 0.0) if chain.system.solve.iterates else (0.0,):
             values = chain.solve(errors[:, :-1] * (collected / unit)[:, None], within=within)
@@ -211,9 +216,16 @@ class Judgement:
             without_level = np.abs(relative - level * absolute).max(axis=0) + np.abs(level * steps)
             with_level = np.abs(relative).max(axis=0)
             roughness = 2 * within * chain.horizon * (1 + np.abs(level)) * abs(moves).sum(axis=1)
+            remote = np.zeros(len(rows))
+            if not within:
+                # Errors in proportion to (reward − c)² leave out the rewards that are close to c.
+                squared = chain.solve(errors[:, :-1] * (collected / unit)[:, None] ** 2)
+                away = np.asarray(moves @ squared).T - 2 * level * relative + level**2 * absolute
+                remote = np.abs(away).max(axis=0)
             yield tolerance(
                 unit * (np.minimum(without_level, with_level) - roughness).clip(0),
                 unit * (with_level - roughness).clip(0),
                 unit * np.asarray(abs(moves) @ np.abs(values)).max(axis=1),
                 np.abs(absolute).max(axis=0),
+                unit * remote,
             )

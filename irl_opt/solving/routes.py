@@ -19,6 +19,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
+from irl_opt.compiler.bundles import BUNDLES
 from irl_opt.compiler.forms import DenseForm, OnDemandForm, SparseForm, choose_form, has_few_weights
 from irl_opt.compiler.margins import Form
 from irl_opt.errors import InputError
@@ -40,6 +41,8 @@ CHOLESKY = {"local": 3000, "random": 300}
 """Past this many states "cholesky" is the fastest, by the kind of dynamics."""
 SLOW = {"local": 30_000, "random": 2500}
 """Past this many, a solve without it takes ten seconds or more."""
+STALLED = 50
+"""Simplex pivots for each column, in one round of rows on demand, that mean a stall."""
 PIVOTS = 2
 """Simplex pivots allowed per state. A sparse answer needs one; past two, interior point wins."""
 
@@ -75,7 +78,7 @@ def routes(
             tried.append(route)
             yield route
             if not route.tentative:
-                kept = WARM if route.form is OnDemandForm else options
+                kept = route.options if route.form is OnDemandForm else options
                 yield replace(route, tight=True, options=kept or {})
 
 
@@ -84,7 +87,9 @@ def _automatic(problem: Declaration, form: str, whole: Form) -> Iterator[Route]:
     n_states = sum(mdp.n_states for mdp in mdps)
     on_demand = sources and form != "sparse" and all(map(OnDemandForm.fits, experts))
     if on_demand and all(map(has_few_weights, sources)):
-        yield Route(find_solver("highs"), OnDemandForm, WARM)
+        # On a very thin set of rewards the simplex method can stall, so its pivots are limited.
+        pivots = STALLED * (len(problem.scope.names) + BUNDLES)
+        yield Route(find_solver("highs"), OnDemandForm, {**WARM, "simplex_iteration_limit": pivots})
     elif n_states > FEW_STATES:
         dense = whole is DenseForm or any(map(_has_dense_dynamics, mdps))
         if dense and on_demand:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from irl_opt.compiler.compilation import Compilation
 from irl_opt.compiler.duals import decode_duals
-from irl_opt.compiler.forms import OnDemandForm
+from irl_opt.compiler.forms import OnDemandForm, has_few_weights
 from irl_opt.errors import SolverError
 from irl_opt.language.declaration import Declaration
 from irl_opt.language.expressions import Expression
@@ -30,6 +31,7 @@ from irl_opt.numerics.arrays import Floats, largest
 from irl_opt.numerics.scale import SCALE_GAP
 from irl_opt.numerics.tolerances import CONSTANT_SHARE, FEASIBILITY_TOL, ROUNDING, TOLERANCE
 from irl_opt.solving.attempt import Attempt, summed
+from irl_opt.solving.polish import polished
 from irl_opt.solving.routes import Route
 from irl_opt.solving.solution import Solution
 from irl_opt.verify.certificate import certify_point
@@ -52,6 +54,13 @@ def attempt(problem: Declaration, route: Route) -> Attempt:
         result = run.solve()
         result.timings.update(summed(spent, result.timings))
     return result
+
+
+def _only_just_fails(point: Point) -> bool:
+    """Whether the policy is not optimal, but would be within the tolerance of the reward's unit."""
+    certificate = certify_point(point)
+    worst = certificate.worst_advantage or 0.0
+    return certificate.policy_optimal is False and worst <= TOLERANCE * point.unit
 
 
 class Run:
@@ -90,14 +99,13 @@ class Run:
 
         If the units were right and the policy only just fails, the change is magnified instead.
         """
-        if (point := result.point) is None or result.certificate is None:
+        if (point := result.point) is None:
             return None
         size = objective_at(self.problem.objective, point)[1]
         run = Run(self.problem, self._route, point, size, self._x)
         if largest(np.log10(run._units() / self._units())) > 1:
             return run
-        slight = (result.certificate.worst_advantage or 0.0) <= TOLERANCE * point.unit
-        if result.certificate.policy_optimal is False and slight:
+        if _only_just_fails(point):
             return Run(self.problem, self._route, point, size, self._x, zoom=self._zoom * SCALE_GAP)
         return None
 
@@ -184,7 +192,7 @@ class Run:
         for repair in compilation.repairs:
             repair(duals, program.reduced_costs(duals))
 
-        for point in compilation.candidates(self._x):
+        for point in self._candidates():
             objective, size = objective_at(problem.objective, point)
             if point.varying is not point:
                 size += CONSTANT_SHARE * self._constants_priced(duals)
@@ -210,6 +218,18 @@ class Run:
         name = self._route.solver.name
         solution = Solution(problem, objective, name, certificate, result.timings, prices, point)
         return replace(result, solution=solution)
+
+    def _candidates(self) -> Iterator[Point]:
+        """The solver's answer and then, if its few weights only just fail, that answer polished."""
+        points = self._compilation.candidates(self._x)
+        yield from points
+        scope, answer = self.problem.scope, points[-1]
+        if (
+            all(map(has_few_weights, scope.sources))
+            and _only_just_fails(answer)
+            and (better := polished(self.problem, answer))
+        ):
+            yield better
 
     def _constants_priced(self, duals: Floats) -> float:
         """What the rows' huge constants add to the dual bound, in absolute value."""

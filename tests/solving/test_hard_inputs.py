@@ -127,3 +127,11 @@ irl.Problem(mdp, np.zeros(90_000, int)).subject_to(irl.Optimal()).compile("dense
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert "InputError: the dense form of 90,000 states" in done.stderr
+
+
+@pytest.mark.parametrize("seed", [2, 3])
+def test_plateaus_of_a_large_grid_pass_at_the_first_attempt(seed):
+    grid, attempts = irl.examples.region_grid(40_000, seed=seed), []
+    solution = grid.problem().try_solve(on_attempt=attempts.append)
+    assert len(attempts) == 1
+    assert irl.certify(grid.mdp, grid.policy, solution.reward).policy_optimal
