@@ -142,6 +142,16 @@ class Optimal(OnDeviations, Constraint):
         return self._call(f"margin={self.margin:.6g}" if self.margin else "")
 
 
+class OptimalRows(Optimal):
+    """`Optimal` for a program of which only the objective is used, and never the reward.
+
+    Its rows are checked in the problem's own units, and the reward needs no certificate.
+    """
+
+    def _failure(self, expert: Expert, point: Point) -> None:
+        return None
+
+
 class MarginTerm(OnDeviations, Expression):
     """A sum, over groups of deviations, of a concave function of each group's least margin."""
 

@@ -69,7 +69,7 @@ def factor_size(matrix: Sparse, *, square: bool = False) -> FactorSize:
         pattern = pattern[np.flatnonzero(rows)][:, np.flatnonzero(columns)]
     blocks = _dense_blocks(pattern, square) if pattern.nnz else np.zeros(1)
     # Hubs are eliminated last, in a dense block of their own that borders the others.
-    entries = (blocks**2).sum() / 2 + n_hubs * blocks.sum() + n_hubs**2 / 2
+    entries = float((blocks**2).sum() / 2 + n_hubs * blocks.sum() + n_hubs**2 / 2)
     operations = (blocks**3).sum() / 3 + n_hubs * (blocks**2).sum() + n_hubs**3 / 3
     most, width = min(matrix.shape), float(blocks.max())
     # The many smaller separators add a few entries for each of the matrix's own.

@@ -37,7 +37,10 @@ def polished(problem: Declaration, point: Point) -> Point | None:
         floors = np.r_[floors, rises + new_rows @ (point.weights - start)]
         bounds = np.minimum(region.lower - start, 0), np.maximum(region.upper - start, 0)
         changes = Region(*bounds, csr(rows), floors, np.full(len(floors), np.inf))
-        step = changes.nearest(np.zeros(len(start)), np.diag(point.weight_units))
+        try:
+            step = changes.nearest(np.zeros(len(start)), np.diag(point.weight_units))
+        except RuntimeError:  # SciPy's least squares gives up where the rows contradict each other.
+            return None
         if not largest(step) <= MAX_STEP:
             return None
         weights = start + changes.clip(step * point.weight_units)

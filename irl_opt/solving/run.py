@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -192,7 +191,9 @@ class Run:
         for repair in compilation.repairs:
             repair(duals, program.reduced_costs(duals))
 
-        for point in self._candidates():
+        points = compilation.candidates(self._x)
+        as_solved = points[-1]
+        for point in points:
             objective, size = objective_at(problem.objective, point)
             if point.varying is not point:
                 size += CONSTANT_SHARE * self._constants_priced(duals)
@@ -204,6 +205,8 @@ class Run:
                     failures.append(f"the objective is {objective:.9g}, but the duals {allowed}")
             if not failures:
                 break
+            if point is as_solved and gap <= TOLERANCE:
+                points += self._polished(point)
         certificate = certify_point(point, gap)
         result = replace(
             result, point=point, objective=objective, certificate=certificate, residuals=measured
@@ -219,17 +222,12 @@ class Run:
         solution = Solution(problem, objective, name, certificate, result.timings, prices, point)
         return replace(result, solution=solution)
 
-    def _candidates(self) -> Iterator[Point]:
-        """The solver's answer and then, if its few weights only just fail, that answer polished."""
-        points = self._compilation.candidates(self._x)
-        yield from points
-        scope, answer = self.problem.scope, points[-1]
-        if (
-            all(map(has_few_weights, scope.sources))
-            and _only_just_fails(answer)
-            and (better := polished(self.problem, answer))
-        ):
-            yield better
+    def _polished(self, point: Point) -> list[Point]:
+        """One more candidate, if the point's few weights only just fail and can be mended."""
+        if all(map(has_few_weights, self.problem.scope.sources)) and _only_just_fails(point):
+            better = polished(self.problem, point)
+            return [better] if better else []
+        return []
 
     def _constants_priced(self, duals: Floats) -> float:
         """What the rows' huge constants add to the dual bound, in absolute value."""

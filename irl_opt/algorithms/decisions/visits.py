@@ -99,7 +99,7 @@ class Visits:
         if not len(recurrent):
             return totals, shares, settled
 
-        members = selector(self._classes, self._classes.max() + 1)
+        members = selector(self._classes, int(self._classes.max()) + 1)
         arrivals = start + self._moves.T @ totals
         if difference is not None and len(transient):
             arrivals += difference(totals, np.arange(n))

@@ -12,7 +12,7 @@ from irl_opt.algorithms.fit.descent import Descent, Fitter
 from irl_opt.algorithms.fit.directions import Directions
 from irl_opt.algorithms.fit.optimiser.objective import negligible
 from irl_opt.logit.likelihood import Logit, NoValuesError
-from irl_opt.numerics.arrays import Floats, Ints, csr, largest
+from irl_opt.numerics.arrays import EPSILON, Floats, Ints, csr, largest
 from irl_opt.numerics.tolerances import IMPOSSIBLE_TOL, ROUNDING, TOLERANCE
 
 
@@ -37,12 +37,12 @@ def features_hold_constant(fitter: Fitter) -> bool:
     units = ~region.fixed / features.sizes
     ties = region.equalities * units
     ties /= np.abs(ties).max(axis=1, keepdims=True).clip(1e-300)
-    matrix, wanted = (
-        sparse.vstack([csr(features.matrix * units), csr(ties)]),
-        np.pad(ones, (0, len(ties))),
-    )
-    nearest = lsqr(matrix, wanted, atol=ROUNDING, btol=ROUNDING, iter_lim=10 * len(units) + 100)[0]
-    return largest(matrix @ nearest - wanted) <= TOLERANCE
+    # Least squares by the normal equations, which are small even where the states are many.
+    matrix, scale = features.matrix, sparse.diags_array(units)
+    normal = scale @ (matrix.T @ matrix) @ scale + csr(ties).T @ csr(ties)
+    wanted = units * (ones @ matrix)
+    move = lsqr(normal, wanted, atol=0, btol=EPSILON, conlim=0, iter_lim=10 * len(units) + 100)[0]
+    return max(largest(matrix @ (units * move) - ones), largest(ties @ move)) <= TOLERANCE
 
 
 def rivals_of_intercept(fitter: Fitter, logit: Logit, counts: Floats) -> Ints | None:

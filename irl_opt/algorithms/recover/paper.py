@@ -6,15 +6,13 @@ positive objective, so the answer is R = 0.
 
 from __future__ import annotations
 
-from copy import copy
-
 import numpy as np
 
 from irl_opt.algorithms.recover.ties import proves_no_preference
 from irl_opt.errors import InputError
 from irl_opt.language.constraint import Constraint
 from irl_opt.language.expressions import Bound, as_expression
-from irl_opt.language.terms import L1, Box, Margin, Optimal
+from irl_opt.language.terms import L1, Box, Margin, Optimal, OptimalRows
 from irl_opt.language.units import bound_sizes
 from irl_opt.language.variables import Variable
 from irl_opt.lp.registry import SolverLike
@@ -123,8 +121,7 @@ def _cone(problem: Problem, size: float) -> Problem:
     multiple = Variable("multiple of the side constraints")
     for constraint in problem.constraints:
         if isinstance(constraint, Optimal):
-            cone.append(loose := copy(constraint))
-            loose.margin = 0.0
+            cone.append(OptimalRows(on=constraint.on, where=constraint.where))
         elif isinstance(constraint, Bound):
             excess = constraint.excess
             if any(isinstance(x, L1) and x.center.numbers.any() for x in excess.leaves()):
@@ -134,4 +131,6 @@ def _cone(problem: Problem, size: float) -> Problem:
                 excess = excess - constant + constant / max(size, own) * multiple
                 cone.append(multiple >= 0)
             cone.append(Bound(excess, constraint.sense, as_expression(0)))
-    return problem.with_objective(None).without(*problem.constraints).subject_to(Optimal(), cone)
+    return (
+        problem.with_objective(None).without(*problem.constraints).subject_to(OptimalRows(), cone)
+    )
