@@ -65,13 +65,18 @@ def benchmark(
 
 
 def _with_trials(comparison: Comparison, trials: list[Trial]) -> Comparison:
-    """A baseline gives no duals, so it is held to the best objective that anyone reached."""
+    """A baseline gives no duals, so it is held to the least objective that duals have proved.
+
+    Proved objectives can differ by more than the tolerance, where rows that are met only to a
+    solver's tolerance have a high price. Without any, it is held to the best that was reached.
+    """
     problem = comparison.problem
     reached = {t: t.objective or 0.0 for t in trials if t.outcome is Outcome.VERIFIED}
+    proved = [x for t, x in reached.items() if t.certificate and t.certificate.gap is not None]
     size = max(
         [objective_at(problem.objective, problem.scope.origin)[1], *map(abs, reached.values())]
     )
-    least = max(reached.values(), default=0.0) - TOLERANCE * size
+    least = min(proved, default=max(reached.values(), default=0.0)) - TOLERANCE * size
     short = partial(replace, outcome=Outcome.REFUSED, message="its objective is below the optimum")
     judged = (short(t) if reached.get(t, least) < least else t for t in trials)
     return replace(comparison, trials=tuple(judged))
