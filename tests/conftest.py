@@ -16,6 +16,8 @@ settings.register_profile(
 settings.load_profile("seeded")
 # Many tests start a Python of their own, which would otherwise compile the whole package again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+# The workers of `pytest -n` fill the cores already, and idle BLAS threads would spin beside them.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 @pytest.fixture
