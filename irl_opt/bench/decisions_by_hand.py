@@ -146,7 +146,7 @@ def _columns(
         # The variables are the change, the guarantee's own, and the policies' shares.
         equal = [[np.eye(k), None, -np.transpose(columns)], [rows[:, :k], rows[:, k:], None]]
         blocks: Any = [[x if x is None else sparse.coo_array(x) for x in row] for row in equal]
-        less: Any = sparse.block_diag([own, np.ones((1, n))])
+        less: Any = sparse.block_diag([own, sparse.coo_array(np.ones((1, n)))])
         equalities: Any = sparse.block_array(blocks)
         found: Any = linprog(
             np.r_[-weights, np.zeros(m - k + n)],
