@@ -178,6 +178,6 @@ def _moves(targets: Sequence[Ints], chances: Sequence[float]) -> Sparse:
     """The S×S matrix in which state s moves to targets[i][s] with chances[i]."""
     n, width = len(targets[0]), len(targets)
     entries = np.tile(chances, n), np.column_stack(targets).ravel(), width * np.arange(n + 1)
-    moves = sparse.csr_array(entries, (n, n))
+    moves = sparse.csr_array(entries, (n, n), dtype=np.float64)
     moves.sum_duplicates()
     return moves

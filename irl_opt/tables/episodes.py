@@ -135,7 +135,7 @@ def _fits(lists: Lists, sizes: Ints) -> Any:
 
 def _flat(column: Column, lists: Lists, rows: Ints) -> Column:
     """The entries of the lists in turn. A list that is one short ends in an empty cell."""
-    sizes = zip(lists, np.bincount(rows), strict=True)
+    sizes = zip(lists, np.bincount(rows).tolist(), strict=True)
     padded = chain.from_iterable(chain(x, repeat("", n - len(x))) for x, n in sizes)
     cells = np.fromiter(padded, object, len(rows))
     flat = replace(column, cells=cells, line=column.line[rows], separator=None)

@@ -108,7 +108,7 @@ def misfit(mixed: Descent, counts: Floats) -> Misfit | None:
     mass = np.bincount(level, expected)
     bands = (BANDS * (mass.cumsum() - mass / 2) / mass.sum()).astype(int)[level]
     sure = expected @ (logit.policy[unlikely] < IMPOSSIBLE_TOL) > expected.sum() / 2
-    allowance = SURE_ALLOWANCE * expected.sum() * sure
+    allowance = float(SURE_ALLOWANCE * expected.sum() * sure)
     groupings = np.nonzero(unlikely)[1], bands
     p_value = min(_p_value(x, observed, expected, allowance) for x in groupings)
     return Misfit(logit.mistake_rate, p_value) if p_value < UNEVEN else None

@@ -87,7 +87,7 @@ class Explorer:
         explains = least >= -ROUNDING or (
             least >= -INTERIOR_POINT_TOL and Judgement(expert.comparisons, reward).optimal
         )
-        return Probe(weights, expert, rows, explains)
+        return Probe(weights, expert, rows, bool(explains))
 
     def _rows(self, expert: Expert) -> Floats:
         rows = self.rivals.rows(expert.chain)

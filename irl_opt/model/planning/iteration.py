@@ -167,7 +167,7 @@ def _report(mdp: MDP, detail: str) -> None:
 
 def _is_costly_to_factorise(mdp: MDP) -> bool:
     """Whether its policies are evaluated by iteration. Those with one next state have no fill."""
-    outcomes = mdp.matrix.nnz / max(mdp.allowed.sum(), 1)
+    outcomes = mdp.matrix.nnz / max(int(mdp.allowed.sum()), 1)
     if outcomes == 1 or mdp.n_states <= ALWAYS_DENSE:
         return False
     return factor_cost(mdp.factor_size, mdp.n_states, outcomes * mdp.n_states) >= COSTLY
@@ -245,7 +245,7 @@ def _successor(
 
 
 def _n_sweeps(mdp: MDP) -> int:
-    return int(np.clip(SWEPT_ACTIONS * mdp.n_states / max(mdp.allowed.sum(), 1), 2, SWEEPS))
+    return int(np.clip(SWEPT_ACTIONS * mdp.n_states / max(int(mdp.allowed.sum()), 1), 2, SWEEPS))
 
 
 def _greedy_after_sweeps(mdp: MDP, reward: Floats, values: Floats) -> Ints:
