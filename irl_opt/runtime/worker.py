@@ -150,6 +150,7 @@ def serve(lifeline: int | None = None) -> None:
     for job in iter(jobs.get, None):
         try:
             work, awaited = _unpickled(job)
+            del job  # It is as large as the model in it.
             result = work()
             if awaited:
                 _answer("result", result)
@@ -189,6 +190,7 @@ def _write_all(messages: Inbox, stream: IO[bytes]) -> None:
         for message in iter(messages.get, None):
             pickle.dump(message, stream)
             stream.flush()
+            del message  # The next one may be long in coming.
 
 
 def _read_all(stream: IO[bytes], messages: Inbox) -> None:
