@@ -69,6 +69,7 @@ class SparseFactor:
         values, diagonal = self._assemble(w), self._analysis.upper.indptr[:-1]
         values[diagonal] = (values[diagonal] + d) * (1 + shift)
         self._analysis.lower.V = cvxopt.matrix(values)
+        del values  # The factorisation is the peak of memory.
         try:
             cholmod.numeric(self._analysis.lower, self._analysis.factor)
         except ArithmeticError as error:

@@ -51,9 +51,9 @@ class InteriorPoint:
         self._m, self._k = form.n_rows, form.n_equal
         self._corrections = 5 if self._system.dense else 2
         # At unit scale this start takes fewer steps than Mehrotra's, and needs no factor. Smaller
-        # slacks would press the iterate into a thin feasible set early, where its steps are tiny.
+        # slacks cost tiny steps at first, and larger ones later on, where margins have a floor.
         self.x = np.zeros(len(form.cost))
-        self._s = np.maximum(-form.rhs[self._k :], 0) + 1
+        self._s = np.maximum(-form.rhs[self._k :], 0) + 0.3
         self.z = np.concatenate([np.zeros(self._k), 10 / np.maximum(self._s / 2, 1)])
         self._delta = DELTA
         self._violations: list[float] = []
@@ -94,7 +94,8 @@ class InteriorPoint:
         if not len(target):
             return d
         mean = -target.mean()
-        centre = mean * min(self._products(d, d.primal, d.dual).mean() / mean, 1) ** 4
+        # A blocked predictor would ask for centring alone, which stalls on a thin feasible set.
+        centre = mean * min(self._products(d, d.primal, d.dual).mean() / mean, 0.5) ** 4
         target += centre - d.s * d.z[self._k :]
         del d  # Each such vector takes 70 MB at a million states.
         d = self._direction(target)
