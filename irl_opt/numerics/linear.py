@@ -20,7 +20,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy.linalg import lu_factor, lu_solve
 from scipy.sparse.csgraph import connected_components, dijkstra
-from scipy.sparse.linalg import splu, spsolve_triangular
+from scipy.sparse.linalg import spilu, splu
 
 from irl_opt.numerics.arrays import (
     Floats,
@@ -44,6 +44,8 @@ COSTLY = 2000
 """A factor is put off if it costs this many products with the matrix: a few iterative solves."""
 LU_BYTES = 60
 """For each entry of one triangular factor. SuperLU keeps two, and copies them as they grow."""
+NO_PIVOTING: Any = {"diag_pivot_thresh": 0.0, "options": {"SymmetricMode": True}}
+"""SuperLU is given the transpose, which is dominant by columns and so needs none."""
 
 SizeBound: TypeAlias = Callable[[], FactorSize] | None
 """Gives the size of the factor for a pattern that holds the matrix's own, as an MDP's holds each
@@ -87,8 +89,8 @@ def factorise(matrix: Sparse, bound: SizeBound = None) -> Solve:
         estimate = factor_size(matrix, square=True)
     dense = is_nearly_dense(estimate, n)
     lu, memory = (_dense_lu, 8.0 * n * n) if dense else (_sparse_lu, LU_BYTES * estimate.entries)
-    budget = factor_cost(estimate, n, matrix.nnz) if has_room(memory) else np.inf
-    if budget < COSTLY:
+    budget = factor_cost(estimate, n, matrix.nnz)
+    if budget < COSTLY and has_room(memory):
         return lu(matrix)
     if (sizes := np.bincount(component)).max() <= n / 2:
         return _Blocks(matrix, component)
@@ -118,22 +120,14 @@ def _dense_lu(matrix: Sparse) -> Solve:
     return _Direct(lambda b, transposed: lu_solve((lu, pivots.copy()), b, 1 if transposed else 0))
 
 
-def _substitution(matrix: Sparse, order: Ints) -> Solve:
-    """For a matrix that is upper triangular in this order. It needs no factor."""
-    upper, back = compact(matrix[order]), np.argsort(order)
-    upper.indices[:] = back[upper.indices]
-    upper.has_sorted_indices = False
-    upper.sum_duplicates()
-    diagonal = upper.diagonal()
-    upper.data /= diagonal[entry_rows(upper)]
-    solve: Any = partial(spsolve_triangular, overwrite_A=True, overwrite_b=True, unit_diagonal=True)
+def _substitution(matrix: Sparse, order: Ints | None = None) -> Solve:
+    """For a matrix that is upper triangular in this order, or nearly so, and has hardly any fill.
 
-    def substitute(b: Floats, transposed: bool) -> Floats:
-        if transposed:
-            return np.asarray((solve(upper.T, b[order], lower=True).T / diagonal).T[back])
-        return np.asarray(solve(upper, (b[order].T / diagonal).T, lower=False)[back])
-
-    return _Direct(substitute)
+    The incomplete LU drops nothing here. The complete one would reserve 30 times the memory.
+    """
+    ordered = matrix if order is None else matrix[order][:, order]
+    options: Any = {**NO_PIVOTING, "relax": 1, "panel_size": 1}
+    return _solve_with(spilu(ordered.T, 0.0, 2, "basic", "NATURAL", **options), order)
 
 
 def _sparse_lu(matrix: Sparse) -> Solve:
@@ -144,18 +138,17 @@ def _sparse_lu(matrix: Sparse) -> Solve:
     order = np.append(
         rest[np.argsort(_superlu(matrix[rest][:, rest]).perm_c)], np.flatnonzero(last)
     )
-    solve, back = _solve_with(_superlu(matrix[order][:, order], "NATURAL")), np.argsort(order)
-    return _Direct(lambda b, transposed: solve(b[order], transposed)[back])
+    return _solve_with(_superlu(matrix[order][:, order], "NATURAL"), order)
 
 
 def _superlu(matrix: Sparse, ordering: Any = "MMD_AT_PLUS_A") -> Any:
-    """The factors of the transpose, which is dominant by columns and so needs no pivoting."""
-    options: Any = {"SymmetricMode": True}
-    return splu(matrix.T, ordering, diag_pivot_thresh=0.0, relax=4, panel_size=4, options=options)
+    return splu(matrix.T, ordering, relax=4, panel_size=4, **NO_PIVOTING)
 
 
-def _solve_with(factors: Any) -> Solve:
-    return _Direct(lambda b, transposed: factors.solve(b, "N" if transposed else "T"))
+def _solve_with(factors: Any, order: Ints | None = None) -> Solve:
+    """From SuperLU's factors of the transpose, with its rows and columns in this order."""
+    forth, back = (slice(None), slice(None)) if order is None else (order, np.argsort(order))
+    return _Direct(lambda b, transposed: factors.solve(b[forth], "N" if transposed else "T")[back])
 
 
 class _Blocks(Solve):
@@ -173,7 +166,7 @@ class _Blocks(Solve):
             if large[component[self._order[first]]]:
                 solve = factorise(rows[:, own])
             else:
-                solve = _solve_with(_superlu(rows[:, own], "NATURAL"))
+                solve = _substitution(rows[:, own])
             self._blocks.append((own, solve, earlier, rows[:, earlier]))
         self.iterates = any(block[1].iterates for block in self._blocks)
 
@@ -243,7 +236,13 @@ class _Iteration(Solve):
         if self._factor is None:
             columns = rhs.reshape(len(rhs), -1).T
             x = np.zeros(columns.shape) if guess is None else guess.reshape(len(rhs), -1).T.copy()
-            if self._iterate(columns, x, transposed, np.broadcast_to(within, len(x))):
+            iterate = partial(
+                self._iterate, columns, x, transposed, np.broadcast_to(within, len(x))
+            )
+            if not (solved := iterate()) and self._budget < np.inf and not has_room(self._memory):
+                self._budget = np.inf  # With no factor to turn to, only a stall ends iteration.
+                solved = iterate()
+            if solved:
                 return x.T.reshape(rhs.shape)
             require_memory(
                 self._memory,

@@ -52,16 +52,16 @@ def seasons(discount):
 
 
 SYSTEMS = {
-    "periodic": (shuffled(seasons(0.9999)), ["bicgstab", "spsolve_triangular"]),
+    "periodic": (shuffled(seasons(0.9999)), ["spilu", "bicgstab"]),
     "small and random": (system(*RANDOM.integers(400, size=(5, 400))), ["lu_factor"]),
     "large and random": (system(*RANDOM.integers(N, size=(5, N))), ["bicgstab"]),
     "no cycles": (
         shuffled(system(*(AT + RANDOM.integers(1, 900, (5, N))))),
-        ["spsolve_triangular"],
+        ["spilu"],
     ),
     "four dimensions": (shuffled(lattice(4, 8)), ["bicgstab"]),
     "four dimensions, by diagonals": (lattice(4, 8, discount=0.9999), ["bicgstab"]),
-    "blocks with cycles": (shuffled(blocks()), ["lu_factor", "splu"]),
+    "blocks with cycles": (shuffled(blocks()), ["lu_factor", "spilu"]),
     "grid": (shuffled(system(AT - 1, AT + 1, AT - 50, AT + 50)), ["splu"]),
     "chain with a hub": (system(AT + 1, 0 * AT), ["splu"]),
 }
@@ -71,7 +71,7 @@ SYSTEMS = {
 def used(monkeypatch):
     """The results of each library call, by its name."""
     results = {}
-    for name in ("lu_factor", "splu", "spsolve_triangular", "bicgstab"):
+    for name in ("lu_factor", "splu", "spilu", "bicgstab"):
         module = krylov if name == "bicgstab" else linear
 
         def spy(*arguments, name=name, real=getattr(module, name), **keywords):  # noqa: B008
