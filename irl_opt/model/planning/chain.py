@@ -155,6 +155,10 @@ class Chain:
 
         Under the average it is each state's share of all steps in the long run.
         """
+        return self._visits.copy()
+
+    @cached_property
+    def _visits(self) -> Floats:
         return self.system.visits(self.mdp.start)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -23,7 +23,8 @@ from irl_opt.model.planning.recurrence import with_values
 from irl_opt.model.policy import uniform_policy
 from irl_opt.model.reachability import hops_from, hops_to, possible_moves, way_to
 from irl_opt.numerics.arrays import Floats, Ints, Mask, selector
-from irl_opt.numerics.linear import ALWAYS_DENSE, COSTLY, factor_cost
+from irl_opt.numerics.fill import FactorSize, dense_factor_size
+from irl_opt.numerics.linear import factor_cost
 from irl_opt.numerics.tolerances import IMPROVEMENT_TOL, ROUNDING, TOLERANCE
 from irl_opt.runtime.call import current_call
 
@@ -108,11 +109,11 @@ def _first_policy(mdp: MDP, reward: Floats, known: list[Chain]) -> _Evaluated:
     """A policy that has values, and is a good guess."""
     values = np.zeros(mdp.n_states)
     if mdp.criterion.always_has_values:
+        costly = known[-1].system.solve.iterates if known else _is_costly_to_factorise(mdp)
         # The uniform policy reaches every reward from everywhere, so its values point the way.
-        chains = known or [Chain(mdp, uniform_policy(mdp))]
-        if known or not chains[0].system.solve.iterates:
-            values = np.maximum.reduce([chain.values(reward) for chain in chains])
-        if chains[-1].system.solve.iterates:
+        if chains := known or ([] if costly else [Chain(mdp, uniform_policy(mdp))]):
+            values = np.maximum.reduce([chain.solve(chain.earned(reward)) for chain in chains])
+        if costly:
             actions, values = _modified_policy_iteration(mdp, reward, values)
         else:
             actions = _greedy_after_sweeps(mdp, reward, values)
@@ -166,11 +167,13 @@ def _report(mdp: MDP, detail: str) -> None:
 
 
 def _is_costly_to_factorise(mdp: MDP) -> bool:
-    """Whether its policies are evaluated by iteration. Those with one next state have no fill."""
-    outcomes = mdp.matrix.nnz / max(int(mdp.allowed.sum()), 1)
-    if outcomes == 1 or mdp.n_states <= ALWAYS_DENSE:
-        return False
-    return factor_cost(mdp.factor_size, mdp.n_states, outcomes * mdp.n_states) >= COSTLY
+    """Whether a policy's factor costs several rough rounds. With one next state it has no fill."""
+    n, outcomes = mdp.n_states, mdp.matrix.nnz / max(int(mdp.allowed.sum()), 1)
+
+    def is_costly(size: FactorSize) -> bool:
+        return factor_cost(size, n, outcomes * n) >= 4 * ROUGH_PRODUCTS
+
+    return outcomes > 1 and is_costly(dense_factor_size(mdp.matrix)) and is_costly(mdp.factor_size)
 
 
 def _direct_way(mdp: MDP, reward: Floats) -> Ints:
