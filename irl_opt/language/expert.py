@@ -44,7 +44,13 @@ FEW_WEIGHTS = 20
 """Up to this many, the margins are quicker as one dense matrix than as D V + F w."""
 MAX_ENTRIES = 50_000_000
 """Of a dense matrix of margins."""
-SAME_FOR_ALL_COMPLETIONS = {"deviations", "alternatives", "groups", "penalised"}
+SAME_FOR_ALL_COMPLETIONS = {
+    "deviations",
+    "alternatives",
+    "groups",
+    "penalised",
+    "_ordinary_features",
+}
 """What an expert has computed that does not depend on its actions in the unseen states."""
 
 
@@ -322,14 +328,16 @@ class Expert(Source):
         The error would otherwise be all that is left of the entry, and pass for a preference.
         """
         reward = self.features.reward(weights)
-        noise = np.asarray(clipped(self.features.centred.matrix, self.sizes) @ errors).reshape(
-            reward.shape
-        )
+        noise = np.asarray(self._ordinary_features @ errors).reshape(reward.shape)
         if offset := self.comparisons.offset(reward):
             # The offset is itself an entry, and has that entry's error.
             distances = np.abs(reward - offset)
             reward = np.where(distances < noise + noise.flat[distances.argmin()], offset, reward)
         return np.where(np.abs(reward) < noise, 0.0, reward)
+
+    @cached_property
+    def _ordinary_features(self) -> Sparse:
+        return clipped(self.features.centred.matrix, self.sizes)
 
     @cached_property
     def _scale(self) -> MarginScale:
