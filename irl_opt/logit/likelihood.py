@@ -51,6 +51,8 @@ from irl_opt.numerics.tolerances import ROUNDING
 MOST_SWEEPS = 200
 GRAM_ROWS = 4096
 """The rows of a Gram matrix that are summed at once, so that they stay in the cache."""
+CONTRACTION = 0.1
+"""The share of its residual that a sweep may leave, if its factor is to serve the next one."""
 FORCING = 1e-3
 """The share of its residual that an iterative solve may leave in one sweep."""
 
@@ -403,11 +405,16 @@ def _random_choice(mdp: MDP) -> tuple[Chain, Floats]:
 def _soft_policy_iteration(
     reward: Floats, chain: Chain, logs: Floats, guess: Floats | None = None
 ) -> tuple[Floats, Floats, Chain]:
-    """V, log π and the chain of π, from a policy's chain and the logarithms of its choices."""
+    """V, log π and the chain of π, from a policy's chain and the logarithms of its choices.
+
+    With a `guess` at V, that policy is near the answer, and a factor serves as long as the residual
+    falls fast. Otherwise each policy has its own, so that the values rise in every sweep.
+    """
     mdp, earned = chain.mdp, chain.earned(reward - logs)
     values = chain.solve(earned, guess=guess, within=FORCING**2 * largest(earned))
+    system, error = chain.system, np.inf
     for _ in range(MOST_SWEEPS):
-        gain = chain.system.gain(values)
+        gain = system.gain(values)
         excess = q_values(mdp, reward, values) - values[:, None]
         excess[mdp.terminal, 0] = (reward[:, 0] - values)[mdp.terminal]
         top = excess.max(axis=1)
@@ -415,16 +422,18 @@ def _soft_policy_iteration(
         rest = np.log(np.exp(excess).sum(axis=1))
         logs = np.where(mdp.allowed, excess - rest[:, None], 0.0)
         chain, residual = Chain(mdp, np.exp(logs) * mdp.allowed), top + rest - gain
-        values = chain.system.with_gain(values, gain)
         # A state's tolerance grows only with the values that its policy can lead to, so a huge cost
         # that is avoided loosens nothing.
         ahead = chain.policy * (mdp.matrix @ np.abs(values)).reshape(mdp.shape)
         tolerance = _tolerance(np.abs(values) + ahead.sum(axis=1))
         if (np.abs(residual) <= tolerance).all():
-            return values, logs, chain
-        error = largest(residual)
-        within = max(min(FORCING, error) * error, tolerance.min() / 4)
-        values = values + chain.solve(residual, within=within)
+            return chain.system.with_gain(values, gain), logs, chain
+        before, error, share = error, largest(residual), FORCING
+        if guess is None or not error < CONTRACTION * before:
+            system, share = chain.system, min(FORCING, error)
+            values = system.with_gain(values, gain)
+        within = max(share * error, tolerance.min() / 4)
+        values = values + system.solve(residual, within=within)
     raise SolverError("the noisy expert's values did not settle; try a smaller discount")
 
 

@@ -46,7 +46,9 @@ def nearby_choices(
     def update(values: Floats, columns: Ints) -> tuple[Floats, Floats]:
         table, top = odds(values, columns)
         residual = top + np.log(table.sum(axis=1)) - values - system.gain_gradient @ values
-        step = known.chain.solve(np.nan_to_num(residual))
+        # An iterative solve may leave an error of a small share of the step's differences.
+        finite = np.nan_to_num(residual)
+        step = known.chain.solve(finite, within=np.ptp(finite, axis=0) / (20 * system.horizon))
         # Only differences of values affect a choice, and huge values have lost those.
         distance = np.ptp(step, axis=0) + EPSILON * np.abs(values + residual).max(axis=0)
         return values + step, distance
