@@ -162,9 +162,11 @@ def _select(fitter: Fitter, start: Logit, decisions: Decisions, given: Choices) 
         unpenalised = best(fitter, 0.0, start)
         if undetermined(fitter, unpenalised.descent, counts) <= FEW_WEIGHTS:
             found = unpenalised
-    # If mistakes explain a rare action, its weight diverges. A larger penalty would not mend that,
-    # but only make the weight explain the action in their place.
-    if found is None or (automatic and found.descent.separated and not fitter.mistakes):
+    # What separates the decisions separates the held-out ones too, so they ask for no penalty. They
+    # may where fitted transitions bend to suit ever larger weights. But if mistakes explain a rare
+    # action, a penalty would only make its weight explain it in their place.
+    may_bend = automatic and fitter.moves and not fitter.mistakes
+    if found is None or (may_bend and found.descent.separated):
         l1, folds, search = choose_l1(fitter, decisions, start)
         found = best(fitter, l1, folds[0])
     found = replace(found, l1_search=search, folds=folds)

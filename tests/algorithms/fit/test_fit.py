@@ -155,6 +155,15 @@ def test_a_penalty_is_chosen_only_where_it_is_clearly_better(case):
     assert many.l1 == 0 and many.l1_search is None
 
 
+def test_an_action_that_is_never_taken_starts_no_search_for_a_penalty():
+    mdp = irl.MDP([np.eye(2)] * 3, 0.5)
+    features = {"second": [[0, 1, 0]] * 2, "third": [[0, 0, 1]] * 2}
+    result = irl.fit(mdp, [[(0, 0)], [(0, 1)], [(1, 1)], [(1, 1)]] * 50, features=features)
+    assert result.separated and result.l1_search is None
+    assert result.weights["second"] == pytest.approx(np.log(3), abs=1e-3)
+    assert result.weights["third"] < -5
+
+
 def test_a_penalised_fit_has_the_intervals_of_the_unpenalised_one(case):
     mdp, log, features, _, _ = case
     shrunk, plain = (irl.fit(mdp, log, features=features, l1=l1) for l1 in (0.05, 0))
