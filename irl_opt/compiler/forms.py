@@ -131,8 +131,8 @@ class OnDemandForm(DenseForm):
                 slack -= x[family.owners] * family.least.divisors
             slack /= self.units[family.least.deviations]
             slack[family.rows >= 0] = np.inf
-            worst = family.least.argmins(slack)
-            worst = worst[slack[worst] < -tolerance]
+            worst = np.flatnonzero(slack < -tolerance)
+            worst = worst[Least(worst, family.least.member_of[worst]).argmins(slack[worst])]
             most = max(2 * len(self.weights), 100)
             if len(worst) > most:
                 # Neighbours have nearly the same row, so take the worst of each run of states.

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components, dijkstra
 
-from irl_opt.numerics.arrays import Floats, Ints, Mask, Sparse, csr, entry_rows
+from irl_opt.numerics.arrays import Floats, Ints, Mask, Sparse, csr, entry_rows, selector
 
 
 def possible_moves(matrix: Sparse) -> Sparse:
@@ -78,6 +78,10 @@ def repeatable(matrix: Sparse, candidates: Mask) -> Mask:
 
 def _drop_dead_ends(matrix: Sparse, kept: Mask) -> None:
     """Drop, in place, the pairs that can lead to a state with no pair left, until there is none."""
+    # Where a state has one pair it has no choice, so one search settles most of a large model.
+    n, left = len(kept), kept.sum(axis=1)
+    forced = selector(np.arange(n) * kept.shape[1] + kept.argmax(axis=1), kept.size, left == 1)
+    kept[np.isfinite(hops_to(csr(forced @ matrix), left == 0))] = False
     pairs, left = np.flatnonzero(kept), kept.sum(axis=1)
     into = csr(matrix[pairs].T)
     dead: list[int] = np.flatnonzero((left == 0) & (np.diff(into.indptr) > 0)).tolist()

@@ -17,7 +17,7 @@ from scipy.linalg import null_space
 
 from irl_opt.algorithms.inference.interior import ROWS_PER_DIMENSION, relative_interior
 from irl_opt.errors import SolverError
-from irl_opt.numerics.arrays import EPSILON, Floats, Ints
+from irl_opt.numerics.arrays import EPSILON, Floats, Ints, Mask
 from irl_opt.numerics.tolerances import FLAT_CONE_TOL, RANK_TOL, ROUNDING, TOLERANCE
 from irl_opt.runtime.call import current_call
 
@@ -27,6 +27,8 @@ BURN_IN = (2, 2, 3, 3, 4, 6)
 KEPT_SWEEPS = 16
 MAX_WORK = 4e7
 """Chains × axes × rows in a sweep, past which there are fewer chains."""
+CHUNK = 1024
+"""The rows whose slack at all the chains is computed at once, so that it stays in the cache."""
 _TINY = np.finfo(float).tiny
 
 
@@ -64,7 +66,8 @@ class Body:
 
     def slack(self, points: Floats, rows: Ints | slice = slice(None)) -> Floats:
         """Rows × points, for points that are columns."""
-        return np.asarray(self.rows[rows] @ points + self.offsets[rows, None])
+        lifted = np.column_stack([self.rows[rows], self.offsets[rows]])
+        return np.asarray(lifted @ np.vstack([points, np.ones(points.shape[1])]))
 
 
 class _Screen:
@@ -83,13 +86,34 @@ class _Screen:
         gaps = np.abs(rows[order[close]] - rows[order[close + 1]]).max(axis=1)
         self.nearness[order[close + 1][gaps <= rounding[close]]] = 0.0
 
-    def within_reach(self, points: Floats) -> Ints:
-        """The rows that any of these points is far enough from the start to have crossed."""
-        start = self._body.start
-        if self._body.cone:
+    def crossed(self, points: Floats) -> tuple[Mask, Ints]:
+        """Which points are outside the body, and for each of those the row that it fails most."""
+        near, n = self._within_reach(points), points.shape[1]
+        least, worst = np.full(n, np.inf), np.zeros(n, int)
+        for first in range(0, len(near), CHUNK):
+            slacks = self._body.slack(points, rows := near[first : first + CHUNK])
+            lower = np.flatnonzero(slacks.min(axis=0) <= least.clip(max=0))
+            at = slacks[:, lower].argmin(axis=0)
+            least[lower], worst[lower] = slacks[at, lower], rows[at]
+        return least <= 0, worst[least <= 0]
+
+    def _within_reach(self, points: Floats) -> Ints:
+        """The rows that cut a ball around the start and, if those are many, a box too.
+
+        Both hold all the points. The box lies along their principal axes, as a thin body needs.
+        """
+        body, start = self._body, self._body.start
+        if body.cone:
             points = points * np.linalg.norm(start) / np.linalg.norm(points, axis=0)
         reach = np.linalg.norm(self._coordinates @ (points - start[:, None]), axis=0).max()
-        return np.flatnonzero(self.nearness >= min(0.99 / reach, self.nearness.max()))
+        near = np.flatnonzero(self.nearness >= min(0.99 / reach, self.nearness.max()))
+        if len(near) <= CHUNK or 8 * len(start) > points.shape[1]:
+            return near
+        axes = np.linalg.svd(points - points.mean(axis=1, keepdims=True), full_matrices=False)[0]
+        low, high = (axes.T @ points).min(axis=1), (axes.T @ points).max(axis=1)
+        slopes = body.rows.take(near, 0) @ axes
+        middle = slopes @ (low + high) / 2 + body.offsets[near]
+        return near[middle <= np.abs(slopes, out=slopes) @ (high - low) / 2]
 
 
 def walk(body: Body, rng: np.random.Generator) -> Floats:
@@ -120,10 +144,8 @@ def walk(body: Body, rng: np.random.Generator) -> Floats:
                 raise SolverError("the time limit was reached while drawing rewards")
             moved = _sweep(body, np.flatnonzero(active), points, (axes * signs)[:, order], rng)
             # A move across an inactive row is rejected.
-            near = screen.within_reach(moved)
-            slacks = body.slack(moved, near)
-            outside = np.flatnonzero(slacks.min(axis=0) <= 0)
-            active[near[slacks[:, outside].argmin(axis=0)]] = True
+            outside, crossed = screen.crossed(moved)
+            active[crossed] = True
             moved[:, outside] = points[:, outside]
             seen.append(points := moved)
         kept = np.hstack(seen[::-1])
