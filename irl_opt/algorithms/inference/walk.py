@@ -113,7 +113,7 @@ class _Screen:
         low, high = (axes.T @ points).min(axis=1), (axes.T @ points).max(axis=1)
         slopes = body.rows.take(near, 0) @ axes
         middle = slopes @ (low + high) / 2 + body.offsets[near]
-        return near[middle <= np.abs(slopes, out=slopes) @ (high - low) / 2]
+        return near.compress(middle <= np.abs(slopes, out=slopes) @ (high - low) / 2)
 
 
 def walk(body: Body, rng: np.random.Generator) -> Floats:
