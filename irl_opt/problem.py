@@ -66,6 +66,7 @@ class Problem(Declaration):
         leaves out. That is no linear program, and is for `recover`.
     """
 
+    @as_call
     def __init__(
         self,
         mdp: MDP | None = None,
@@ -188,6 +189,7 @@ class Problem(Declaration):
         """
         return Region.of(self.scope, self.constraints, margins=margins)
 
+    @as_call
     def compile(self, form: str = "auto") -> LinearProgram:
         """Build the whole program in the user's units, to inspect or to export.
 

@@ -24,7 +24,6 @@ from typing import Self
 
 import numpy as np
 
-from irl_opt.errors import SolverError
 from irl_opt.language.comparisons import Comparisons
 from irl_opt.language.evidence import Evidence, EvidenceLike, as_evidence
 from irl_opt.language.judgement import Judgement
@@ -37,7 +36,7 @@ from irl_opt.model.planning.recurrence import PayingCycleError
 from irl_opt.numerics.arrays import Floats, Ints, Mask, Sparse, compact, csr, row_scales, selector
 from irl_opt.numerics.scale import without_rounding
 from irl_opt.numerics.tolerances import ROUNDING
-from irl_opt.runtime.call import current_call
+from irl_opt.runtime.call import as_call
 from irl_opt.types import FeaturesLike, MaskLike
 
 FEW_WEIGHTS = 20
@@ -79,6 +78,7 @@ class Expert(Source):
         average. Also if it leads to a state that it leaves out, which is for `recover`.
     """
 
+    @as_call
     def __init__(
         self,
         mdp: MDP,
@@ -199,19 +199,12 @@ class Expert(Source):
         in_parts = self.chain.nearly_singular or self.has_outliers
         if self.chain.system.solve.iterates and len(self.names) <= FEW_WEIGHTS:
             # Every check starts from Ψw, and each would have to find the last digits again.
-            columns = [self._precise_column(collected, i) for i in range(len(self.names))]
+            columns = [self.chain.precise_values(column) for column in collected.T.copy()]
             coarse, fine = map(np.column_stack, zip(*columns, strict=True))
             return (coarse, fine) if in_parts else (coarse + fine,)
         if in_parts:
             return self.chain.precise_values(collected)
         return (np.ascontiguousarray(self.chain.solve(collected)),)
-
-    def _precise_column(self, collected: Floats, i: int) -> tuple[Floats, Floats]:
-        """The values of one feature, which take seconds at a million states."""
-        if current_call().deadline.passed:
-            raise SolverError("the time limit was reached while evaluating the features")
-        current_call().report(f"evaluating {self.names[i]!r}")
-        return self.chain.precise_values(collected[:, i].copy())
 
     @cached_property
     def _margin_matrix(self) -> Floats | None:

@@ -449,7 +449,6 @@ def _undiscounted_iteration(
         if _is_finite(found := _soft_policy_iteration(reward, chain, logs, guess)):
             return found
     with suppress(InputError, SolverError):
-        # `optimal_policy` would stop at a deadline, which must not pass for a lack of values.
         ((best, _),) = deque(better_policies(mdp, reward, []), maxlen=1)
         if _is_finite(found := _soft_policy_iteration(reward, best, np.zeros(mdp.shape))):
             return found

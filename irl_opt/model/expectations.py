@@ -21,12 +21,14 @@ from irl_opt.model.planning.chain import Chain
 from irl_opt.model.policy import policy_of, uniform_policy
 from irl_opt.model.reachability import way_to
 from irl_opt.numerics.arrays import Floats, Mask, csr
+from irl_opt.runtime.call import as_call
 from irl_opt.types import FeaturesLike
 
 NEGLIGIBLE_SHARE = 1e-13
 """The share of an occupancy's sum below which an entry is rounding."""
 
 
+@as_call
 def feature_expectations(
     mdp: MDP, expert: BehaviourLike, *, features: FeaturesLike | None = None
 ) -> pd.Series[float]:

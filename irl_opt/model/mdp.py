@@ -22,6 +22,7 @@ from irl_opt.model.reachability import possible_moves
 from irl_opt.model.transitions import stack, unstack
 from irl_opt.numerics.arrays import Floats, Mask, Sparse, csr, floats
 from irl_opt.numerics.fill import FactorSize, factor_size, is_nearly_dense
+from irl_opt.runtime.call import as_call
 from irl_opt.types import CoordinatesLike, Discount, MaskLike, StatesLike, TransitionsLike
 
 CHAIN_WIDTH = 6
@@ -74,6 +75,7 @@ class MDP(Pairs):
     evidence: MoveCounts | None = field(default=None, kw_only=True)
     """The observed moves behind the probabilities, if `estimate_mdp` left any uncertain."""
 
+    @as_call
     def __init__(
         self,
         transitions: TransitionsLike,

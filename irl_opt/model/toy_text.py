@@ -20,6 +20,7 @@ from irl_opt.model.mdp import MDP
 from irl_opt.model.reachability import hops_from
 from irl_opt.model.transitions import unstack
 from irl_opt.numerics.arrays import Floats, Ints, Mask, floats
+from irl_opt.runtime.call import as_call
 from irl_opt.types import Discount
 
 if TYPE_CHECKING:
@@ -39,6 +40,7 @@ PASSIVE_WRAPPERS = (
 """Gymnasium's wrappers that change no state, action, reward or termination."""
 
 
+@as_call
 def from_gymnasium(env: Env[Any, Any], discount: Discount) -> MDP:
     """The MDP of a tabular environment, with its own state and action numbers.
 

@@ -19,6 +19,7 @@ from irl_opt.model.labels.parts import STEP, prefixed, union
 from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.numerics.arrays import Floats, Ints, csr, entry_rows
 from irl_opt.runtime.arguments import count
+from irl_opt.runtime.call import as_call
 from irl_opt.runtime.memory import require_memory
 from irl_opt.types import Discount
 
@@ -26,6 +27,7 @@ STATE_BYTES, PAIR_BYTES, TRANSITION_BYTES = 200, 30, 80
 """At the peak, while a stacked model is made."""
 
 
+@as_call
 def unroll(mdp: MDP | Sequence[MDP], horizon: int, *, discount: Discount = 1) -> MDP:
     """The MDP over (step, state) of a task that ends after `horizon` decisions.
 
@@ -82,6 +84,7 @@ def unroll(mdp: MDP | Sequence[MDP], horizon: int, *, discount: Discount = 1) ->
     return _stacked(steps, members, reached, discount, start)
 
 
+@as_call
 def combine(mdps: Mapping[Any, MDP], *, part: str = "context") -> MDP:
     """One MDP over (context, state), from several that share one reward.
 
@@ -121,6 +124,8 @@ def combine(mdps: Mapping[Any, MDP], *, part: str = "context") -> MDP:
     if len(members) > 1:
         members[0].criterion.require_separable(part)
     offsets = np.cumsum([0, *(x.n_states for x in members)])
+    n_actions, n_transitions = max(x.n_actions for x in members), sum(x.matrix.nnz for x in members)
+    require_room(offsets[-1], n_actions, n_transitions, f"combining {len(members):,} models")
     reached = [offsets[i] + np.arange(x.n_states) for i, x in enumerate(members)]
     start = np.concatenate([x.start for x in members]) / len(members)
     return _stacked(names, members, reached, members[0].discount, start)

@@ -4,9 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from irl_opt.errors import SolverError
 from irl_opt.numerics.arrays import Floats, Ints, Mask
-from irl_opt.runtime.call import current_call
 
 MOST_ROUNDS = 50
 BATCH_ENTRIES = 1_000_000
@@ -29,8 +27,6 @@ def fixed_points(update: Update, first: Floats, tolerance: float) -> tuple[Float
     found, settled = np.array(first), np.zeros(first.shape[1], bool)
     active, moved = np.arange(len(settled)), np.full((2, len(settled)), np.inf)
     for done in range(MOST_ROUNDS):
-        if current_call().deadline.passed:
-            raise SolverError("the time limit was reached while evaluating policies")
         with np.errstate(all="ignore"):
             found[:, active], distance = update(found.take(active, 1), active)
         settled[active] = distance <= tolerance

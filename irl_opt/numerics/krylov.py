@@ -22,6 +22,7 @@ from irl_opt.numerics.arrays import (
 )
 from irl_opt.numerics.fill import hubs
 from irl_opt.numerics.tolerances import RESIDUAL_TOL, ROUNDING
+from irl_opt.runtime.call import keep_pace
 
 DEGREE = 6
 """The k of the polynomial preconditioner."""
@@ -73,6 +74,7 @@ class Krylov(ABC):
         def apply(y: Floats) -> Floats:
             nonlocal products
             products += self._cost
+            keep_pace("evaluating a policy")
             return self._preconditioned(y)
 
         operator: Any = LinearOperator(self._matrix.shape, matvec=apply, dtype=np.float64)

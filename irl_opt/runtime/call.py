@@ -5,6 +5,7 @@ function in between passes these on, and none can forget to.
 """
 
 import inspect
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager
@@ -13,8 +14,9 @@ from dataclasses import dataclass, field, replace
 from functools import partial, wraps
 from typing import Any, ParamSpec, TypeVar, cast
 
-from irl_opt.errors import InputError, TooLargeError
+from irl_opt.errors import InputError, SolverError, TooLargeError
 from irl_opt.runtime.deadline import Deadline, TimeLimit
+from irl_opt.runtime.memory import is_out_of_memory
 from irl_opt.runtime.progress import Progress, Step
 
 P = ParamSpec("P")
@@ -22,6 +24,17 @@ R = TypeVar("R")
 T = TypeVar("T")
 FIRST_STEP = Step("solving")
 """The step of a call that has announced none."""
+GRACE = 0.5
+"""Seconds past the deadline, in which work may still end by itself before it is broken off."""
+SILENCE = 2.0
+"""The most seconds for which long work goes on without reporting progress."""
+
+
+class OutOfTimeError(Exception):
+    """Breaks off work at the time limit. The call turns it into a `SolverError`.
+
+    It is none itself, so that no code on the way takes it for a policy that has no values.
+    """
 
 
 class _ProgressError(BaseException):
@@ -54,9 +67,13 @@ class Call:
     progress: Progress = field(default=lambda step: None)
     step: Step = FIRST_STEP
     kept: dict[str, Any] = field(default_factory=dict)
+    _reported: float = field(default_factory=time.monotonic)
+    _finishing: bool = False
+    """Whether it has a partial result, whose last steps must not be broken off."""
 
     def report(self, detail: str) -> None:
         """Report how far the work has come within the current step, such as "iteration 3"."""
+        self._reported = time.monotonic()
         message = f"{self.step.message}: {detail}" if self.step.message else detail
         self.progress(replace(self.step, message=message))
 
@@ -78,8 +95,31 @@ def current_call() -> Call:
 def announce(message: str, done: int = 0, total: int | None = None) -> None:
     """Report the next step of the current call."""
     call = current_call()
-    call.step = Step(message, done, total)
+    call.step, call._reported = Step(message, done, total), time.monotonic()
     call.progress(call.step)
+
+
+def keep_pace(doing: str) -> None:
+    """Often within long work: break it off past the time limit, and end a long silence."""
+    call = current_call()
+    if (end := call.deadline.end) and Deadline(end + GRACE).passed and not call._finishing:
+        raise OutOfTimeError(f"the time limit was reached while {doing}")
+    if time.monotonic() > call._reported + SILENCE:
+        call.report(doing)
+
+
+@contextmanager
+def until_time_limit() -> Iterator[None]:
+    """Work that the call can do without. It ends quietly at the limit, and the rest runs on."""
+    call = current_call()
+    call._finishing = False
+    try:
+        yield
+    except (SolverError, OutOfTimeError):
+        if not call.deadline.passed:
+            raise
+    finally:
+        call._finishing = True
 
 
 def is_auto(solver: object) -> bool:
@@ -108,6 +148,7 @@ def call_context(
     if outer is not None:
         call.solver = outer.solver if is_auto(solver) else solver
         call.deadline, call.kept = call.deadline.earlier(outer.deadline), outer.kept
+        call._reported, call._finishing = outer._reported, outer._finishing
     if progress is not None:
         call.progress = partial(_show, progress)
     elif outer is not None and outer.step is FIRST_STEP:
@@ -121,8 +162,10 @@ def call_context(
         if progress is None:
             raise
         raise carried.error from None
-    except MemoryError as error:
-        if outer is not None:
+    except OutOfTimeError as error:
+        raise SolverError(str(error)) from None
+    except Exception as error:
+        if outer is not None or not is_out_of_memory(error):
             raise
         detail = f" ({error})" if str(error) else ""
         raise TooLargeError(
@@ -132,6 +175,8 @@ def call_context(
         _CURRENT.reset(token)
         if outer is None:
             call.kept.clear()
+        else:
+            outer._reported = call._reported
 
 
 @contextmanager

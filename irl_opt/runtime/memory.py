@@ -64,6 +64,13 @@ def require_memory(needed: float, what: str, way_out: str = "") -> None:
         raise TooLargeError(f"{message}. {way_out}" if way_out else message)
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    """Whether an allocation failed, in Python or in loading a library."""
+    cause = error if isinstance(error, ImportError) else error.__cause__
+    unmapped = isinstance(cause, ImportError) and "failed to map segment" in str(cause)
+    return isinstance(error, MemoryError) or unmapped
+
+
 def _in_words(size: float) -> str:
     return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB"
 

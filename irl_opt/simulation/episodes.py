@@ -13,6 +13,7 @@ from irl_opt.errors import InputError
 from irl_opt.model.logs.episodes import Episodes
 from irl_opt.numerics.arrays import Ints, Mask, floats
 from irl_opt.runtime.arguments import count, generator
+from irl_opt.runtime.call import as_call
 from irl_opt.simulation.checked import CheckedSimulator, as_checked
 from irl_opt.simulation.rollouts import MOST_ENTRIES, walk
 from irl_opt.simulation.simulator import SimulatorLike, SimulatorPolicyLike, States
@@ -21,6 +22,7 @@ REPLAYS = 4
 """How often each action is tried on an episode's last step, to guess whether it ended."""
 
 
+@as_call
 def simulate(
     simulator: SimulatorLike,
     policy: SimulatorPolicyLike,

@@ -21,7 +21,7 @@ from irl_opt.model.labels.names import Labels
 from irl_opt.numerics.arrays import Floats, largest
 from irl_opt.numerics.tolerances import TOLERANCE
 from irl_opt.runtime.arguments import number
-from irl_opt.runtime.call import announce, current_call, is_auto
+from irl_opt.runtime.call import OutOfTimeError, announce, current_call, is_auto
 from irl_opt.runtime.results import Result
 from irl_opt.solving.routes import WARM, Route, routes
 from irl_opt.solving.run import Run
@@ -123,12 +123,12 @@ def ranges(problem: Declaration, of: Any, within: float | None) -> Ranges:
             announce(f"the {end} end of {names[i]}", len(witnesses), 2 * len(names))
             try:
                 witnesses[i, end] = _end(run, expression, end, feasible=bool(witnesses))
-            except SolverError as error:
+            except (SolverError, OutOfTimeError) as error:
                 raise unfinished(error, Ranges(names, witnesses, ())) from None
     return Ranges(names, witnesses, _notes(problem, expressions))
 
 
-def unfinished(error: SolverError, so_far: Ranges) -> SolverError:
+def unfinished(error: Exception, so_far: Ranges) -> SolverError:
     """The error, with the ends that were finished before it."""
     done = f"{len(so_far.witnesses):,} of {2 * len(so_far.names):,} ends were finished"
     partial = replace(so_far, notes=(f"Only {done}: {error}.",))

@@ -8,6 +8,7 @@ import pandas as pd
 from irl_opt.errors import InputError
 from irl_opt.model.labels.names import Labels
 from irl_opt.model.mdp import MDP, as_mdp
+from irl_opt.runtime.call import as_call
 from irl_opt.tables.column import Column
 from irl_opt.tables.header import NOTES, UNNAMED, ColumnNames, Schema
 from irl_opt.tables.keys import link_role
@@ -19,6 +20,7 @@ from irl_opt.tables.values import values_by_key
 _CHOOSE = "remove the column if it is no feature, or list the features with columns= (--column)"
 
 
+@as_call
 def read_features(
     source: Source,
     mdp: MDP,

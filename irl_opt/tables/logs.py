@@ -13,6 +13,7 @@ from irl_opt.model.labels.names import Labels
 from irl_opt.model.logs.log import ABSENT, Log, elapsed, last_rows, successors
 from irl_opt.numerics.arrays import Ints, Mask
 from irl_opt.runtime.arguments import number
+from irl_opt.runtime.call import as_call
 from irl_opt.tables import lookalikes
 from irl_opt.tables.column import recode
 from irl_opt.tables.episodes import by_step
@@ -29,6 +30,7 @@ _OPTIONAL = (
 )
 
 
+@as_call
 def read_log(
     source: Source,
     *,

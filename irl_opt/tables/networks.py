@@ -13,6 +13,7 @@ from irl_opt.model.labels.parts import lookup, numbered
 from irl_opt.model.mdp import MDP
 from irl_opt.model.route_choice import network_mdp
 from irl_opt.numerics.arrays import Ints, Mask
+from irl_opt.runtime.call import as_call
 from irl_opt.tables.column import first_repeat
 from irl_opt.tables.header import Schema
 from irl_opt.tables.labels import check_typos, labels_of
@@ -24,6 +25,7 @@ from irl_opt.tables.text import heading
 from irl_opt.types import Discount
 
 
+@as_call
 def read_network(
     source: Source,
     *,

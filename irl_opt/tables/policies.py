@@ -16,6 +16,7 @@ from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.model.policy import as_partial_policy
 from irl_opt.model.probability import normalised
 from irl_opt.numerics.arrays import csr, entry_rows
+from irl_opt.runtime.call import as_call
 from irl_opt.tables.column import first_repeat
 from irl_opt.tables.header import ColumnNames, Schema
 from irl_opt.tables.keys import lacking, link_role, links_in, states_in
@@ -24,6 +25,7 @@ from irl_opt.tables.reader import Source, Table, read_table
 from irl_opt.types import PolicyLike
 
 
+@as_call
 def read_policy(
     source: Source,
     mdp: MDP,

@@ -12,6 +12,7 @@ from irl_opt.model.labels.names import listing
 from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.model.rewards import as_reward
 from irl_opt.numerics.arrays import Floats
+from irl_opt.runtime.call import as_call
 from irl_opt.tables.header import ColumnNames, Schema
 from irl_opt.tables.keys import link_role
 from irl_opt.tables.reader import Source, read_table
@@ -20,6 +21,7 @@ from irl_opt.tables.values import values_by_key
 JSON_VERSIONS = (1,)
 
 
+@as_call
 def read_reward(
     source: Source,
     mdp: MDP,

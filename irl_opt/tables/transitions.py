@@ -21,6 +21,7 @@ from irl_opt.model.transitions import unstack
 from irl_opt.numerics.arrays import Floats, Ints, Mask, entry_rows
 from irl_opt.numerics.tolerances import PROBABILITY_SUM_TOL
 from irl_opt.runtime.arguments import count
+from irl_opt.runtime.call import as_call
 from irl_opt.tables.column import Column, first_repeat
 from irl_opt.tables.header import ColumnNames, Schema, SharedNames
 from irl_opt.tables.labels import check_actions, check_codes, check_typos, labels_of, states_of
@@ -33,6 +34,7 @@ MOST_PAIRS = 50_000_000
 """States × actions. An MDP holds arrays of that size, however few pairs have a row."""
 
 
+@as_call
 def read_mdp(
     source: Source,
     discount: Discount,

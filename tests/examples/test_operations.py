@@ -52,11 +52,8 @@ def test_queues_that_are_planned_by_iteration_get_the_plan_of_a_factor(discount,
 
 @pytest.mark.parametrize("discount", [0.99, 0.9999, "average"])
 def test_queues_that_are_evaluated_by_iteration_give_back_their_policy(discount):
-    example, steps = tandem_queues(5, 5, discount=discount), []
-    found = irl.recover(
-        example.mdp, example.policy, features=example.features, progress=steps.append
-    )
+    example = tandem_queues(5, 5, discount=discount)
+    found = irl.recover(example.mdp, example.policy, features=example.features)
     assert (irl.plan(example.mdp, found.reward).policy == example.policy).all()
-    assert any("evaluating 'queue 2'" in step.message for step in steps)
     with pytest.raises(irl.SolverError, match="evaluating the features"):
         irl.recover(example.mdp, example.policy, features=example.features, time_limit=1e-9)

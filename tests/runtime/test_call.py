@@ -2,7 +2,9 @@
 
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
+from itertools import count
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -132,6 +134,41 @@ def test_a_result_keeps_its_solver_for_later_programs(later, solves):
     assert set(names) == {"glop"}
     assert limits
     assert None not in limits
+
+
+def tick_at_each_look(monkeypatch):
+    """Make a second pass whenever a deadline is read, and give the clock."""
+    clock = count(1)
+    monkeypatch.setattr("irl_opt.runtime.deadline.time", SimpleNamespace(monotonic=clock.__next__))
+    return clock
+
+
+QUEUES = irl.examples.tandem_queues(2, 4, discount="average")
+QUEUE_LOG = irl.sample_log(QUEUES.mdp, 0.7 * np.eye(3)[QUEUES.policy] + 0.1, episodes=9, steps=30)
+
+
+@pytest.mark.parametrize("method", [irl.fit, irl.apprentice])
+def test_a_broken_off_evaluation_is_not_taken_for_a_policy_with_no_values(method, monkeypatch):
+    tick_at_each_look(monkeypatch)
+    for limit in range(1, 5):
+        with pytest.raises(irl.SolverError, match="time limit was reached while"):
+            method(QUEUES.mdp, QUEUE_LOG, features=QUEUES.features, time_limit=limit)
+
+
+@pytest.mark.parametrize("share", [0.5, 0.8])
+def test_partial_results_are_finished_past_the_time_limit(share, monkeypatch):
+    fitted = irl.fit(QUEUES.mdp, QUEUE_LOG, features=QUEUES.features, mistakes=False)
+    clock = tick_at_each_look(monkeypatch)
+
+    def cut_short(work):
+        start, whole = next(clock), work(time_limit=1e6)
+        return whole, work(time_limit=share * (next(clock) - start))
+
+    whole, part = cut_short(partial(CALLS["apprentice"], method="projection", max_rounds=12))
+    assert "time limit" in part.stop_reason and 0 < part.round < whole.round
+    whole, part = cut_short(partial(fitted.assess, 20))
+    errors = [found.intervals["standard_error"] for found in (part, whole)]
+    assert (errors[0] > 0).all() and (errors[0] != errors[1]).all()
 
 
 def test_an_inner_call_inherits_and_leaves_no_trace():

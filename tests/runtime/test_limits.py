@@ -70,6 +70,42 @@ except irl.TooLargeError as error:
     assert "GB of memory" in done.stdout and "features" in done.stdout
 
 
+TABLE = pd.DataFrame({"episode": 0, "state": 0, "action": [0, 0], "next_state": 0})
+ONE = irl.MDP([np.eye(2)], 0.9)
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        lambda: irl.MDP([np.eye(2)], 0.9),
+        lambda: irl.combine({"a": ONE, "b": ONE}),
+        lambda: irl.unroll(ONE, 2),
+        lambda: irl.read_log(TABLE),
+        lambda: irl.read_mdp(TABLE.iloc[:1, 1:].assign(probability=1), 0.9),
+        lambda: irl.sample_log(ONE, [0, 0], episodes=1, steps=1),
+        lambda: irl.Problem(ONE, [0, 0]),
+    ],
+)
+@pytest.mark.parametrize("error", [MemoryError(), ImportError("failed to map segment")])
+def test_a_failed_allocation_is_refused_in_builders_and_readers_too(work, error, monkeypatch):
+    def exhausted(*_, **__):
+        raise error
+
+    for name in ("zeros", "arange"):
+        monkeypatch.setattr(np, name, exhausted)
+    with pytest.raises(irl.TooLargeError, match="ran out of memory"):
+        work()
+
+
+def test_a_combination_or_a_log_with_no_room_is_refused_before_it_is_made(monkeypatch):
+    monkeypatch.setattr("irl_opt.runtime.memory.NEGLIGIBLE", 0)
+    monkeypatch.setattr("irl_opt.runtime.memory.available_memory", lambda: 1e3)
+    with pytest.raises(irl.TooLargeError, match="combining 50 models"):
+        irl.combine(dict.fromkeys(range(50), ONE))
+    with pytest.raises(irl.TooLargeError, match="a log of 1,000 rows"):
+        irl.sample_log(ONE, [0, 0], episodes=10, steps=100)
+
+
 def test_the_limits_of_a_container_or_a_batch_job(tmp_path):
     (tmp_path / "groups").write_text("0::/job/step\n4:memory:/old\n3:cpu:/job\n")
     files = {

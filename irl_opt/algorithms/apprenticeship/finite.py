@@ -27,7 +27,7 @@ from irl_opt.model.planning.iteration import SLOW
 from irl_opt.model.policy import uniform_policy
 from irl_opt.numerics.arrays import Floats
 from irl_opt.numerics.tolerances import TOLERANCE
-from irl_opt.runtime.call import announce, current_call, is_auto
+from irl_opt.runtime.call import announce, current_call, is_auto, until_time_limit
 from irl_opt.simulation.exposure import COMPARED_STEPS
 
 SCALED_GAP = 1e-4
@@ -54,6 +54,7 @@ class FiniteApprenticeship:
 
     def solve(self, method: str, max_rounds: int) -> Apprentice:
         """Run a method. "auto" solves the linear program, by planning where that is the faster."""
+        self.goal.imitation.nearest  # noqa: B018 (every answer needs it, so it must be in time)
         if method not in ("auto", "lp"):
             return self._mixed(self._loop(method, max_rounds))
         if method == "lp" or self._restricted or not is_auto(current_call().solver):
@@ -65,12 +66,9 @@ class FiniteApprenticeship:
             with suppress(SolverError):
                 if (loop := self._loop("lp", max_rounds)).stop_reason != STALLED:
                     return self._mixed(loop)
-        try:
+        with until_time_limit():
             return self._solve_program()
-        except SolverError:
-            if not current_call().deadline.passed:
-                raise
-            return self._nearest("rounds")
+        return self._nearest("rounds")
 
     @property
     def _restricted(self) -> bool:

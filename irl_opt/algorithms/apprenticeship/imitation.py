@@ -21,7 +21,6 @@ from irl_opt.model.planning.chain import Chain
 from irl_opt.model.planning.plan import optimal_policy
 from irl_opt.model.policy import policy_of
 from irl_opt.numerics.arrays import Floats, Mask
-from irl_opt.runtime.call import outside_call
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,8 +60,7 @@ class Imitation:
         mdp, seen = self.mdp, self.seen
         if isinstance(self.expert, Chain):
             return self.expert, np.zeros(mdp.n_states)
-        with outside_call():  # Every answer needs this policy, also one at the time limit.
-            planned, _ = optimal_policy(mdp, -self.costs, [])
+        planned, _ = optimal_policy(mdp, -self.costs, [])
         # Without discounting, the logged actions may never end, or may close several classes.
         with suppress(InputError, SolverError):
             chain = Chain(mdp, np.where(seen[:, None], self.probabilities, planned.policy))

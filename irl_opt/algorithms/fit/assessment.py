@@ -29,12 +29,12 @@ from irl_opt.algorithms.fit.uncertainty import (
     SamplingDistribution,
 )
 from irl_opt.algorithms.fit.validation import held_out_scores, new_folds, refit
-from irl_opt.errors import InputError, SolverError
+from irl_opt.errors import InputError
 from irl_opt.logit.likelihood import Logit
 from irl_opt.logit.parameters import OTHER_NAMES
 from irl_opt.numerics.arrays import Floats, Ints, Mask
 from irl_opt.runtime.arguments import count
-from irl_opt.runtime.call import announce, current_call
+from irl_opt.runtime.call import announce, until_time_limit
 from irl_opt.runtime.results import Result
 
 SAMPLES = 1000
@@ -302,11 +302,8 @@ def assess(
     fitted, decisions = fit.uncertainty.maximum, fit.decisions
     fitter, logit, folds = fitted.fitter, fitted.descent.logit, fitted.folds
     announce("scoring on held-out episodes")
-    try:
+    with until_time_limit():
         folds = folds or refit(fitter, decisions, new_folds(decisions, logit), fit.l1)
-    except SolverError:
-        if not current_call().deadline.passed:
-            raise
     found = SamplingDistribution.of(fitted, decisions, errors, resamples, fit.seed, executor)
     scores, confounded = found.scores, []
     if scores:

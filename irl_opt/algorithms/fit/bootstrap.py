@@ -15,7 +15,7 @@ from irl_opt.logit.likelihood import Logit
 from irl_opt.logit.moves import probabilities_of
 from irl_opt.model.logs.decisions import Decisions
 from irl_opt.numerics.arrays import Floats, Ints
-from irl_opt.runtime.call import current_call, spread
+from irl_opt.runtime.call import current_call, spread, until_time_limit
 
 BATCH = 5
 """The resamples in one task. A task sends the whole model to its worker."""
@@ -63,7 +63,7 @@ def _refit(
     for times, rng in batch:
         if current_call().deadline.passed:
             break
-        with suppress(SolverError):
+        with suppress(SolverError), until_time_limit():
             counts, fitter = decisions.counts(times.astype(float)), given
             if moves := given.moves:
                 fitter = replace(

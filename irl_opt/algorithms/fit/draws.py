@@ -36,7 +36,7 @@ from irl_opt.model.logs.log import Log
 from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.numerics.arrays import Floats, Ints
 from irl_opt.numerics.tolerances import ROUNDING
-from irl_opt.runtime.call import current_call
+from irl_opt.runtime.call import call_context, current_call
 from irl_opt.types import FeaturesLike
 
 NEGLIGIBLE_SHARE = 0.01
@@ -132,7 +132,8 @@ class LikelyChoosers(Uncertainty):
     def draws(self, n: int, seed: int) -> Draws:
         """See `Fit.draws`."""
         require_room_for_draws(n, self.logit.layout.size + 3 * self.given.matrix.nnz * self._joint)
-        found = SamplingDistribution.of(self.maximum, self.decisions, None, n, seed)
+        with call_context():  # It may finish past the time limit, and what follows may not.
+            found = SamplingDistribution.of(self.maximum, self.decisions, None, n, seed)
         rows, probabilities, caveat = self._parameters(found, n, seed)
         drawn = list(map(self._chooser, map(self.logit.layout.parameters, rows), probabilities))
         kept = list(compress(drawn, with_values(drawn, self._today, self.logit)))

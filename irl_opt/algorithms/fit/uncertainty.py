@@ -28,7 +28,7 @@ from irl_opt.errors import SolverError
 from irl_opt.logit.parameters import Layout
 from irl_opt.model.logs.decisions import Decisions
 from irl_opt.numerics.arrays import Floats
-from irl_opt.runtime.call import current_call
+from irl_opt.runtime.call import current_call, until_time_limit
 
 RESAMPLES = {20: 200, 100: 50, np.inf: 20}
 """The bootstrap's default, by the most weights for which it holds."""
@@ -76,13 +76,13 @@ class SamplingDistribution:
         analytic_errors = "clustered" if errors is None or errors == "bootstrap" else errors
         covariance, strays = Covariance.of(scores, analytic_errors) if scores else None, None
         method = Analytic(maximum, covariance, analytic_errors) if covariance else None
-        try:
+        in_time = False
+        with until_time_limit():
             strays = Strays.of(maximum, covariance) if covariance else None
             if method and maximum.suspected_rate and errors != "bootstrap":
                 method = _with_suspected_mistakes(method)
-        except SolverError:
-            if not current_call().deadline.passed:
-                raise
+            in_time = True
+        if not in_time:
             method, reason = None, OUT_OF_TIME
 
         if method and errors != "bootstrap":
@@ -148,7 +148,7 @@ def _unpenalised(found: Maximum, decisions: Decisions) -> Maximum | str:
         return TOO_MANY
     if not descent.l1:
         return found
-    with suppress(SolverError):
+    with suppress(SolverError), until_time_limit():
         estimate = found.profile is not None
         other = maximise(fitter, decisions.counts(), 0.0, descent.logit, discount=estimate)
         if other.descent.separated:

@@ -18,7 +18,7 @@ from irl_opt.model.labels.names import Labels
 from irl_opt.numerics.arrays import Floats, largest
 from irl_opt.numerics.tolerances import TOLERANCE
 from irl_opt.problem import Problem
-from irl_opt.runtime.call import announce
+from irl_opt.runtime.call import OutOfTimeError, announce
 from irl_opt.solving.ranges import ENDS, Ranges, unfinished
 from irl_opt.solving.solution import Solution
 
@@ -78,7 +78,7 @@ class SearchedRewards(ClosedRewards):
                     if name != self.held:
                         best, endless = explorer.climb(best, sign * eye[i], self._scale, size)
                     witnesses[i, end] = None if endless else self._witness(answer, best, i, sign)
-                except SolverError as error:
+                except (SolverError, OutOfTimeError) as error:
                     raise unfinished(error, Ranges(names, witnesses, (), exact=False)) from None
                 (far if endless else known).append(best)
         return Ranges(names, witnesses, (SEARCHED,), exact=False)

@@ -28,7 +28,7 @@ from irl_opt.algorithms.sampled.behaviour import (
 from irl_opt.algorithms.sampled.trial import Totals, Trial
 from irl_opt.errors import SolverError
 from irl_opt.numerics.arrays import Floats
-from irl_opt.runtime.call import announce, current_call
+from irl_opt.runtime.call import announce, current_call, until_time_limit
 
 SHORTFALL_TOL = 0.01
 """How much less than the expert a good planner's policy may earn, as a share of the expert's lead
@@ -56,17 +56,16 @@ class Loop(ABC):
     def run(self, max_rounds: int) -> None:
         """Take rounds until the method has finished, or a limit is reached."""
         deadline = current_call().deadline
-        for done in range(max_rounds):
-            if self.stop_reason or (self.has_policy and deadline.passed):
-                break
-            announce(self.describe(done + 1), done, self.expected_rounds(max_rounds))
-            try:
+        with until_time_limit():
+            for done in range(max_rounds):
+                if self.stop_reason or (self.has_policy and deadline.passed):
+                    break
+                announce(self.describe(done + 1), done, self.expected_rounds(max_rounds))
                 if (weights := self.reward_step()) is not None:
                     self.policy_step(weights)
                     self.has_policy = True
-            except SolverError:
-                if not (self.has_policy and deadline.passed):
-                    raise
+        if not (self.stop_reason or self.has_policy):
+            raise SolverError("the time limit was reached before there was a policy")
         if not self.stop_reason:
             limit = "the time limit" if deadline.passed else f"max_rounds = {max_rounds:,}"
             self.stop_reason, self.cut_short = f"it reached {limit}", True

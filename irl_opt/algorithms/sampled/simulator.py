@@ -26,7 +26,7 @@ from irl_opt.algorithms.sampled.program import Fitted, SoftProgram
 from irl_opt.algorithms.sampled.result import Agreement, SampledRecovery, loop_fields
 from irl_opt.algorithms.sampled.simulated_trial import RUNS, NoPlannerError, SimulatedTrial
 from irl_opt.algorithms.sampled.trial import Planner, Trial, as_planner
-from irl_opt.errors import InfeasibleError, SolverError
+from irl_opt.errors import InfeasibleError
 from irl_opt.language.constraint import ConstraintsLike
 from irl_opt.lp.registry import SolverLike
 from irl_opt.model.mdp import MDP
@@ -34,7 +34,7 @@ from irl_opt.model.planning.chain import Chain
 from irl_opt.numerics.arrays import Floats
 from irl_opt.problem import Problem
 from irl_opt.runtime.arguments import count, generator, number
-from irl_opt.runtime.call import announce, as_call, current_call
+from irl_opt.runtime.call import announce, as_call, until_time_limit
 from irl_opt.runtime.deadline import TimeLimit
 from irl_opt.runtime.progress import Progress
 from irl_opt.simulation.checked import as_checked
@@ -166,17 +166,15 @@ def recover_from_simulator(
     mdp = simulator if isinstance(simulator, MDP) else None
     fields = _untested(first, "planner=False was given")
     if planner is not False:
+        fields = _untested(first, "it reached the time limit")
         try:
-            trial = _trial(runs, mdp, own_planner, horizon, seed)
-            search = _NoBetterPolicy(trial, program, margins, first, epsilon)
-            search.run(max_rounds)
-            fields = loop_fields(search, search.programs)
+            with until_time_limit():
+                trial = _trial(runs, mdp, own_planner, horizon, seed)
+                search = _NoBetterPolicy(trial, program, margins, first, epsilon)
+                search.run(max_rounds)
+                fields = loop_fields(search, search.programs)
         except NoPlannerError as error:
             fields = _untested(first, str(error))
-        except SolverError:
-            if not current_call().deadline.passed:
-                raise
-            fields = _untested(first, "it reached the time limit")
     agreement = None if tests is None else _agreement(tests, fields["solution"])
     return SimulatorRecovery(
         **fields, agreement=agreement, mdp=mdp, _reward_at=basis.reward, margins=margins

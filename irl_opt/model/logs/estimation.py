@@ -19,6 +19,7 @@ from irl_opt.model.logs.log import ABSENT, Log
 from irl_opt.model.mdp import MDP
 from irl_opt.model.transitions import unstack
 from irl_opt.numerics.arrays import Floats, Ints, Mask, Sparse, csr, entry_rows, selector
+from irl_opt.runtime.call import as_call
 from irl_opt.runtime.memory import require_memory
 from irl_opt.types import Discount
 
@@ -75,6 +76,7 @@ class _Tally:
     """Indexed by s·A + a."""
 
 
+@as_call
 def coverage(log: Log, *, pool: Pool = None) -> pd.DataFrame:
     """How much the log shows of each state and action.
 
@@ -95,6 +97,7 @@ def coverage(log: Log, *, pool: Pool = None) -> pd.DataFrame:
     return _tally(log, pool).table.reset_index(drop=True)
 
 
+@as_call
 def estimate_mdp(
     log: Log,
     discount: Discount,

@@ -20,6 +20,7 @@ from irl_opt.model.logs import trips
 from irl_opt.model.logs.placing import placed, steps_from_zero, unpacked
 from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.numerics.arrays import Floats, Ints, Mask
+from irl_opt.runtime.call import as_call
 
 MOST_ROWS = 50_000_000
 """Of a log that is made here, and not read."""
@@ -377,6 +378,7 @@ def successors(time: Ints, state: Ints) -> Ints:
     return np.append(np.where(np.diff(time) == 1, state[1:], ABSENT), ABSENT)
 
 
+@as_call
 def as_log(mdp: MDP, episodes: Log | Iterable[ArrayLike | Sequence[Any]]) -> Log:
     """Check a user's demonstrations, and align them with the MDP.
 

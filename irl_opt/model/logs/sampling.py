@@ -9,9 +9,15 @@ from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.model.policy import as_policy
 from irl_opt.numerics.arrays import Ints, Sparse, csr
 from irl_opt.runtime.arguments import count, generator
+from irl_opt.runtime.call import as_call
+from irl_opt.runtime.memory import require_memory
 from irl_opt.types import PolicyLike
 
+ROW_BYTES = 130
+"""What drawing takes at its peak: each column in parts, joined, and in order."""
 
+
+@as_call
 def sample_log(
     mdp: MDP, policy: PolicyLike, *, episodes: int, steps: int, seed: int | np.random.Generator = 0
 ) -> Log:
@@ -42,8 +48,9 @@ def sample_log(
     """
     mdp = as_mdp(mdp, "sample_log")
     episodes, steps = count(episodes, "episodes"), count(steps, "steps")
-    if (episodes if mdp.terminal.any() else episodes * steps) > MOST_ROWS:
+    if (least := episodes if mdp.terminal.any() else episodes * steps) > MOST_ROWS:
         raise _too_many(episodes, steps)
+    require_memory(ROW_BYTES * least, f"a log of {least:,} rows", "Draw fewer episodes or steps")
     rng = seed if isinstance(seed, np.random.Generator) else generator(seed)
     act, move = Lottery(csr(as_policy(mdp, policy))), Lottery(mdp.matrix)
     episode = np.arange(episodes)

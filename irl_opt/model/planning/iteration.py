@@ -26,7 +26,7 @@ from irl_opt.numerics.arrays import Floats, Ints, Mask, selector
 from irl_opt.numerics.fill import FactorSize, dense_factor_size
 from irl_opt.numerics.linear import factor_cost
 from irl_opt.numerics.tolerances import IMPROVEMENT_TOL, ROUNDING, TOLERANCE
-from irl_opt.runtime.call import current_call
+from irl_opt.runtime.call import keep_pace
 
 SWEEPS = 30
 """The most sweeps of value iteration between two evaluations. Each carries a gain one state on."""
@@ -38,8 +38,6 @@ ROUGH_ROUNDS, ROUGH_PRODUCTS = 100, 40
 """Of modified policy iteration: the most rounds, and the products of each partial evaluation."""
 SETTLED_ROUNDS = 3
 """It ends when so many rounds in a row have changed no action."""
-LONG_WORK = 5_000_000
-"""From this many transitions on, a round takes long enough to be reported as progress."""
 SLOW = 1e8
 """Steps to end or to settle, beyond which a policy's values are too rough to start from."""
 
@@ -90,7 +88,6 @@ def better_policies(mdp: MDP, reward: Floats, known: list[Chain]) -> Iterator[tu
             yield policy.chain, policy.values
             stalled = hash(policy.actions.tobytes()) in seen or _is_rounding(before, policy, size)
             del before  # Its chain is as large as the next one.
-            _report(mdp, f"policy {len(seen) + 1}")
 
 
 def sweeps(mdp: MDP, reward: Floats, values: Floats) -> Iterator[tuple[Floats, Floats]]:
@@ -100,6 +97,7 @@ def sweeps(mdp: MDP, reward: Floats, values: Floats) -> Iterator[tuple[Floats, F
     now[mdp.terminal, 0] = values[mdp.terminal]
     now, q = np.ascontiguousarray(now.T), np.empty(mdp.shape[::-1])
     while True:
+        keep_pace("improving a policy")
         ahead = np.asarray(mdp.matrix @ (mdp.gamma * values))
         values = np.add(now, ahead.reshape(mdp.shape).T, out=q).max(axis=0)
         yield q, values
@@ -148,22 +146,17 @@ def _modified_policy_iteration(mdp: MDP, reward: Floats, values: Floats) -> tupl
         best = q.argmax(axis=1)
         gains = q[every, best] > q[every, actions] + ROUNDING * np.abs(values)
         actions, unchanged = np.where(gains, best, actions), 0 if gains.any() else unchanged + 1
-        if unchanged == SETTLED_ROUNDS or current_call().deadline.passed:
+        if unchanged == SETTLED_ROUNDS:
             break
         if not unchanged or not done:
             moves, earned = mdp.matrix[every * mdp.n_actions + actions], table[every, actions]
             moves.data *= mdp.gamma
-        _report(mdp, f"rough policy {done + 1}")
+        keep_pace(f"improving rough policy {done + 1}")
         # Partial evaluation
         for _ in range(ROUGH_PRODUCTS):
             values = moves @ values
             values += earned
     return actions, values
-
-
-def _report(mdp: MDP, detail: str) -> None:
-    if mdp.matrix.nnz >= LONG_WORK:
-        current_call().report(detail)
 
 
 def _is_costly_to_factorise(mdp: MDP) -> bool:
@@ -198,13 +191,24 @@ def _greedy(
     compared enter it, so a huge penalty on a third hides nothing. If the search has `stalled`, the
     values are less exact than usual, and only a gain that a certificate would see counts.
     """
-    every, q = np.arange(mdp.n_states), q_values(mdp, reward, policy.values)
-    best, terms = q.argmax(axis=1), q_values(mdp, np.abs(reward), np.abs(policy.values))
-    size = np.maximum(terms[every, best], terms[every, policy.actions]).clip(0)
-    # Values decay without end far from all rewards, and the smallest reward says when to stop.
-    margin = (TOLERANCE if stalled else IMPROVEMENT_TOL) * (size + finest_size(reward))
-    gains = states & (q[every, best] > q[every, policy.actions] + margin)
-    return np.where(gains, best, policy.actions), size
+    every, chain = np.arange(mdp.n_states), policy.chain
+
+    def step(values: Floats, share: float) -> tuple[Ints, Floats]:
+        q, terms = q_values(mdp, reward, values), q_values(mdp, np.abs(reward), np.abs(values))
+        best = q.argmax(axis=1)
+        size = np.maximum(terms[every, best], terms[every, policy.actions]).clip(0)
+        # Values decay without end far from all rewards, and the smallest reward says when to stop.
+        margin = share * (size + finest_size(reward))
+        gains = states & (q[every, best] > q[every, policy.actions] + margin)
+        return np.where(gains, best, policy.actions), size
+
+    actions, size = step(policy.values, TOLERANCE if stalled else IMPROVEMENT_TOL)
+    if np.array_equal(actions, policy.actions) and IMPROVEMENT_TOL * chain.horizon > TOLERANCE:
+        # Over so many steps, the level of the values hides gains that their differences show.
+        with suppress(SolverError):
+            coarse, fine = chain.precise_values(chain.earned(reward), policy.values)
+            actions, _ = step(coarse - np.median(coarse) + fine - np.median(fine), TOLERANCE)
+    return actions, size
 
 
 def _successor(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -9,7 +10,7 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 
-from irl_opt.errors import InputError, SolverError
+from irl_opt.errors import InputError
 from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.model.planning.chain import Chain, q_values
 from irl_opt.model.planning.cycles import paying_cycle, with_better_class
@@ -20,7 +21,7 @@ from irl_opt.model.rewards import as_reward
 from irl_opt.numerics.arrays import Floats, Ints
 from irl_opt.numerics.scale import offset_of
 from irl_opt.numerics.tolerances import ROUNDING
-from irl_opt.runtime.call import as_call, current_call
+from irl_opt.runtime.call import as_call
 from irl_opt.runtime.deadline import TimeLimit
 from irl_opt.runtime.memory import require_memory
 from irl_opt.runtime.progress import Progress
@@ -101,9 +102,9 @@ def plan(
     initial : PolicyLike, optional
         A policy to start from. It changes only the time taken, and the choice among ties.
     time_limit : float, optional
-        Seconds for the whole call. The clock is read between two evaluations of a policy.
+        Seconds for the whole call.
     progress : callable, optional
-        On a large model, is called with a `Step` in each round.
+        In long work, is called with a `Step` every few seconds.
 
     Returns
     -------
@@ -144,7 +145,7 @@ def plan(
 
 
 def optimal_policy(mdp: MDP, reward: Floats, known: list[Chain]) -> tuple[Chain, Floats]:
-    """An optimal policy with its values, or a `SolverError` if the call's deadline passes first."""
+    """An optimal policy with its values."""
     chain, values = _last(better_policies(mdp, reward, known))
     while start := with_better_class(chain, reward, values):
         other, its_values = _last(better_policies(mdp, reward, [start]))
@@ -155,11 +156,7 @@ def optimal_policy(mdp: MDP, reward: Floats, known: list[Chain]) -> tuple[Chain,
 
 
 def _last(policies: Iterator[tuple[Chain, Floats]]) -> tuple[Chain, Floats]:
-    last = next(policies)
-    for last in policies:  # noqa: B007
-        if current_call().deadline.passed:
-            raise SolverError("planning reached the time limit")
-    return last
+    return deque(policies, maxlen=1)[0]
 
 
 def _offset(mdp: MDP, reward: Floats) -> float:

@@ -26,6 +26,15 @@ def test_news_crosses_a_long_chain_in_few_evaluations(other):
     assert steps[-1][1] == pytest.approx(expected, abs=1e-4)
 
 
+def test_a_small_gain_counts_in_an_episode_of_very_many_steps():
+    # Staying pays 1 a step. A round trip pays 1e-4 more in all, beside values of 1e10.
+    stay, switch = np.eye(3), np.eye(3)[[1, 0, 2]]
+    ending = [(1 - 1e-10) * moves + 1e-10 * np.eye(3)[2] for moves in (stay, switch)]
+    reward = [[1, 0], [0, 2.0001], [0, 0]]
+    found = irl.plan(irl.MDP(ending, 1, terminal=[2]), reward, initial=[0, 1, 0])
+    assert found.policy[:2].tolist() == [1, 1]
+
+
 def test_planning_ends_where_everything_ties():
     mdp = irl.MDP([LEFT, RIGHT, 0.3 * LEFT + 0.7 * RIGHT], DISCOUNT)
     assert len(list(islice(better_policies(mdp, np.full(N, 0.1), []), 12))) < 12
@@ -98,17 +107,19 @@ def test_a_plan_passes_policies_that_take_too_long_to_settle():
     assert best.q_values.max(axis=1) == pytest.approx(best.values, abs=1e-8)
 
 
-def test_planning_stops_at_the_deadline_of_the_call():
+def test_planning_stops_at_the_deadline_of_the_call(monkeypatch):
+    monkeypatch.setattr("irl_opt.runtime.call.GRACE", 0)
     mdp, reward = irl.MDP([LEFT, RIGHT], DISCOUNT), (AT == N - 1) - 1.0
     with call_context(time_limit=1e-9), pytest.raises(irl.SolverError, match="time limit"):
         irl.plan(mdp, reward, initial=0 * AT)
 
 
 def test_a_long_plan_reports_its_rounds_and_keeps_its_time_limit(monkeypatch):
-    monkeypatch.setattr("irl_opt.model.planning.iteration.LONG_WORK", 0)
+    monkeypatch.setattr("irl_opt.runtime.call.SILENCE", 0)
+    monkeypatch.setattr("irl_opt.runtime.call.GRACE", 0)
     example, steps = irl.examples.tandem_queues(5, 5), []
     irl.plan(example.mdp, example.reward, progress=steps.append)
-    assert "rough policy 2" in steps[1].message
+    assert "rough policy 2" in steps[1].message and "evaluating a policy" in steps[-1].message
     with pytest.raises(irl.SolverError, match="time limit"):
         irl.plan(example.mdp, example.reward, time_limit=1e-9)
 
