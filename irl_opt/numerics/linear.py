@@ -34,6 +34,7 @@ from irl_opt.numerics.arrays import (
 )
 from irl_opt.numerics.fill import FactorSize, factor_size, hubs, is_nearly_dense
 from irl_opt.numerics.krylov import DEGREE, GaussSeidel, Krylov, Polynomial
+from irl_opt.runtime.call import keep_pace
 from irl_opt.runtime.memory import has_room, require_memory
 
 ALWAYS_DENSE = 200
@@ -44,6 +45,9 @@ COSTLY = 2000
 """A factor is put off if it costs this many products with the matrix: a few iterative solves."""
 LU_BYTES = 60
 """For each entry of one triangular factor. SuperLU keeps two, and copies them as they grow."""
+RESERVED_BYTES = 720
+"""Of address space for each entry of the matrix, which SuperLU reserves whatever the fill."""
+ORDERING = "MMD_AT_PLUS_A"
 NO_PIVOTING: Any = {"diag_pivot_thresh": 0.0, "options": {"SymmetricMode": True}}
 """SuperLU is given the transpose, which is dominant by columns and so needs none."""
 
@@ -78,6 +82,7 @@ def factorise(matrix: Sparse, bound: SizeBound = None) -> Solve:
 
     A solve raises a `TooLargeError` if iteration fails and there is no room for a factor.
     """
+    keep_pace("evaluating a policy")
     n = matrix.shape[0]
     if n <= ALWAYS_DENSE:
         return _dense_lu(matrix)
@@ -111,6 +116,7 @@ class _Direct(Solve):
         self._solve = solve
 
     def __call__(self, rhs: Floats, transposed: bool = False, *_: Any, **__: Any) -> Floats:
+        keep_pace("evaluating a policy")
         return self._solve(rhs, transposed)
 
 
@@ -121,13 +127,9 @@ def _dense_lu(matrix: Sparse) -> Solve:
 
 
 def _substitution(matrix: Sparse, order: Ints | None = None) -> Solve:
-    """For a matrix that is upper triangular in this order, or nearly so, and has hardly any fill.
-
-    The incomplete LU drops nothing here. The complete one would reserve 30 times the memory.
-    """
+    """For a matrix that is upper triangular in this order, apart from small blocks."""
     ordered = matrix if order is None else matrix[order][:, order]
-    options: Any = {**NO_PIVOTING, "relax": 1, "panel_size": 1}
-    return _solve_with(spilu(ordered.T, 0.0, 2, "basic", "NATURAL", **options), order)
+    return _solve_with(_incomplete_lu(ordered, "NATURAL"), order)
 
 
 def _sparse_lu(matrix: Sparse) -> Solve:
@@ -135,14 +137,21 @@ def _sparse_lu(matrix: Sparse) -> Solve:
         return _solve_with(_superlu(matrix))
     # A hub, such as the state of a new machine, makes the search for an ordering quadratic.
     rest = np.flatnonzero(~last)
-    order = np.append(
-        rest[np.argsort(_superlu(matrix[rest][:, rest]).perm_c)], np.flatnonzero(last)
-    )
+    places = _incomplete_lu(matrix[rest][:, rest], ORDERING, dropped=np.inf).perm_c
+    order = np.append(rest[np.argsort(places)], np.flatnonzero(last))
     return _solve_with(_superlu(matrix[order][:, order], "NATURAL"), order)
 
 
-def _superlu(matrix: Sparse, ordering: Any = "MMD_AT_PLUS_A") -> Any:
+def _superlu(matrix: Sparse, ordering: Any = ORDERING) -> Any:
+    # Under `ulimit -v`, its reserve could take all the room that the rest of the work needs.
+    if not has_room(4 * RESERVED_BYTES * matrix.nnz):
+        return _incomplete_lu(matrix, ordering)
     return splu(matrix.T, ordering, relax=4, panel_size=4, **NO_PIVOTING)
+
+
+def _incomplete_lu(matrix: Sparse, ordering: Any, dropped: float = 0.0) -> Any:
+    """With nothing dropped it is exact. It reserves little, but is slower where there is fill."""
+    return spilu(matrix.T, dropped, 2, "basic", ordering, relax=1, panel_size=1, **NO_PIVOTING)
 
 
 def _solve_with(factors: Any, order: Ints | None = None) -> Solve:

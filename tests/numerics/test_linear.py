@@ -63,7 +63,7 @@ SYSTEMS = {
     "four dimensions, by diagonals": (lattice(4, 8, discount=0.9999), ["bicgstab"]),
     "blocks with cycles": (shuffled(blocks()), ["lu_factor", "spilu"]),
     "grid": (shuffled(system(AT - 1, AT + 1, AT - 50, AT + 50)), ["splu"]),
-    "chain with a hub": (system(AT + 1, 0 * AT), ["splu"]),
+    "chain with a hub": (system(AT + 1, 0 * AT), ["spilu", "splu"]),
 }
 
 
@@ -126,6 +126,22 @@ def test_iteration_that_stalls_with_no_room_for_a_factor_is_refused(monkeypatch)
     solve = linear.factorise(system(AT, (AT + 1) % N, discount=1 - 1e-9))
     with pytest.raises(TooLargeError, match="these 2,500 states"):
         solve(RANDOM.normal(size=N), False)
+
+
+def test_a_factor_takes_a_small_reserve_where_room_is_short(monkeypatch, used):
+    matrix, rhs = SYSTEMS["grid"][0], RANDOM.normal(size=N)
+    monkeypatch.setattr("irl_opt.runtime.memory.NEGLIGIBLE", 0)
+    monkeypatch.setattr("irl_opt.runtime.memory.available_memory", lambda: 1000.0 * matrix.nnz)
+    assert np.abs(matrix @ linear.factorise(matrix)(rhs) - rhs).max() < 1e-12
+    assert list(used) == ["spilu"]
+
+
+def test_iteration_outlasts_its_budget_where_a_factor_has_no_room(monkeypatch, used):
+    monkeypatch.setattr("irl_opt.runtime.memory.NEGLIGIBLE", 0)
+    monkeypatch.setattr("irl_opt.runtime.memory.available_memory", lambda: 1e3)
+    matrix, rhs = SYSTEMS["grid"][0], RANDOM.normal(size=(N, 8))
+    assert np.abs(matrix @ linear.factorise(matrix)(rhs) - rhs).max() < 1e-12
+    assert list(used) == ["bicgstab"]
 
 
 def test_hubs_are_found_in_rows_and_in_columns():
