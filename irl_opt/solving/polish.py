@@ -28,14 +28,14 @@ MAX_STEP = 1e-3
 def polished(problem: Declaration, point: Point) -> Point | None:
     """The nearest point that `Optimal` accepts, or None if none is found close by."""
     units, region = Units(problem), Region.of(problem.scope, problem.constraints)
-    start, rows, floors = point.weights, region.rows.toarray()[:0], np.zeros(0)
+    start, rows, floors = point.weights, np.zeros((0, len(point.weights))), np.zeros(0)
+    bounds = np.minimum(region.lower - start, 0), np.maximum(region.upper - start, 0)
     for _ in range(MAX_ROUNDS):
         new_rows, rises = _short_rows(problem, point)
         if not len(rises):
             return point if len(floors) else None
         rows = np.vstack([rows, new_rows])
         floors = np.r_[floors, rises + new_rows @ (point.weights - start)]
-        bounds = np.minimum(region.lower - start, 0), np.maximum(region.upper - start, 0)
         changes = Region(*bounds, csr(rows), floors, np.full(len(floors), np.inf))
         try:
             step = changes.nearest(np.zeros(len(start)), np.diag(point.weight_units))

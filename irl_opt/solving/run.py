@@ -72,11 +72,10 @@ class Run:
         scale: Point | None = None,
         objective_size: float = np.inf,
         near: Floats | None = None,
-        zoom: float = 1.0,
     ) -> None:
-        """A correction solves for the change from the columns `near`, magnified `zoom` times."""
+        """A correction solves for the change from the columns `near`."""
         start = time.perf_counter()
-        self.problem, self._route, self._zoom = problem, route, zoom
+        self.problem, self._route = problem, route
         self._compilation = compilation = Compilation(problem, route.form, scale)
         largest_cost = compilation.cost_unit(compilation.program.cost)
         # One huge cost, on a column that stays at 0, hides the others from the solver.
@@ -84,14 +83,18 @@ class Run:
         self.cost_unit = objective_size if has_huge_cost else largest_cost
         self._program = compilation.scaled(self.cost_unit)
         self._near = None if near is None else near / compilation.layout.column_units
-        self._session = Session(
-            self._shifted(self._program), route.solver, route.options, tight=route.tight
-        )
+        self._load(zoom=1.0)
         self._seconds = {"compile": time.perf_counter() - start}
         self._x = np.zeros(0)
         """The last answer, in the user's units."""
         self.has_ray = False
         """Whether the objective is shown to improve along a direction that no row at all stops."""
+
+    def _load(self, zoom: float) -> None:
+        """Give the solver the program, with a correction's change magnified `zoom` times."""
+        route, self._zoom = self._route, zoom
+        program = self._shifted(self._program)
+        self._session = Session(program, route.solver, route.options, tight=route.tight)
 
     def correction(self, result: Attempt) -> Run | None:
         """A run that solves for the change from a failed answer, in that answer's own units.
@@ -104,9 +107,10 @@ class Run:
         run = Run(self.problem, self._route, point, size, self._x)
         if largest(np.log10(run._units() / self._units())) > 1:
             return run
-        if _only_just_fails(point):
-            return Run(self.problem, self._route, point, size, self._x, zoom=self._zoom * SCALE_GAP)
-        return None
+        if not _only_just_fails(point):
+            return None
+        run._load(self._zoom * SCALE_GAP)
+        return run
 
     def _units(self) -> Floats:
         """The units of the cost, of the columns and of the margins."""
