@@ -14,28 +14,18 @@ from typing import Any
 import numpy as np
 
 from irl_opt.model.labels.names import ABSENT, Labels
-from irl_opt.model.labels.parts import lookup, numbered, union
+from irl_opt.model.labels.parts import CodedLabels, lookup, numbered, union
 from irl_opt.numerics.arrays import Ints, Mask
 
 LINK = "link_id"
 """The column that tells parallel links apart."""
 
 
-class LinkLabels(Labels):
-    """Next nodes and, for parallel links, pairs of next node and id. Tables get two columns."""
+class LinkLabels(CodedLabels):
+    """Next nodes and, for parallel links, pairs of next node and id.
 
-    _levels: tuple[Labels, ...]
-    _codes: tuple[Ints, ...]
-
-    @property
-    def levels(self) -> tuple[Labels, ...]:
-        """The nodes and the ids, each with a blank at the end."""
-        return self._levels
-
-    @property
-    def codes(self) -> tuple[Ints, ...]:
-        """The position of each label's node and id among the `levels`."""
-        return self._codes
+    Its levels are the nodes and the ids, each with a blank at the end.
+    """
 
 
 @dataclass(frozen=True, eq=False)

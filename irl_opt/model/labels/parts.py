@@ -20,8 +20,8 @@ NEXT = "next_"
 _RESERVED = ("action", "probability", "reward")
 
 
-class PartLabels(Labels):
-    """Labels that are tuples with named parts. Each part is looked up like a plain label."""
+class CodedLabels(Labels):
+    """Labels that a table shows in several columns."""
 
     _levels: tuple[Labels, ...]
     _codes: tuple[Ints, ...]
@@ -35,6 +35,10 @@ class PartLabels(Labels):
     def codes(self) -> tuple[Ints, ...]:
         """For each part, the position of each label's value in `levels`."""
         return self._codes
+
+
+class PartLabels(CodedLabels):
+    """Labels that are tuples with named parts. Each part is looked up like a plain label."""
 
     def find(self, label: Any) -> int | None:
         """The position of a tuple, of its text, or of its parts joined by commas; or None."""
