@@ -220,7 +220,7 @@ class Rollouts:
         result = np.zeros((len(every), len(states), len(self.basis.names)))
         sums, live = result.copy(), np.ones(result.shape[:2], bool)
         rows, branches = np.arange(len(states)), [states for _ in every]
-        deadline = current_call().deadline
+        deadline, scratch = current_call().deadline, result[0].copy()
         for time in range(self.horizon):
             _check_deadline(deadline)
             shared = np.random.default_rng(rng.integers(2**63))
@@ -230,14 +230,17 @@ class Rollouts:
                 actions = world.act(self.policy, now, shared) if time else first[a]
                 reached, done = world.step(now, actions, shared)
                 used_rng = used_rng or shared.bit_generator.state != unused
-                sums[a] += self.basis(reached) * (self.discount**time * live[a])[:, None]
+                weight = self.discount**time * (1.0 if live[a].all() else live[a, :, None])
+                sums[a] += np.multiply(self.basis(reached), weight, out=scratch[: len(rows)])
                 live[a] &= ~done
                 # A branch that has ended keeps its row, or the others' random numbers would
                 # shift. It waits in its last live state, from which it is safe to step.
-                reached[~live[a]] = now[~live[a]]
+                ended = np.flatnonzero(~live[a])
+                reached[ended] = now[ended]
                 branches[a] = reached
             # Branches that have met share their future, which therefore cancels.
-            met = np.all([(x == branches[0]).reshape(len(x), -1) for x in branches], axis=(0, 2))
+            same = np.logical_and.reduce([x == branches[0] for x in branches])
+            met = same.reshape(len(rows), -1).T.copy().all(axis=0)
             over = ~live.any(axis=0) | (met & live.all(axis=0)) | (time == self.horizon - 1)
             if over.any():
                 result[:, rows[over]] = sums[:, over]
