@@ -30,7 +30,7 @@ from irl_opt.model.features import as_features
 from irl_opt.model.mdp import MDP, as_mdp
 from irl_opt.numerics.arrays import Floats, Mask, largest
 from irl_opt.runtime.arguments import count, number
-from irl_opt.runtime.call import as_call
+from irl_opt.runtime.call import OutOfTimeError, as_call
 from irl_opt.runtime.deadline import TimeLimit
 from irl_opt.runtime.progress import Progress
 from irl_opt.solving.attempt import summed
@@ -154,7 +154,7 @@ def _explained(explainer: Explainer, evidence: Evidence, most: float) -> tuple[E
     elif len(explainer.features.names) <= QUICK_AUDIT:
         # There is an answer or a proved refusal already, so this search may fail.
         known = None if answer is None else answer.solution.point.weights
-        with suppress(InputError, InfeasibleError, SolverError):
+        with suppress(InputError, InfeasibleError, SolverError, OutOfTimeError):
             found = _audit(explainer, evidence, most, known)
 
     n = 0 if found is None else found.unexplained.sum()

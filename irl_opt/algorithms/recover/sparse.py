@@ -221,10 +221,11 @@ class SparseSearch:
             found = self._try("finding ties to break", problem)
             if found is None and breakers:
                 break  # Ties that are too slight for a solver stay, and the certificate lists them.
-            # The plain sum of margins breaks fewer ties, but is easier on a solver.
-            found = found or self._solve(
-                "finding ties to break", problem.maximize(Margin(where=tied))
-            )
+            if found is None:
+                # The plain sum of margins for a sparse reward breaks fewer ties, but is easier.
+                plain = problem.maximize(Margin(where=tied))
+                sparse = [self._norm <= scale.size] if self._scale_is_free else []
+                found = self._solve("finding ties to break", plain.subject_to(sparse))
             weights = found.point.weights
             broken = self.problem.margins(weights) > least * scale.margin_units
             if not (broken & tied[deviations]).any():

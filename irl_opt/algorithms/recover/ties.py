@@ -14,7 +14,7 @@ import numpy as np
 from irl_opt.language.constraint import Constraint
 from irl_opt.language.terms import Optimal
 from irl_opt.numerics.arrays import Floats, Mask
-from irl_opt.numerics.tolerances import RANK_TOL, ROUNDING
+from irl_opt.numerics.tolerances import RANK_TOL, ROUNDING, TOLERANCE
 from irl_opt.problem import Problem
 
 
@@ -48,17 +48,22 @@ def proves_no_preference(problem: Problem) -> bool:
         return False
     alone = problem.without(*problem.constraints).subject_to(Optimal())
     margins = alone.region(margins=True).inequalities()[0]
+    if not (n := len(margins)):
+        return True
     # Leaving out the side constraints that have a constant only adds rewards.
     side, offsets = problem.region().inequalities()
     rows = np.vstack([margins, side[offsets == 0]]) / problem.feature_sizes
-    rows /= np.linalg.norm(rows, axis=1, keepdims=True)
-    if not (n := len(margins)):
-        return True
+    # Each margin is known only to rounding, which a tiny row must not magnify into a proof.
+    lengths, errors = np.linalg.norm(rows, axis=1), np.full(len(rows), ROUNDING)
+    lengths[:n] = lengths[:n].clip(TOLERANCE)
+    errors[:n] /= lengths[:n].clip(max=1)
+    rows /= lengths[:, None]
     # Stiemke's theorem: find multipliers y, at least 1 on the margins, that combine the rows to
     # nearly zero. Under weights w that meet the rows, the margins then sum to at most |yᵀrows|·|w|.
-    multipliers = nnls(rows.T, -rows[:n].sum(axis=0), maxiter=100 * len(rows))[0]
+    system, target = np.vstack([rows.T, errors]), np.append(-rows[:n].sum(axis=0), 0.0)
+    multipliers = nnls(system, target, maxiter=100 * len(rows))[0]
     multipliers[:n] += 1
-    residual = np.linalg.norm(multipliers @ rows) + ROUNDING * multipliers.sum()
+    residual = np.linalg.norm(multipliers @ rows) + multipliers @ errors
     # Weights that change any margin give margins of at least the least singular value times |w|.
     values = np.linalg.svd(rows[:n], compute_uv=False)
     return bool(residual < values[values > RANK_TOL * values[0]].min() / 2)

@@ -144,6 +144,20 @@ def test_a_thin_set_of_rewards_is_not_taken_for_none():
     assert not proves_no_preference(problem.subject_to(irl.Optimal()))
 
 
+def test_a_margin_of_the_size_of_rounding_proves_nothing():
+    # Scaled to a length of 1, the last state's row would rule out all that the others allow.
+    feature = np.c_[[1, 1, 1, -1.5e-12], np.zeros(4)]
+    mdp, policy = irl.MDP([np.eye(4)] * 2, 0.5), np.zeros(4, int)
+    problem = irl.Problem(mdp, policy, features={"x": feature}).subject_to(irl.Optimal())
+    assert not proves_no_preference(problem)
+
+
+def test_a_large_grid_on_which_the_simplex_method_breaks_down_has_an_answer():
+    grid = irl.examples.region_grid(40_000, seed=25)
+    solution = irl.recover(grid.mdp, grid.policy, features=grid.features, time_limit=60)
+    assert irl.certify(grid.mdp, grid.policy, solution.reward).policy_optimal
+
+
 def test_ties_are_broken_where_no_optimum_under_a_floor_is_verified(monkeypatch):
     try_solve = irl.Problem.try_solve
 
