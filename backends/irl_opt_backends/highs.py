@@ -25,6 +25,7 @@ STATUSES = {
     highspy.HighsModelStatus.kUnbounded: Status.UNBOUNDED,
     highspy.HighsModelStatus.kTimeLimit: Status.TIME_LIMIT,
 }
+NEARLY_FEASIBLE = 1e-6
 
 
 def highs_options(tight: bool) -> dict[str, Any]:
@@ -104,6 +105,11 @@ class HighsHandle:
         if raw == highspy.HighsModelStatus.kMemoryLimit:
             raise MemoryError
         status, word = STATUSES.get(raw, Status.FAILED), highs.modelStatusToString(raw)
+        # On a very thin set it may end at a feasible point whose optimality it cannot confirm. Rows
+        # on demand can go on from there, and our own check has the last word.
+        unsure = raw == highspy.HighsModelStatus.kUnknown
+        if unsure and 0 <= highs.getInfo().max_primal_infeasibility < NEARLY_FEASIBLE:
+            status = Status.OPTIMAL
         if status is not Status.OPTIMAL:
             return RawResult(status, word)
         solution = highs.getSolution()

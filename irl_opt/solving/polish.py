@@ -17,7 +17,7 @@ from irl_opt.language.region import Region
 from irl_opt.language.scope import Point
 from irl_opt.language.terms import Optimal
 from irl_opt.language.units import Units
-from irl_opt.numerics.arrays import Floats, csr, largest, selector
+from irl_opt.numerics.arrays import Floats, Mask, csr, largest, selector
 
 MAX_ROUNDS = 10
 ROWS_PER_ROUND = 200
@@ -26,24 +26,33 @@ MAX_STEP = 1e-3
 
 
 def polished(problem: Declaration, point: Point) -> Point | None:
-    """The nearest point that `Optimal` accepts, or None if none is found close by."""
+    """The nearest point that `Optimal` accepts, or None if none is found close by.
+
+    Zeros stay if they can, since the check is the stricter the smaller the least reward is.
+    """
+    sparse = Units(problem).point(point.weights * point.nonzero, point.variables)
+    return _mended(problem, sparse, point.nonzero) or _mended(problem, point, True)
+
+
+def _mended(problem: Declaration, point: Point, moving: Mask | bool) -> Point | None:
+    """The same, if only some weights may change."""
     units, region = Units(problem), Region.of(problem.scope, problem.constraints)
     start, rows, floors = point.weights, np.zeros((0, len(point.weights))), np.zeros(0)
     bounds = np.minimum(region.lower - start, 0), np.maximum(region.upper - start, 0)
     for _ in range(MAX_ROUNDS):
         new_rows, rises = _short_rows(problem, point)
         if not len(rises):
-            return point if len(floors) else None
+            return point
         rows = np.vstack([rows, new_rows])
         floors = np.r_[floors, rises + new_rows @ (point.weights - start)]
         changes = Region(*bounds, csr(rows), floors, np.full(len(floors), np.inf))
         try:
-            step = changes.nearest(np.zeros(len(start)), np.diag(point.weight_units))
+            step = changes.nearest(np.zeros(len(start)), np.diag(point.weight_units * moving))
         except RuntimeError:  # SciPy's least squares gives up where the rows contradict each other.
             return None
         if not largest(step) <= MAX_STEP:
             return None
-        weights = start + changes.clip(step * point.weight_units)
+        weights = start + changes.clip(step * point.weight_units * moving)
         point = units.point(weights, point.variables)
     return None
 

@@ -195,22 +195,12 @@ class Run:
         for repair in compilation.repairs:
             repair(duals, program.reduced_costs(duals))
 
-        points = compilation.candidates(self._x)
-        as_solved = points[-1]
-        for point in points:
-            objective, size = objective_at(problem.objective, point)
-            if point.varying is not point:
-                size += CONSTANT_SHARE * self._constants_priced(duals)
-            failures, gap = violations(problem, point), 0.0
-            if problem.objective is not None:
-                bound = self._bound(x, duals, objective, size)
-                if (gap := abs(objective - bound) / size) > TOLERANCE:
-                    allowed = f"allow {bound:.9g}" if np.isfinite(bound) else "prove no bound"
-                    failures.append(f"the objective is {objective:.9g}, but the duals {allowed}")
+        for point in compilation.candidates(self._x):
+            objective, gap, failures = self._judged(point, x, duals)
             if not failures:
                 break
-            if point is as_solved and gap <= TOLERANCE:
-                points += self._polished(point)
+        if failures and gap <= TOLERANCE and (better := self._polished(point)):
+            point, (objective, gap, failures) = better, self._judged(better, x, duals)
         certificate = certify_point(point, gap)
         result = replace(
             result, point=point, objective=objective, certificate=certificate, residuals=measured
@@ -226,12 +216,23 @@ class Run:
         solution = Solution(problem, objective, name, certificate, result.timings, prices, point)
         return replace(result, solution=solution)
 
-    def _polished(self, point: Point) -> list[Point]:
+    def _judged(self, point: Point, x: Floats, duals: Floats) -> tuple[float, float, list[str]]:
+        """A candidate's objective, its relative gap to the duals' bound, and what it fails."""
+        objective, size = objective_at(self.problem.objective, point)
+        if point.varying is not point:
+            size += CONSTANT_SHARE * self._constants_priced(duals)
+        failures, gap = violations(self.problem, point), 0.0
+        if self.problem.objective is not None:
+            bound = self._bound(x, duals, objective, size)
+            if (gap := abs(objective - bound) / size) > TOLERANCE:
+                allowed = f"allow {bound:.9g}" if np.isfinite(bound) else "prove no bound"
+                failures.append(f"the objective is {objective:.9g}, but the duals {allowed}")
+        return objective, gap, failures
+
+    def _polished(self, point: Point) -> Point | None:
         """One more candidate, if the point's few weights only just fail and can be mended."""
-        if all(map(has_few_weights, self.problem.scope.sources)) and _only_just_fails(point):
-            better = polished(self.problem, point)
-            return [better] if better else []
-        return []
+        few = all(map(has_few_weights, self.problem.scope.sources))
+        return polished(self.problem, point) if few and _only_just_fails(point) else None
 
     def _constants_priced(self, duals: Floats) -> float:
         """What the rows' huge constants add to the dual bound, in absolute value."""
