@@ -21,7 +21,7 @@ from irl_opt.algorithms.fit.mistakes import PROMISING, Misfit, misfit, with_mist
 from irl_opt.algorithms.fit.optimiser.objective import negligible
 from irl_opt.algorithms.fit.programs import smallest_weights
 from irl_opt.algorithms.fit.start import costly_start, valid_start
-from irl_opt.algorithms.fit.validation import choose_l1
+from irl_opt.algorithms.fit.validation import choose_l1, overfits
 from irl_opt.language.region import Region
 from irl_opt.logit.likelihood import Logit
 from irl_opt.logit.parameters import Parameters
@@ -162,11 +162,10 @@ def _select(fitter: Fitter, start: Logit, decisions: Decisions, given: Choices) 
         unpenalised = best(fitter, 0.0, start)
         if undetermined(fitter, unpenalised.descent, counts) <= FEW_WEIGHTS:
             found = unpenalised
-    # What separates the decisions separates the held-out ones too, so they ask for no penalty. They
-    # may where fitted transitions bend to suit ever larger weights. But if mistakes explain a rare
-    # action, a penalty would only make its weight explain it in their place.
-    may_bend = automatic and fitter.moves and not fitter.mistakes
-    if found is None or (may_bend and found.descent.separated):
+    # If mistakes explain a rare action, its weight diverges. A larger penalty would not mend that,
+    # but only make the weight explain the action in their place.
+    diverges = automatic and found and found.descent.separated and not fitter.mistakes
+    if found is None or (diverges and overfits(fitter, decisions, found.descent)):
         l1, folds, search = choose_l1(fitter, decisions, start)
         found = best(fitter, l1, folds[0])
     found = replace(found, l1_search=search, folds=folds)

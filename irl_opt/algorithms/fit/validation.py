@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from irl_opt.algorithms.fit.descent import CLEAR, MANY_WEIGHTS, Fitter
+from irl_opt.algorithms.fit.descent import CLEAR, MANY_WEIGHTS, Descent, Fitter
 from irl_opt.logit.likelihood import Logit, likeliest
 from irl_opt.model.logs.decisions import Decisions
 from irl_opt.numerics.arrays import Floats, Mask, largest
@@ -41,6 +41,16 @@ def refit(fitter: Fitter, decisions: Decisions, folds: Sequence[Logit], l1: floa
 def _held_out(decisions: Decisions, fold: int) -> Mask:
     """The groups of decisions that a fold does not see."""
     return np.asarray(np.arange(decisions.n_groups) % FOLDS == fold)
+
+
+def overfits(fitter: Fitter, decisions: Decisions, fitted: Descent) -> bool:
+    """Whether held-out decisions are clearly less likely, which is all that a penalty can mend.
+
+    They are where the data are separated by chance, and not where an action is just never taken.
+    """
+    folds = refit(fitter, decisions, new_folds(decisions, fitted.logit), fitted.l1)
+    lost = [fitted.logit.log_choices - fold.log_choices for fold in folds]
+    return bool(_by_group(decisions, lost).sum() > CLEAR)
 
 
 def choose_l1(

@@ -164,6 +164,16 @@ def test_an_action_that_is_never_taken_starts_no_search_for_a_penalty():
     assert result.weights["third"] < -5
 
 
+def test_data_that_are_separated_by_chance_get_a_penalty():
+    rng, n = np.random.default_rng(16), 50
+    x = rng.normal(size=(4000, 5))[:n]
+    taken = rng.random(n) < 1 / (1 + np.exp(-x @ [5, -3, 2, 0, 0]))
+    mdp, log = irl.MDP([np.eye(n)] * 2, 0.5), [[(s, int(a))] for s, a in enumerate(taken)]
+    phi = np.stack([0 * x, x], axis=1)
+    plain, chosen = (irl.fit(mdp, log, features=phi, l1=l1) for l1 in (0, "auto"))
+    assert plain.separated and chosen.l1 > 3 * plain.l1
+
+
 def test_a_penalised_fit_has_the_intervals_of_the_unpenalised_one(case):
     mdp, log, features, _, _ = case
     shrunk, plain = (irl.fit(mdp, log, features=features, l1=l1) for l1 in (0.05, 0))
