@@ -24,7 +24,7 @@ from irl_opt.model.policy import uniform_policy
 from irl_opt.model.reachability import hops_from, hops_to, possible_moves, way_to
 from irl_opt.numerics.arrays import Floats, Ints, Mask, selector
 from irl_opt.numerics.fill import FactorSize, dense_factor_size
-from irl_opt.numerics.linear import factor_cost
+from irl_opt.numerics.linear import COSTLY, factor_cost
 from irl_opt.numerics.tolerances import IMPROVEMENT_TOL, ROUNDING, TOLERANCE
 from irl_opt.runtime.call import keep_pace
 
@@ -38,6 +38,8 @@ ROUGH_ROUNDS, ROUGH_PRODUCTS = 100, 40
 """Of modified policy iteration: the most rounds, and the products of each partial evaluation."""
 SETTLED_ROUNDS = 3
 """It ends when so many rounds in a row have changed no action."""
+FINE_ROUNDS = 5
+"""The most last steps by precise values. Their rounding could make ties take turns for ever."""
 SLOW = 1e8
 """Steps to end or to settle, beyond which a policy's values are too rough to start from."""
 
@@ -75,8 +77,9 @@ def better_policies(mdp: MDP, reward: Floats, known: list[Chain]) -> Iterator[tu
     for states in filter(np.any, (visitable, ~visitable)):
         seen, stalled = set[int](), False
         while True:
-            # Policy improvement
-            greedy, size = _greedy(mdp, reward, policy, states, stalled)
+            # Policy improvement. After a stall, only a gain that a certificate would see counts.
+            share = TOLERANCE if stalled else IMPROVEMENT_TOL
+            greedy, size = _greedy(reward, policy, policy.values, states, share)
             if np.array_equal(greedy, policy.actions):
                 break
             if (key := hash(policy.actions.tobytes())) in seen:
@@ -88,6 +91,11 @@ def better_policies(mdp: MDP, reward: Floats, known: list[Chain]) -> Iterator[tu
             yield policy.chain, policy.values
             stalled = hash(policy.actions.tobytes()) in seen or _is_rounding(before, policy, size)
             del before  # Its chain is as large as the next one.
+    for _ in range(FINE_ROUNDS):
+        if (finer := _finer(reward, policy)) is None:
+            break
+        policy = finer
+        yield policy.chain, policy.values
 
 
 def sweeps(mdp: MDP, reward: Floats, values: Floats) -> Iterator[tuple[Floats, Floats]]:
@@ -107,11 +115,11 @@ def _first_policy(mdp: MDP, reward: Floats, known: list[Chain]) -> _Evaluated:
     """A policy that has values, and is a good guess."""
     values = np.zeros(mdp.n_states)
     if mdp.criterion.always_has_values:
-        costly = known[-1].system.solve.iterates if known else _is_costly_to_factorise(mdp)
+        rough = known[-1].system.solve.iterates if known else _is_costly_to_factorise(mdp)
         # The uniform policy reaches every reward from everywhere, so its values point the way.
-        if chains := known or ([] if costly else [Chain(mdp, uniform_policy(mdp))]):
+        if chains := known or ([] if rough else [Chain(mdp, uniform_policy(mdp))]):
             values = np.maximum.reduce([chain.solve(chain.earned(reward)) for chain in chains])
-        if costly:
+        if rough:
             actions, values = _modified_policy_iteration(mdp, reward, values)
         else:
             actions = _greedy_after_sweeps(mdp, reward, values)
@@ -160,11 +168,11 @@ def _modified_policy_iteration(mdp: MDP, reward: Floats, values: Floats) -> tupl
 
 
 def _is_costly_to_factorise(mdp: MDP) -> bool:
-    """Whether a policy's factor costs several rough rounds. With one next state it has no fill."""
+    """Whether its policies are evaluated by iteration. Those with one next state have no fill."""
     n, outcomes = mdp.n_states, mdp.matrix.nnz / max(int(mdp.allowed.sum()), 1)
 
     def is_costly(size: FactorSize) -> bool:
-        return factor_cost(size, n, outcomes * n) >= 4 * ROUGH_PRODUCTS
+        return factor_cost(size, n, outcomes * n) >= COSTLY
 
     return outcomes > 1 and is_costly(dense_factor_size(mdp.matrix)) and is_costly(mdp.factor_size)
 
@@ -183,32 +191,34 @@ def _direct_way(mdp: MDP, reward: Floats) -> Ints:
 
 
 def _greedy(
-    mdp: MDP, reward: Floats, policy: _Evaluated, states: Mask, stalled: bool
+    reward: Floats, policy: _Evaluated, values: Floats, states: Mask | bool, share: float
 ) -> tuple[Ints, Floats]:
-    """The policy with the best action in those of the states where that gains more than rounding.
+    """The policy with the best action in those of the states where that gains enough.
 
-    It comes with the size of each state's comparison. Only the terms of the two actions that are
-    compared enter it, so a huge penalty on a third hides nothing. If the search has `stalled`, the
-    values are less exact than usual, and only a gain that a certificate would see counts.
+    That is a `share` of the size of the state's comparison, which is given too. Only the terms of
+    the two actions that are compared enter it, so a huge penalty on a third hides nothing.
     """
-    every, chain = np.arange(mdp.n_states), policy.chain
+    mdp = policy.chain.mdp
+    every, q = np.arange(mdp.n_states), q_values(mdp, reward, values)
+    best, terms = q.argmax(axis=1), q_values(mdp, np.abs(reward), np.abs(values))
+    size = np.maximum(terms[every, best], terms[every, policy.actions]).clip(0)
+    # Values decay without end far from all rewards, and the smallest reward says when to stop.
+    margin = share * (size + finest_size(reward))
+    gains = states & (q[every, best] > q[every, policy.actions] + margin)
+    return np.where(gains, best, policy.actions), size
 
-    def step(values: Floats, share: float) -> tuple[Ints, Floats]:
-        q, terms = q_values(mdp, reward, values), q_values(mdp, np.abs(reward), np.abs(values))
-        best = q.argmax(axis=1)
-        size = np.maximum(terms[every, best], terms[every, policy.actions]).clip(0)
-        # Values decay without end far from all rewards, and the smallest reward says when to stop.
-        margin = share * (size + finest_size(reward))
-        gains = states & (q[every, best] > q[every, policy.actions] + margin)
-        return np.where(gains, best, policy.actions), size
 
-    actions, size = step(policy.values, TOLERANCE if stalled else IMPROVEMENT_TOL)
-    if np.array_equal(actions, policy.actions) and IMPROVEMENT_TOL * chain.horizon > TOLERANCE:
-        # Over so many steps, the level of the values hides gains that their differences show.
-        with suppress(SolverError):
+def _finer(reward: Floats, policy: _Evaluated) -> _Evaluated | None:
+    """A better policy, where so many steps count that the level of the values hid its gains."""
+    chain = policy.chain
+    if IMPROVEMENT_TOL * chain.horizon > TOLERANCE:
+        with suppress(InputError, SolverError):
             coarse, fine = chain.precise_values(chain.earned(reward), policy.values)
-            actions, _ = step(coarse - np.median(coarse) + fine - np.median(fine), TOLERANCE)
-    return actions, size
+            differences = coarse - np.median(coarse) + (fine - np.median(fine))
+            actions, _ = _greedy(reward, policy, differences, True, TOLERANCE)
+            if not np.array_equal(actions, policy.actions):
+                return _Evaluated.of(chain_of(chain.mdp, actions), reward, coarse, policy.gain)
+    return None
 
 
 def _successor(

@@ -35,6 +35,13 @@ def test_a_small_gain_counts_in_an_episode_of_very_many_steps():
     assert found.policy[:2].tolist() == [1, 1]
 
 
+@pytest.mark.parametrize("discount", [1 - 1e-10, 1 - 1e-12])
+@pytest.mark.parametrize("side", [3, 4, 5, 6])
+def test_ties_end_at_a_discount_next_to_1(side, discount):
+    mdp, goal = irl.examples.grid_mdp(side, discount, noise=0), np.arange(side**2) == side**2 - 1
+    assert irl.plan(mdp, 1.0 * goal).values == pytest.approx(1 / (1 - discount), rel=1e-3)
+
+
 def test_planning_ends_where_everything_ties():
     mdp = irl.MDP([LEFT, RIGHT, 0.3 * LEFT + 0.7 * RIGHT], DISCOUNT)
     assert len(list(islice(better_policies(mdp, np.full(N, 0.1), []), 12))) < 12
