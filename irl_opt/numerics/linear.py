@@ -20,7 +20,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy.linalg import lu_factor, lu_solve
 from scipy.sparse.csgraph import connected_components, dijkstra
-from scipy.sparse.linalg import spilu, splu
+from scipy.sparse.linalg import spilu, splu, spsolve_triangular
 
 from irl_opt.numerics.arrays import (
     Floats,
@@ -48,8 +48,6 @@ LU_BYTES = 60
 RESERVED_BYTES = 720
 """Of address space for each entry of the matrix, which SuperLU reserves whatever the fill."""
 ORDERING = "MMD_AT_PLUS_A"
-NO_PIVOTING: Any = {"diag_pivot_thresh": 0.0, "options": {"SymmetricMode": True}}
-"""SuperLU is given the transpose, which is dominant by columns and so needs none."""
 
 SizeBound: TypeAlias = Callable[[], FactorSize] | None
 """Gives the size of the factor for a pattern that holds the matrix's own, as an MDP's holds each
@@ -126,8 +124,29 @@ def _dense_lu(matrix: Sparse) -> Solve:
     return _Direct(lambda b, transposed: lu_solve((lu, pivots.copy()), b, 1 if transposed else 0))
 
 
-def _substitution(matrix: Sparse, order: Ints | None = None) -> Solve:
-    """For a matrix that is upper triangular in this order, apart from small blocks."""
+def _substitution(matrix: Sparse, order: Ints) -> Solve:
+    """For a matrix that is upper triangular in this order. It needs no factor."""
+    upper, back = compact(matrix[order]), np.argsort(order)
+    upper.indices[:] = back[upper.indices]
+    upper.has_sorted_indices = False
+    upper.sum_duplicates()
+    diagonal = upper.diagonal()
+    upper.data /= diagonal[entry_rows(upper)]
+    solve: Any = partial(spsolve_triangular, overwrite_A=True, overwrite_b=True, unit_diagonal=True)
+
+    def substitute(b: Floats, transposed: bool) -> Floats:
+        if transposed:
+            return np.asarray((solve(upper.T, b[order], lower=True).T / diagonal).T[back])
+        return np.asarray(solve(upper, (b[order].T / diagonal).T, lower=False)[back])
+
+    return _Direct(substitute)
+
+
+def _in_order(matrix: Sparse, order: Ints | None = None) -> Solve:
+    """Factors for a matrix that is upper triangular in this order, apart from small blocks.
+
+    They take more memory than `_substitution`, and each solve a fraction of its time.
+    """
     ordered = matrix if order is None else matrix[order][:, order]
     return _solve_with(_incomplete_lu(ordered, "NATURAL"), order)
 
@@ -146,12 +165,24 @@ def _superlu(matrix: Sparse, ordering: Any = ORDERING) -> Any:
     # Under `ulimit -v`, its reserve could take all the room that the rest of the work needs.
     if not has_room(4 * RESERVED_BYTES * matrix.nnz):
         return _incomplete_lu(matrix, ordering)
-    return splu(matrix.T, ordering, relax=4, panel_size=4, **NO_PIVOTING)
+    return _factors(partial(splu, relax=4, panel_size=4), matrix, ordering)
 
 
 def _incomplete_lu(matrix: Sparse, ordering: Any, dropped: float = 0.0) -> Any:
     """With nothing dropped it is exact. It reserves little, but is slower where there is fill."""
-    return spilu(matrix.T, dropped, 2, "basic", ordering, relax=1, panel_size=1, **NO_PIVOTING)
+    method = partial(spilu, drop_tol=dropped, fill_factor=2, drop_rule="basic")
+    return _factors(partial(method, relax=1, panel_size=1), matrix, ordering)
+
+
+def _factors(method: Callable[..., Any], matrix: Sparse, ordering: Any) -> Any:
+    """Those of the transpose, which is dominant by columns and so needs no pivoting."""
+    options = {"SymmetricMode": True}
+    try:
+        return method(matrix.T, permc_spec=ordering, diag_pivot_thresh=0.0, options=options)
+    except RuntimeError as error:
+        if "singular" in str(error):
+            raise
+        raise MemoryError(str(error).strip()) from None
 
 
 def _solve_with(factors: Any, order: Ints | None = None) -> Solve:
@@ -175,7 +206,7 @@ class _Blocks(Solve):
             if large[component[self._order[first]]]:
                 solve = factorise(rows[:, own])
             else:
-                solve = _substitution(rows[:, own])
+                solve = _in_order(rows[:, own])
             self._blocks.append((own, solve, earlier, rows[:, earlier]))
         self.iterates = any(block[1].iterates for block in self._blocks)
 
@@ -215,7 +246,7 @@ def _method(matrix: Sparse, main: Mask) -> Callable[[bool], Krylov]:
         return partial(Polynomial, matrix)
     phase = hops % period
     triangle = some_entries(matrix, (phase[columns] < phase[rows]) & moves | (rows == columns))
-    return partial(GaussSeidel, matrix, substitution=_substitution(triangle, np.argsort(-phase)))
+    return partial(GaussSeidel, matrix, substitution=_in_order(triangle, np.argsort(-phase)))
 
 
 class _Iteration(Solve):

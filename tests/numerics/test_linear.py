@@ -57,7 +57,7 @@ SYSTEMS = {
     "large and random": (system(*RANDOM.integers(N, size=(5, N))), ["bicgstab"]),
     "no cycles": (
         shuffled(system(*(AT + RANDOM.integers(1, 900, (5, N))))),
-        ["spilu"],
+        ["spsolve_triangular"],
     ),
     "four dimensions": (shuffled(lattice(4, 8)), ["bicgstab"]),
     "four dimensions, by diagonals": (lattice(4, 8, discount=0.9999), ["bicgstab"]),
@@ -71,7 +71,7 @@ SYSTEMS = {
 def used(monkeypatch):
     """The results of each library call, by its name."""
     results = {}
-    for name in ("lu_factor", "splu", "spilu", "bicgstab"):
+    for name in ("lu_factor", "splu", "spilu", "spsolve_triangular", "bicgstab"):
         module = krylov if name == "bicgstab" else linear
 
         def spy(*arguments, name=name, real=getattr(module, name), **keywords):  # noqa: B008
@@ -142,6 +142,15 @@ def test_iteration_outlasts_its_budget_where_a_factor_has_no_room(monkeypatch, u
     matrix, rhs = SYSTEMS["grid"][0], RANDOM.normal(size=(N, 8))
     assert np.abs(matrix @ linear.factorise(matrix)(rhs) - rhs).max() < 1e-12
     assert list(used) == ["bicgstab"]
+
+
+def test_a_failed_allocation_in_superlu_is_not_taken_for_a_singular_matrix(monkeypatch):
+    def exhausted(*_, **__):
+        raise RuntimeError("SUPERLU_MALLOC fails for buf in intMalloc()")
+
+    monkeypatch.setattr(linear, "splu", exhausted)
+    with pytest.raises(MemoryError):
+        linear.factorise(SYSTEMS["grid"][0])
 
 
 def test_hubs_are_found_in_rows_and_in_columns():
