@@ -101,10 +101,10 @@ def announce(message: str, done: int = 0, total: int | None = None) -> None:
 
 def keep_pace(doing: str) -> None:
     """Often within long work: break it off past the time limit, and end a long silence."""
-    call = current_call()
-    if (end := call.deadline.end) and Deadline(end + GRACE).passed and not call._finishing:
+    call, now = current_call(), time.monotonic()
+    if call.deadline.passed and now > (call.deadline.end or now) + GRACE and not call._finishing:
         raise OutOfTimeError(f"the time limit was reached while {doing}")
-    if time.monotonic() > call._reported + SILENCE:
+    if now > call._reported + SILENCE:
         call.report(doing)
 
 

@@ -51,9 +51,10 @@ def test_queues_that_are_planned_by_iteration_get_the_plan_of_a_factor(discount,
 
 
 @pytest.mark.parametrize("discount", [0.99, 0.9999, "average"])
-def test_queues_that_are_evaluated_by_iteration_give_back_their_policy(discount):
+def test_queues_that_are_evaluated_by_iteration_give_back_their_policy(discount, monkeypatch):
     example = tandem_queues(5, 5, discount=discount)
     found = irl.recover(example.mdp, example.policy, features=example.features)
     assert (irl.plan(example.mdp, found.reward).policy == example.policy).all()
-    with pytest.raises(irl.SolverError, match="evaluating the features"):
+    monkeypatch.setattr("irl_opt.runtime.call.GRACE", 0)
+    with pytest.raises(irl.SolverError, match="evaluating a policy"):
         irl.recover(example.mdp, example.policy, features=example.features, time_limit=1e-9)

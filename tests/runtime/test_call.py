@@ -140,6 +140,7 @@ def tick_at_each_look(monkeypatch):
     """Make a second pass whenever a deadline is read, and give the clock."""
     clock = count(1)
     monkeypatch.setattr("irl_opt.runtime.deadline.time", SimpleNamespace(monotonic=clock.__next__))
+    monkeypatch.setattr("irl_opt.runtime.call.GRACE", -np.inf)
     return clock
 
 
