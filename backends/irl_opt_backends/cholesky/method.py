@@ -50,10 +50,11 @@ class InteriorPoint:
         self._form, self._system = form, NewtonSystem(form.matrix())
         self._m, self._k = form.n_rows, form.n_equal
         self._corrections = 5 if self._system.dense else 2
-        # At unit scale this start takes fewer steps than Mehrotra's, and needs no factor. Smaller
-        # slacks cost tiny steps at first, and larger ones later on, where margins have a floor.
+        # At unit scale this start takes fewer steps than Mehrotra's, and needs no factor. Small
+        # slacks cost tiny steps at first. But where x = 0 is infeasible, as under a floor on the
+        # margins, large ones cost more later on.
         self.x = np.zeros(len(form.cost))
-        self._s = np.maximum(-form.rhs[self._k :], 0) + 0.3
+        self._s = np.maximum(-form.rhs[self._k :], 0) + (0.15 if (form.rhs > 0).any() else 1.0)
         self.z = np.concatenate([np.zeros(self._k), 10 / np.maximum(self._s / 2, 1)])
         self._delta = DELTA
         self._violations: list[float] = []
