@@ -21,6 +21,7 @@ from irl_opt.errors import SolverError
 from irl_opt.model.planning.chain import Chain, changes
 from irl_opt.numerics.arrays import (
     Floats,
+    Ints,
     Mask,
     Sparse,
     csr,
@@ -42,6 +43,8 @@ RANDOM_DRAWS = 3
 """How many random rewards are tried to see whether the terms of an advantage cancel."""
 PLAIN_SHARE = 1e-5
 """An advantage above this share of the range of the values keeps ten digits in a plain product."""
+CHUNK = 150_000
+"""The transitions that are subtracted at once, so that the temporary arrays stay in the cache."""
 
 
 class Comparisons:
@@ -53,21 +56,31 @@ class Comparisons:
         self.states = self.pairs // self.mdp.n_actions
         self._error_values: dict[float, Floats] = {}
 
-    @cached_property
-    def moves(self) -> Sparse:
-        """P_a − P_π, with a row for each of the `pairs`."""
-        own = csr(self.chain.mixer @ self.mdp.matrix)
-        own.sort_indices()  # Sorted rows are subtracted several times faster.
-        return without_rounding(csr(self.mdp.matrix[self.pairs] - own[self.states]), 1.0)
+    def moves(self, rows: Ints) -> Sparse:
+        """P_a − P_π, for some of the `pairs`."""
+        differences = self.mdp.matrix[self.pairs[rows]] - self._own_moves[self.states[rows]]
+        return without_rounding(csr(differences), 1.0)
 
     @cached_property
-    def _absolute_moves(self) -> Sparse:
-        return with_entries(self.moves, np.abs(self.moves.data))
+    def _own_moves(self) -> Sparse:
+        own = csr(self.chain.mixer @ self.mdp.matrix)
+        own.sort_indices()  # Sorted rows are subtracted several times faster.
+        return own
+
+    @cached_property
+    def _absolute_moves(self) -> list[Sparse]:
+        """|P_a − P_π| for all the `pairs`, in parts. As one matrix it would take a second copy."""
+        parts = np.array_split(np.arange(len(self.pairs)), 1 + self.mdp.matrix.nnz // CHUNK)
+        return [with_entries(moves, np.abs(moves.data)) for moves in map(self.moves, parts)]
+
+    def _absolute_sums(self, values: Floats) -> Floats:
+        """For each pair, Σₜ |P_a − P_π|·values[t]."""
+        return np.concatenate([part @ values for part in self._absolute_moves])
 
     @cached_property
     def _distances(self) -> Floats:
         """For each pair, Σₜ |P_a − P_π|."""
-        return np.asarray(self._absolute_moves @ np.ones(self.mdp.n_states))
+        return self._absolute_sums(np.ones(self.mdp.n_states))
 
     @cached_property
     def rarity(self) -> Floats:
@@ -89,16 +102,18 @@ class Comparisons:
             return table
         collected = chain.earned(reward)
         coarse, fine = chain.precise_values(collected, guess)
-        self._check_bellman_equation(collected, coarse + fine)
+        values = coarse - coarse.min() + fine
+        ahead = np.asarray(mdp.matrix @ values)
+        own = np.asarray(chain.mixer @ ahead)
+        self._check_bellman_equation(collected, coarse + fine, own + coarse.min() * ~mdp.terminal)
         now = np.zeros(len(self.pairs))
         if reward.ndim == 2:
             now = reward.take(self.pairs) - collected[self.states]
-        values = coarse - coarse.min() + fine
-        found = now + mdp.gamma * (self.moves @ values)
+        found = now + mdp.gamma * (ahead[self.pairs] - own[self.states])
         # That product has the rounding error of the values' whole range. Where it could matter,
         # the values are measured from the next state in which the two choices differ most.
         rows = np.flatnonzero(np.abs(found) < PLAIN_SHARE * largest(values))
-        moves, references = self.moves[rows], self.states[rows]
+        moves, references = self.moves(rows), self.states[rows]
         owners = entry_rows(moves)
         most = np.abs(moves.data) == row_scales(moves, np.ones(mdp.n_states))[owners]
         references[owners[most]] = moves.indices[most]
@@ -107,9 +122,8 @@ class Comparisons:
         table.ravel()[self.pairs] = found
         return table
 
-    def _check_bellman_equation(self, collected: Floats, values: Floats) -> None:
-        """V is trusted only because it meets the policy's Bellman equation in the MDP itself."""
-        ahead = self.chain.mixer @ (self.mdp.matrix @ values)
+    def _check_bellman_equation(self, collected: Floats, values: Floats, ahead: Floats) -> None:
+        """V is trusted only because it meets the Bellman equation, with PV from the MDP itself."""
         earned = collected - self.chain.system.gain(values)
         if largest(earned + self.mdp.gamma * ahead - values) > ROUNDING * largest(values):
             raise SolverError(
@@ -157,8 +171,8 @@ class Comparisons:
 
     def sizes(self, ahead: Floats, immediate: Floats | float, finest: float) -> Floats:
         """S×A, from W and from the size of the immediate rewards in which each pair differs."""
-        moves, mass = self._absolute_moves, self._distances
-        mean = np.divide(np.asarray(moves @ ahead), mass, out=np.zeros(len(mass)), where=mass > 0)
+        total, mass = self._absolute_sums(ahead), self._distances
+        mean = np.divide(total, mass, out=np.zeros(len(mass)), where=mass > 0)
         sizes = np.maximum(self.rarity * np.maximum(mean, MIN_SHARE * finest), immediate)
         # A copy of the policy's action has an advantage of exactly zero, so any size serves.
         table = np.full(self.mdp.shape, finest)

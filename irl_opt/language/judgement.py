@@ -201,7 +201,7 @@ class Judgement:
             return np.asarray(np.minimum(tolerances, TOLERANCE * gross) + offset_rounding)
 
         yield tolerance(*np.zeros((5, len(rows))))
-        errors, moves = comparisons.random_errors, comparisons.mdp.gamma * comparisons.moves[rows]
+        errors, moves = comparisons.random_errors, comparisons.mdp.gamma * comparisons.moves(rows)
         for within in (ROUGH_ERROR / chain.horizon, 0.0) if chain.system.solve.iterates else (0.0,):
             values = chain.solve(errors[:, :-1] * (collected / unit)[:, None], within=within)
             # The effects of relative errors, of absolute errors, and of a reward of 1 at each step.
