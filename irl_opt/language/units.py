@@ -10,7 +10,7 @@ the weight is a known constant, so it widens a tolerance only by its rounding er
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 
@@ -91,13 +91,17 @@ class Units:
         units = np.minimum(unit / self.scope.sizes, self.box)
         return Point(self.scope, units, unit, units)
 
-    def initial(self) -> Point:
-        """The units to solve in first. Only the weights that are held far from zero are coarse."""
-        if not self.constants.any():
-            return self.uniform()
-        finest = self.uniform(self._finest)
-        units = np.maximum(finest.weight_units, np.abs(self.constants))
-        return replace(finest, weights=units, weight_units=units)
+    def starts(self) -> Iterator[Point]:
+        """The units to solve in, in the order to try them.
+
+        The declaration does not say whether a weight is held at a huge value, or the smallest
+        constant is a rounding error. Only in the first case are the other weights small.
+        """
+        if self.constants.any():
+            finest = self.uniform(self._finest)
+            units = np.maximum(finest.weight_units, np.abs(self.constants))
+            yield replace(finest, weights=units, weight_units=units)
+        yield self.uniform()
 
     def point(
         self,

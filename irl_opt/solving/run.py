@@ -39,19 +39,22 @@ from irl_opt.verify.claims import objective_at, violations
 MAX_ROUNDS = 500
 """Of adding rows on demand."""
 MAX_SOLVES = 3
-"""Of one problem on one route: the first, and the corrections to it."""
+"""From one start on one route: the first, and the corrections to it."""
 
 
 def attempt(problem: Declaration, route: Route) -> Attempt:
     """Compile, solve and check. An answer that is too rough is corrected in its own units."""
-    run = Run(problem, route, Units(problem).initial())
-    result = run.solve()
-    for _ in range(MAX_SOLVES - 1):
-        if result.solution or (correction := run.correction(result)) is None:
-            break
-        run, spent = correction, result.timings
-        result = run.solve()
-        result.timings.update(summed(spent, result.timings))
+    spent: dict[str, float] = {}
+    for units in Units(problem).starts():
+        run = Run(problem, route, units)
+        for left in reversed(range(MAX_SOLVES)):
+            result = run.solve()
+            result.timings.update(spent := summed(spent, result.timings))
+            if result.solution or result.status is Status.TIME_LIMIT:
+                return result
+            if not left or (correction := run.correction(result)) is None:
+                break
+            run = correction
     return result
 
 

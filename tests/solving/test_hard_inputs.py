@@ -135,3 +135,15 @@ def test_plateaus_of_a_large_grid_pass_at_the_first_attempt(seed):
     solution = grid.problem().try_solve(on_attempt=attempts.append)
     assert len(attempts) == 1
     assert irl.certify(grid.mdp, grid.policy, solution.reward).policy_optimal
+
+
+@pytest.mark.parametrize("error", [1e-13, 0.1 + 0.2 - 0.3, 1e-30])
+def test_a_constant_that_is_a_rounding_error_changes_nothing(error):
+    shop = irl.examples.maintenance()
+    problem = irl.Problem(shop.mdp, shop.policy, features=shop.features).subject_to(Optimal())
+
+    def least(constant):
+        side = Weight("wear") == -1, Weight("repair") - Weight("replace") >= constant
+        return problem.subject_to(*side).minimize(Weight("replace")).solve().objective
+
+    assert least(error) == pytest.approx(least(0.0), rel=1e-6)
